@@ -1,0 +1,124 @@
+-- Times are milliseconds since 1970, UTC.
+
+CREATE TABLE ledger (
+    only_row  INTEGER PRIMARY KEY CHECK (only_row = 1),
+    namespace TEXT NOT NULL,
+    probed_at INTEGER
+) STRICT;
+
+CREATE TABLE notifications (
+    seq                INTEGER PRIMARY KEY,
+    tenant             TEXT NOT NULL,
+    id                 TEXT NOT NULL,
+    idempotency_key    TEXT NOT NULL,
+    vendor             TEXT NOT NULL,
+    payload_hash       TEXT NOT NULL,
+    defaults           TEXT NOT NULL,
+    created_at         INTEGER NOT NULL,
+    send_at            INTEGER,
+    expires_at         INTEGER,
+    priority           TEXT NOT NULL,
+    order_id           TEXT,
+    order_version      INTEGER,
+    effect             TEXT,
+
+    -- `facts` is the truth. The columns before it are derived from it, to be indexed.
+    state              TEXT NOT NULL,
+    reason             TEXT NOT NULL,
+    queue              INTEGER,
+    due_at             INTEGER,
+    vendor_message_id  TEXT,
+    unknown_since      INTEGER,
+    acknowledged_until INTEGER,
+    contradicted       INTEGER NOT NULL,
+    witness_terms      INTEGER,
+    witness_at         INTEGER,
+    facts              TEXT NOT NULL
+) STRICT;
+
+CREATE UNIQUE INDEX notifications_by_id ON notifications (tenant, id);
+CREATE INDEX notifications_due ON notifications (vendor, queue, due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX notifications_unsent ON notifications (state) WHERE state <> 'SENT';
+CREATE INDEX notifications_unknown ON notifications (vendor, unknown_since, acknowledged_until)
+    WHERE unknown_since IS NOT NULL;
+CREATE INDEX notifications_contradicted ON notifications (vendor) WHERE contradicted = 1;
+CREATE INDEX notifications_witness ON notifications (witness_terms, witness_at)
+    WHERE witness_at IS NOT NULL;
+CREATE INDEX notifications_by_message_id ON notifications (vendor_message_id)
+    WHERE vendor_message_id IS NOT NULL;
+CREATE INDEX notifications_by_order ON notifications (order_id) WHERE order_id IS NOT NULL;
+
+CREATE TABLE history (
+    seq      INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    at       INTEGER NOT NULL,
+    reason   TEXT NOT NULL,
+    event    TEXT NOT NULL,
+    PRIMARY KEY (seq, position)
+) STRICT, WITHOUT ROWID;
+
+CREATE TRIGGER history_is_never_rewritten BEFORE UPDATE ON history
+BEGIN
+    SELECT RAISE(ABORT, 'the history is append-only');
+END;
+
+CREATE TRIGGER history_lasts_as_long_as_its_notification BEFORE DELETE ON history
+WHEN EXISTS (SELECT 1 FROM notifications WHERE seq = OLD.seq)
+BEGIN
+    SELECT RAISE(ABORT, 'the history is append-only');
+END;
+
+-- Kept beside every change of state, so that counting never reads finished rows.
+CREATE TABLE counts (
+    tenant TEXT NOT NULL,
+    vendor TEXT NOT NULL,
+    state  TEXT NOT NULL,
+    total  INTEGER NOT NULL,
+    PRIMARY KEY (tenant, vendor, state)
+) STRICT, WITHOUT ROWID;
+
+-- Personal data is in the next four tables and nowhere else, so it can go while the history stays.
+
+CREATE TABLE contents (
+    seq       INTEGER PRIMARY KEY,
+    recipient TEXT NOT NULL,
+    labels    TEXT NOT NULL,
+    message   TEXT NOT NULL
+) STRICT;
+
+CREATE INDEX contents_by_recipient ON contents (recipient);
+
+CREATE TABLE labels (
+    name  TEXT NOT NULL,
+    value TEXT NOT NULL,
+    seq   INTEGER NOT NULL,
+    PRIMARY KEY (name, value, seq)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE requests (
+    seq     INTEGER NOT NULL,
+    terms   INTEGER NOT NULL,
+    request TEXT NOT NULL,
+    PRIMARY KEY (seq, terms)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE replies (
+    seq      INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    body     TEXT NOT NULL,
+    PRIMARY KEY (seq, position)
+) STRICT, WITHOUT ROWID;
+
+-- The alerts that are firing, and the webhook posts that are still owed.
+
+CREATE TABLE alerts (
+    alert  TEXT NOT NULL,
+    vendor TEXT NOT NULL,
+    since  INTEGER NOT NULL,
+    PRIMARY KEY (alert, vendor)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE alert_posts (
+    number INTEGER PRIMARY KEY AUTOINCREMENT,
+    body   TEXT NOT NULL
+) STRICT;

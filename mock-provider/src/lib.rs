@@ -1,0 +1,107 @@
+//! A messaging vendor that loses requests and replies on purpose, and keeps its own record of
+//! what it really delivered. That record, and never the sender's, is the judge.
+//!
+//! | Route | Does |
+//! |---|---|
+//! | `POST /send` | Takes `reference`, `to` and `body`, as JSON or a form. Answers `{"id"}` |
+//! | `GET /messages?reference=` | The lookup. Answers `{"messages": [...]}` |
+//! | `GET /record` | The [`Record`] |
+//! | `PUT /faults` | Replaces the [`Faults`] |
+//!
+//! wiremock answers the requests. It can only answer or hang up, so a small relay in front of it
+//! makes the faults of the wire.
+
+mod faults;
+mod record;
+mod vendor;
+mod wire;
+
+use std::{
+    io,
+    net::{Ipv4Addr, SocketAddr},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use tokio::{net::TcpListener, sync::watch, task::JoinHandle};
+pub use wiremock::ResponseTemplate;
+use wiremock::{Mock, MockServer, Request, matchers::any};
+
+use self::vendor::Vendor;
+pub use self::{
+    faults::{Behaviour, Faults},
+    record::{Delivered, Received, Record},
+    vendor::{Act, Lookup},
+    wire::Wire,
+};
+
+/// Runs until it is dropped. wiremock keeps every request, so memory grows with their number.
+pub struct MockProvider {
+    address: SocketAddr,
+    vendor: Arc<Mutex<Vendor>>,
+    released: watch::Sender<()>,
+    relay: JoinHandle<()>,
+    _server: MockServer,
+}
+
+impl MockProvider {
+    /// On a free loopback port.
+    pub async fn start(behaviour: Behaviour) -> io::Result<Self> {
+        Self::start_at((Ipv4Addr::LOCALHOST, 0).into(), behaviour).await
+    }
+
+    pub async fn start_at(address: SocketAddr, behaviour: Behaviour) -> io::Result<Self> {
+        let listener = wire::listen(address)?;
+        let address = listener.local_addr()?;
+        let behind = TcpListener::into_std(wire::listen((Ipv4Addr::LOCALHOST, 0).into())?)?;
+        let server =
+            MockServer::builder().listener(behind).disable_request_recording().start().await;
+        let vendor = Arc::new(Mutex::new(Vendor::new(behaviour)));
+        let shared = vendor.clone();
+        let answer = move |request: &Request| lock(&shared).answer(request);
+        Mock::given(any()).respond_with(answer).mount(&server).await;
+        let (released, _) = watch::channel(());
+        let relay = tokio::spawn(wire::relay(listener, *server.address(), released.clone()));
+        Ok(Self { address, vendor, released, relay, _server: server })
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    pub fn record(&self) -> Record {
+        lock(&self.vendor).record.clone()
+    }
+
+    /// Every send request so far, whatever came of it.
+    pub fn received(&self) -> Vec<Received> {
+        lock(&self.vendor).received.clone()
+    }
+
+    pub fn set_faults(&self, faults: Faults) {
+        lock(&self.vendor).behaviour.faults = faults;
+    }
+
+    /// Decides the next sends to this recipient, one act each. After them the faults apply again.
+    pub fn script(&self, to: &str, acts: impl IntoIterator<Item = Act>) {
+        lock(&self.vendor).scripts.entry(to.to_owned()).or_default().extend(acts);
+    }
+
+    pub fn set_lookup(&self, lookup: Lookup) {
+        lock(&self.vendor).set_lookup(lookup);
+    }
+
+    /// Lets go of every reply that is [`Wire::Held`] now.
+    pub fn release(&self) {
+        self.released.send_replace(());
+    }
+}
+
+impl Drop for MockProvider {
+    fn drop(&mut self) {
+        self.relay.abort();
+    }
+}
+
+fn lock(vendor: &Mutex<Vendor>) -> MutexGuard<'_, Vendor> {
+    vendor.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,104 @@
+//! The HTTP face.
+
+mod access;
+mod notifications;
+mod problem;
+mod submit;
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Context;
+use axum::{
+    Json, Router,
+    extract::State,
+    http::{StatusCode, header::CONTENT_TYPE},
+    middleware,
+    response::IntoResponse,
+    routing::{get, post},
+    serve::ListenerExt,
+};
+use serde_json::json;
+use tokio::{net::TcpListener, time::timeout};
+use tokio_util::sync::CancellationToken;
+
+use self::problem::Problem;
+use crate::engine::Gateway;
+
+type Shared = State<Arc<Gateway>>;
+
+const PROBE_PATIENCE: Duration = Duration::from_secs(2);
+/// Longer than a write can wait for the ledger, so only a stalled client is cut off.
+const CLOSING_PATIENCE: Duration = Duration::from_secs(7);
+
+/// Runs the gateway and its API. The API outlives the engine, so that `/readyz` can say
+/// "draining" until the last call is recorded.
+pub async fn serve(
+    gateway: Arc<Gateway>,
+    listener: TcpListener,
+    metrics_listener: Option<TcpListener>,
+) -> anyhow::Result<()> {
+    let closing = CancellationToken::new();
+    let listen = async |listener: Option<TcpListener>, router: Router<Arc<Gateway>>| {
+        let Some(listener) = listener else { return Ok(()) };
+        // A reply is one small write, and must not wait for the client's ACK.
+        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        let server = axum::serve(listener, router.with_state(gateway.clone()));
+        tokio::select! {
+            ended = server.with_graceful_shutdown(closing.clone().cancelled_owned()) => {
+                ended.context("the HTTP server has died")
+            }
+            () = async { closing.cancelled().await; tokio::time::sleep(CLOSING_PATIENCE).await } => Ok(()),
+        }
+    };
+    let engine = async {
+        let _close_api = closing.drop_guard_ref();
+        Ok(gateway.clone().run().await)
+    };
+    let metrics_only = Router::new().route("/metrics", get(metrics));
+    let api = listen(Some(listener), router(&gateway));
+    tokio::try_join!(engine, api, listen(metrics_listener, metrics_only))?.0
+}
+
+fn router(gateway: &Arc<Gateway>) -> Router<Arc<Gateway>> {
+    let mut router = Router::new()
+        .route("/v1/notifications", post(submit::one).get(notifications::list))
+        .route("/v1/batches", post(submit::batch))
+        .route("/v1/notifications/{id}", get(notifications::show))
+        .route("/v1/notifications/{id}/cancel", post(notifications::cancel))
+        .route("/v1/stats", get(notifications::stats))
+        .route("/healthz", get(async || Json(json!({ "status": "alive" }))))
+        .route("/readyz", get(ready));
+    if gateway.config.metrics_listen.is_none() {
+        router = router
+            .route("/metrics", get(async |_: access::Caller, gateway| metrics(gateway).await));
+    }
+    router
+        .fallback(async || {
+            Problem::new(
+                StatusCode::NOT_FOUND,
+                "there is no such route; notifications go to POST /v1/notifications",
+            )
+        })
+        .method_not_allowed_fallback(async || {
+            Problem::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "this route takes another method; see the Allow header",
+            )
+        })
+        .layer(middleware::from_fn_with_state(gateway.clone(), access::refuse_web_pages))
+}
+
+async fn ready(State(gateway): Shared) -> Result<impl IntoResponse, Problem> {
+    let not_ready = |why| Problem::new(StatusCode::SERVICE_UNAVAILABLE, why);
+    if gateway.draining.is_cancelled() {
+        return Err(not_ready("the gateway is draining"));
+    }
+    let probe = timeout(PROBE_PATIENCE, gateway.ledger.probe()).await;
+    probe.map_err(|_| not_ready("the ledger is not taking writes"))??;
+    Ok(Json(json!({ "status": "ready" })))
+}
+
+async fn metrics(State(gateway): Shared) -> Result<impl IntoResponse, Problem> {
+    let format = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    Ok(([(CONTENT_TYPE, format)], gateway.render_metrics().await?))
+}

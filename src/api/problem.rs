@@ -1,0 +1,98 @@
+//! Errors, as RFC 9457 problem documents.
+
+use axum::{
+    Json,
+    http::{
+        HeaderValue, StatusCode,
+        header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE},
+    },
+    response::{IntoResponse, Response},
+};
+use serde::Serialize;
+
+use crate::{
+    intake::{Fault, Rejection},
+    ledger::LedgerError,
+    ops::OpError,
+};
+
+#[derive(Serialize)]
+pub struct Problem {
+    r#type: &'static str,
+    title: &'static str,
+    pub status: u16,
+    detail: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    field: Option<String>,
+}
+
+impl Problem {
+    pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
+        let title = status.canonical_reason().unwrap_or_default();
+        Self {
+            r#type: "about:blank",
+            title,
+            status: status.as_u16(),
+            detail: detail.into(),
+            field: None,
+        }
+    }
+
+    /// A mistake in the path or the query. `why` continues a sentence that starts with `name`.
+    pub fn parameter(name: &str, why: impl std::fmt::Display) -> Self {
+        Self {
+            field: Some(name.into()),
+            ..Self::new(StatusCode::BAD_REQUEST, format!("`{name}` {why}"))
+        }
+    }
+}
+
+impl From<Rejection> for Problem {
+    fn from(rejection: Rejection) -> Self {
+        let status = match rejection.fault {
+            Fault::Malformed => StatusCode::BAD_REQUEST,
+            Fault::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Fault::Invalid => StatusCode::UNPROCESSABLE_ENTITY,
+            Fault::Conflict => StatusCode::CONFLICT,
+        };
+        Self { field: rejection.field.clone(), ..Self::new(status, rejection.to_string()) }
+    }
+}
+
+impl From<LedgerError> for Problem {
+    fn from(error: LedgerError) -> Self {
+        Self::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            format!("{error}; it is safe to repeat this request"),
+        )
+    }
+}
+
+impl From<OpError> for Problem {
+    fn from(error: OpError) -> Self {
+        let status = match error {
+            OpError::Ledger(error) => return error.into(),
+            OpError::NotFound(_) => StatusCode::NOT_FOUND,
+            OpError::Refused(_) => StatusCode::CONFLICT,
+            OpError::Ambiguous(_) | OpError::BadNote => StatusCode::BAD_REQUEST,
+        };
+        Self::new(status, error.to_string())
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        let mut response =
+            (status, [(CONTENT_TYPE, "application/problem+json")], Json(self)).into_response();
+        let hint = match status {
+            StatusCode::UNAUTHORIZED => {
+                Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")))
+            }
+            StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, HeaderValue::from_static("1"))),
+            _ => None,
+        };
+        response.headers_mut().extend(hint);
+        response
+    }
+}

@@ -1,0 +1,157 @@
+//! `POST /v1/notifications` and `POST /v1/batches`.
+
+use std::{fmt, time::Duration};
+
+use axum::{
+    Json,
+    body::{Body, HttpBody},
+    extract::State,
+    http::StatusCode,
+    response::{IntoResponse, Response},
+};
+use futures_util::StreamExt;
+use serde::{
+    Deserializer, Serialize,
+    de::{self, SeqAccess, Visitor},
+};
+use serde_json::value::RawValue;
+use tokio::time::timeout;
+
+use super::{Problem, Shared, access::Caller};
+use crate::{
+    engine::Gateway,
+    intake::{self, Outcome, Rejection, SIZE_LIMIT},
+    ledger::Stored,
+    model::{Notification, NotificationId},
+    ops::View,
+};
+
+const BATCH_ITEMS: usize = 1000;
+const BATCH_BYTES: usize = 16 << 20;
+const SILENCE_LIMIT: Duration = Duration::from_secs(30);
+
+pub async fn one(State(gateway): Shared, caller: Caller, body: Body) -> Result<Response, Problem> {
+    let parsed = intake::parse(&read(body, SIZE_LIMIT, "a notification").await?);
+    let searchable = parsed.as_ref().ok().map(|Notification { message, labels, .. }| {
+        (message.to.clone(), labels.clone(), message.order.clone(), message.effect.clone())
+    });
+    match (submit(&gateway, &caller, vec![parsed]).await?.pop(), searchable) {
+        (Some(Outcome::New(record)), Some((to, labels, order, effect))) => {
+            let view = View::from(Stored { record: *record, to, labels, order, effect });
+            Ok((StatusCode::ACCEPTED, Json(view)).into_response())
+        }
+        (Some(Outcome::Duplicate(id, _)), _) => {
+            Ok(Json(caller.ops(&gateway).show(&id).await?).into_response())
+        }
+        (Some(Outcome::Rejected(rejection)), _) => Err(rejection.into()),
+        _ => Err(Problem::new(
+            StatusCode::INTERNAL_SERVER_ERROR,
+            "the submission went unanswered; repeat it",
+        )),
+    }
+}
+
+#[derive(Serialize)]
+pub struct Results {
+    results: Vec<ItemResult>,
+}
+
+#[derive(Serialize)]
+struct ItemResult {
+    id: Option<NotificationId>,
+    status: u16,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    problem: Option<Problem>,
+}
+
+pub async fn batch(
+    State(gateway): Shared,
+    caller: Caller,
+    body: Body,
+) -> Result<Json<Results>, Problem> {
+    let body = read(body, BATCH_BYTES, "a batch").await?;
+    let parsed = items(&body)?.iter().map(|item| intake::parse(item.get().as_bytes())).collect();
+    let results =
+        submit(&gateway, &caller, parsed).await?.into_iter().map(|outcome| match outcome {
+            Outcome::New(record) => ItemResult { id: Some(record.id), status: 202, problem: None },
+            Outcome::Duplicate(id, _) => ItemResult { id: Some(id), status: 200, problem: None },
+            Outcome::Rejected(rejection) => {
+                let (id, problem) = (rejection.id.clone(), Problem::from(rejection));
+                ItemResult { id, status: problem.status, problem: Some(problem) }
+            }
+        });
+    Ok(Json(Results { results: results.collect() }))
+}
+
+async fn submit(
+    gateway: &Gateway,
+    Caller(tenant): &Caller,
+    items: Vec<Result<Notification, Rejection>>,
+) -> Result<Vec<Outcome>, Problem> {
+    let outcomes = intake::submit(&gateway.config, &gateway.ledger, tenant, items).await?;
+    for outcome in &outcomes {
+        match outcome {
+            Outcome::New(_) => gateway.metrics.accepted.inc(),
+            Outcome::Duplicate(..) => gateway.metrics.duplicates.inc(),
+            Outcome::Rejected(_) => gateway.metrics.rejected.inc(),
+        };
+    }
+    Ok(outcomes)
+}
+
+/// Refuses on the declared length where there is one, before a byte is read.
+async fn read(body: Body, limit: usize, what: &str) -> Result<Vec<u8>, Problem> {
+    let too_large = || {
+        Problem::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format!("{what} may be {} MiB at most", limit >> 20),
+        )
+    };
+    if body.size_hint().lower() > limit as u64 {
+        return Err(too_large());
+    }
+    let stalled =
+        |_| Problem::new(StatusCode::REQUEST_TIMEOUT, "the request's body stalled; send it again");
+    let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
+    while let Some(chunk) = timeout(SILENCE_LIMIT, chunks.next()).await.map_err(stalled)? {
+        let chunk = chunk
+            .map_err(|_| Rejection::malformed("the request's body was cut short; send it again"))?;
+        if bytes.len() + chunk.len() > limit {
+            return Err(too_large());
+        }
+        bytes.extend_from_slice(&chunk);
+    }
+    Ok(bytes)
+}
+
+fn items(body: &[u8]) -> Result<Vec<&RawValue>, Problem> {
+    /// Stops at the first item past the limit.
+    struct Items<'a>(&'a mut bool);
+
+    impl<'de> Visitor<'de> for Items<'_> {
+        type Value = Vec<&'de RawValue>;
+
+        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+            f.write_str("an array")
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<Self::Value, A::Error> {
+            let items = std::iter::from_fn(|| seq.next_element().transpose()).take(BATCH_ITEMS + 1);
+            let items: Vec<_> = items.collect::<Result<_, _>>()?;
+            *self.0 = items.len() > BATCH_ITEMS;
+            if *self.0 { Err(de::Error::custom("too many")) } else { Ok(items) }
+        }
+    }
+
+    let (mut json, mut too_many) = (serde_json::Deserializer::from_slice(body), false);
+    let items =
+        json.deserialize_seq(Items(&mut too_many)).and_then(|items| json.end().map(|()| items));
+    items.map_err(|error| match error.is_data() {
+        _ if too_many => Problem::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format!("a batch may hold {BATCH_ITEMS} items at most; split it"),
+        ),
+        true => Rejection::malformed("a batch must be a JSON array of notifications").into(),
+        false => Rejection::malformed(format!("this is not valid JSON: {error}")).into(),
+    })
+}

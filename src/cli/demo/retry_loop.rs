@@ -1,0 +1,40 @@
+//! What most systems do: call again until the reply is good.
+
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use reqwest::StatusCode;
+use serde_json::{Value, json};
+
+use super::{CONCURRENCY, Order, TIMEOUT, judge::Belief};
+
+const ATTEMPTS: u32 = 10;
+const PAUSE: Duration = Duration::from_millis(100);
+
+/// Sends the same references as the gateway, so the mock throws the same faults at it.
+pub async fn send_all(
+    client: &reqwest::Client,
+    vendor: &str,
+    orders: &[Order],
+) -> Vec<(String, Belief)> {
+    let sends = stream::iter(orders)
+        .map(async |order| (order.key.clone(), send(client, vendor, order).await));
+    sends.buffer_unordered(CONCURRENCY).collect().await
+}
+
+async fn send(client: &reqwest::Client, vendor: &str, order: &Order) -> Belief {
+    let body = json!({ "reference": order.key, "to": order.to, "body": order.body });
+    for _ in 0..ATTEMPTS {
+        let request = client.post(format!("{vendor}/send")).header("Idempotency-Key", &order.key);
+        if let Ok(reply) = request.json(&body).timeout(TIMEOUT).send().await {
+            if reply.status() == StatusCode::UNPROCESSABLE_ENTITY {
+                return Belief::NotSent;
+            }
+            if reply.status().is_success() && reply.json::<Value>().await.is_ok() {
+                return Belief::Sent;
+            }
+        }
+        tokio::time::sleep(PAUSE).await;
+    }
+    Belief::NotSent
+}

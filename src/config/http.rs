@@ -1,0 +1,375 @@
+//! `send`, `idempotency` and `lookup`: the tables that describe an `http` vendor's API.
+
+use std::collections::BTreeMap;
+
+use reqwest::{
+    Method,
+    header::{HeaderName, HeaderValue},
+};
+use serde::Deserialize;
+use serde_json::Value;
+use url::Url;
+
+use super::{
+    Remark,
+    values::{self, OneOrMore, Path, Span},
+};
+use crate::{
+    model::{OnAbsent, VendorName},
+    vendor::http::{
+        Encoding, Field, Header, Http, Lookup, LookupReading, Meaning, Node, Pattern, Send,
+        SendReading, Template,
+    },
+};
+
+type Headers = BTreeMap<String, String>;
+type Table = serde_json::Map<String, Value>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SendSection {
+    url: String,
+    method: Option<String>,
+    #[serde(default)]
+    headers: Headers,
+    json: Option<Table>,
+    form: Option<Table>,
+    message_id: Option<Path>,
+    #[serde(default)]
+    replies: Vec<ReplySection>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ReplySection {
+    status: OneOrMore<u16>,
+    path: Option<Path>,
+    equals: Option<OneOrMore<Value>>,
+    means: Meaning,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct IdempotencySection {
+    header: Option<String>,
+    pub window: Span,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LookupSection {
+    url: String,
+    headers: Option<Headers>,
+    records: Path,
+    status: Path,
+    message_id: Option<Path>,
+    reference: Option<Path>,
+    to: Option<Path>,
+    sent: Vec<Value>,
+    #[serde(default)]
+    failed: Vec<Value>,
+    delivered: Option<Vec<Value>>,
+    undelivered: Option<Vec<Value>>,
+    absent: Option<AbsentSection>,
+    pub settle: Span,
+    pub settle_unwitnessed: Option<Span>,
+    pub retention: Span,
+    #[serde(default)]
+    pub on_absent: OnAbsent,
+}
+
+/// A bare status could come from any proxy, so the body is required.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct AbsentSection {
+    status: OneOrMore<u16>,
+    path: Path,
+    equals: OneOrMore<Value>,
+}
+
+pub struct Checked {
+    pub adapter: Http,
+    pub origin: String,
+    /// Where sends go, and where in them our key is. If either moves, old calls are not covered.
+    pub endpoint: Vec<String>,
+    pub secrets: Vec<String>,
+}
+
+pub fn check(
+    name: &VendorName,
+    default_from: Option<String>,
+    send: SendSection,
+    idempotency: Option<IdempotencySection>,
+    lookup: Option<LookupSection>,
+    warnings: &mut Vec<Remark>,
+) -> Result<Checked, Remark> {
+    let needs_key = [("idempotency", idempotency.is_some()), ("lookup.url", lookup.is_some())];
+    let key_header = idempotency.and_then(|section| section.header);
+    let (send, url) = send.check(key_header.as_deref())?;
+    let lookup = lookup.map(|lookup| lookup.check(&send, &url, warnings)).transpose()?;
+
+    let refuse = |key, text: &str| Err(Remark::new(key, text));
+    if !send.carried.contains(&Field::To) {
+        return refuse(
+            "send",
+            "never carries the recipient; put `{{ to }}` in its json, form or url",
+        );
+    }
+    if default_from.is_some() && !send.carried.contains(&Field::From) {
+        return refuse("from", "is never sent; put `{{ from }}` in `send`, or remove this key");
+    }
+    if let Some((key, _)) = needs_key.into_iter().find(|(_, needs)| *needs)
+        && !send.carried.contains(&Field::IdempotencyKey)
+    {
+        let text = "relies on a key that the send never carries; put `{{ idempotency_key }}` in \
+                    `send`, where the vendor takes a reference, or set `idempotency.header`";
+        return refuse(key, text);
+    }
+    let places_of_key =
+        send.carried.iter().filter(|&&field| field == Field::IdempotencyKey).count();
+    if lookup.is_some() && key_header.is_some() && places_of_key == 1 {
+        let text = "asks by a key that is sent only in `idempotency.header`; if the vendor searches \
+                    by a reference, put `{{ idempotency_key }}` there too";
+        warnings.push(Remark::new("lookup.url", text));
+    }
+
+    let templates = send.templates();
+    let has_key =
+        |template: &Template| template.fields().any(|field| field == Field::IdempotencyKey);
+    let mut endpoint = vec![send.url.url_with(|field| format!("{{{field}}}"))];
+    for (place, template) in templates.iter().filter(|(_, template)| has_key(template)) {
+        endpoint.push(format!("{place}={}", template.text(|field| format!("{{{field}}}"))));
+    }
+    let of_lookup =
+        lookup.iter().flat_map(|it| it.headers.iter().map(|h| &h.value).chain([&it.url]));
+    let all = templates.iter().map(|(_, template)| *template).chain(of_lookup);
+    // A short value is no secret, and blanking it would mangle replies.
+    let secrets = all.flat_map(Template::environment_values).filter(|value| value.len() >= 8);
+    let secrets = secrets.map(str::to_owned).collect();
+    let adapter = Http { name: name.clone(), default_from, send, lookup };
+    Ok(Checked { adapter, origin: url.origin().ascii_serialization(), endpoint, secrets })
+}
+
+impl SendSection {
+    fn check(self, key_header: Option<&str>) -> Result<(Send, Url), Remark> {
+        let (url, sample) = url("send.url", &self.url)?;
+        let method = match self.method.map(|method| method.to_uppercase()).as_deref() {
+            None | Some("POST") => Method::POST,
+            Some("PUT") => Method::PUT,
+            Some("GET") if self.json.is_none() && self.form.is_none() => Method::GET,
+            Some(_) => {
+                return Err(Remark::new("send.method", "must be POST, PUT, or GET with no body"));
+            }
+        };
+        let mut headers = headers("send.headers", &self.headers)?;
+        if let Some(name) = key_header {
+            let header = header("idempotency.header", name, "{{ idempotency_key }}")?;
+            headers.retain(|other| other.name != header.name);
+            headers.push(header);
+        }
+        let body = match (self.json, self.form) {
+            (Some(_), Some(_)) => {
+                return Err(Remark::new("send", "has `json` and `form`; keep one"));
+            }
+            (Some(json), None) => Some((Encoding::Json, node("send.json", Value::Object(json))?)),
+            (None, Some(form)) => Some((Encoding::Form, node("send.form", Value::Object(form))?)),
+            (None, None) => None,
+        };
+        let rules = self.replies.into_iter().enumerate().map(|(index, rule)| rule.check(index));
+        let rules: Vec<_> = rules.collect::<Result<_, _>>()?;
+        if self.message_id.is_none() && !rules.iter().any(|(_, means)| *means == Meaning::Sent) {
+            let text = "has no way to recognise success; add `message_id`, as in \"$.id\", or a \
+                        rule in `replies` that means \"sent\"";
+            return Err(Remark::new("send", text));
+        }
+        let reading = SendReading { message_id: self.message_id.map(|path| path.0), rules };
+        let mut send = Send { method, url, headers, body, reading, carried: Vec::new() };
+        send.carried =
+            send.templates().iter().flat_map(|(_, template)| template.fields()).collect();
+        Ok((send, sample))
+    }
+}
+
+impl ReplySection {
+    fn check(self, index: usize) -> Result<(Pattern, Meaning), Remark> {
+        let key = format!("send.replies[{index}]");
+        let pattern = pattern(&key, self.status, self.path, self.equals)?;
+        let is_success = |status: &u16| (200..300).contains(status);
+        let against_its_status = match self.means {
+            Meaning::Sent => !pattern.statuses.iter().all(is_success),
+            Meaning::Doubt => false,
+            _ => pattern.statuses.iter().any(is_success),
+        };
+        if against_its_status && pattern.path.is_none() {
+            let text = "says the opposite of its status, so it needs proof from the body; add `path` and `equals`";
+            return Err(Remark::new(key, text));
+        }
+        Ok((pattern, self.means))
+    }
+}
+
+impl LookupSection {
+    fn check(
+        self,
+        send: &Send,
+        send_url: &Url,
+        warnings: &mut Vec<Remark>,
+    ) -> Result<Lookup, Remark> {
+        let (url, sample) = url("lookup.url", &self.url)?;
+        let is_credential = |header: &&Header| {
+            header.value.fields().next().is_none() && header.name != reqwest::header::CONTENT_TYPE
+        };
+        let mut inherited: Vec<_> = send.headers.iter().filter(is_credential).cloned().collect();
+        if self.headers.is_none() && !inherited.is_empty() && sample.origin() != send_url.origin() {
+            let text = "is on another host than `send.url`, so it gets none of those headers; set `lookup.headers`";
+            warnings.push(Remark::new("lookup.url", text));
+            inherited.clear();
+        }
+        let headers = self.headers.map_or(Ok(inherited), |own| headers("lookup.headers", &own))?;
+        let fields: Vec<_> =
+            url.fields().chain(headers.iter().flat_map(|h| h.value.fields())).collect();
+        let foreign =
+            fields.iter().any(|field| !matches!(field, Field::IdempotencyKey | Field::To));
+        if foreign || !fields.contains(&Field::IdempotencyKey) {
+            let text =
+                "must ask by `{{ idempotency_key }}`, and may name no other field but `{{ to }}`";
+            return Err(Remark::new("lookup.url", text));
+        }
+
+        let (sent, failed) = (words(self.sent), words(self.failed));
+        let is_sent = |word: &String| sent.iter().any(|sent| sent.eq_ignore_ascii_case(word));
+        if sent.is_empty() {
+            return Err(Remark::new(
+                "lookup.sent",
+                "is empty; list each status of an accepted message",
+            ));
+        }
+        if let Some(word) = failed.iter().find(|word| is_sent(word)) {
+            return Err(Remark::new(
+                "lookup.failed",
+                format!("`{word}` is in `sent` too; keep it in one"),
+            ));
+        }
+        let fate = |key: &str, own: Option<Vec<Value>>, usual: &[&str]| {
+            let Some(own) = own.map(words) else {
+                return Ok(usual.iter().map(|&word| word.into()).collect());
+            };
+            match own.iter().find(|word| !is_sent(word)) {
+                Some(word) => {
+                    Err(Remark::new(key, format!("`{word}` means accepted; add it to `sent`")))
+                }
+                None => Ok(own),
+            }
+        };
+        let absent = self
+            .absent
+            .map(|it| pattern("lookup.absent", it.status, Some(it.path), Some(it.equals)));
+        let reading = LookupReading {
+            records: self.records.0,
+            status: self.status.0,
+            message_id: self.message_id.map(|path| path.0),
+            reference: self.reference.map(|path| path.0),
+            to: self.to.map(|path| path.0),
+            delivered: fate("lookup.delivered", self.delivered, &["delivered"])?,
+            undelivered: fate("lookup.undelivered", self.undelivered, &["undelivered", "bounced"])?,
+            sent,
+            failed,
+            absent: absent.transpose()?,
+        };
+        Ok(Lookup { url, headers, reading })
+    }
+}
+
+/// The template, and a sample of what it renders.
+fn url(key: &str, source: &str) -> Result<(Template, Url), Remark> {
+    let template = values::template(key, source)?;
+    let sample = |fill: &str| values::parse_url(&template.url_with(|_| fill.into()));
+    let (one, other) = sample("1")
+        .and_then(|one| Ok((one, sample("2")?)))
+        .map_err(|text| Remark::new(key, text))?;
+    if one.origin() != other.origin() {
+        return Err(Remark::new(key, "has a field in its host; keep fields to the path and query"));
+    }
+    if !one.username().is_empty() || one.password().is_some() {
+        return Err(Remark::new(
+            key,
+            "has a user or password; send an Authorization header instead",
+        ));
+    }
+    if one.fragment().is_some() {
+        return Err(Remark::new(
+            key,
+            "has a `#`, and what follows it is never sent; write it as %23",
+        ));
+    }
+    Ok((template, one))
+}
+
+fn headers(key: &str, headers: &Headers) -> Result<Vec<Header>, Remark> {
+    headers.iter().map(|(name, value)| header(&format!("{key}.{name}"), name, value)).collect()
+}
+
+fn header(key: &str, name: &str, source: &str) -> Result<Header, Remark> {
+    let refuse = |text| Remark::new(key, text);
+    let name = HeaderName::try_from(name)
+        .map_err(|_| refuse("a header's name takes letters, digits and `-`"))?;
+    let value = values::template(key, source)?;
+    HeaderValue::try_from(value.text(|_| String::new())).map_err(|_| {
+        refuse("holds a line break or a control character; check what its variables hold")
+    })?;
+    Ok(Header { name, value })
+}
+
+fn node(key: &str, value: Value) -> Result<Node, Remark> {
+    Ok(match value {
+        Value::String(source) => {
+            let template = values::template(key, &source)?;
+            let name = key.rsplit('.').next().unwrap_or_default().to_lowercase();
+            let named_so =
+                ["key", "secret", "token", "pass", "auth"].iter().any(|word| name.contains(word));
+            let from_environment = template.environment_values().next().is_some();
+            if from_environment || (named_so && template.fields().next().is_none()) {
+                Node::Credential(template)
+            } else {
+                Node::Text(template)
+            }
+        }
+        Value::Array(items) => {
+            Node::List(items.into_iter().map(|item| node(key, item)).collect::<Result<_, _>>()?)
+        }
+        Value::Object(entries) => {
+            let entry =
+                |(name, value)| Ok((String::clone(&name), node(&format!("{key}.{name}"), value)?));
+            Node::Table(entries.into_iter().map(entry).collect::<Result<_, _>>()?)
+        }
+        constant => Node::Constant(constant),
+    })
+}
+
+fn pattern(
+    key: &str,
+    statuses: OneOrMore<u16>,
+    path: Option<Path>,
+    equals: Option<OneOrMore<Value>>,
+) -> Result<Pattern, Remark> {
+    let (statuses, equals): (Vec<_>, _) =
+        (statuses.into(), equals.map(|values| words(values.into())));
+    if statuses.is_empty() || !statuses.iter().all(|status| (200..600).contains(status)) {
+        return Err(Remark::new(format!("{key}.status"), "must be an HTTP status from 200 to 599"));
+    }
+    if equals.as_ref().is_some_and(|equals| equals.is_empty() || path.is_none()) {
+        return Err(Remark::new(
+            format!("{key}.equals"),
+            "needs at least one value, and a `path` to find it at",
+        ));
+    }
+    Ok(Pattern { statuses, path: path.map(|path| path.0), equals: equals.unwrap_or_default() })
+}
+
+/// A vendor's code may be `42` or `"42"`; both are compared as text.
+fn words(values: Vec<Value>) -> Vec<String> {
+    values
+        .into_iter()
+        .map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+        .collect()
+}

@@ -1,0 +1,265 @@
+//! The config file: read once, checked whole, and turned into what the other modules use.
+
+mod http;
+mod values;
+mod vendor;
+
+use std::{
+    collections::BTreeMap,
+    fmt, fs, io,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use serde::Deserialize;
+use url::Url;
+
+pub use self::values::parse_duration;
+use self::values::{Address, Span, Text, WebUrl};
+use crate::{
+    ledger::{Database, Ledger, LedgerError, Opening},
+    model::{Delays, Policies, Tenant, VendorName},
+    vendor::Vendor,
+};
+
+pub struct Config {
+    pub listen: SocketAddr,
+    pub metrics_listen: Option<SocketAddr>,
+    pub database: Database,
+    pub namespace: Option<String>,
+    pub default_route: Option<VendorName>,
+    pub vendors: BTreeMap<VendorName, Arc<Vendor>>,
+    pub policies: Arc<Policies>,
+    /// Each tenant's API keys. With none, there is one tenant and it needs no key.
+    pub tenants: BTreeMap<Tenant, Vec<String>>,
+    pub alerts: Alerts,
+    /// What is allowed, and looks unsafe.
+    pub warnings: Vec<Remark>,
+}
+
+#[derive(Clone)]
+pub struct Alerts {
+    pub unknown_older_than: Duration,
+    pub overdue_after: Duration,
+    pub interval: Duration,
+    pub webhook: Option<Url>,
+    /// What goes before a runbook's file name.
+    pub runbooks: String,
+}
+
+/// What is wrong with one key, and how to put it right.
+#[derive(Debug)]
+pub struct Remark {
+    pub key: String,
+    pub text: String,
+}
+
+impl Remark {
+    fn new(key: impl Into<String>, text: impl Into<String>) -> Self {
+        Self { key: key.into(), text: text.into() }
+    }
+}
+
+impl fmt::Display for Remark {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.key.as_str() {
+            "" | "." => write!(f, "{}", self.text),
+            key => write!(f, "{key}: {}", self.text),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConfigError {
+    #[error("{0} does not exist; write one with `didsend init`, or name yours with --config")]
+    Missing(PathBuf),
+    #[error("{0} cannot be read: {1}")]
+    Unreadable(PathBuf, io::Error),
+    #[error("{file}{}: {remark}", line.map(|line| format!(":{line}")).unwrap_or_default())]
+    Mistake { file: PathBuf, line: Option<usize>, remark: Remark },
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self, ConfigError> {
+        match fs::read_to_string(path) {
+            Ok(text) => Self::parse(&text, path),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                Err(ConfigError::Missing(path.into()))
+            }
+            Err(error) => Err(ConfigError::Unreadable(path.into(), error)),
+        }
+    }
+
+    /// `path` names the text in errors, and a relative `database` is found beside it.
+    pub fn parse(text: &str, path: &Path) -> Result<Self, ConfigError> {
+        let mistake = |line, remark| ConfigError::Mistake { file: path.into(), line, remark };
+        // Only the message is shown. toml's own display quotes the line, which may hold a secret.
+        let located = |key: String, error: &toml::de::Error| {
+            let before = error.span().and_then(|span| text.get(..span.start));
+            let line = before.map(|before| before.matches('\n').count() + 1);
+            mistake(line, Remark::new(key, values::explain(error.message())))
+        };
+        let toml =
+            toml::Deserializer::parse(text).map_err(|error| located(String::new(), &error))?;
+        let file: File = serde_path_to_error::deserialize(toml)
+            .map_err(|error| located(error.path().to_string(), error.inner()))?;
+        file.check(path.parent().unwrap_or(Path::new(""))).map_err(|remark| mistake(None, remark))
+    }
+
+    pub async fn open_ledger(&self, opening: Opening) -> Result<Ledger, LedgerError> {
+        Ledger::open(&self.database, opening, self.namespace.as_deref(), self.policies.clone())
+            .await
+    }
+
+    pub fn has_tenant(&self, tenant: &Tenant) -> bool {
+        self.tenants.contains_key(tenant)
+            || (self.tenants.is_empty() && *tenant == Tenant::default())
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    listen: Option<Address>,
+    metrics_listen: Option<Address>,
+    database: Option<Text>,
+    namespace: Option<Text>,
+    default_route: Option<VendorName>,
+    #[serde(default)]
+    vendors: BTreeMap<VendorName, vendor::Section>,
+    #[serde(default)]
+    reconcile: ReconcileSection,
+    #[serde(default)]
+    alerts: AlertsSection,
+    #[serde(default)]
+    tenants: BTreeMap<Tenant, TenantSection>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ReconcileSection {
+    delays: Option<Vec<Span>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct AlertsSection {
+    unknown_older_than: Option<Span>,
+    overdue_after: Option<Span>,
+    interval: Option<Span>,
+    webhook: Option<WebUrl>,
+    runbooks: Option<Text>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct TenantSection {
+    api_keys: Vec<Text>,
+}
+
+impl File {
+    fn check(self, folder: &Path) -> Result<Config, Remark> {
+        let mut warnings = Vec::new();
+        let reconcile = match self.reconcile.delays {
+            Some(delays) => values::delays("reconcile.delays", &delays, &mut warnings)?,
+            None => Delays([2, 10, 60, 300].map(Duration::from_secs).into()),
+        };
+        let mut vendors = BTreeMap::new();
+        for (name, section) in self.vendors {
+            vendors.insert(name.clone(), Arc::new(section.check(name, &reconcile, &mut warnings)?));
+        }
+        let policies = vendors.iter().map(|(name, vendor)| (name.clone(), vendor.policy.clone()));
+        let tenants = check_tenants(self.tenants)?;
+        let listen =
+            self.listen.map_or(SocketAddr::from(([127, 0, 0, 1], 8080)), |listen| listen.0);
+        if tenants.is_empty() && !listen.ip().is_loopback() {
+            let text = "with no API keys, anyone who reaches this address could send; listen on \
+                        127.0.0.1, or add [tenants.NAME] with api_keys";
+            return Err(Remark::new("listen", text));
+        }
+        Ok(Config {
+            listen,
+            metrics_listen: self.metrics_listen.map(|listen| listen.0),
+            database: check_database(self.database, folder)?,
+            namespace: self.namespace.map(|namespace| namespace.0),
+            default_route: check_default_route(self.default_route, &vendors)?,
+            policies: Arc::new(Policies::new(policies.collect())),
+            vendors,
+            tenants,
+            alerts: self.alerts.check()?,
+            warnings,
+        })
+    }
+}
+
+impl AlertsSection {
+    fn check(self) -> Result<Alerts, Remark> {
+        let quarter_hour = Duration::from_secs(15 * 60);
+        let runbooks = self.runbooks.map_or("runbooks".into(), |base| base.0);
+        Ok(Alerts {
+            unknown_older_than: self.unknown_older_than.map_or(quarter_hour, |span| span.0),
+            overdue_after: self.overdue_after.map_or(quarter_hour, |span| span.0),
+            interval: values::positive("alerts.interval", self.interval, Duration::from_secs(30))?,
+            webhook: self.webhook.map(|webhook| webhook.0),
+            runbooks: format!("{}/", runbooks.trim_end_matches('/')),
+        })
+    }
+}
+
+fn check_database(url: Option<Text>, folder: &Path) -> Result<Database, Remark> {
+    let url = url.map_or("sqlite://didsend.db".into(), |url| url.0);
+    let refuse = |text| Err(Remark::new("database", text));
+    match url.strip_prefix("sqlite://").or(url.strip_prefix("sqlite:")) {
+        Some("" | ":memory:") => refuse("a ledger must be a file; write \"sqlite://didsend.db\""),
+        Some(path) if path.contains('?') => {
+            refuse("didsend sets SQLite's options itself; remove the `?` and what follows")
+        }
+        Some(path) => Ok(Database::Sqlite(folder.join(path))),
+        None => refuse("must start with sqlite://, as in \"sqlite://didsend.db\""),
+    }
+}
+
+fn check_default_route(
+    route: Option<VendorName>,
+    vendors: &BTreeMap<VendorName, Arc<Vendor>>,
+) -> Result<Option<VendorName>, Remark> {
+    match route {
+        _ if vendors.is_empty() => Err(Remark::new(
+            "vendors",
+            "there is none; add [vendors.NAME], as `didsend init` shows",
+        )),
+        Some(route) if !vendors.contains_key(&route) => {
+            let names = vendors.keys().map(VendorName::as_str).collect::<Vec<_>>().join(", ");
+            Err(Remark::new("default_route", format!("`{route}` is no vendor; use one of {names}")))
+        }
+        None if vendors.len() == 1 => Ok(vendors.keys().next().cloned()),
+        route => Ok(route),
+    }
+}
+
+fn check_tenants(
+    sections: BTreeMap<Tenant, TenantSection>,
+) -> Result<BTreeMap<Tenant, Vec<String>>, Remark> {
+    let mut tenants = BTreeMap::<Tenant, Vec<String>>::new();
+    for (tenant, section) in sections {
+        let keys: Vec<_> = section.api_keys.into_iter().map(|key| key.0).collect();
+        let refuse = |text| Err(Remark::new(format!("tenants.{tenant}.api_keys"), text));
+        if keys.iter().any(|key| key.is_empty() || !key.bytes().all(|byte| byte.is_ascii_graphic()))
+        {
+            return refuse(
+                "a key must be printable ASCII with no spaces; try `openssl rand -hex 32`".into(),
+            );
+        }
+        if let Some((other, _)) =
+            tenants.iter().find(|(_, theirs)| keys.iter().any(|key| theirs.contains(key)))
+        {
+            return refuse(format!(
+                "`{other}` has one of these keys too; give each tenant its own"
+            ));
+        }
+        tenants.insert(tenant, keys);
+    }
+    Ok(tenants)
+}

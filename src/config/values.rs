@@ -1,0 +1,160 @@
+//! The config's kinds of value. In each, `${NAME}` reads the environment.
+
+use std::{net::SocketAddr, time::Duration};
+
+use serde::{Deserialize, Deserializer, de};
+use serde_json_path::JsonPath;
+use url::Url;
+
+use super::Remark;
+use crate::{model::Delays, vendor::http::Template};
+
+/// Declares a newtype that is read from text, after `${NAME}` has been filled in.
+macro_rules! from_text {
+    ($name:ident($inner:ty), $parse:expr) => {
+        #[derive(Clone)]
+        pub struct $name(pub $inner);
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                let text =
+                    expand(&String::deserialize(deserializer)?).map_err(de::Error::custom)?;
+                $parse(text.as_str()).map(Self).map_err(de::Error::custom)
+            }
+        }
+    };
+}
+
+from_text!(Text(String), |text: &str| Ok::<_, String>(text.to_owned()));
+from_text!(Span(Duration), parse_duration);
+from_text!(WebUrl(Url), parse_url);
+from_text!(Address(SocketAddr), |text: &str| {
+    let text = text.replace("localhost:", "127.0.0.1:");
+    text.parse().map_err(|_| "must be an IP address and a port, as in \"127.0.0.1:8080\"")
+});
+from_text!(Path(JsonPath), |text| {
+    JsonPath::parse(text).map_err(|error| format!("is not a JSONPath such as \"$.id\": {error}"))
+});
+
+/// One value, or a list of them.
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "must be one value of the right kind, or a list of them")]
+pub enum OneOrMore<T> {
+    More(Vec<T>),
+    One(T),
+}
+
+impl<T> From<OneOrMore<T>> for Vec<T> {
+    fn from(values: OneOrMore<T>) -> Self {
+        match values {
+            OneOrMore::More(values) => values,
+            OneOrMore::One(value) => vec![value],
+        }
+    }
+}
+
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    const TEN_YEARS: Duration = Duration::from_secs(3650 * 86_400);
+    // To humantime a capital M is a month, and here it would be a slip for a minute.
+    match humantime::parse_duration(&text.to_lowercase()) {
+        Ok(duration) if duration <= TEN_YEARS => Ok(duration),
+        Ok(_) => Err(format!("`{text}` is too long; the most is 3650d")),
+        Err(_) => Err(format!("`{text}` is no duration; write one as 500ms, 10s, 5m, 24h or 7d")),
+    }
+}
+
+pub fn parse_url(text: &str) -> Result<Url, String> {
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or_else(|| "must be a whole URL that starts with https:// or http://".into())
+}
+
+pub fn positive(key: &str, span: Option<Span>, default: Duration) -> Result<Duration, Remark> {
+    match span {
+        Some(Span(duration)) if duration.as_millis() == 0 => {
+            Err(Remark::new(key, "must be at least 1ms"))
+        }
+        span => Ok(span.map_or(default, |span| span.0)),
+    }
+}
+
+pub fn delays(key: &str, spans: &[Span], warnings: &mut Vec<Remark>) -> Result<Delays, Remark> {
+    let last =
+        spans.last().ok_or_else(|| Remark::new(key, "needs at least one delay, as in [\"5s\"]"))?;
+    if last.0 < Duration::from_secs(1) {
+        let text = "the last delay repeats, and under 1s it hammers a vendor that is down";
+        warnings.push(Remark::new(key, text));
+    }
+    Ok(Delays(spans.iter().map(|span| span.0).collect()))
+}
+
+enum Piece<'a> {
+    Source(&'a str),
+    Environment(String),
+}
+
+fn pieces(mut source: &str) -> Result<Vec<Piece<'_>>, String> {
+    let mut pieces = Vec::new();
+    while let Some((before, rest)) = source.split_once("${") {
+        // `$${` is a literal `${`, and `${{ field }}` is a dollar sign before a field.
+        if before.ends_with('$') || rest.starts_with('{') {
+            let kept = before.len() + usize::from(rest.starts_with('{'));
+            pieces.push(Piece::Source(&source[..kept]));
+            source = &source[before.len() + 1..];
+            continue;
+        }
+        let (name, rest) = rest.split_once('}').ok_or("a `${` is never closed; add `}`")?;
+        let value = std::env::var(name).map_err(|_| {
+            format!("the environment variable {name} is not set; set it, as in `export {name}=...`")
+        })?;
+        pieces.extend([Piece::Source(before), Piece::Environment(value)]);
+        source = rest;
+    }
+    pieces.push(Piece::Source(source));
+    Ok(pieces)
+}
+
+fn expand(source: &str) -> Result<String, String> {
+    Ok(pieces(source)?.iter().fold(String::new(), |text, piece| match piece {
+        Piece::Source(source) => text + source,
+        Piece::Environment(value) => text + value,
+    }))
+}
+
+pub fn template(key: &str, source: &str) -> Result<Template, Remark> {
+    let mut template = Template::default();
+    for piece in pieces(source).map_err(|text| Remark::new(key, text))? {
+        match piece {
+            Piece::Source(source) => {
+                template.push_source(source).map_err(|text| Remark::new(key, text))?
+            }
+            Piece::Environment(value) => template.push_environment(value),
+        }
+    }
+    Ok(template)
+}
+
+/// Turns serde's words for a mistake into ours, with the fix.
+pub fn explain(message: &str) -> String {
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    if message.starts_with("unknown field") {
+        let (written, known) = (quoted.next().unwrap_or_default(), quoted.collect::<Vec<_>>());
+        let likeness = |key: &&&str| strsim::jaro_winkler(written, key);
+        return match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+            Some(key) if likeness(&key) > 0.85 => format!("unknown key; did you mean `{key}`?"),
+            _ => format!("unknown key; remove it, or use one of {}", known.join(", ")),
+        };
+    }
+    if message.starts_with("missing field") {
+        return format!("`{}` is missing; add it", quoted.next().unwrap_or_default());
+    }
+    // The value that was found is left out, in case it is a secret.
+    match message.strip_prefix("invalid type: ").and_then(|rest| rest.rsplit_once(", expected ")) {
+        Some((_, "a string")) => {
+            "must be text in quotes; a duration needs its unit too, as in \"10s\"".into()
+        }
+        Some((_, "a sequence")) => "must be a list, in [ and ]".into(),
+        Some((_, "u16" | "u32" | "usize")) => "must be a whole number, with no quotes".into(),
+        Some(_) => "must be a table, as in { key = \"value\" }".into(),
+        None => message.replace("unknown variant", "unknown value"),
+    }
+}

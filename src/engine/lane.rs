@@ -1,0 +1,193 @@
+//! The loop that works one lane of one vendor. Nothing in it is shared with another vendor's, so
+//! a slow one holds up no other.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, bail};
+use tokio::{
+    task::JoinSet,
+    time::{Instant, sleep},
+};
+
+use super::{Gateway, Line};
+use crate::{
+    ledger::{Change, Changed, Claim, LedgerError, POLL, Work},
+    model::{Conclusion, Evidence, Lane, NoEffect, State, Verdict},
+};
+
+const TIMERS_AT_ONCE: usize = 1000;
+/// How long a stopping gateway keeps trying to record its last calls.
+const LAST_WRITE_PATIENCE: Duration = Duration::from_secs(10);
+/// An outage fails every call in the same way, and one line in this time says so.
+const WARNING_GAP: Duration = Duration::from_secs(10);
+
+pub async fn run(gateway: Arc<Gateway>, line: Arc<Line>, lane: Lane) -> anyhow::Result<()> {
+    let slots = if lane == Lane::Timers { TIMERS_AT_ONCE } else { line.vendor.concurrency };
+    let (running, unrecorded) = (JoinSet::new(), Vec::new());
+    let worker = Worker { gateway, line, lane, slots, running, unrecorded, last_warning: None };
+    worker.run().await
+}
+
+struct Worker {
+    gateway: Arc<Gateway>,
+    line: Arc<Line>,
+    lane: Lane,
+    slots: usize,
+    running: JoinSet<Change>,
+    /// Kept until it is committed. A claim only ever commits together with it.
+    unrecorded: Vec<Change>,
+    last_warning: Option<Instant>,
+}
+
+impl Worker {
+    async fn run(mut self) -> anyhow::Result<()> {
+        let gateway = self.gateway.clone();
+        while !gateway.draining.is_cancelled() {
+            if self.unrecorded.is_empty() {
+                tokio::select! {
+                    Some(ended) = self.running.join_next() => self.unrecorded.push(ended?),
+                    () = until_due(&gateway, &self.line, self.lane), if self.running.len() < self.slots => {}
+                    () = gateway.draining.cancelled() => break,
+                }
+            }
+            if let Err(error) = self.step().await? {
+                if self.may_warn() {
+                    let (vendor, kept) = (self.line.vendor.name.as_str(), self.unrecorded.len());
+                    tracing::error!(vendor, kept, %error, "no call starts until the ledger can be written");
+                }
+                sleep(POLL).await;
+            }
+        }
+        self.drain().await
+    }
+
+    /// Records what has ended, and fills the free slots.
+    async fn step(&mut self) -> anyhow::Result<Result<(), LedgerError>> {
+        while let Some(ended) = self.running.try_join_next() {
+            self.unrecorded.push(ended?);
+        }
+        let vendor = &self.line.vendor;
+        let limit = self.slots - self.running.len();
+        let claim = (!self.gateway.draining.is_cancelled()).then(|| Claim {
+            vendor: vendor.name.clone(),
+            lane: self.lane,
+            limit,
+            compose: vendor.adapter.clone(),
+        });
+        let worked = match self
+            .gateway
+            .ledger
+            .work(Work { changes: self.unrecorded.clone(), claim })
+            .await
+        {
+            Ok(worked) => worked,
+            Err(error) => return Ok(Err(error)),
+        };
+        for ticket in worked.tickets {
+            let (gateway, line) = (self.gateway.clone(), self.line.clone());
+            self.running.spawn(async move { line.run(&gateway.ledger, ticket).await });
+        }
+        for (change, changed) in std::mem::take(&mut self.unrecorded).iter().zip(&worked.changed) {
+            self.report(&change.evidence, changed);
+        }
+        Ok(Ok(()))
+    }
+
+    async fn drain(mut self) -> anyhow::Result<()> {
+        if self.lane != Lane::Calls {
+            // A look changes nothing at the vendor, so it can be dropped and made again.
+            return Ok(());
+        }
+        let mut failing_since = None;
+        loop {
+            if self.unrecorded.is_empty() {
+                let Some(ended) = self.running.join_next().await else { return Ok(()) };
+                self.unrecorded.push(ended.context("a call has died")?);
+            }
+            let Err(error) = self.step().await? else {
+                failing_since = None;
+                continue;
+            };
+            let since = *failing_since.get_or_insert_with(Instant::now);
+            if since.elapsed() > LAST_WRITE_PATIENCE && self.running.is_empty() {
+                let lost = self.unrecorded.len();
+                bail!(
+                    "{lost} calls could not be recorded, and will be UNKNOWN at the next start: {error}"
+                );
+            }
+            sleep(POLL).await;
+        }
+    }
+
+    fn report(&mut self, evidence: &Evidence, Changed { record, .. }: &Changed) {
+        let (vendor, tenant, id) =
+            (record.vendor.as_str(), record.tenant.as_str(), record.id.as_str());
+        let (state, reason) = (record.state(), record.reason());
+        if state == State::Sent && record.facts.first_doubt.is_some() {
+            tracing::info!(vendor, tenant, id, %state, %reason, "doubt settled");
+        }
+        match evidence {
+            Evidence::CallEnded { number: call, report } => {
+                self.gateway.metrics.count_call(&record.vendor, report.verdict);
+                let (outcome, status) = (report.verdict.reason(), report.status);
+                use NoEffect::{AccessRefused, ConnectionFailed, Unsendable};
+                match report.verdict {
+                    Verdict::Doubt(_) => {
+                        tracing::info!(vendor, tenant, id, call, %outcome, status, "call in doubt")
+                    }
+                    Verdict::NoEffect(ConnectionFailed | AccessRefused | Unsendable)
+                        if self.may_warn() =>
+                    {
+                        tracing::warn!(vendor, tenant, id, %outcome, status, "calls are not getting through, and will be retried; `didsend show` has the cause");
+                    }
+                    _ => {
+                        tracing::debug!(vendor, tenant, id, call, %outcome, status, %state, "call ended")
+                    }
+                }
+            }
+            Evidence::Looked { look, .. } => {
+                self.gateway.metrics.count_lookup(&record.vendor, &look.listing);
+                let conclusion =
+                    record.facts.inquiry.as_ref().and_then(|inquiry| inquiry.last_look);
+                if matches!(conclusion, Some(Conclusion::Failed(_))) && self.may_warn() {
+                    tracing::warn!(
+                        vendor,
+                        tenant,
+                        id,
+                        status = look.status,
+                        "lookups are failing, so doubts stay; `didsend show` has the cause"
+                    );
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn may_warn(&mut self) -> bool {
+        let may = self.last_warning.is_none_or(|last| last.elapsed() >= WARNING_GAP);
+        if may {
+            self.last_warning = Some(Instant::now());
+        }
+        may
+    }
+}
+
+/// Only reads, so an idle gateway never takes the write lock.
+async fn until_due(gateway: &Gateway, line: &Line, lane: Lane) {
+    let (ledger, vendor) = (&gateway.ledger, &line.vendor.name);
+    let waker = ledger.waker(vendor, lane);
+    loop {
+        let wait = match ledger.next_due(vendor, lane).await {
+            Ok(due) => due.map_or(POLL, |due| due.since(ledger.now()).min(POLL)),
+            // The write that follows will report it.
+            Err(_) => return sleep(POLL).await,
+        };
+        if wait.is_zero() {
+            return;
+        }
+        tokio::select! {
+            () = sleep(wait) => {}
+            () = waker.notified() => {}
+        }
+    }
+}

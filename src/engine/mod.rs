@@ -1,0 +1,114 @@
+//! The loops that work the ledger, under one supervisor.
+
+pub mod alerts;
+mod lane;
+mod line;
+mod metrics;
+
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow};
+use strum::IntoEnumIterator;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+pub use self::{line::Line, metrics::Metrics};
+use crate::{
+    config::Config,
+    ledger::{Ledger, LedgerError, POLL},
+    model::{Lane, Seq},
+};
+
+/// What every loop and every request shares.
+pub struct Gateway {
+    pub config: Config,
+    pub ledger: Ledger,
+    pub metrics: Metrics,
+    /// Once this is cancelled, readiness fails and nothing more is claimed.
+    pub draining: CancellationToken,
+}
+
+impl Gateway {
+    pub fn new(config: Config, ledger: Ledger) -> Arc<Self> {
+        Arc::new(Self {
+            config,
+            ledger,
+            metrics: Metrics::default(),
+            draining: CancellationToken::new(),
+        })
+    }
+
+    /// Works until `draining` is cancelled and every call in flight is recorded, or a loop dies.
+    pub async fn run(self: Arc<Self>) -> anyhow::Result<()> {
+        let mut loops = JoinSet::new();
+        for vendor in self.config.vendors.values() {
+            let line = Arc::new(Line::new(vendor.clone())?);
+            for lane in Lane::iter() {
+                loops.spawn(lane::run(self.clone(), line.clone(), lane));
+            }
+        }
+        loops.spawn(alerts::run(self.clone()));
+        loops.spawn(self.clone().replan_parked());
+        tokio::select! {
+            ended = supervise(loops, &self.draining) => ended,
+            () = self.ledger.writer_stopped() => Err(anyhow!("the ledger's writer has died")),
+        }
+    }
+
+    /// An UNKNOWN row that had no next step may have one under today's config.
+    async fn replan_parked(self: Arc<Self>) -> anyhow::Result<()> {
+        const PAGE: u32 = 1000;
+        let replan = async || {
+            let mut after = Seq(0);
+            while let parked @ [.., last] = self.ledger.parked(after, PAGE).await?.as_slice() {
+                self.ledger.pass_time(parked).await?;
+                after = *last;
+            }
+            Ok::<_, LedgerError>(())
+        };
+        let until_done = async {
+            while replan().await.is_err() {
+                tokio::time::sleep(POLL).await;
+            }
+        };
+        self.draining.run_until_cancelled(until_done).await;
+        Ok(())
+    }
+}
+
+/// A gateway with one loop missing would look alive and leave rows waiting, so the first death
+/// stops the others too. They still record the calls that they have in flight.
+async fn supervise(
+    mut loops: JoinSet<anyhow::Result<()>>,
+    draining: &CancellationToken,
+) -> anyhow::Result<()> {
+    let mut outcome = Ok(());
+    while let Some(ended) = loops.join_next().await {
+        if let Err(error) = ended.context("a loop has died").flatten() {
+            draining.cancel();
+            outcome = outcome.and(Err(error));
+        }
+    }
+    outcome
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_loop_that_dies_drains_the_others_and_fails_the_gateway() {
+        let (mut loops, draining) = (JoinSet::new(), CancellationToken::new());
+        let healthy = draining.clone();
+        loops.spawn(async move {
+            healthy.cancelled().await;
+            Ok(())
+        });
+        loops.spawn(async { panic!("a bug") });
+
+        let error = supervise(loops, &draining).await.expect_err("the gateway must fail");
+
+        assert_eq!(error.to_string(), "a loop has died");
+        assert!(draining.is_cancelled());
+    }
+}

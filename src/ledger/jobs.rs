@@ -1,0 +1,118 @@
+//! What the writer can be asked, and what it answers.
+
+use std::sync::Arc;
+
+use tokio::{sync::oneshot, time::Instant};
+
+use super::{LedgerError, Result};
+use crate::model::{
+    Compose, Defaults, Entry, Evidence, FixedRequest, Lane, Message, Notification, Objection,
+    PayloadHash, Record, Seq, Tenant, Time, VendorName,
+};
+
+pub(super) enum Job {
+    Admit(Vec<Submission>, oneshot::Sender<Result<Vec<Admission>>>),
+    Work(Work, oneshot::Sender<Result<Worked>>),
+    Probe(oneshot::Sender<Result<()>>),
+}
+
+impl Job {
+    /// Roughly how many rows it touches.
+    pub(super) fn weight(&self) -> usize {
+        match self {
+            Self::Admit(submissions, _) => submissions.len(),
+            Self::Work(work, _) => work.changes.len() + work.claim.as_ref().map_or(0, |c| c.limit),
+            Self::Probe(_) => 1,
+        }
+    }
+}
+
+pub struct Submission {
+    pub tenant: Tenant,
+    pub notification: Notification,
+    /// `None` if today's config would refuse it. It may still be a duplicate.
+    pub routing: Option<Routing>,
+}
+
+pub struct Routing {
+    pub vendor: VendorName,
+    pub defaults: Defaults,
+    pub hash: PayloadHash,
+}
+
+pub enum Admission {
+    New(Box<Record>),
+    Duplicate(Seq),
+    Conflict,
+    /// It is new, and came without routing.
+    NotRouted,
+}
+
+/// Evidence to record and rows to claim, in one commit. So a worker's slot passes to a new call
+/// only together with the outcome of the old one.
+#[derive(Clone)]
+pub struct Work {
+    pub changes: Vec<Change>,
+    pub claim: Option<Claim>,
+}
+
+#[derive(Clone)]
+pub struct Change {
+    pub seq: Seq,
+    pub evidence: Evidence,
+    /// The start of the vendor's reply, kept apart from the history.
+    pub reply: Option<String>,
+}
+
+impl Change {
+    pub fn new(seq: Seq, evidence: Evidence) -> Self {
+        Self { seq, evidence, reply: None }
+    }
+}
+
+#[derive(Clone)]
+pub struct Claim {
+    pub vendor: VendorName,
+    pub lane: Lane,
+    pub limit: usize,
+    pub compose: Arc<dyn Compose>,
+}
+
+#[derive(Default)]
+pub struct Worked {
+    /// One for each change, in order.
+    pub changed: Vec<Changed>,
+    pub tickets: Vec<Ticket>,
+}
+
+impl Worked {
+    pub fn only_change(&mut self) -> Result<Changed> {
+        self.changed
+            .pop()
+            .ok_or_else(|| LedgerError::Unavailable("a change went unanswered".into()))
+    }
+}
+
+pub struct Changed {
+    pub record: Record,
+    pub entries: Vec<Entry>,
+    pub objection: Option<Objection>,
+}
+
+/// A committed intent to go to the vendor.
+pub struct Ticket {
+    pub record: Record,
+    pub message: Message,
+    pub task: Task,
+}
+
+pub enum Task {
+    Call {
+        request: Option<FixedRequest>,
+        /// The call's deadline on this process's clock, never later than the ledger's.
+        deadline: Instant,
+    },
+    Look {
+        began: Time,
+    },
+}

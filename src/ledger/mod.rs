@@ -1,0 +1,155 @@
+//! The record and the work queue. It stores what the rules decide, and decides nothing.
+//!
+//! Every write is a job for one writer, which serves all the jobs that are waiting with one
+//! commit. Reads go straight to the database.
+
+mod batch;
+mod group;
+mod jobs;
+mod query;
+mod sqlite;
+mod writer;
+
+use std::{ops::Deref, path::PathBuf, sync::Arc, time::Duration};
+
+use tokio::sync::{Notify, mpsc, oneshot};
+
+pub use jobs::{
+    Admission, Change, Changed, Claim, Routing, Submission, Task, Ticket, Work, Worked,
+};
+pub use query::{
+    AlertPost, Backlog, Filter, Firing, Page, Stored, StoredEntry, Tally, WitnessCandidate,
+};
+
+use self::{jobs::Job, sqlite::Sqlite, writer::Wakers};
+use crate::model::{Evidence, Lane, Namespace, Policies, Seq, VendorName};
+
+/// How often a waiting worker asks what is due, and so how soon it sees another process's write.
+pub const POLL: Duration = Duration::from_millis(250);
+
+/// Where a ledger is.
+#[derive(Clone, Debug)]
+pub enum Database {
+    Sqlite(PathBuf),
+}
+
+/// What opening may do to the schema.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Opening {
+    /// Create it, or bring it up to date.
+    Migrate,
+    /// Create it if there is none, but never upgrade one.
+    CreateIfMissing,
+    Existing,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum LedgerError {
+    #[error(
+        "there is no ledger at {0}; check `database` in the config, or create one with `didsend migrate`"
+    )]
+    Missing(String),
+    #[error("the ledger at {0} has an older schema; upgrade it with `didsend migrate`")]
+    Outdated(String),
+    #[error(
+        "the ledger at {at} cannot be opened: {cause}; check `database` in the config, and the file's permissions"
+    )]
+    CannotOpen { at: String, cause: String },
+    #[error(
+        "the config says namespace = {configured:?}, but the ledger's is {stored:?}; changing it \
+         would change every idempotency key, so put it back or use a new ledger"
+    )]
+    NamespaceChanged { configured: String, stored: String },
+    #[error("the ledger holds a row that this version cannot read: {0}")]
+    Unreadable(String),
+    #[error("the ledger is unavailable: {0}")]
+    Unavailable(String),
+}
+
+impl From<sqlx::Error> for LedgerError {
+    fn from(error: sqlx::Error) -> Self {
+        Self::Unavailable(error.to_string())
+    }
+}
+
+pub type Result<T, E = LedgerError> = std::result::Result<T, E>;
+
+#[derive(Clone)]
+pub struct Ledger {
+    store: Arc<Sqlite>,
+    jobs: mpsc::Sender<Job>,
+    wakers: Arc<Wakers>,
+}
+
+impl Ledger {
+    /// `namespace` is the config's. A new ledger with none gets a random one.
+    pub async fn open(
+        database: &Database,
+        opening: Opening,
+        namespace: Option<&str>,
+        policies: Arc<Policies>,
+    ) -> Result<Self> {
+        let Database::Sqlite(path) = database;
+        let store = Arc::new(Sqlite::open(path, opening).await?);
+        let proposed = namespace.map_or_else(|| uuid::Uuid::new_v4().to_string(), str::to_owned);
+        let stored = store.namespace(&proposed).await?;
+        if namespace.is_some() && stored != proposed {
+            return Err(LedgerError::NamespaceChanged { configured: proposed, stored });
+        }
+        let wakers = Arc::new(Wakers::default());
+        let rules = group::Rules { namespace: Namespace::named(&stored), policies };
+        let jobs = writer::spawn(store.clone(), rules, wakers.clone());
+        Ok(Self { store, jobs, wakers })
+    }
+
+    /// Stores what is new, and answers in order once that is durable.
+    pub async fn admit(&self, submissions: Vec<Submission>) -> Result<Vec<Admission>> {
+        self.ask(|answer| Job::Admit(submissions, answer)).await
+    }
+
+    pub async fn work(&self, work: Work) -> Result<Worked> {
+        self.ask(|answer| Job::Work(work, answer)).await
+    }
+
+    pub async fn change(&self, seq: Seq, evidence: Evidence) -> Result<Changed> {
+        let work = Work { changes: vec![Change::new(seq, evidence)], claim: None };
+        self.work(work).await?.only_change()
+    }
+
+    /// Has the rules look at these rows again, with nothing new but the time and the config.
+    pub async fn pass_time(&self, seqs: &[Seq]) -> Result<()> {
+        let changes = seqs.iter().map(|&seq| Change::new(seq, Evidence::TimePassed)).collect();
+        self.work(Work { changes, claim: None }).await.map(drop)
+    }
+
+    /// Succeeds only if a write can be committed now.
+    pub async fn probe(&self) -> Result<()> {
+        self.ask(Job::Probe).await
+    }
+
+    /// Rung when this process commits a step for that lane that cannot wait for a poll.
+    pub fn waker(&self, vendor: &VendorName, lane: Lane) -> Arc<Notify> {
+        self.wakers.of(vendor, lane)
+    }
+
+    /// Returns only if the writer has died.
+    pub async fn writer_stopped(&self) {
+        self.jobs.closed().await;
+    }
+
+    async fn ask<T>(&self, job: impl FnOnce(oneshot::Sender<Result<T>>) -> Job) -> Result<T> {
+        let stopped = || LedgerError::Unavailable("its writer has stopped".into());
+        let (answer, answered) = oneshot::channel();
+        self.jobs.send(job(answer)).await.map_err(|_| stopped())?;
+        answered.await.map_err(|_| stopped())?
+    }
+}
+
+/// The reads, and the alert bookkeeping, need no grouping.
+impl Deref for Ledger {
+    type Target = Sqlite;
+
+    fn deref(&self) -> &Sqlite {
+        &self.store
+    }
+}

@@ -1,0 +1,106 @@
+//! The task that gathers waiting jobs into groups.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use tokio::sync::{Notify, mpsc, oneshot};
+
+use super::{
+    Admission, LedgerError, Result, Worked,
+    group::{Group, Rules, Served},
+    jobs::Job,
+    sqlite::Sqlite,
+};
+use crate::model::{Lane, VendorName};
+
+/// A group stops growing at about this many rows, so that no job waits long behind it.
+const GROUP_ROWS: usize = 2048;
+const WAITING_JOBS: usize = 1024;
+
+pub(super) fn spawn(store: Arc<Sqlite>, rules: Rules, wakers: Arc<Wakers>) -> mpsc::Sender<Job> {
+    let (jobs, mut waiting) = mpsc::channel(WAITING_JOBS);
+    tokio::spawn(async move {
+        while let Some(first) = waiting.recv().await {
+            let (group, askers) = gather(first, &mut waiting);
+            match serve(&store, &group, &rules).await {
+                Ok(served) => askers.answer(served, &wakers),
+                Err(error) => askers.refuse(&error),
+            }
+        }
+    });
+    jobs
+}
+
+async fn serve(store: &Sqlite, group: &Group, rules: &Rules) -> Result<Served> {
+    let batch = store.begin().await?;
+    let began = batch.began();
+    group.serve(batch, began, rules).await
+}
+
+/// Takes only what is waiting already: an idle gateway adds no delay to fill a group.
+fn gather(first: Job, waiting: &mut mpsc::Receiver<Job>) -> (Group, Askers) {
+    let (mut group, mut askers, mut rows) = (Group::default(), Askers::default(), 0);
+    let mut next = Some(first);
+    while let Some(job) = next {
+        rows += job.weight();
+        match job {
+            Job::Admit(submissions, asker) => {
+                group.submissions.push(submissions);
+                askers.admissions.push(asker);
+            }
+            Job::Work(work, asker) => {
+                group.works.push(work);
+                askers.worked.push(asker);
+            }
+            Job::Probe(asker) => {
+                group.probe = true;
+                askers.probes.push(asker);
+            }
+        }
+        next = if rows < GROUP_ROWS { waiting.try_recv().ok() } else { None };
+    }
+    (group, askers)
+}
+
+#[derive(Default)]
+struct Askers {
+    admissions: Vec<oneshot::Sender<Result<Vec<Admission>>>>,
+    worked: Vec<oneshot::Sender<Result<Worked>>>,
+    probes: Vec<oneshot::Sender<Result<()>>>,
+}
+
+impl Askers {
+    fn answer(self, served: Served, wakers: &Wakers) {
+        tell(self.worked, served.worked.into_iter().map(Ok));
+        tell(self.admissions, served.admissions.into_iter().map(Ok));
+        tell(self.probes, std::iter::repeat(Ok(())));
+        for (vendor, lane) in served.stirred {
+            wakers.of(&vendor, lane).notify_one();
+        }
+    }
+
+    fn refuse(self, error: &LedgerError) {
+        tell(self.worked, std::iter::repeat_with(|| Err(error.clone())));
+        tell(self.admissions, std::iter::repeat_with(|| Err(error.clone())));
+        tell(self.probes, std::iter::repeat_with(|| Err(error.clone())));
+    }
+}
+
+fn tell<T>(askers: Vec<oneshot::Sender<T>>, answers: impl Iterator<Item = T>) {
+    for (asker, answer) in askers.into_iter().zip(answers) {
+        // An HTTP client that has hung up no longer listens.
+        drop(asker.send(answer));
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Wakers(Mutex<HashMap<(VendorName, Lane), Arc<Notify>>>);
+
+impl Wakers {
+    pub fn of(&self, vendor: &VendorName, lane: Lane) -> Arc<Notify> {
+        let mut wakers = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        wakers.entry((vendor.clone(), lane)).or_default().clone()
+    }
+}

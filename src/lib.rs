@@ -1,0 +1,17 @@
+//! A notification gateway that records SENT, FAILED or UNKNOWN, asks the vendor what happened,
+//! and acts only on evidence.
+//!
+//! didsend is used as a program: its interfaces are the HTTP API, the command line and the config
+//! file. `docs/architecture.md` is the map of these modules.
+
+mod api;
+mod cli;
+mod config;
+mod engine;
+mod intake;
+mod ledger;
+mod model;
+mod ops;
+mod vendor;
+
+pub use cli::main;

@@ -1,0 +1,119 @@
+//! What clears a doubt, and when a call may be made in spite of one.
+
+use super::{
+    Call, Conclusion, Look, LookupPolicy, NoEffect, OnAbsent, Policy, Record, Time, Verdict,
+    Witness, record::Budget,
+};
+
+/// Why a doubtful call cannot be repeated under its key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NoRepeat {
+    #[error("no call is in doubt")]
+    NoDoubt,
+    #[error("a call is in flight")]
+    InFlight,
+    #[error("the vendor has no idempotency key")]
+    NoKey,
+    #[error("the vendor's config has changed since the doubtful call")]
+    ConfigChanged,
+    #[error("it was cancelled or has expired")]
+    Stopped,
+    #[error("the vendor has refused it for good")]
+    Refused,
+    #[error("its retry budget is spent")]
+    BudgetSpent,
+    #[error("the key's window has closed")]
+    WindowClosed,
+    #[error("the vendor asked for no call before {0}")]
+    AskedToWait(Time),
+}
+
+impl Record {
+    /// Whether the vendor's key would still cover a call begun `at`.
+    pub fn may_repeat(&self, policy: &Policy, at: Time) -> Result<(), NoRepeat> {
+        let facts = &self.facts;
+        let refuse_if = |holds: bool, why| if holds { Err(why) } else { Ok(()) };
+        let in_doubt = facts.inquiry.as_ref().and(facts.first_doubt);
+        let first_doubt = in_doubt.ok_or(NoRepeat::NoDoubt)?;
+        refuse_if(self.call_in_flight().is_some(), NoRepeat::InFlight)?;
+        let window = policy.terms.key_window().ok_or(NoRepeat::NoKey)?;
+        let changed = self.standing_doubts().any(|call| call.terms != policy.terms.fingerprint);
+        refuse_if(changed, NoRepeat::ConfigChanged)?;
+        refuse_if(facts.stop.is_some() || self.has_expired(at), NoRepeat::Stopped)?;
+        refuse_if(facts.refusal.is_some(), NoRepeat::Refused)?;
+        refuse_if(self.spent_budget(policy, at).is_some(), NoRepeat::BudgetSpent)?;
+        // The last tenth of the window is a margin for the vendor's clock.
+        let window_end = first_doubt.call_began + window / 10 * 9;
+        refuse_if(at + policy.timeout + policy.settle > window_end, NoRepeat::WindowClosed)?;
+        match facts.not_before {
+            Some(not_before) if at < not_before => Err(NoRepeat::AskedToWait(not_before)),
+            _ => Ok(()),
+        }
+    }
+
+    /// The moment that a witness must have been first called after, if a look begun at `began`
+    /// could clear any call at all.
+    pub fn witness_needed_after(&self, policy: &Policy, began: Time) -> Option<Time> {
+        let doubtful = self.facts.calls.iter().filter(|call| call.is_in_doubt());
+        doubtful.map(|call| call.deadline + policy.settle).filter(|&ripe| ripe <= began).max()
+    }
+
+    /// The one call that can have produced a record of a refusal, if only one can have.
+    /// A call already known to be refused stays a candidate, so no record is used twice.
+    pub(super) fn sole_cause_of_refusal(&self, look: &Look) -> Option<u32> {
+        let refused = Verdict::NoEffect(NoEffect::Refused);
+        let mut candidates =
+            self.facts.calls.iter().filter(|call| call.is_open() || call.verdict == refused);
+        match (candidates.next(), candidates.next()) {
+            (Some(call), None) if call.is_in_doubt() && call.began <= look.began => {
+                Some(call.number)
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn has_expired(&self, at: Time) -> bool {
+        self.expires_at.is_some_and(|expiry| expiry <= at)
+    }
+
+    pub(super) fn spent_budget(&self, policy: &Policy, at: Time) -> Option<Budget> {
+        let attempts = self.facts.calls.iter().filter(|call| call.verdict.spends_attempt());
+        if attempts.count() >= policy.retry.attempts as usize {
+            return Some(Budget::Attempts);
+        }
+        (self.facts.first_call_at? + policy.retry.max_age <= at).then_some(Budget::MaxAge)
+    }
+}
+
+/// What it proves about `call` that `look` listed no accepted message.
+/// Only [`Conclusion::Absent`] clears the call.
+pub(super) fn judge_absence(
+    call: &Call,
+    look: &Look,
+    policy: &Policy,
+    lookup: &LookupPolicy,
+    now: Time,
+) -> Conclusion {
+    let settled_at = call.deadline + policy.settle;
+    if call.terms != policy.terms.fingerprint {
+        return Conclusion::ConfigChanged;
+    }
+    if call.began + lookup.retention <= now {
+        return Conclusion::PastRetention;
+    }
+    if look.began < settled_at {
+        return Conclusion::TooEarly;
+    }
+    let witnessed = match look.witness {
+        Witness::NotAsked | Witness::Missing => return Conclusion::LookupBehind,
+        Witness::Visible { first_call_began } => first_call_began > settled_at,
+        Witness::NoneExists => false,
+    };
+    if !witnessed && look.began < call.deadline + lookup.settle_unwitnessed {
+        return Conclusion::AwaitingWitness;
+    }
+    match lookup.on_absent {
+        OnAbsent::Retry => Conclusion::Absent,
+        OnAbsent::Hold => Conclusion::Held,
+    }
+}

@@ -1,0 +1,75 @@
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{CallReport, Lane, Look, NoRepeat, State, Time};
+
+/// Anything that can change a notification.
+#[derive(Clone, Debug)]
+pub enum Evidence {
+    /// Nothing but time, or the config, has moved.
+    TimePassed,
+    /// A worker in this lane has a slot free.
+    Turn(Lane),
+    /// A person asks for the repeat that would otherwise wait its turn.
+    RepeatNow,
+    CallEnded {
+        number: u32,
+        report: CallReport,
+    },
+    /// `by` is the person who asked, if one did.
+    Looked {
+        look: Look,
+        by: Option<Actor>,
+    },
+    Cancel {
+        by: Actor,
+        note: Option<String>,
+    },
+    Resolve {
+        finding: Finding,
+        by: Actor,
+        note: String,
+    },
+    Withdraw {
+        by: Actor,
+        note: String,
+    },
+    Acknowledge {
+        period: Duration,
+        by: Actor,
+        note: String,
+    },
+}
+
+/// Who acted: a system user, or a tenant through the API.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Actor(pub String);
+
+/// What a person found out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Finding {
+    Sent,
+    Failed,
+}
+
+/// Why the rules will not do what a person asked.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Objection {
+    #[error("it is SENT, and a sent message cannot be called back")]
+    TooLateToCancel,
+    #[error("the vendor's own evidence says that it was sent, and a finding cannot change that")]
+    VendorAccepted,
+    #[error("no call has been made for it, so there is nothing to resolve; cancel it to stop it")]
+    NeverCalled,
+    #[error("call {call} could still take effect until {until}; check with the vendor after that")]
+    CouldStillTakeEffect { call: u32, until: Time },
+    #[error("it has no finding to withdraw")]
+    NoFinding,
+    #[error("it is {0} and in no alert, so there is nothing to acknowledge")]
+    NotAlerting(State),
+    #[error("{0}")]
+    CannotRepeat(NoRepeat),
+}

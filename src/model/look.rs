@@ -1,0 +1,79 @@
+//! What a vendor's lookup can say.
+
+use serde::{Deserialize, Serialize};
+
+use super::{RetryAfter, Time};
+
+/// One round of asking the vendor about one notification.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Look {
+    /// No later than the first request of the round.
+    pub began: Time,
+    pub status: Option<u16>,
+    pub listing: Listing,
+    pub witness: Witness,
+    pub retry_after: Option<RetryAfter>,
+}
+
+/// Every record that the vendor holds under one key. Empty means absent.
+pub type Listing = Result<Vec<Listed>, LookupFault>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Listed {
+    Accepted { message_id: Option<String>, delivery: Option<Delivery> },
+    Refused { code: String },
+}
+
+/// Ordered by precedence: a bounce outranks a delivery, whichever is heard first.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Delivery {
+    Delivered,
+    Undelivered,
+}
+
+/// Why a lookup's answer is no answer. None of these is absence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LookupFault {
+    NoReply,
+    ErrorStatus,
+    Unreadable,
+    UnknownStatusWord,
+    OtherReference,
+    OtherRecipient,
+}
+
+/// Whether the lookup could show a message that we know the vendor accepted.
+/// The witness is asked for before the listing that it vouches for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Witness {
+    NotAsked,
+    /// The ledger has no success to ask about.
+    NoneExists,
+    Missing,
+    Visible {
+        first_call_began: Time,
+    },
+}
+
+/// What a look proved.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Conclusion {
+    Found,
+    Refused,
+    Absent,
+    /// Not listed, and no call was in doubt.
+    NotListed,
+    TooEarly,
+    AwaitingWitness,
+    LookupBehind,
+    PastRetention,
+    ConfigChanged,
+    Held,
+    Failed(LookupFault),
+}

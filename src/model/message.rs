@@ -1,0 +1,121 @@
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use sha2::{Digest, Sha256};
+
+use super::{NotificationId, Record, Time, VendorName};
+
+/// What a producer submits.
+#[derive(Clone, Debug)]
+pub struct Notification {
+    pub id: NotificationId,
+    pub message: Message,
+    // The first submission wins for the rest, so none of it is in the payload hash.
+    pub send_at: Option<Time>,
+    pub expires_at: Option<Time>,
+    pub priority: Priority,
+    pub labels: BTreeMap<String, String>,
+}
+
+/// What is sent, and to whom. Its JSON form is stored and hashed, so its fields keep their order,
+/// and a new field is left out when it has its default.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Message {
+    pub to: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub body: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subject: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub html: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub vendor_template: Option<String>,
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    pub data: Map<String, Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reply_to: Option<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub headers: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<Attachment>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub options: BTreeMap<VendorName, Map<String, Value>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub route: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub order: Option<Order>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effect: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Attachment {
+    pub filename: String,
+    /// Base64.
+    pub content: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub content_type: Option<String>,
+}
+
+/// The business object that a notification is about.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Order {
+    pub id: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<i64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, strum::EnumString)]
+#[serde(rename_all = "lowercase")]
+#[strum(ascii_case_insensitive)]
+pub enum Priority {
+    High,
+    #[default]
+    Normal,
+    Low,
+}
+
+/// What the config filled in when a notification was first accepted. It is stored with the hash,
+/// so a resubmission is judged the same way however the config has changed since.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Defaults {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub route: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
+}
+
+/// Tells a duplicate from a conflict. It starts with the version of the method that made it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct PayloadHash(pub String);
+
+impl Message {
+    pub fn hash(&self, defaults: &Defaults) -> PayloadHash {
+        let mut spelled_out = self.clone();
+        spelled_out.route = spelled_out.route.or_else(|| defaults.route.clone());
+        spelled_out.from = spelled_out.from.or_else(|| defaults.from.clone());
+        // serde_json keeps a map's keys sorted, so this spelling is canonical.
+        let json = serde_json::to_vec(&spelled_out).expect("a message has only text keys");
+        PayloadHash(format!("1:{}", hex::encode(&Sha256::digest(json)[..16])))
+    }
+}
+
+/// The part of a vendor request that is settled at the first call, so that a repeat sends the
+/// same bytes. It never holds a credential.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FixedRequest {
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub headers: BTreeMap<String, String>,
+    pub body: Value,
+}
+
+/// Builds the request that a first call fixes.
+pub trait Compose: Send + Sync {
+    /// `None` if the config has changed and can no longer carry the whole message.
+    fn compose(&self, record: &Record, message: &Message) -> Option<FixedRequest>;
+}

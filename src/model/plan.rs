@@ -1,0 +1,106 @@
+//! What happens next to a notification, and when.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Call, Policy, Record, State, Time, record::Inquiry};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Next {
+    pub step: Step,
+    pub at: Time,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Step {
+    /// A first call or a retry.
+    Call,
+    Repeat,
+    Look,
+    /// The call in flight is put in doubt, unless its worker reports first.
+    LapseLease,
+    Expire,
+    GiveUp,
+}
+
+/// Which workers take a step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::EnumIter)]
+pub enum Lane {
+    Calls,
+    Looks,
+    /// Steps that need no vendor, and so wait for no slot.
+    Timers,
+}
+
+impl Step {
+    pub fn lane(self) -> Lane {
+        match self {
+            Self::Call | Self::Repeat => Lane::Calls,
+            Self::Look => Lane::Looks,
+            Self::LapseLease | Self::Expire | Self::GiveUp => Lane::Timers,
+        }
+    }
+
+    fn at(self, at: Time) -> Next {
+        Next { step: self, at }
+    }
+}
+
+impl Record {
+    pub(super) fn replan(&mut self, policy: &Policy, now: Time) {
+        let planned = self.plan(policy, now);
+        self.facts.next = planned.map(|next| match self.facts.next {
+            // A step that was due already keeps its place in the queue, and its lateness.
+            Some(old) if old.step == next.step && old.at <= now && next.at <= now => old,
+            _ => next.step.at(next.at.max(now)),
+        });
+    }
+
+    fn plan(&self, policy: &Policy, now: Time) -> Option<Next> {
+        if let Some(call) = self.call_in_flight() {
+            return Some(Step::LapseLease.at(call.lease_end()));
+        }
+        match &self.facts.inquiry {
+            Some(inquiry) => self.plan_inquiry(inquiry, policy, now),
+            None if self.state() == State::Pending => self.plan_call(policy),
+            None => None,
+        }
+    }
+
+    fn plan_call(&self, policy: &Policy) -> Option<Next> {
+        let ready = match self.facts.calls.last() {
+            None => self.send_at.unwrap_or(self.created_at),
+            Some(call) => {
+                let delay = policy.retry.delay(call.number, self.seq.0.cast_unsigned());
+                call.reported.unwrap_or(call.deadline) + delay
+            }
+        };
+        let call = Step::Call.at(not_before(ready, self.facts.not_before));
+        let expire = self.expires_at.map(|at| Step::Expire.at(at));
+        let give_up = self.facts.first_call_at.map(|at| Step::GiveUp.at(at + policy.retry.max_age));
+        [expire, give_up, Some(call)].into_iter().flatten().min_by_key(|next| next.at)
+    }
+
+    /// Looks first. Where the vendor has a key as well, looks and repeats take turns.
+    fn plan_inquiry(&self, inquiry: &Inquiry, policy: &Policy, now: Time) -> Option<Next> {
+        let ready = inquiry.last_step_at + policy.reconcile.nth(inquiry.steps);
+        let repeat = Some(Step::Repeat.at(not_before(ready, self.facts.not_before)))
+            .filter(|repeat| self.may_repeat(policy, repeat.at.max(now)).is_ok());
+        let worth_a_look = policy.lookup.as_ref().is_some_and(|lookup| {
+            let remembered = |call: &Call| inquiry.last_step_at < call.began + lookup.retention;
+            inquiry.last_look.is_none() || self.standing_doubts().any(remembered)
+        });
+        let look = worth_a_look.then(|| Step::Look.at(not_before(ready, inquiry.no_look_before)));
+        match (look, repeat) {
+            (Some(look), Some(repeat)) if inquiry.last_look.is_some() && repeat.at <= look.at => {
+                Some(repeat)
+            }
+            _ => look.or(repeat),
+        }
+    }
+}
+
+fn not_before(time: Time, bound: Option<Time>) -> Time {
+    bound.map_or(time, |bound| time.max(bound))
+}

@@ -1,0 +1,207 @@
+//! A notification's facts, and the state that follows from them.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Call, Conclusion, Delivery, Finding, Fingerprint, IdempotencyKey, Next, NotificationId,
+    Priority, Reason, Seq, State, Tenant, Time, VendorName, Verdict,
+};
+
+/// A notification as the rules see it: no recipient and no content.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Record {
+    pub seq: Seq,
+    pub tenant: Tenant,
+    pub id: NotificationId,
+    pub key: IdempotencyKey,
+    pub vendor: VendorName,
+    pub created_at: Time,
+    pub send_at: Option<Time>,
+    pub expires_at: Option<Time>,
+    pub priority: Priority,
+    pub facts: Facts,
+}
+
+/// Everything about a notification that changes. Stored as JSON, so a name here is a format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Facts {
+    /// The latest call, and every one that spent an attempt. The history has the others; keeping
+    /// them here would make each retry in a long outage dearer than the last.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<Call>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_call_at: Option<Time>,
+    /// The vendor's `Retry-After` for sends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub not_before: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accepted: Option<Acceptance>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<Refusal>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spent: Option<Budget>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stop: Option<StopMark>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub finding: Option<StandingFinding>,
+    /// Set at the first doubt, and never cleared.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_doubt: Option<FirstDoubt>,
+    /// Present while the notification is UNKNOWN.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inquiry: Option<Inquiry>,
+    /// Present until a person acknowledges it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub contradiction: Option<Contradiction>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next: Option<Next>,
+    /// The length of the history.
+    pub entries: u32,
+}
+
+/// Evidence from the vendor that it accepted the message.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Acceptance {
+    pub at: Time,
+    /// More than one means a duplicate.
+    pub message_ids: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delivery: Option<Delivery>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Refusal {
+    pub code: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Budget {
+    Attempts,
+    MaxAge,
+}
+
+/// A permanent bar on further calls. It says nothing about calls already made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StopMark {
+    Cancelled,
+    Expired,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StandingFinding {
+    pub finding: Finding,
+    pub at: Time,
+    /// The last call begun before it.
+    pub covers: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FirstDoubt {
+    pub at: Time,
+    /// The key's window counts from here.
+    pub call_began: Time,
+}
+
+/// How far the settling of a doubt has come.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Inquiry {
+    /// Looks and repeats so far.
+    pub steps: u32,
+    pub last_step_at: Time,
+    /// The latest look since the latest call.
+    pub last_look: Option<Conclusion>,
+    /// A running look's lease, or the lookup's `Retry-After`.
+    pub no_look_before: Option<Time>,
+    pub acknowledged_until: Option<Time>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Contradiction {
+    /// The vendor accepted a call that was believed to have had no effect.
+    SentAfterAll,
+    SecondMessage,
+    /// A person found that it was sent, and then every call proved to have had no effect.
+    NotSentAfterAll,
+}
+
+impl Record {
+    pub fn state(&self) -> State {
+        self.reason().state()
+    }
+
+    /// The first line that holds decides, which is what makes doubt sticky.
+    pub fn reason(&self) -> Reason {
+        let facts = &self.facts;
+        let finding = facts.finding.map(|standing| standing.finding);
+        if facts.accepted.is_some() {
+            return match self.success() {
+                Some(_) => Reason::Accepted,
+                None => Reason::FoundByLookup,
+            };
+        }
+        if finding == Some(Finding::Sent) {
+            return Reason::ResolvedSent;
+        }
+        if let Some(call) = self.standing_doubts().next().or_else(|| self.call_in_flight()) {
+            return call.verdict.reason();
+        }
+        match (facts.stop, &facts.refusal, finding, facts.spent) {
+            (Some(StopMark::Cancelled), ..) => Reason::Cancelled,
+            (Some(StopMark::Expired), ..) => Reason::Expired,
+            (_, Some(_), ..) => Reason::Refused,
+            (_, _, Some(_), _) => Reason::ResolvedFailed,
+            (.., Some(Budget::Attempts)) => Reason::AttemptsSpent,
+            (.., Some(Budget::MaxAge)) => Reason::MaxAgeReached,
+            _ => match facts.calls.last() {
+                Some(call) => call.verdict.reason(),
+                None if self.send_at > Some(self.created_at) => Reason::Scheduled,
+                None => Reason::Queued,
+            },
+        }
+    }
+
+    /// The calls in doubt that no person's finding covers.
+    pub fn standing_doubts(&self) -> impl Iterator<Item = &Call> {
+        let covered = self.facts.finding.map_or(0, |standing| standing.covers);
+        self.facts.calls.iter().filter(move |call| call.is_in_doubt() && call.number > covered)
+    }
+
+    pub fn call_in_flight(&self) -> Option<&Call> {
+        self.facts.calls.last().filter(|call| call.verdict == Verdict::InFlight)
+    }
+
+    pub fn calls_made(&self) -> u32 {
+        self.facts.calls.last().map_or(0, |call| call.number)
+    }
+
+    pub fn sent_at(&self) -> Option<Time> {
+        let found = self.facts.finding.filter(|standing| standing.finding == Finding::Sent);
+        self.facts.accepted.as_ref().map(|accepted| accepted.at).or(found.map(|found| found.at))
+    }
+
+    pub fn vendor_message_id(&self) -> Option<&str> {
+        self.facts.accepted.as_ref()?.message_ids.first().map(String::as_str)
+    }
+
+    pub fn unknown_since(&self) -> Option<Time> {
+        self.facts.inquiry.as_ref().and(self.facts.first_doubt).map(|doubt| doubt.at)
+    }
+
+    pub fn acknowledged_until(&self) -> Option<Time> {
+        self.facts.inquiry.as_ref()?.acknowledged_until
+    }
+
+    /// A message that got a success reply can vouch for the lookup: under which terms, and as of
+    /// when.
+    pub fn as_witness(&self) -> Option<(Fingerprint, Time)> {
+        Some((self.success()?.terms, self.facts.first_call_at?))
+    }
+
+    fn success(&self) -> Option<&Call> {
+        self.facts.calls.iter().find(|call| call.verdict == Verdict::Sent)
+    }
+}

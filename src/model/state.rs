@@ -1,0 +1,85 @@
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumIter, EnumString, IntoStaticStr};
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumIter,
+    EnumString,
+    IntoStaticStr,
+)]
+#[serde(rename_all = "UPPERCASE")]
+#[strum(serialize_all = "UPPERCASE", ascii_case_insensitive)]
+pub enum State {
+    Prepared,
+    Pending,
+    Sending,
+    Sent,
+    Unknown,
+    Failed,
+    Skipped,
+}
+
+/// Why a notification is in its state. Each reason belongs to one state.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumIter, EnumString,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Reason {
+    Queued,
+    Scheduled,
+    ConnectionFailed,
+    Throttled,
+    AccessRefused,
+    NotProcessed,
+    NotStarted,
+    Unsendable,
+    Absent,
+
+    InFlight,
+
+    Accepted,
+    FoundByLookup,
+    ResolvedSent,
+
+    Timeout,
+    ConnectionLost,
+    UnreadableReply,
+    AmbiguousReply,
+    LeaseLapsed,
+
+    Refused,
+    AttemptsSpent,
+    MaxAgeReached,
+    ResolvedFailed,
+
+    Cancelled,
+    Expired,
+}
+
+impl Reason {
+    pub fn state(self) -> State {
+        use Reason::*;
+        match self {
+            Queued | Scheduled | ConnectionFailed | Throttled | AccessRefused | NotProcessed
+            | NotStarted | Unsendable | Absent => State::Pending,
+            InFlight => State::Sending,
+            Accepted | FoundByLookup | ResolvedSent => State::Sent,
+            Timeout | ConnectionLost | UnreadableReply | AmbiguousReply | LeaseLapsed => {
+                State::Unknown
+            }
+            Refused | AttemptsSpent | MaxAgeReached | ResolvedFailed => State::Failed,
+            Cancelled | Expired => State::Skipped,
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! The one way in which a notification changes.
+
+mod person;
+mod vendor;
+
+use super::{
+    Call, CallReason, Doubt, Entry, Event, Evidence, Lane, Objection, Policy, Record, State, Step,
+    Time, Verdict,
+    call::LEASE_GRACE,
+    record::{FirstDoubt, Inquiry, StopMark},
+};
+
+/// What came of a piece of evidence.
+#[derive(Debug, Default)]
+pub struct Applied {
+    pub entries: Vec<Entry>,
+    /// The lane whose worker must now act, once this is committed.
+    pub started: Option<Lane>,
+    pub objection: Option<Objection>,
+}
+
+impl Record {
+    /// Opens the history of a record that has no facts yet.
+    pub fn receive(&mut self, policy: &Policy, now: Time) -> Applied {
+        let mut transition = Transition { record: self, policy, now, applied: Applied::default() };
+        transition.note(Event::Received);
+        transition.pass_time();
+        transition.applied
+    }
+
+    pub fn apply(&mut self, evidence: &Evidence, policy: &Policy, now: Time) -> Applied {
+        let mut transition = Transition { record: self, policy, now, applied: Applied::default() };
+        // A worker's own report is better than the lapse of its lease, so it is heard first.
+        if !matches!(evidence, Evidence::CallEnded { .. }) {
+            transition.pass_time();
+        }
+        transition.applied.objection = transition.hear(evidence).err();
+        transition.pass_time();
+        transition.applied
+    }
+}
+
+struct Transition<'a> {
+    record: &'a mut Record,
+    policy: &'a Policy,
+    now: Time,
+    applied: Applied,
+}
+
+impl Transition<'_> {
+    fn hear(&mut self, evidence: &Evidence) -> Result<(), Objection> {
+        match evidence {
+            Evidence::TimePassed => {}
+            Evidence::Turn(lane) => self.take_turn(*lane),
+            Evidence::RepeatNow => {
+                self.record.may_repeat(self.policy, self.now).map_err(Objection::CannotRepeat)?;
+                self.start_call(CallReason::Repeat);
+            }
+            Evidence::CallEnded { number, report } => {
+                self.weigh(|this| this.end_call(*number, report));
+            }
+            Evidence::Looked { look, by } => self.weigh(|this| this.read_look(look, by.as_ref())),
+            Evidence::Cancel { by, note } => self.cancel(by, note.as_deref())?,
+            Evidence::Resolve { finding, by, note } => self.resolve(*finding, by, note)?,
+            Evidence::Withdraw { by, note } => {
+                self.record.facts.finding.take().ok_or(Objection::NoFinding)?;
+                self.note(Event::FindingWithdrawn { by: by.clone(), note: note.clone() });
+            }
+            Evidence::Acknowledge { period, by, note } => self.acknowledge(*period, by, note)?,
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, event: Event) {
+        self.record.facts.entries += 1;
+        let (position, reason) = (self.record.facts.entries, self.record.reason());
+        self.applied.entries.push(Entry { position, at: self.now, reason, event });
+    }
+
+    /// Draws the conclusions that need only a clock, and plans the next step.
+    fn pass_time(&mut self) {
+        let now = self.now;
+        let lapsed = self.record.call_in_flight().filter(|call| call.lease_end() <= now);
+        if let Some((number, lease_end)) = lapsed.map(|call| (call.number, call.lease_end())) {
+            self.set_verdict(number, Verdict::Doubt(Doubt::LeaseLapsed), lease_end);
+            self.note(Event::LeaseLapsed { call: number });
+        }
+        let waiting = matches!(self.record.state(), State::Pending | State::Unknown);
+        if waiting && self.record.facts.stop.is_none() && self.record.has_expired(now) {
+            self.record.facts.stop = Some(StopMark::Expired);
+            self.note(Event::Expired);
+        }
+        if self.record.state() == State::Pending
+            && let Some(budget) = self.record.spent_budget(self.policy, now)
+        {
+            self.record.facts.spent = Some(budget);
+            self.note(Event::GaveUp);
+        }
+        if self.record.state() == State::Unknown {
+            self.record.facts.inquiry.get_or_insert(Inquiry {
+                steps: 0,
+                last_step_at: now,
+                last_look: None,
+                no_look_before: None,
+                acknowledged_until: None,
+            });
+        } else {
+            self.record.facts.inquiry = None;
+        }
+        self.record.replan(self.policy, now);
+    }
+
+    fn take_turn(&mut self, lane: Lane) {
+        let due = self.record.facts.next.filter(|next| next.at <= self.now);
+        match due.map(|next| next.step).filter(|step| step.lane() == lane) {
+            Some(Step::Call) if self.record.calls_made() == 0 => self.start_call(CallReason::First),
+            Some(Step::Call) => self.start_call(CallReason::Retry),
+            Some(Step::Repeat) => self.start_call(CallReason::Repeat),
+            Some(Step::Look) => {
+                if let Some(inquiry) = &mut self.record.facts.inquiry {
+                    inquiry.no_look_before = Some(self.now + self.policy.timeout + LEASE_GRACE);
+                    self.applied.started = Some(Lane::Looks);
+                }
+            }
+            Some(Step::LapseLease | Step::Expire | Step::GiveUp) | None => {}
+        }
+    }
+
+    fn start_call(&mut self, why: CallReason) {
+        let number = self.record.calls_made() + 1;
+        let facts = &mut self.record.facts;
+        facts.calls.retain(|call| call.verdict.spends_attempt());
+        facts.calls.push(Call {
+            number,
+            began: self.now,
+            deadline: self.now + self.policy.timeout,
+            terms: self.policy.terms.fingerprint,
+            verdict: Verdict::InFlight,
+            reported: None,
+        });
+        facts.first_call_at.get_or_insert(self.now);
+        facts.not_before = None;
+        if let Some(inquiry) = &mut facts.inquiry {
+            inquiry.steps += 1;
+            inquiry.last_look = None;
+        }
+        self.note(Event::CallStarted { call: number, why, terms: self.policy.terms.clone() });
+        self.applied.started = Some(Lane::Calls);
+    }
+
+    fn call(&mut self, number: u32) -> Option<&mut Call> {
+        self.record.facts.calls.iter_mut().find(|call| call.number == number)
+    }
+
+    fn set_verdict(&mut self, number: u32, verdict: Verdict, at: Time) {
+        let Some(call) = self.call(number) else { return };
+        call.verdict = verdict;
+        if call.is_in_doubt() {
+            let first_doubt = FirstDoubt { at, call_began: call.began };
+            self.record.facts.first_doubt.get_or_insert(first_doubt);
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! What a person may do to a notification.
+
+use std::time::Duration;
+
+use super::Transition;
+use crate::model::{
+    Actor, Event, Finding, Objection, State, Verdict,
+    record::{StandingFinding, StopMark},
+};
+
+impl Transition<'_> {
+    pub(super) fn cancel(&mut self, by: &Actor, note: Option<&str>) -> Result<(), Objection> {
+        if self.record.state() == State::Sent {
+            return Err(Objection::TooLateToCancel);
+        }
+        if self.record.facts.stop.is_none() {
+            self.record.facts.stop = Some(StopMark::Cancelled);
+            self.note(Event::Cancelled { by: by.clone(), note: note.map(str::to_owned) });
+        }
+        Ok(())
+    }
+
+    pub(super) fn resolve(
+        &mut self,
+        finding: Finding,
+        by: &Actor,
+        note: &str,
+    ) -> Result<(), Objection> {
+        let covers = self.record.calls_made();
+        if covers == 0 {
+            return Err(Objection::NeverCalled);
+        }
+        if self.record.facts.accepted.is_some() {
+            return Err(Objection::VendorAccepted);
+        }
+        if finding == Finding::Failed
+            && let Some(call) = self.record.facts.calls.iter().rfind(|call| call.is_open())
+        {
+            let mut until = call.deadline + self.policy.settle;
+            if call.verdict == Verdict::InFlight {
+                until = until.max(call.lease_end());
+            }
+            if self.now < until {
+                return Err(Objection::CouldStillTakeEffect { call: call.number, until });
+            }
+        }
+        self.record.facts.finding = Some(StandingFinding { finding, at: self.now, covers });
+        self.note(Event::Resolved { finding, by: by.clone(), note: note.to_owned() });
+        Ok(())
+    }
+
+    pub(super) fn acknowledge(
+        &mut self,
+        period: Duration,
+        by: &Actor,
+        note: &str,
+    ) -> Result<(), Objection> {
+        let contradiction = self.record.facts.contradiction.take();
+        let until = self
+            .record
+            .facts
+            .inquiry
+            .as_mut()
+            .map(|inquiry| *inquiry.acknowledged_until.insert(self.now + period));
+        if contradiction.is_none() && until.is_none() {
+            return Err(Objection::NotAlerting(self.record.state()));
+        }
+        self.note(Event::Acknowledged { until, by: by.clone(), note: note.to_owned() });
+        Ok(())
+    }
+}

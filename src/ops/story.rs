@@ -1,0 +1,258 @@
+//! The facts, in sentences: what happened, why a row is where it is, and what happens next.
+
+use crate::{
+    config::Config,
+    model::{
+        CallReason, Conclusion, Contradiction, Doubt, Event, LookupFault, Next, NoEffect, Reason,
+        Record, State, Step, Time, Verdict, spell_duration,
+    },
+};
+
+pub fn event(event: &Event) -> String {
+    match event {
+        Event::Received => "Received and stored.".into(),
+        Event::CallStarted { call, why, terms } => {
+            let why = match why {
+                CallReason::First => "",
+                CallReason::Retry => ": no earlier call had any effect",
+                CallReason::Repeat => {
+                    ": the same request under the same key, which cannot send twice"
+                }
+            };
+            let account = aside(terms.account.as_ref().map(|account| format!("account {account}")));
+            format!("Call {call} began, to {}{account}{why}.", terms.origin)
+        }
+        Event::CallEnded { call, verdict, status, code, message_id, not_before } => {
+            let details = aside(
+                [
+                    status.map(|status| format!("HTTP {status}")),
+                    code.as_ref().map(|code| format!("code {code}")),
+                    message_id.as_ref().map(|id| format!("message {id}")),
+                    not_before.map(|time| format!("retry after {time}")),
+                ]
+                .into_iter()
+                .flatten(),
+            );
+            let proof = match verdict {
+                Verdict::Sent => "It was sent.",
+                Verdict::NoEffect(_) => "It had no effect.",
+                Verdict::Doubt(_) | Verdict::InFlight => "It may or may not have been sent.",
+            };
+            format!("Call {call} {}{details}. {proof}", fate(*verdict))
+        }
+        Event::LeaseLapsed { call } => {
+            format!(
+                "Call {call} {}. It may or may not have been sent.",
+                fate(Verdict::Doubt(Doubt::LeaseLapsed))
+            )
+        }
+        Event::Looked { conclusion, status, cleared, witness, message_ids, code, by } => {
+            let asker = by.as_ref().map_or("Asked".into(), |by| format!("{} asked", by.0));
+            let failure = status.filter(|_| matches!(conclusion, Conclusion::Failed(_)));
+            let details = (message_ids.iter().map(|id| format!("message {id}")))
+                .chain(code.iter().map(|code| format!("status {code}")))
+                .chain(failure.map(|status| format!("HTTP {status}")))
+                .chain(witness.map(|time| format!("it shows a message of {time}")));
+            let cleared = cleared.iter().map(|call| format!(" Call {call} had no effect."));
+            format!(
+                "{asker} the vendor: {}{}.{}",
+                answer(*conclusion),
+                aside(details),
+                cleared.collect::<String>()
+            )
+        }
+        Event::Contradicted { contradiction: what } => contradiction(*what).into(),
+        Event::Expired => "It expired, so no further call will be made.".into(),
+        Event::GaveUp => "Its retry budget is spent.".into(),
+        Event::Cancelled { by, note } => {
+            format!(
+                "{} cancelled it{}.",
+                by.0,
+                aside(note.as_ref().map(|note| format!("{note:?}")))
+            )
+        }
+        Event::Resolved { finding, by, note } => {
+            format!("{} resolved it as {finding} ({note:?}).", by.0)
+        }
+        Event::FindingWithdrawn { by, note } => {
+            format!("{} withdrew the finding ({note:?}).", by.0)
+        }
+        Event::Acknowledged { until, by, note } => {
+            let until = until.map(|until| format!(" until {until}")).unwrap_or_default();
+            format!("{} acknowledged it{until} ({note:?}).", by.0)
+        }
+    }
+}
+
+pub fn why(record: &Record) -> String {
+    let facts = &record.facts;
+    let latest =
+        || facts.calls.last().map(|call| format!("Call {} {}.", call.number, fate(call.verdict)));
+    let main = match record.reason() {
+        Reason::Queued => "It is waiting for its first call.".into(),
+        Reason::Scheduled => "It is waiting for its `send_at`.".into(),
+        Reason::Accepted => "The vendor accepted it, and said so in its reply.".into(),
+        Reason::FoundByLookup => "The vendor's own records show that it accepted it.".into(),
+        Reason::ResolvedSent => "A person found that it was sent.".into(),
+        Reason::ResolvedFailed => "A person found that it was not sent.".into(),
+        Reason::Refused => {
+            let code = facts.refusal.as_ref().and_then(|refusal| refusal.code.as_ref());
+            format!(
+                "The vendor refused this message for good{}.",
+                aside(code.map(|code| format!("code {code}")))
+            )
+        }
+        Reason::AttemptsSpent => "Every attempt is spent, and none had any effect.".into(),
+        Reason::MaxAgeReached => "No call had any effect within `max_age`.".into(),
+        Reason::Cancelled => "It was cancelled, and was not sent.".into(),
+        Reason::Expired => "It expired, and was not sent.".into(),
+        reason if reason.state() == State::Unknown => doubt(record),
+        _ => latest().unwrap_or_default(),
+    };
+    match facts.contradiction {
+        Some(what) => format!("{main} {}", contradiction(what)),
+        None => main,
+    }
+}
+
+fn doubt(record: &Record) -> String {
+    let calls = record
+        .standing_doubts()
+        .map(|call| format!("Call {} {}. ", call.number, fate(call.verdict)));
+    let mut text = calls.collect::<String>() + "It may or may not have been sent.";
+    if let Some(conclusion) = record.facts.inquiry.as_ref().and_then(|inquiry| inquiry.last_look) {
+        text += &format!(" When the vendor was last asked, {}.", answer(conclusion));
+    }
+    text
+}
+
+pub fn next(record: &Record, config: &Config, now: Time) -> String {
+    let (vendor, number) = (&record.vendor, record.calls_made());
+    let is_open = matches!(record.state(), State::Pending | State::Unknown);
+    if is_open && !config.vendors.contains_key(vendor) {
+        return format!("Nothing, until the vendor `{vendor}` is back in the config.");
+    }
+    let policy = config.policies.of(vendor);
+    let Some(Next { step, at }) = record.facts.next else {
+        return match record.may_repeat(policy, now) {
+            _ if record.facts.contradiction.is_some() => {
+                "Find out what the recipient got, and then run `didsend ack`.".into()
+            }
+            _ if !is_open => "Nothing: it is settled.".into(),
+            Ok(()) => "The gateway will repeat the call when it next starts, or `didsend reconcile` can now.".into(),
+            Err(obstacle) => {
+                let lookup = if policy.lookup.is_some() { "The vendor's records no longer reach back to it" } else { "The vendor has no lookup" };
+                format!(
+                    "It needs a person. {lookup}, and the call cannot be repeated: {obstacle}. Search the \
+                     vendor's logs, and record what you find with `didsend resolve`."
+                )
+            }
+        };
+    };
+    let what = match step {
+        Step::Call => format!("Call {} is due", number + 1),
+        Step::Repeat => "A repeat under the same key is due".into(),
+        Step::Look => "The vendor will be asked".into(),
+        Step::LapseLease => {
+            format!("Unless its reply is recorded first, call {number} falls into doubt")
+        }
+        Step::Expire => "It expires".into(),
+        Step::GiveUp => "It fails, having reached `max_age`,".into(),
+    };
+    match now.since(at) {
+        late if late.as_secs() >= 2 => {
+            format!(
+                "{what} at {at}, which was {} ago. Is `didsend serve` running?",
+                spell_duration(late)
+            )
+        }
+        _ if at <= now => format!("{what} now."),
+        _ => format!("{what} in {}, at {at}.", spell_duration(at.since(now))),
+    }
+}
+
+/// Follows "Call 1".
+fn fate(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::InFlight => "is in flight",
+        Verdict::Sent => "was accepted",
+        Verdict::NoEffect(why) => match why {
+            NoEffect::ConnectionFailed => "could not connect",
+            NoEffect::Throttled => "was throttled",
+            NoEffect::AccessRefused => "was turned away over our credentials, credit or URL",
+            NoEffect::NotProcessed => "was not processed, says the vendor",
+            NoEffect::NotStarted => "was not made, as its deadline came first",
+            NoEffect::Unsendable => {
+                "was not made, as the config no longer carries all of the message"
+            }
+            NoEffect::Refused => "was refused for good",
+            NoEffect::Absent => "never reached the vendor's records",
+        },
+        Verdict::Doubt(why) => match why {
+            Doubt::Timeout => "timed out",
+            Doubt::ConnectionLost => "lost its connection before a reply",
+            Doubt::UnreadableReply => "got a reply that could not be read",
+            Doubt::AmbiguousReply => "got a reply that proves nothing",
+            Doubt::LeaseLapsed => "was never reported on, as its gateway died or stalled",
+        },
+    }
+}
+
+pub fn answer(conclusion: Conclusion) -> &'static str {
+    match conclusion {
+        Conclusion::Found => "it has the message",
+        Conclusion::Refused => "it has a record of refusing the message",
+        Conclusion::Absent => "it does not have the message, and has had time to show it",
+        Conclusion::NotListed => "it does not list the message",
+        Conclusion::TooEarly => "no accepted message is listed, but `settle` has not passed",
+        Conclusion::AwaitingWitness => {
+            "no accepted message is listed, but no later message proves the lookup current, and \
+             `settle_unwitnessed` has not passed"
+        }
+        Conclusion::LookupBehind => {
+            "no accepted message is listed, but neither is another that it did accept, so the lookup \
+             is behind or wrongly configured"
+        }
+        Conclusion::PastRetention => {
+            "no accepted message is listed, but the call is older than its `retention`"
+        }
+        Conclusion::ConfigChanged => {
+            "no accepted message is listed, but the vendor's config has changed since the call"
+        }
+        Conclusion::Held => {
+            "it does not have the message, and `on_absent = \"hold\"` leaves that to a person"
+        }
+        Conclusion::Failed(fault) => match fault {
+            LookupFault::NoReply => "the lookup gave no whole reply",
+            LookupFault::ErrorStatus => "the lookup gave an error, which is not absence",
+            LookupFault::Unreadable => {
+                "the reply has nothing at `lookup.records` or `lookup.status`"
+            }
+            LookupFault::UnknownStatusWord => {
+                "a record's status is in neither `lookup.sent` nor `lookup.failed`"
+            }
+            LookupFault::OtherReference => "the lookup listed messages that are not under our key",
+            LookupFault::OtherRecipient => "a record under our key names another recipient",
+        },
+    }
+}
+
+fn contradiction(what: Contradiction) -> &'static str {
+    match what {
+        Contradiction::SentAfterAll => {
+            "The vendor accepted a call that was believed to have had no effect."
+        }
+        Contradiction::SecondMessage => {
+            "The vendor has more than one message for it: a duplicate went out."
+        }
+        Contradiction::NotSentAfterAll => {
+            "It was resolved as sent, but the vendor shows that no call had any effect."
+        }
+    }
+}
+
+/// ` (one, two)`, or nothing.
+fn aside(details: impl IntoIterator<Item = String>) -> String {
+    let details: Vec<_> = details.into_iter().collect();
+    if details.is_empty() { String::new() } else { format!(" ({})", details.join(", ")) }
+}

@@ -1,0 +1,130 @@
+//! A record as the API and `--json` return it. These names are public.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::story;
+use crate::{
+    ledger::{Stored, StoredEntry},
+    model::{
+        Contradiction, Delivery, Event, IdempotencyKey, NotificationId, Order, Priority, Reason,
+        State, Step, Tenant, Time, VendorName,
+    },
+};
+
+#[derive(Serialize)]
+pub struct View {
+    pub id: NotificationId,
+    pub tenant: Tenant,
+    pub to: String,
+    pub state: State,
+    pub reason: Reason,
+    pub delivery: Option<Delivery>,
+    pub vendor: VendorName,
+    pub vendor_message_id: Option<String>,
+    pub vendor_code: Option<String>,
+    pub idempotency_key: IdempotencyKey,
+    pub attempts: u32,
+    pub created_at: Time,
+    pub sent_at: Option<Time>,
+    pub next_action: Option<Step>,
+    pub next_action_at: Option<Time>,
+    pub unknown_since: Option<Time>,
+    pub acknowledged_until: Option<Time>,
+    pub contradiction: Option<Contradiction>,
+    pub send_at: Option<Time>,
+    pub expires_at: Option<Time>,
+    pub priority: Priority,
+    pub order: Option<Order>,
+    pub effect: Option<String>,
+    pub labels: BTreeMap<String, String>,
+    // Only where one record is fetched.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub why: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub what_next: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub history: Option<Vec<EntryView>>,
+}
+
+#[derive(Serialize)]
+pub struct EntryView {
+    pub at: Time,
+    pub event: &'static str,
+    pub state: State,
+    pub reason: Reason,
+    pub text: String,
+    pub call: Option<u32>,
+    pub status: Option<u16>,
+    pub reply: Option<String>,
+    pub by: Option<String>,
+    pub note: Option<String>,
+}
+
+impl From<Stored> for View {
+    fn from(Stored { record, to, labels, order, effect }: Stored) -> Self {
+        let facts = &record.facts;
+        Self {
+            to,
+            state: record.state(),
+            reason: record.reason(),
+            delivery: facts.accepted.as_ref().and_then(|accepted| accepted.delivery),
+            vendor_message_id: record.vendor_message_id().map(str::to_owned),
+            vendor_code: facts.refusal.as_ref().and_then(|refusal| refusal.code.clone()),
+            idempotency_key: record.key,
+            attempts: record.calls_made(),
+            created_at: record.created_at,
+            sent_at: record.sent_at(),
+            next_action: facts.next.map(|next| next.step),
+            next_action_at: facts.next.map(|next| next.at),
+            unknown_since: record.unknown_since(),
+            acknowledged_until: record.acknowledged_until(),
+            contradiction: facts.contradiction,
+            send_at: record.send_at,
+            expires_at: record.expires_at,
+            priority: record.priority,
+            order,
+            effect,
+            labels,
+            why: None,
+            what_next: None,
+            history: None,
+            id: record.id,
+            tenant: record.tenant,
+            vendor: record.vendor,
+        }
+    }
+}
+
+/// The stored event is a format of the ledger's, so it is not shown as it is.
+impl From<StoredEntry> for EntryView {
+    fn from(StoredEntry { entry, reply }: StoredEntry) -> Self {
+        let (call, status) = match entry.event {
+            Event::CallStarted { call, .. } | Event::LeaseLapsed { call } => (Some(call), None),
+            Event::CallEnded { call, status, .. } => (Some(call), status),
+            Event::Looked { status, .. } => (None, status),
+            _ => (None, None),
+        };
+        let (by, note) = match &entry.event {
+            Event::Looked { by, .. } => (by.as_ref(), None),
+            Event::Cancelled { by, note } => (Some(by), note.as_ref()),
+            Event::Resolved { by, note, .. }
+            | Event::FindingWithdrawn { by, note }
+            | Event::Acknowledged { by, note, .. } => (Some(by), Some(note)),
+            _ => (None, None),
+        };
+        Self {
+            at: entry.at,
+            event: (&entry.event).into(),
+            state: entry.reason.state(),
+            reason: entry.reason,
+            text: story::event(&entry.event),
+            call,
+            status,
+            reply,
+            by: by.map(|by| by.0.clone()),
+            note: note.cloned(),
+        }
+    }
+}
