@@ -33,7 +33,8 @@ impl Wire {
     const ALL: [Self; 6] =
         [Self::Closed, Self::Reset, Self::Cut, Self::Held, Self::Trickle, Self::Flood];
 
-    pub(crate) fn mark(self, reply: ResponseTemplate) -> ResponseTemplate {
+    /// Makes this befall `reply`.
+    pub fn mark(self, reply: ResponseTemplate) -> ResponseTemplate {
         reply.insert_header(MARK, format!("{self:?}"))
     }
 

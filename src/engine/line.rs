@@ -110,9 +110,15 @@ impl Line {
     }
 
     async fn list(&self, key: IdempotencyKey, to: &str, began: Time) -> (Look, Option<String>) {
-        let listing = Err(LookupFault::NoReply);
-        let mut look =
-            Look { began, status: None, listing, witness: Witness::NotAsked, retry_after: None };
+        let (terms, listing) = (self.vendor.policy.terms.fingerprint, Err(LookupFault::NoReply));
+        let mut look = Look {
+            began,
+            terms,
+            status: None,
+            listing,
+            witness: Witness::NotAsked,
+            retry_after: None,
+        };
         let Some(request) = self.vendor.adapter.lookup_request(key, to) else {
             return (look, None);
         };

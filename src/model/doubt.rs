@@ -95,7 +95,7 @@ pub(super) fn judge_absence(
     now: Time,
 ) -> Conclusion {
     let settled_at = call.deadline + policy.settle;
-    if call.terms != policy.terms.fingerprint {
+    if call.terms != look.terms || look.terms != policy.terms.fingerprint {
         return Conclusion::ConfigChanged;
     }
     if call.began + lookup.retention <= now {

@@ -2,13 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{RetryAfter, Time};
+use super::{Fingerprint, RetryAfter, Time};
 
 /// One round of asking the vendor about one notification.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Look {
     /// No later than the first request of the round.
     pub began: Time,
+    /// The account that was asked.
+    pub terms: Fingerprint,
     pub status: Option<u16>,
     pub listing: Listing,
     pub witness: Witness,

@@ -139,8 +139,8 @@ impl Transition<'_> {
         cleared: &mut Vec<u32>,
     ) -> Conclusion {
         let Some(lookup) = &self.policy.lookup else { return Conclusion::ConfigChanged };
-        let terms = self.policy.terms.fingerprint;
-        let refused = refusal.is_some() && self.record.facts.calls.iter().all(|c| c.terms == terms);
+        let refused =
+            refusal.is_some() && self.record.facts.calls.iter().all(|c| c.terms == look.terms);
         if refused {
             if let Some(number) = self.record.sole_cause_of_refusal(look) {
                 self.set_verdict(number, Verdict::NoEffect(NoEffect::Refused), self.now);

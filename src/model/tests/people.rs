@@ -1,0 +1,94 @@
+//! Findings, cancellations and acknowledgements.
+
+use super::*;
+
+#[test]
+fn failed_is_refused_while_a_call_could_still_take_effect() {
+    let mut case = Case::new(false, false);
+    let until = case.now + TIMEOUT + SETTLE;
+    assert_eq!(
+        case.call(TIMED_OUT).resolve(Finding::Failed),
+        Some(Objection::CouldStillTakeEffect { call: 1, until })
+    );
+    assert_eq!(case.wait(TIMEOUT + SETTLE).resolve(Finding::Failed), None);
+    assert_eq!(case.reason(), Reason::ResolvedFailed);
+}
+
+#[test]
+fn a_withdrawn_finding_puts_the_doubt_and_its_next_step_back() {
+    let mut case = Case::with_lookup();
+    case.call(TIMED_OUT).resolve(Finding::Sent);
+    assert_eq!((case.reason(), case.next_step()), (Reason::ResolvedSent, None));
+    let withdraw = Evidence::Withdraw { by: someone(), note: "wrong row".into() };
+    assert_eq!(case.apply(withdraw.clone()).objection, None);
+    assert_eq!((case.reason(), case.next_step()), (Reason::Timeout, Some(Step::Look)));
+    assert_eq!(case.apply(withdraw).objection, Some(Objection::NoFinding));
+}
+
+#[test]
+fn the_vendors_evidence_overrules_a_finding_and_says_so() {
+    let mut case = Case::with_lookup();
+    case.call(TIMED_OUT).wait(UNWITNESSED).resolve(Finding::Failed);
+    case.look(Ok(vec![accepted("m1")]), Witness::NotAsked);
+    assert_eq!(
+        (case.reason(), case.record.facts.contradiction),
+        (Reason::FoundByLookup, Some(Contradiction::SentAfterAll))
+    );
+    assert_eq!(case.resolve(Finding::Failed), Some(Objection::VendorAccepted));
+}
+
+#[test]
+fn absence_after_a_finding_of_sent_is_a_contradiction_and_causes_no_call() {
+    let mut case = Case::with_lookup();
+    case.call(TIMED_OUT).resolve(Finding::Sent);
+    case.wait(UNWITNESSED).look_absent();
+    assert_eq!(
+        (case.record.facts.contradiction, case.next_step()),
+        (Some(Contradiction::NotSentAfterAll), None)
+    );
+}
+
+#[test]
+fn a_row_that_was_never_called_cannot_be_resolved() {
+    assert_eq!(Case::with_lookup().resolve(Finding::Sent), Some(Objection::NeverCalled));
+}
+
+#[test]
+fn a_cancellation_during_a_call_waits_for_what_the_call_proves() {
+    for (verdict, reason) in [
+        (THROTTLED, Reason::Cancelled),
+        (TIMED_OUT, Reason::Timeout),
+        (Verdict::Sent, Reason::Accepted),
+    ] {
+        let mut case = Case::with_key();
+        assert_eq!(case.start().cancel(), None);
+        assert_eq!(case.reason(), Reason::InFlight);
+        assert_eq!((case.end(1, verdict).reason(), case.next_step()), (reason, None));
+        assert_eq!(case.record.facts.contradiction, None);
+    }
+}
+
+#[test]
+fn a_cancelled_doubt_is_still_looked_up_and_ends_skipped_if_absent() {
+    let mut case = Case::with_lookup();
+    case.call(TIMED_OUT).cancel();
+    assert_eq!(case.next_step(), Some(Step::Look));
+    case.wait(UNWITNESSED).look_absent();
+    assert_eq!(case.reason(), Reason::Cancelled);
+}
+
+#[test]
+fn an_acknowledgement_does_not_cover_a_later_doubt() {
+    let mut case = Case::with_lookup();
+    case.call(TIMED_OUT).apply(Evidence::Acknowledge {
+        period: RETENTION,
+        by: someone(),
+        note: "known".into(),
+    });
+    assert_eq!(
+        (case.reason(), case.record.acknowledged_until()),
+        (Reason::Timeout, Some(case.now + RETENTION))
+    );
+    case.wait(UNWITNESSED).look_absent();
+    assert_eq!(case.call(TIMED_OUT).record.acknowledged_until(), None);
+}

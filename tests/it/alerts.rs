@@ -1,0 +1,184 @@
+//! Alerts fire once and resolve once.
+
+use std::sync::{Arc, Mutex};
+
+use axum::{Json, Router, extract::State, http::StatusCode, routing::post};
+
+use crate::rig::*;
+
+/// A webhook that keeps the posts that it accepts.
+#[derive(Clone, Default)]
+struct Hook(Arc<Mutex<Inbox>>);
+
+#[derive(Default)]
+struct Inbox {
+    posts: Vec<Value>,
+    is_down: bool,
+}
+
+impl Hook {
+    async fn attach(rig: &mut Rig) -> Self {
+        let receive = async |State(Hook(inbox)): State<Hook>, Json(alert): Json<Value>| {
+            let mut inbox = inbox.lock().unwrap();
+            if inbox.is_down {
+                return StatusCode::BAD_GATEWAY;
+            }
+            inbox.posts.push(alert);
+            StatusCode::OK
+        };
+        let (hook, listener) =
+            (Self::default(), tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap());
+        let url = format!("http://{}/", listener.local_addr().unwrap());
+        rig.set(&format!(
+            "alerts = {{ unknown_older_than = '200ms', interval = '50ms', webhook = '{url}' }}"
+        ));
+        tokio::spawn(
+            axum::serve(listener, Router::new().route("/", post(receive)).with_state(hook.clone()))
+                .into_future(),
+        );
+        hook
+    }
+
+    async fn until_posts(&self, count: usize) -> Vec<Value> {
+        until("the alert is posted", async || {
+            Some(self.0.lock().unwrap().posts.clone()).filter(|posts| posts.len() >= count)
+        })
+        .await
+    }
+
+    /// Every post so far, once there are `count`.
+    async fn story(&self, count: usize) -> Vec<String> {
+        let words = |post: &Value| {
+            ["vendor", "alert", "status"].map(|name| post[name].as_str().unwrap()).join(" ")
+        };
+        self.until_posts(count).await.iter().map(words).collect()
+    }
+}
+
+#[tokio::test]
+async fn an_aged_unknown_fires_once_and_resolves_once_across_restarts() {
+    let mut rig = Rig::new(Offers::Neither).await;
+    let hook = Hook::attach(&mut rig).await;
+    let gateway = rig.in_doubt([lose_reply()]).await;
+
+    let fired = hook.until_posts(1).await.remove(0);
+
+    assert_eq!(json!([fired["count"], fired["oldest_id"]]), json!([1, "n"]));
+    assert!(
+        std::path::Path::new(env!("CARGO_MANIFEST_DIR"))
+            .join(fired["runbook"].as_str().unwrap())
+            .is_file()
+    );
+    assert_has(
+        fired["text"].as_str().unwrap(),
+        &["acme: 1 notification has been UNKNOWN", "aged-unknown.md"],
+    );
+    until("the metrics show it", async || {
+        gateway.metrics().await.contains("oldest_age_seconds{vendor=\"acme\"} 1").then_some(())
+    })
+    .await;
+    assert_has(
+        gateway.metrics().await,
+        &["didsend_unknown{vendor=\"acme\"} 1\n", "alert=\"aged_unknown\"} 1\n"],
+    );
+    assert_eq!(gateway.logged("been UNKNOWN").len(), 1);
+    gateway.stop().await;
+    rig.serve().await.stop().await;
+    rig.run("resolve n --as sent --note seen").await.expect(0);
+    let gateway = rig.serve().await;
+    assert_eq!(hook.until_posts(2).await[1]["since"], fired["since"]);
+    gateway.stop().await;
+    rig.serve().await.stop().await;
+    assert_eq!(hook.story(2).await, ["acme aged_unknown firing", "acme aged_unknown resolved"]);
+}
+
+#[tokio::test]
+async fn posts_that_the_webhook_missed_arrive_later_and_in_order() {
+    let mut rig = Rig::new(Offers::Neither).await;
+    let hook = Hook::attach(&mut rig).await;
+    hook.0.lock().unwrap().is_down = true;
+    let gateway = rig.in_doubt([lose_reply()]).await;
+    until("the post fails", async || gateway.logged("could not be posted").pop()).await;
+    rig.run("resolve n --as sent --note seen").await.expect(0);
+    until("it resolves", async || gateway.logged("is resolved").pop()).await;
+    gateway.kill();
+
+    hook.0.lock().unwrap().is_down = false;
+    let _gateway = rig.serve().await;
+
+    // A post that was on its way at the kill may arrive as well as its repeat.
+    let story = until("both are posted", async || {
+        let mut story = hook.story(2).await;
+        story.dedup();
+        (story.len() > 1).then_some(story)
+    });
+    assert_eq!(story.await, ["acme aged_unknown firing", "acme aged_unknown resolved"]);
+}
+
+#[tokio::test]
+async fn an_acknowledged_row_leaves_the_alert_until_its_time_is_up() {
+    let mut rig = Rig::new(Offers::Neither).await;
+    let hook = Hook::attach(&mut rig).await;
+    let _gateway = rig.in_doubt([lose_reply()]).await;
+    hook.until_posts(1).await;
+
+    assert_eq!(rig.json("ack n --note asked --for 3s").await["state"], "UNKNOWN");
+
+    assert_eq!(
+        hook.story(3).await,
+        ["acme aged_unknown firing", "acme aged_unknown resolved", "acme aged_unknown firing"]
+    );
+}
+
+#[tokio::test]
+async fn each_vendor_has_its_own_alert_and_patience_and_an_id_cannot_ping_a_chat() {
+    let mut rig = Rig::new(Offers::Neither).await;
+    let hook = Hook::attach(&mut rig).await;
+    rig.add_vendor("hasty", "MOCK")
+        .set("default_route = 'acme'\nvendors.acme.unknown_older_than = '1h'");
+    let gateway = rig.in_doubt([lose_reply(), lose_reply()]).await;
+
+    gateway
+        .accept(json!({ "id": "<!channel>", "to": TO, "body": "Hello", "route": "hasty" }))
+        .await;
+
+    let post = hook.until_posts(1).await.remove(0);
+    gateway.stop().await;
+    assert_eq!(hook.story(1).await, ["hasty aged_unknown firing"]);
+    assert_eq!(post["oldest_id"], "<!channel>");
+    assert!(!post["text"].as_str().unwrap().contains('<'));
+}
+
+#[tokio::test]
+async fn rows_for_a_vendor_that_left_the_config_wait_and_alert() {
+    let mut rig = Rig::new(Offers::Neither).await;
+    let hook = Hook::attach(&mut rig).await;
+    rig.add_vendor("gone", "MOCK").run("send --id n --to a --body b --route gone").await.expect(0);
+
+    let gateway = rig.unset("vendors.gone").set("alerts.overdue_after = '200ms'").serve().await;
+
+    assert_eq!(hook.story(1).await, ["gone overdue firing"]);
+    assert_has(gateway.record("n").await["what_next"].to_string(), &["back in the config"]);
+    gateway.stop().await;
+    rig.add_vendor("gone", "MOCK").serve().await.until("n", "SENT").await;
+    assert_eq!(rig.calls_and_deliveries("a"), (1, 1));
+}
+
+#[tokio::test]
+async fn a_second_message_at_the_vendor_alerts_until_someone_acknowledges_it() {
+    let mut rig = Rig::new(Offers::Lookup).await;
+    let hook = Hook::attach(&mut rig).await;
+    let gateway = rig.serve().await;
+    gateway.send("n", TO).await;
+    let key = gateway.until("n", "SENT").await["idempotency_key"].clone();
+    let duplicate = json!({ "reference": key, "to": TO, "body": "Hello" });
+    client().post(format!("{}/send", rig.mock.url())).json(&duplicate).send().await.unwrap();
+
+    assert_eq!(rig.json("reconcile n").await["contradiction"], "second_message");
+
+    hook.until_posts(1).await;
+    rig.run("check").await.expect(2);
+    rig.run("ack n --note apologised").await.expect(0);
+    assert_eq!(rig.json("reconcile n").await["contradiction"], Value::Null);
+    assert_eq!(hook.story(2).await, ["acme contradiction firing", "acme contradiction resolved"]);
+}

@@ -1,0 +1,402 @@
+//! Intake and reading over HTTP.
+
+use std::io::{Read, Write};
+
+use futures_util::future::join_all;
+
+use crate::rig::*;
+
+fn with(fields: Value) -> Value {
+    let mut notification = json!({ "id": "n", "to": TO, "body": "Hello" });
+    notification.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    notification
+}
+
+#[tokio::test]
+async fn a_hundred_submissions_of_one_id_make_one_message_and_another_body_conflicts() {
+    let rig = Rig::new(Offers::Neither).await;
+    let gateway = rig.serve().await;
+
+    let answers = join_all((0..100).map(|_| gateway.submit(with(json!({}))))).await;
+
+    let count = |status| {
+        answers.iter().filter(|(code, record)| *code == status && record["id"] == "n").count()
+    };
+    assert_eq!((count(202), count(200)), (1, 99));
+    let (code, problem) = gateway.submit(with(json!({ "body": "Another" }))).await;
+    assert_eq!((code, &problem["field"]), (409, &json!("id")));
+    gateway.until("n", "SENT").await;
+    assert_eq!(rig.calls_and_deliveries(TO), (1, 1));
+    assert_has(gateway.metrics().await, &["didsend_duplicates_skipped_total 99\n"]);
+}
+
+#[tokio::test]
+async fn spelling_defaults_and_scheduling_do_not_make_a_conflict() {
+    let mut rig = Rig::new(Offers::Neither).await;
+    let gateway =
+        rig.set("[vendors.acme]\nfrom = 'Shop'\nsend.json.from = '{{ from }}'").serve().await;
+    let post = async |json: &'static str| {
+        Gateway::answer(gateway.post("/v1/notifications").body(json)).await
+    };
+    assert_eq!(
+        post(r#"{"id":"7","to":"a","body":"é","order":{"id":"1"},"labels":{"k":"first"}}"#).await.0,
+        202
+    );
+    let same = [
+        r#"{ "order": {"id": 1, "cancelled": false}, "body": "\u00e9", "to": "a", "id": 7 }"#,
+        r#"{"id":"7","to":"a","body":"é","order":{"id":"1"},"route":"acme","from":"Shop","schema_version":1}"#,
+        r#"{"id":"7","to":"a","body":"é","order":{"id":"1"},"subject":null,"headers":{},"attachments":[],"prepare":false}"#,
+        r#"{"id":"7","to":"a","body":"é","order":{"id":"1"},"labels":{"k":"v"},"priority":"low","send_at":"2099-01-01T00:00:00Z"}"#,
+    ];
+    for json in same {
+        let (code, record) = post(json).await;
+        assert_eq!(
+            (code, &record["labels"], &record["send_at"]),
+            (200, &json!({ "k": "first" }), &Value::Null),
+            "{json}"
+        );
+    }
+    assert_eq!(
+        post(r#"{"id":"7","to":"a","body":"é","order":{"id":"1"},"from":"Other"}"#).await.0,
+        409
+    );
+    assert_eq!(
+        post(r#"{"id":"7","to":"a","body":"é","order":{"id":"1","version":2}}"#).await.0,
+        409
+    );
+}
+
+#[tokio::test]
+async fn a_resubmission_is_a_duplicate_even_if_todays_config_would_refuse_it() {
+    let mut rig = Rig::new(Offers::Neither).await;
+    let gateway = rig.serve().await;
+    gateway.send("n", TO).await;
+    gateway.stop().await;
+
+    let gateway = rig.add_vendor("second", "MOCK").serve().await;
+
+    assert_eq!(gateway.submit(with(json!({}))).await.0, 200);
+    let (code, problem) = gateway.submit(with(json!({ "id": "new" }))).await;
+    assert_eq!(
+        (code, &problem["detail"]),
+        (422, &json!("`route` is required; use one of acme, second"))
+    );
+}
+
+#[tokio::test]
+async fn a_bad_field_is_named_in_a_problem_document_and_nothing_is_stored() {
+    let mut rig = Rig::new(Offers::Neither).await;
+    let gateway = rig.set("vendors.acme.send.json.data = '{{ data }}'").serve().await;
+    let nested = |depth| (1..depth).fold(json!({ "a": 1 }), |inner, _| json!({ "a": inner }));
+    let cases = [
+        (json!({ "id": null }), "id", "is required"),
+        (json!({ "id": ".." }), "id", "must not be"),
+        (json!({ "id": 1.5 }), "id", "text or a whole number"),
+        (json!({ "id": "é".repeat(256) }), "id", "at most 255"),
+        (json!({ "to": " " }), "to", "is required"),
+        (json!({ "to": 15550100 }), "to", "plus sign and zeros"),
+        (json!({ "to": ["a", "b"] }), "to", "one recipient"),
+        (json!({ "to": "a\r\nBcc: b" }), "to", "one line"),
+        (json!({ "body": "" }), "body", "is required"),
+        (json!({ "body": "a\0b" }), "body", "NUL"),
+        (json!({ "labels": { "a\0": "b" } }), "labels", "NUL"),
+        (json!({ "labels": { "a": 1 } }), "labels", "text values"),
+        (json!({ "subjet": "Hi" }), "subjet", "did you mean `subject`?"),
+        (json!({ "subject": "Hi" }), "subject", "cannot be carried by `acme`"),
+        (json!({ "route": "other" }), "route", "use one of acme"),
+        (json!({ "options": { "acme": { "TO": "x" } } }), "options.acme.TO", "would override"),
+        (
+            json!({ "options": { "acme": { "reference": "x" } } }),
+            "options.acme.reference",
+            "would override",
+        ),
+        (json!({ "options": { "other": { "a": 1 } } }), "options.other", "not on its route"),
+        (json!({ "send_at": "2031-01-31 09:00" }), "send_at", "no time zone"),
+        (
+            json!({ "send_at": "2031-01-02T00:00:00Z", "expires_at": "2031-01-01T00:00:00Z" }),
+            "expires_at",
+            "later than",
+        ),
+        (json!({ "priority": "urgent" }), "priority", "high, normal or low"),
+        (json!({ "schema_version": 2 }), "schema_version", "must be 1"),
+        (json!({ "order": { "id": "1", "status": "x" } }), "order.status", "is not a field"),
+        (json!({ "order": { "id": "1", "cancelled": true } }), "order.cancelled", "not supported"),
+        (json!({ "prepare": true }), "prepare", "not supported"),
+        (json!({ "data": nested(32) }), "data", "more than 32 deep"),
+        (json!({ "data": { "n": 1e30 } }), "data", "too large to keep exactly"),
+    ];
+    for (fields, field, words) in cases {
+        let response = gateway.post("/v1/notifications").json(&with(fields)).send().await.unwrap();
+        assert_eq!(response.headers()["content-type"], "application/problem+json");
+        let problem: Value = response.json().await.unwrap();
+        assert_eq!(
+            (&problem["status"], &problem["field"]),
+            (&json!(422), &json!(field)),
+            "{problem}"
+        );
+        assert_has(problem["detail"].as_str().unwrap(), &[words]);
+    }
+    let very_deep = format!(
+        r#"{{"id":"n","to":"a","body":"b","data":{}{}}}"#,
+        "[".repeat(200_000),
+        "]".repeat(200_000)
+    );
+    let raw = [
+        ("{\"id\":", 400),
+        ("[]", 400),
+        ("", 400),
+        (r#"{"id":"n","to":"a","to":"b","body":"c"}"#, 422),
+        (&very_deep, 422),
+    ];
+    for (body, code) in raw {
+        assert_eq!(
+            Gateway::answer(gateway.post("/v1/notifications").body(body.to_owned())).await.0,
+            code
+        );
+    }
+    assert_eq!(gateway.fetch("/v1/notifications").await, json!({ "items": [], "next": null }));
+    gateway.accept(with(json!({ "data": nested(31) }))).await;
+}
+
+#[tokio::test]
+async fn a_batch_answers_each_item_in_order_and_a_bad_one_spoils_no_other() {
+    let rig = Rig::new(Offers::Neither).await;
+    let gateway = rig.serve().await;
+    let item = |id: &str, body: &str| json!({ "id": id, "to": id, "body": body });
+    let batch = json!([
+        item("a", "x"),
+        item("a", "x"),
+        item("a", "y"),
+        item("b", "\0"),
+        7,
+        item("c", "\\u0000")
+    ]);
+
+    let (code, answer) = Gateway::answer(gateway.post("/v1/batches").json(&batch)).await;
+
+    let results = answer["results"].as_array().unwrap().iter();
+    let results: Vec<_> =
+        results.map(|it| json!([it["id"], it["status"], it["problem"]["field"]])).collect();
+    let expected = json!([
+        ["a", 202, null],
+        ["a", 200, null],
+        ["a", 409, "id"],
+        ["b", 422, "body"],
+        [null, 400, null],
+        ["c", 202, null]
+    ]);
+    assert_eq!((code, json!(results)), (200, expected));
+    rig.until_calls(2).await;
+    let mut bodies: Vec<_> =
+        rig.mock.record().delivered.into_iter().map(|message| message.body).collect();
+    bodies.sort();
+    assert_eq!(bodies, ["\\u0000", "x"]);
+}
+
+#[tokio::test]
+async fn what_is_past_a_limit_is_refused_before_its_body_is_sent() {
+    let rig = Rig::new(Offers::Neither).await;
+    let gateway = rig.serve().await;
+    for (path, limit) in [("notifications", 5 << 20), ("batches", 16 << 20)] {
+        let mut socket =
+            std::net::TcpStream::connect(gateway.url.trim_start_matches("http://")).unwrap();
+        write!(
+            socket,
+            "POST /v1/{path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {}\r\n\r\n",
+            limit + 1
+        )
+        .unwrap();
+        let mut status_line = [0; 12];
+        socket.read_exact(&mut status_line).unwrap();
+        assert_eq!(&status_line, b"HTTP/1.1 413");
+    }
+    let batch =
+        async |items: Vec<Value>| Gateway::answer(gateway.post("/v1/batches").json(&items)).await;
+    assert_eq!(batch(vec![json!({}); 1001]).await.0, 413);
+    assert_eq!(batch(vec![json!({}); 1000]).await.0, 200);
+    let sized = |length| with(json!({ "body": "x".repeat(length) }));
+    let (_, answer) = batch(vec![sized(5 << 20), sized((5 << 20) - 100)]).await;
+    assert_eq!(
+        json!([answer["results"][0]["status"], answer["results"][1]["status"]]),
+        json!([413, 202])
+    );
+}
+
+#[tokio::test]
+async fn any_id_can_be_fetched_and_keeps_every_character() {
+    let rig = Rig::new(Offers::Neither).await;
+    let gateway = rig.serve().await;
+    let digits = "123456789012345678901234567890";
+    let huge =
+        gateway.post("/v1/notifications").body(format!(r#"{{"id":{digits},"to":"a","body":"b"}}"#));
+    assert_eq!(Gateway::answer(huge).await.1["id"], digits);
+    for id in ["007", "a/b?c#d", "50% é+😀", "'; DROP TABLE history; --", "a/cancel"] {
+        gateway.send(id, "007").await;
+        let encoded = percent_encoding::utf8_percent_encode(id, percent_encoding::NON_ALPHANUMERIC)
+            .to_string();
+        let record = gateway.record(&encoded).await;
+        assert_eq!((&record["id"], &record["to"]), (&json!(id), &json!("007")));
+    }
+    for path in ["/v1/notifications/7", "/v2"] {
+        assert_eq!(Gateway::answer(gateway.get(path)).await.1["status"], 404);
+    }
+}
+
+#[tokio::test]
+async fn a_list_can_be_filtered_and_paged() {
+    let rig = Rig::new(Offers::Neither).await;
+    rig.mock.script("+2", [lose_reply()]);
+    let gateway = rig.serve().await;
+    for number in 1..=5 {
+        let (id, labels) = (number.to_string(), json!({ "odd": (number % 2 == 1).to_string() }));
+        let order = json!({ "id": format!("o{}", number / 2) });
+        gateway.accept(json!({ "id": id, "to": format!("+{id}"), "body": "x", "labels": labels, "order": order })).await;
+        gateway.until_at_rest(&id).await;
+    }
+    let list = async |query: &str| {
+        let page = gateway.fetch(&format!("/v1/notifications?{query}")).await;
+        let ids =
+            page["items"].as_array().unwrap().iter().map(|record| record["id"].as_str().unwrap());
+        (ids.collect::<String>(), page["next"].clone())
+    };
+    let cases = [
+        ("state=UNKNOWN&limit=100&cursor=", "2"),
+        ("state=sent&label=odd=true", "531"),
+        ("to=%2B4", "4"),
+        ("to=+4", "4"),
+        ("order=o1", "32"),
+        ("vendor=acme&vendor_message_id=msg-3", "3"),
+        ("vendor=other", ""),
+        ("older_than=1h", ""),
+        ("newer_than=1h&limit=5", "54321"),
+    ];
+    for (query, ids) in cases {
+        assert_eq!(list(query).await, (ids.into(), Value::Null), "{query}");
+    }
+    let (first, next) = list("limit=3").await;
+    assert_eq!(
+        [first, list(&format!("limit=3&cursor={}", next.as_str().unwrap())).await.0],
+        ["543", "21"]
+    );
+    for (query, field) in [
+        ("state=lost", "state"),
+        ("limit=0", "limit"),
+        ("cursor=x", "cursor"),
+        ("stat=SENT", "stat"),
+    ] {
+        let (code, problem) =
+            Gateway::answer(gateway.get(&format!("/v1/notifications?{query}"))).await;
+        assert_eq!((code, &problem["field"]), (400, &json!(field)));
+    }
+    let counts = json!({ "PREPARED": 0, "PENDING": 0, "SENDING": 0, "SENT": 4, "UNKNOWN": 1, "FAILED": 0, "SKIPPED": 0 });
+    assert_eq!(gateway.fetch("/v1/stats").await, json!({ "states": counts }));
+}
+
+#[tokio::test]
+async fn a_cancel_says_whether_the_message_may_still_have_gone_out() {
+    let rig = Rig::new(Offers::Neither).await;
+    let gateway = rig.in_doubt([lose_reply()]).await;
+    gateway.accept(with(json!({ "id": "later", "send_at": "2099-01-01T00:00:00Z" }))).await;
+    gateway.send("sent", "sent").await;
+    gateway.until("sent", "SENT").await;
+
+    let cases = [
+        ("later", 200, json!("SKIPPED")),
+        ("later", 200, json!("SKIPPED")),
+        ("n", 200, json!("UNKNOWN")),
+        ("sent", 409, Value::Null),
+        ("none", 404, Value::Null),
+    ];
+    for (id, code, state) in cases {
+        let (answered, record) = gateway.cancel(id).await;
+        assert_eq!((answered, &record["state"]), (code, &state), "{id}");
+    }
+}
+
+#[tokio::test]
+async fn without_keys_a_web_page_cannot_drive_the_api() {
+    let rig = Rig::new(Offers::Neither).await;
+    let gateway = rig.serve().await;
+    let foreign = [
+        ("host", "shop.example"),
+        ("host", "localhost.shop.example"),
+        ("origin", "https://shop.example"),
+        ("origin", "http://localhost:3000"),
+        ("origin", "null"),
+    ];
+    for (header, value) in foreign {
+        for request in [
+            gateway.post("/v1/notifications").json(&with(json!({}))),
+            gateway.get("/v1/notifications"),
+        ] {
+            assert_eq!(
+                Gateway::answer(request.header(header, value)).await.0,
+                403,
+                "{header}: {value}"
+            );
+        }
+    }
+    for (header, value) in
+        [("host", "localhost:8080"), ("host", "[::1]:8080"), ("origin", &gateway.url)]
+    {
+        let answer = Gateway::answer(gateway.get("/v1/notifications").header(header, value)).await;
+        assert_eq!(answer, (200, json!({ "items": [], "next": null })));
+    }
+}
+
+#[tokio::test]
+async fn a_key_shows_a_tenant_its_own_notifications_and_no_others() {
+    let mut rig = Rig::new(Offers::Both).await;
+    let gateway = rig
+        .set("tenants = { a.api_keys = ['old-a', 'new-a'], b.api_keys = ['key-b'] }")
+        .serve()
+        .await;
+    let ask = async |request: reqwest::RequestBuilder, key| {
+        Gateway::answer(request.bearer_auth(key)).await
+    };
+    for (key, id) in [("old-a", "shared"), ("new-a", "only-a"), ("key-b", "shared")] {
+        assert_eq!(
+            ask(gateway.post("/v1/notifications").json(&with(json!({ "id": id }))), key).await.0,
+            202
+        );
+    }
+
+    for path in ["/v1/stats", "/v1/notifications", "/v1/notifications/shared", "/metrics"] {
+        assert_eq!(
+            (Gateway::answer(gateway.get(path)).await.0, ask(gateway.get(path), "key").await.0),
+            (401, 401)
+        );
+    }
+    assert_eq!(ask(gateway.get("/v1/notifications/only-a"), "key-b").await.0, 404);
+    assert_eq!(ask(gateway.post("/v1/notifications/only-a/cancel"), "key-b").await.0, 404);
+    assert_eq!(
+        ask(gateway.get("/v1/notifications"), "key-b").await.1["items"].as_array().unwrap().len(),
+        1
+    );
+    let counts = ask(gateway.get("/v1/stats"), "new-a").await.1["states"].clone();
+    assert_eq!(counts.as_object().unwrap().values().filter_map(Value::as_u64).sum::<u64>(), 2);
+    assert_eq!(
+        Gateway::answer(gateway.get("/readyz").header("host", "notify.shop.example")).await.0,
+        200
+    );
+    rig.until_calls(3).await;
+    assert_eq!(rig.calls_and_deliveries(TO), (3, 3), "one ID in two tenants must have two keys");
+    assert_has(rig.run("show shared").await.expect(1).stderr, &["--tenant"]);
+    assert_eq!(rig.json("show shared --tenant b").await["tenant"], "b");
+}
+
+#[tokio::test]
+async fn metrics_can_have_a_listener_of_their_own() {
+    let mut rig = Rig::new(Offers::Neither).await;
+    let gateway =
+        rig.set("metrics_listen = '127.0.0.1:0'\ntenants.a.api_keys = ['key']").serve().await;
+    let address = gateway.logged("listening")[0]["metrics"].as_str().unwrap().to_owned();
+    let get = async |path| client().get(format!("http://{address}{path}")).send().await.unwrap();
+
+    assert_has(
+        get("/metrics").await.text().await.unwrap(),
+        &["didsend_unknown{vendor=\"acme\"} 0\n"],
+    );
+    assert_eq!(get("/v1/stats").await.status(), 404);
+    assert_eq!(Gateway::answer(gateway.get("/metrics").bearer_auth("key")).await.0, 404);
+}

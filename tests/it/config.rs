@@ -1,0 +1,169 @@
+//! A mistake in the config names the file, the key and the fix.
+
+use crate::rig::*;
+
+#[tokio::test]
+async fn each_mistake_names_the_file_the_key_and_the_fix() {
+    let mut rig = Rig::new(Offers::Lookup).await;
+    let base = std::fs::read_to_string(rig.path("didsend.toml")).unwrap();
+    rig.env.push(("BROKEN", "token\n".into()));
+    let cases = [
+        (
+            "vendors.acme.timeuot = '1s'",
+            "vendors.acme.timeuot: unknown key; did you mean `timeout`?",
+        ),
+        ("colour = 'red'", "colour: unknown key; remove it, or use one of listen,"),
+        (
+            "vendors.acme.timeout = 10",
+            "vendors.acme.timeout: must be text in quotes; a duration needs its unit",
+        ),
+        (
+            "vendors.acme.timeout = 'soon'",
+            "vendors.acme.timeout: `soon` is no duration; write one as",
+        ),
+        ("vendors.acme.timeout = '0s'", "vendors.acme.timeout: must be at least 1ms"),
+        ("vendors.acme.kind = 'fax'", "vendors.acme.kind: unknown value `fax`, expected `http`"),
+        ("vendors.acme.concurrency = 0", "vendors.acme.concurrency: must be from 1"),
+        ("vendors.acme.retry.delays = []", "vendors.acme.retry.delays: needs at least one"),
+        ("vendors.acme.from = 'Shop'", "vendors.acme.from: is never sent; put `{{ from }}`"),
+        ("vendors.acme.settle = '1m'", "vendors.acme.settle: this vendor has a lookup"),
+        (
+            "vendors.acme.idempotency.header = 'Key'",
+            "vendors.acme.idempotency: `window` is missing; add it",
+        ),
+        (
+            "vendors.acme.send.headers.Key = '${NOT_SET}'",
+            "vendors.acme.send.headers.Key: the environment variable NOT_SET is not set; set it",
+        ),
+        (
+            "vendors.acme.send.headers.Key = '${BROKEN}'",
+            "vendors.acme.send.headers.Key: holds a line break",
+        ),
+        ("vendors.acme.send.url = 'acme.example'", "vendors.acme.send.url: must be a whole URL"),
+        (
+            "vendors.acme.send.url = 'https://{{ to }}.example/'",
+            "vendors.acme.send.url: has a field in its host",
+        ),
+        (
+            "vendors.acme.send.json.body = '{{ text }}'",
+            "vendors.acme.send.json.body: `{{ text }}` is not a field; use one of",
+        ),
+        ("vendors.acme.send.json.to = 'me'", "vendors.acme.send: never carries the recipient"),
+        ("vendors.acme.send.message_id = 'id'", "vendors.acme.send.message_id: is not a JSONPath"),
+        (
+            "vendors.acme.send.replies = [{ status = 200, means = 'refused' }]",
+            "vendors.acme.send.replies[0]: says the opposite of its status",
+        ),
+        (
+            "vendors.acme.send.json.reference = '{{ id }}'",
+            "vendors.acme.lookup.url: relies on a key that the send never carries; put",
+        ),
+        (
+            "vendors.acme.lookup.url = 'MOCK/messages/{{ vendor_message_id }}'",
+            "vendors.acme.lookup.url: `{{ vendor_message_id }}` cannot be used: when a reply is lost",
+        ),
+        (
+            "vendors.acme.lookup.url = 'MOCK/messages?to={{ to }}'",
+            "vendors.acme.lookup.url: must ask by `{{ idempotency_key }}`",
+        ),
+        (
+            "vendors.acme.lookup.absent.status = 404",
+            "vendors.acme.lookup.absent: `path` is missing",
+        ),
+        (
+            "vendors.acme.lookup.failed = ['Queued']",
+            "vendors.acme.lookup.failed: `Queued` is in `sent` too",
+        ),
+        (
+            "alerts.webhook = '${NOT_SET}'",
+            "alerts.webhook: the environment variable NOT_SET is not set",
+        ),
+        ("listen = '0.0.0.0:8080'", "listen: with no API keys, anyone"),
+        ("database = 'sqlite::memory:'", "database: a ledger must be a file"),
+        ("default_route = 'other'", "default_route: `other` is no vendor; use one of acme"),
+        (
+            "tenants = { a.api_keys = ['k'], b.api_keys = ['k'] }",
+            "tenants.b.api_keys: `a` has one of these keys too",
+        ),
+    ];
+    for (mistake, message) in cases {
+        rig.reset(&base).set(mistake);
+        assert_has(
+            rig.run("config check").await.expect(1).stderr,
+            &["error: didsend.toml", message],
+        );
+    }
+    assert_has(rig.run("serve").await.expect(1).stderr, &["didsend.toml: tenants.b.api_keys"]);
+    assert_has(
+        rig.run("list --config none.toml").await.expect(1).stderr,
+        &["none.toml does not exist", "didsend init"],
+    );
+}
+
+#[tokio::test]
+async fn a_mistake_gives_its_line_and_never_quotes_a_secret() {
+    let rig = Rig::new(Offers::Neither).await;
+    for (toml, line) in
+        [("\n[tenants.a]\napi_keys = \"s3cret\"", 3), ("\n\n\nnamespace = \"s3cret", 4)]
+    {
+        rig.write("didsend.toml", toml);
+        let error = rig.run("config check").await.expect(1).stderr;
+        assert_has(&error, &[&format!("didsend.toml:{line}: ")]);
+        assert!(!error.contains("s3cret"), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn short_times_are_allowed_with_a_warning() {
+    let rig = Rig::new(Offers::Lookup).await;
+    assert_has(
+        rig.run("config check").await.expect(0).stderr,
+        &["warning: didsend.toml: vendors.acme.lookup.settle"],
+    );
+}
+
+#[tokio::test]
+async fn the_config_that_init_writes_works_with_the_mock_command() {
+    let rig = Rig::new(Offers::Neither).await;
+    assert_has(rig.run("init").await.expect(1).stderr, &["exists already"]);
+    std::fs::remove_file(rig.path("didsend.toml")).unwrap();
+    rig.run("init").await.expect(0);
+    assert_eq!(rig.json("config check").await["warnings"], json!([]));
+    let mock = rig.spawn(&["mock", "--listen", "127.0.0.1:0", "--reply-lost", "1", "--json"], b"");
+    let started: Value =
+        until("the mock listens", async || serde_json::from_str(&mock.stdout()).ok()).await;
+    let written = std::fs::read_to_string(rig.path("didsend.toml")).unwrap();
+    assert_has(rig.run("mock --help").await.stdout, &["[default: 127.0.0.1:8090]"]);
+    let on_free_ports = written
+        .replace("http://127.0.0.1:8090", started["url"].as_str().unwrap())
+        .replace(":8080", ":0");
+    rig.write("didsend.toml", on_free_ports);
+    let _gateway = rig.serve().await;
+
+    assert_eq!(
+        rig.json("send --to +15550100 --body Hello --wait").await["reason"],
+        "found_by_lookup"
+    );
+
+    mock.signal("INT");
+    assert_has(
+        mock.finish().await.expect(0).stdout,
+        &[r#"{"calls":1,"delivered":1,"duplicates":0}"#],
+    );
+}
+
+#[tokio::test]
+async fn every_whole_config_in_the_docs_is_valid_and_draws_no_warning() {
+    let mut rig = Rig::new(Offers::Neither).await;
+    rig.env.extend(["ACME_TOKEN", "SHOP_KEY"].map(|name| (name, "example".to_owned())));
+    for page in [include_str!("../../README.md"), include_str!("../../docs/configuration.md")] {
+        let blocks =
+            page.split("```toml\n").skip(1).map(|block| block.split("```").next().unwrap());
+        let configs: Vec<_> = blocks.filter(|block| block.contains("kind = ")).collect();
+        assert!(!configs.is_empty());
+        for config in configs {
+            rig.write("didsend.toml", config);
+            assert_eq!(rig.json("config check").await["warnings"], json!([]), "{config}");
+        }
+    }
+}

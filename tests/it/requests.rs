@@ -1,0 +1,167 @@
+//! What the vendor receives, and what is kept of it.
+
+use crate::rig::*;
+
+const AWKWARD: &str = "\"quoted\" \\ a&b=c+d%20 {{ to }} ${HOME} <b>é😀\r\nX-Evil: 1";
+
+#[tokio::test]
+async fn text_arrives_unchanged_in_json_a_form_or_a_url_and_cannot_add_a_header() {
+    let layouts = [
+        "json = { to = '{{ to }}', body = '{{ body }}' }",
+        "form = { to = '{{ to }}', body = '{{ body }}' }",
+        "method = 'GET'\nurl = 'MOCK/send?to={{ to }}&body={{ body }}'",
+    ];
+    for layout in layouts {
+        let mut rig = Rig::new(Offers::Neither).await;
+        rig.unset("vendors.acme.send.json");
+        rig.set(&format!("[vendors.acme.send]\nheaders.X-Subject = '{{{{ subject }}}}'\n{layout}"));
+        let gateway = rig.serve().await;
+
+        gateway
+            .accept(json!({ "id": "n", "to": TO, "body": AWKWARD, "subject": "é\r\nX-Evil: 1" }))
+            .await;
+
+        gateway.until("n", "SENT").await;
+        let (delivered, call) = (&rig.mock.record().delivered[0], &rig.mock.received()[0]);
+        assert_eq!((delivered.to.as_str(), delivered.body.as_str()), (TO, AWKWARD), "{layout}");
+        assert_eq!(call.headers["x-subject"], "%C3%A9%0D%0AX-Evil: 1");
+        assert!(!call.headers.contains_key("x-evil"));
+    }
+}
+
+#[tokio::test]
+async fn structured_fields_keep_their_shape_and_absent_ones_are_left_out() {
+    let mut rig = Rig::new(Offers::Neither).await;
+    rig.set(
+        r#"[vendors.acme]
+        from = "Shop"
+        [vendors.acme.send.json]
+        sender = { name = "{{ from }}" }
+        answer_to = [{ email = "{{ reply_to }}" }]
+        template = "{{ vendor_template }}"
+        values = "{{ data }}"
+        note = "${{ id }} for {{ tenant }}, $${NOT_READ}"
+        stream = "outbound"
+        tracked = true"#,
+    );
+    let gateway = rig.unset("vendors.acme.send.json.reference").serve().await;
+    let data = json!({ "total": 9_007_199_254_740_993_u64, "price": 0.1, "items": ["a"] });
+    let options = json!({ "acme": { "stream": "broadcast", "tag": 7 } });
+
+    gateway.accept(json!({ "id": 42, "to": TO, "vendor_template": "shipped", "data": data, "options": options })).await;
+
+    gateway.until("42", "SENT").await;
+    let expected = json!({
+        "to": TO, "sender": { "name": "Shop" }, "template": "shipped", "values": data,
+        "note": "$42 for default, ${NOT_READ}", "stream": "broadcast", "tag": 7, "tracked": true,
+    });
+    assert_eq!(serde_json::from_str::<Value>(&rig.mock.received()[0].body).unwrap(), expected);
+}
+
+#[tokio::test]
+async fn a_repeat_keeps_its_first_body_and_takes_todays_credentials() {
+    let mut rig = Rig::new(Offers::Key).await;
+    rig.env.push(("TOKEN", "the-old-token".into()));
+    rig.set("reconcile.delays = ['1h']\n[vendors.acme.send]\nheaders.Authorization = 'Bearer ${TOKEN}'\njson.channel = 'sms'");
+    rig.in_doubt([lose_reply()]).await.stop().await;
+    rig.env.push(("TOKEN", "the-new-token".into()));
+
+    let record = rig.set("vendors.acme.send.json.channel = 'rcs'").json("reconcile n").await;
+
+    let calls = rig.mock.received();
+    assert_eq!((&record["state"], &calls[1].body), (&json!("SENT"), &calls[0].body));
+    assert_eq!(calls[1].headers["authorization"], "Bearer the-new-token");
+    assert_eq!(rig.calls_and_deliveries(TO), (2, 1));
+}
+
+#[tokio::test]
+async fn a_corrected_password_in_the_body_reaches_a_row_that_was_turned_away() {
+    let mut rig = Rig::new(Offers::Neither).await;
+    rig.set("vendors.acme.send.json.login.password = 'wrong'")
+        .mock
+        .script(TO, [Act::answer(status(401)).over(Wire::Held)]);
+    let gateway = rig.serve().await;
+    gateway.send("n", TO).await;
+    rig.until_calls(1).await;
+    gateway.process.signal("TERM");
+    until("it drains", async || gateway.logged("draining").pop()).await;
+    rig.mock.release();
+    gateway.process.finish().await.expect(0);
+
+    rig.set("vendors.acme.send.json.login.password = 'right'")
+        .serve()
+        .await
+        .until("n", "SENT")
+        .await;
+
+    assert_has(&rig.mock.received()[1].body, &[r#""login":{"password":"right"}"#]);
+}
+
+#[tokio::test]
+async fn a_queued_message_is_not_cut_down_to_fit_a_changed_config() {
+    let mut rig = Rig::new(Offers::Neither).await;
+    rig.set("vendors.acme.send.json.subject = '{{ subject }}'");
+    rig.run("send --id n --to a@example.com --subject Invoice --body Hello").await.expect(0);
+
+    let gateway = rig.unset("vendors.acme.send.json.subject").serve().await;
+    gateway.until("n", "unsendable").await;
+    gateway.stop().await;
+
+    assert_eq!(rig.mock.record().calls, 0);
+    rig.set("vendors.acme.send.json.subject = '{{ subject }}'")
+        .serve()
+        .await
+        .until("n", "SENT")
+        .await;
+    assert_has(&rig.mock.received()[0].body, &["Invoice"]);
+}
+
+#[tokio::test]
+async fn secrets_stay_out_of_the_ledger_and_with_recipients_and_bodies_out_of_logs_and_metrics() {
+    let secrets = ["s3cret-in-header", "s3cret-in-query", "s3cret-in-body", "s3cret-typed-in"];
+    let mut rig = Rig::new(Offers::Lookup).await;
+    rig.env.extend(["A", "B", "C"].into_iter().zip(secrets.map(String::from)));
+    rig.set(
+        r#"alerts = { unknown_older_than = "0s", interval = "20ms" }
+        [vendors.acme.send]
+        url = "MOCK/send?token=${B}&to={{ to }}"
+        headers.Authorization = "Bearer ${A}"
+        json = { account = "${C}", api_key = "s3cret-typed-in" }"#,
+    );
+    let echo = reply(401, json!({ "error": format!("{} is not valid for {TO}", secrets[0]) }));
+    rig.mock.script(TO, [Act::answer(echo), Act::deliver().over(Wire::Reset)]);
+    let gateway = rig.serve().await;
+
+    gateway.accept(json!({ "id": "n", "to": TO, "body": "your code is 481516" })).await;
+
+    gateway.until("n", "SENT").await;
+    assert_has(format!("{:?}", rig.mock.received()[1]), &secrets);
+    let published = gateway.metrics().await + &gateway.stop().await.stderr;
+    assert_has(&published, &["call in doubt", "not getting through"]);
+    assert!(
+        !["s3cret", &TO[1..], "481516"].iter().any(|private| published.contains(private)),
+        "{published}"
+    );
+    let files = ["didsend.db", "didsend.db-wal"]
+        .map(|name| std::fs::read(rig.path(name)).unwrap_or_default());
+    let ledger = String::from_utf8_lossy(&files.concat()).into_owned();
+    assert!(ledger.contains("481516") && !ledger.contains("s3cret"));
+}
+
+#[tokio::test]
+async fn a_proxy_is_used_only_when_the_config_names_it() {
+    let mut rig = Rig::new(Offers::Neither).await;
+    let proxy = MockProvider::start(Behaviour::default()).await.unwrap();
+    rig.env.extend(["HTTP_PROXY", "http_proxy", "ALL_PROXY"].map(|name| (name, proxy.url())));
+    rig.add_vendor("behind", "MOCK").set(&format!("vendors.behind.proxy = '{}'", proxy.url()));
+    let gateway = rig.serve().await;
+
+    for route in ["acme", "behind"] {
+        gateway.accept(json!({ "id": route, "to": route, "body": "Hello", "route": route })).await;
+        gateway.until(route, "SENT").await;
+    }
+
+    let recipients =
+        |mock: &MockProvider| mock.received().into_iter().map(|call| call.to).collect::<Vec<_>>();
+    assert_eq!([recipients(&rig.mock), recipients(&proxy)], [["acme"], ["behind"]]);
+}

@@ -1,0 +1,209 @@
+//! A folder, a config and a mock vendor for each test.
+
+mod gateway;
+mod process;
+
+use std::{
+    fs,
+    path::PathBuf,
+    time::{Duration, Instant},
+};
+
+pub use mock_provider::{Act, Behaviour, Faults, Lookup, MockProvider, ResponseTemplate, Wire};
+pub use serde_json::{Value, json};
+use sqlx::{Connection, SqliteConnection};
+use tempfile::TempDir;
+use toml::Table;
+
+pub use self::{
+    gateway::{Gateway, client},
+    process::{Outcome, Process},
+};
+
+pub const TO: &str = "+15550100";
+
+/// What the vendor offers to settle a doubt. The mock and the config agree on it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Offers {
+    Both,
+    Key,
+    Lookup,
+    Neither,
+}
+
+pub struct Rig {
+    pub mock: MockProvider,
+    pub env: Vec<(&'static str, String)>,
+    folder: TempDir,
+    config: Table,
+}
+
+impl Rig {
+    pub async fn new(offers: Offers) -> Self {
+        let key = matches!(offers, Offers::Both | Offers::Key);
+        let lookup = matches!(offers, Offers::Both | Offers::Lookup);
+        let mock =
+            MockProvider::start(Behaviour { key, lookup, ..Behaviour::default() }).await.unwrap();
+        let mut rig =
+            Self { mock, env: Vec::new(), folder: TempDir::new().unwrap(), config: Table::new() };
+        rig.set(include_str!("base.toml"));
+        if !key {
+            rig.unset("vendors.acme.idempotency");
+        }
+        if !lookup {
+            rig.unset("vendors.acme.lookup").set("vendors.acme.settle = '100ms'");
+        }
+        rig
+    }
+
+    /// Merges TOML into the config. `MOCK` in it stands for the mock's URL.
+    pub fn set(&mut self, toml: &str) -> &mut Self {
+        fn merge(into: &mut Table, from: Table) {
+            for (key, value) in from {
+                match (into.get_mut(&key), value) {
+                    (Some(toml::Value::Table(into)), toml::Value::Table(from)) => merge(into, from),
+                    (_, value) => drop(into.insert(key, value)),
+                }
+            }
+        }
+        merge(&mut self.config, toml.replace("MOCK", &self.mock.url()).parse().unwrap());
+        self.save()
+    }
+
+    /// Replaces the whole config.
+    pub fn reset(&mut self, toml: &str) -> &mut Self {
+        self.config.clear();
+        self.set(toml)
+    }
+
+    pub fn unset(&mut self, path: &str) -> &mut Self {
+        let mut keys: Vec<_> = path.split('.').collect();
+        let last = keys.pop().unwrap();
+        let table =
+            keys.iter().fold(&mut self.config, |table, key| table[*key].as_table_mut().unwrap());
+        table.remove(last).unwrap();
+        self.save()
+    }
+
+    /// For tests that wait for a call's deadline to pass.
+    pub fn impatient(&mut self) -> &mut Self {
+        self.set("vendors.acme.timeout = '1500ms'")
+    }
+
+    /// Adds a vendor with no key and no lookup.
+    pub fn add_vendor(&mut self, name: &str, url: &str) -> &mut Self {
+        self.set(&format!(
+            r#"[vendors.{name}]
+            kind = "http"
+            send = {{ url = "{url}/send", json = {{ to = "{{{{ to }}}}", body = "{{{{ body }}}}" }}, message_id = "$.id" }}"#
+        ))
+    }
+
+    fn save(&mut self) -> &mut Self {
+        self.write("didsend.toml", self.config.to_string());
+        self
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::write(self.path(name), contents).unwrap();
+    }
+
+    pub fn spawn(&self, args: &[&str], input: &[u8]) -> Process {
+        Process::spawn(self.folder.path(), args, &self.env, input)
+    }
+
+    /// Runs `didsend` with these words, split at spaces.
+    pub async fn run(&self, words: &str) -> Outcome {
+        self.spawn(&words.split(' ').collect::<Vec<_>>(), b"").finish().await
+    }
+
+    /// The output of a command that must succeed.
+    pub async fn json(&self, words: &str) -> Value {
+        self.run(&format!("{words} --json")).await.expect(0).json()
+    }
+
+    pub async fn serve(&self) -> Gateway {
+        Gateway::start(self).await
+    }
+
+    /// A gateway, and the notification `n`, which has met these acts and is UNKNOWN.
+    pub async fn in_doubt(&self, acts: impl IntoIterator<Item = Act>) -> Gateway {
+        self.mock.script(TO, acts);
+        let gateway = self.serve().await;
+        gateway.send("n", TO).await;
+        gateway.until("n", "UNKNOWN").await;
+        gateway
+    }
+
+    pub async fn ledger(&self) -> SqliteConnection {
+        SqliteConnection::connect(self.path("didsend.db").to_str().unwrap()).await.unwrap()
+    }
+
+    /// How many calls the vendor got for this recipient, and how many messages it sent them.
+    pub fn calls_and_deliveries(&self, to: &str) -> (usize, usize) {
+        let calls = self.mock.received().iter().filter(|call| call.to == to).count();
+        (calls, self.mock.record().delivered.iter().filter(|message| message.to == to).count())
+    }
+
+    pub async fn until_calls(&self, calls: u64) {
+        until("the vendor is called", async || (self.mock.record().calls >= calls).then_some(()))
+            .await;
+    }
+
+    /// Waits for the reconciler to go round several more times.
+    pub async fn until_more_lookups(&self) {
+        let enough = self.mock.record().lookups + 6;
+        until("more lookups", async || (self.mock.record().lookups >= enough).then_some(())).await;
+    }
+}
+
+/// Waits on a condition. The limit only turns a hang into a failure.
+pub async fn until<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>) -> T {
+    let give_up = Instant::now() + Duration::from_secs(90);
+    loop {
+        if let Some(found) = check().await {
+            return found;
+        }
+        assert!(Instant::now() < give_up, "gave up waiting until {what}");
+        tokio::time::sleep(Duration::from_millis(25)).await;
+    }
+}
+
+pub fn status(code: u16) -> ResponseTemplate {
+    ResponseTemplate::new(code)
+}
+
+pub fn reply(code: u16, body: Value) -> ResponseTemplate {
+    status(code).set_body_json(body)
+}
+
+pub fn lose_reply() -> Act {
+    Act::deliver().over(Wire::Closed)
+}
+
+pub fn answering(reply: ResponseTemplate) -> Lookup {
+    Lookup::Answering(Box::new(reply))
+}
+
+pub fn time(value: &Value) -> jiff::Timestamp {
+    value.as_str().unwrap().parse().unwrap()
+}
+
+/// Every state in a record's history, with repeats folded.
+pub fn states(record: &Value) -> Vec<&str> {
+    let history = record["history"].as_array().unwrap().iter();
+    let mut states: Vec<_> = history.map(|entry| entry["state"].as_str().unwrap()).collect();
+    states.dedup();
+    states
+}
+
+#[track_caller]
+pub fn assert_has(text: impl AsRef<str>, parts: &[&str]) {
+    for part in parts {
+        assert!(text.as_ref().contains(part), "{part:?} is not in:\n{}", text.as_ref());
+    }
+}
