@@ -48,7 +48,7 @@ pub fn parse(json: &[u8]) -> Result<Notification, Rejection> {
     }
     let fields: Fields = serde_json::from_slice(json).map_err(|error| match error.classify() {
         Category::Data => Rejection::malformed("a notification must be a JSON object"),
-        _ => Rejection::malformed(format!("this is not valid JSON: {error}")),
+        _ => Rejection::malformed(format!("this is not valid JSON: {error} of the notification")),
     })?;
     let id = fields.identifier("id")?.ok_or_else(|| required("id"))?;
     let id: NotificationId = id.parse().map_err(|why| Rejection::invalid("id", why))?;
