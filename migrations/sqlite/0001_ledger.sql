@@ -28,6 +28,7 @@ CREATE TABLE notifications (
     queue              INTEGER,
     due_at             INTEGER,
     vendor_message_id  TEXT,
+    retrying_since     INTEGER,
     unknown_since      INTEGER,
     acknowledged_until INTEGER,
     contradicted       INTEGER NOT NULL,
@@ -41,6 +42,8 @@ CREATE INDEX notifications_due ON notifications (vendor, queue, due_at) WHERE du
 CREATE INDEX notifications_unsent ON notifications (state) WHERE state <> 'SENT';
 CREATE INDEX notifications_unknown ON notifications (vendor, unknown_since, acknowledged_until)
     WHERE unknown_since IS NOT NULL;
+CREATE INDEX notifications_retrying ON notifications (vendor, retrying_since)
+    WHERE retrying_since IS NOT NULL;
 CREATE INDEX notifications_contradicted ON notifications (vendor) WHERE contradicted = 1;
 CREATE INDEX notifications_witness ON notifications (witness_terms, witness_at)
     WHERE witness_at IS NOT NULL;

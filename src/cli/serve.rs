@@ -57,6 +57,10 @@ pub async fn run(args: Args, context: &Context) -> anyhow::Result<ExitCode> {
 
 async fn serve(context: &Context) -> anyhow::Result<()> {
     let mut signals = Signals::new()?;
+    // Uncaught, a limit on file size would kill us with outcomes unrecorded. Caught, it is a
+    // failed write like any other.
+    const SIGXFSZ: i32 = 25;
+    let _caught = signal(SignalKind::from_raw(SIGXFSZ))?;
     let config = Config::load(&context.config)?;
     for warning in &config.warnings {
         tracing::warn!("{}: {warning}", context.config.display());

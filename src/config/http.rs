@@ -125,17 +125,14 @@ pub fn check(
                     `send`, where the vendor takes a reference, or set `idempotency.header`";
         return refuse(key, text);
     }
-    let places_of_key =
-        send.carried.iter().filter(|&&field| field == Field::IdempotencyKey).count();
-    if lookup.is_some() && key_header.is_some() && places_of_key == 1 {
-        let text = "asks by a key that is sent only in `idempotency.header`; if the vendor searches \
-                    by a reference, put `{{ idempotency_key }}` there too";
-        warnings.push(Remark::new("lookup.url", text));
+    let content = [Field::Body, Field::Subject, Field::Html, Field::VendorTemplate];
+    if !content.iter().any(|field| send.carried.contains(field)) {
+        return refuse("send", "carries no content; put `{{ body }}` in its json, form or url");
     }
+    let mismatch = lookup.as_ref().and_then(|it| key_mismatch(&send, it, key_header.as_deref()));
+    warnings.extend(mismatch.map(|text| Remark::new("lookup.url", text)));
 
     let templates = send.templates();
-    let has_key =
-        |template: &Template| template.fields().any(|field| field == Field::IdempotencyKey);
     let mut endpoint = vec![send.url.url_with(|field| format!("{{{field}}}"))];
     for (place, template) in templates.iter().filter(|(_, template)| has_key(template)) {
         endpoint.push(format!("{place}={}", template.text(|field| format!("{{{field}}}"))));
@@ -148,6 +145,31 @@ pub fn check(
     let secrets = secrets.map(str::to_owned).collect();
     let adapter = Http { name: name.clone(), default_from, send, lookup };
     Ok(Checked { adapter, origin: url.origin().ascii_serialization(), endpoint, secrets })
+}
+
+fn has_key(template: &Template) -> bool {
+    template.fields().any(|field| field == Field::IdempotencyKey)
+}
+
+/// A lookup that asks for what was never sent finds every message absent.
+fn key_mismatch(send: &Send, lookup: &Lookup, key_header: Option<&str>) -> Option<&'static str> {
+    let spelled = |template: &Template| template.text(|field| format!("{{{field}}}"));
+    let key_header = key_header.map(|name| format!("header/{}", name.to_lowercase()));
+    let mut places = send.templates();
+    places.retain(|(place, template)| has_key(template) && Some(place) != key_header.as_ref());
+    let asked = lookup.headers.iter().map(|header| &header.value).chain([&lookup.url]);
+    let asked: String = asked.map(spelled).collect();
+    let asked = percent_encoding::percent_decode_str(&asked).decode_utf8_lossy();
+    if places.is_empty() {
+        return Some(
+            "asks by a key that is sent only in `idempotency.header`; if the vendor searches by a \
+             reference, put `{{ idempotency_key }}` there too",
+        );
+    }
+    let agrees = places.iter().any(|(place, it)| place == "url" || asked.contains(&spelled(it)));
+    (!agrees).then_some(
+        "asks for the bare key, but `send` puts other text around it; write the same in both",
+    )
 }
 
 impl SendSection {

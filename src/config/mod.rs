@@ -43,6 +43,7 @@ pub struct Config {
 pub struct Alerts {
     pub unknown_older_than: Duration,
     pub overdue_after: Duration,
+    pub stalled_after: Duration,
     pub interval: Duration,
     pub webhook: Option<Url>,
     /// What goes before a runbook's file name.
@@ -148,6 +149,7 @@ struct ReconcileSection {
 struct AlertsSection {
     unknown_older_than: Option<Span>,
     overdue_after: Option<Span>,
+    stalled_after: Option<Span>,
     interval: Option<Span>,
     webhook: Option<WebUrl>,
     runbooks: Option<Text>,
@@ -201,6 +203,7 @@ impl AlertsSection {
         Ok(Alerts {
             unknown_older_than: self.unknown_older_than.map_or(quarter_hour, |span| span.0),
             overdue_after: self.overdue_after.map_or(quarter_hour, |span| span.0),
+            stalled_after: self.stalled_after.map_or(quarter_hour, |span| span.0),
             interval: values::positive("alerts.interval", self.interval, Duration::from_secs(30))?,
             webhook: self.webhook.map(|webhook| webhook.0),
             runbooks: format!("{}/", runbooks.trim_end_matches('/')),

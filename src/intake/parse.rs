@@ -176,8 +176,9 @@ impl Fields<'_> {
         let parse = |text: String| {
             text.trim().parse().map_err(|_| {
                 let shown = &text[..text.floor_char_boundary(40)];
-                let trouble = match text.trim().parse::<jiff::civil::DateTime>() {
-                    Ok(_) => "has no time zone",
+                let trouble = match jiff::fmt::temporal::Pieces::parse(text.trim()) {
+                    Ok(pieces) if pieces.offset().is_none() => "has no time zone",
+                    Ok(_) => "is out of range",
                     Err(_) => "is not an RFC 3339 time",
                 };
                 let fix = "write it as 2031-01-31T09:00:00Z, or with an offset such as +01:00";

@@ -110,6 +110,11 @@ impl Verdict {
         )
     }
 
+    pub fn is_a_refusal(self) -> bool {
+        use NoEffect::*;
+        matches!(self, Self::NoEffect(Throttled | AccessRefused | NotProcessed | Refused))
+    }
+
     /// The reason that a notification has when this verdict decides its state.
     pub fn reason(self) -> Reason {
         match self {

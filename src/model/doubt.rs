@@ -1,8 +1,8 @@
 //! What clears a doubt, and when a call may be made in spite of one.
 
 use super::{
-    Call, Conclusion, Look, LookupPolicy, NoEffect, OnAbsent, Policy, Record, Time, Verdict,
-    Witness, record::Budget,
+    Call, Conclusion, Doubt, Look, LookupPolicy, OnAbsent, Policy, Record, Time, Verdict, Witness,
+    record::Budget,
 };
 
 /// Why a doubtful call cannot be repeated under its key.
@@ -59,17 +59,11 @@ impl Record {
     }
 
     /// The one call that can have produced a record of a refusal, if only one can have.
-    /// A call already known to be refused stays a candidate, so no record is used twice.
+    /// A vendor may list any call that it turned away, so those stay candidates.
     pub(super) fn sole_cause_of_refusal(&self, look: &Look) -> Option<u32> {
-        let refused = Verdict::NoEffect(NoEffect::Refused);
-        let mut candidates =
-            self.facts.calls.iter().filter(|call| call.is_open() || call.verdict == refused);
-        match (candidates.next(), candidates.next()) {
-            (Some(call), None) if call.is_in_doubt() && call.began <= look.began => {
-                Some(call.number)
-            }
-            _ => None,
-        }
+        let mut open = self.facts.calls.iter().filter(|call| call.is_open());
+        let call = open.next().filter(|_| open.next().is_none() && !self.facts.turned_away)?;
+        (call.is_in_doubt() && call.began <= look.began).then_some(call.number)
     }
 
     pub(super) fn has_expired(&self, at: Time) -> bool {
@@ -107,6 +101,11 @@ pub(super) fn judge_absence(
     let witnessed = match look.witness {
         Witness::NotAsked | Witness::Missing => return Conclusion::LookupBehind,
         Witness::Visible { first_call_began } => first_call_began > settled_at,
+        // A wrong `message_id` makes every success unreadable, and so leaves no witness to expose
+        // a lookup that is wrong too.
+        Witness::NoneExists if call.verdict == Verdict::Doubt(Doubt::UnreadableReply) => {
+            return Conclusion::Untested;
+        }
         Witness::NoneExists => false,
     };
     if !witnessed && look.began < call.deadline + lookup.settle_unwitnessed {

@@ -116,6 +116,13 @@ impl Namespace {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct IdempotencyKey(Uuid);
 
+impl IdempotencyKey {
+    /// Text that has the form of one of our keys, which a random UUID does not.
+    pub fn recognise(text: &str) -> Option<Self> {
+        text.parse().ok().filter(|key: &Self| key.0.get_version_num() == 5)
+    }
+}
+
 impl FromStr for IdempotencyKey {
     type Err = uuid::Error;
 

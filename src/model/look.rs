@@ -74,6 +74,7 @@ pub enum Conclusion {
     TooEarly,
     AwaitingWitness,
     LookupBehind,
+    Untested,
     PastRetention,
     ConfigChanged,
     Held,

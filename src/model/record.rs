@@ -32,6 +32,9 @@ pub struct Facts {
     pub calls: Vec<Call>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub first_call_at: Option<Time>,
+    /// Whether any call reached the vendor and was refused, for good or for the moment.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub turned_away: bool,
     /// The vendor's `Retry-After` for sends.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub not_before: Option<Time>,
@@ -189,6 +192,15 @@ impl Record {
 
     pub fn unknown_since(&self) -> Option<Time> {
         self.facts.inquiry.as_ref().and(self.facts.first_doubt).map(|doubt| doubt.at)
+    }
+
+    /// Set from the first call that had no effect until there is an outcome or a doubt.
+    pub fn retrying_since(&self) -> Option<Time> {
+        let is_retrying = match self.state() {
+            State::Sending => self.calls_made() > 1,
+            state => state == State::Pending,
+        };
+        self.facts.first_call_at.filter(|_| is_retrying)
     }
 
     pub fn acknowledged_until(&self) -> Option<Time> {

@@ -213,6 +213,10 @@ pub fn answer(conclusion: Conclusion) -> &'static str {
             "no accepted message is listed, but neither is another that it did accept, so the lookup \
              is behind or wrongly configured"
         }
+        Conclusion::Untested => {
+            "no accepted message is listed, but the reply may have been a success, and none has yet \
+             been recognised to test the lookup with; check `send.message_id`"
+        }
         Conclusion::PastRetention => {
             "no accepted message is listed, but the call is older than its `retention`"
         }

@@ -182,3 +182,18 @@ async fn a_second_message_at_the_vendor_alerts_until_someone_acknowledges_it() {
     assert_eq!(rig.json("reconcile n").await["contradiction"], Value::Null);
     assert_eq!(hook.story(2).await, ["acme contradiction firing", "acme contradiction resolved"]);
 }
+
+#[tokio::test]
+async fn a_wrong_password_alerts_long_before_anything_fails() {
+    let mut rig = Rig::new(Offers::Neither).await;
+    let hook = Hook::attach(&mut rig).await;
+    rig.mock.script(TO, [Act::answer(status(401)), Act::deliver().over(Wire::Held)]);
+    let gateway = rig.set("alerts.stalled_after = '100ms'").serve().await;
+    gateway.send("n", TO).await;
+    assert_eq!(hook.story(1).await, ["acme stalled firing"]);
+    rig.until_calls(2).await;
+
+    rig.mock.release();
+
+    assert_eq!(hook.story(2).await, ["acme stalled firing", "acme stalled resolved"]);
+}

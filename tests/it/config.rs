@@ -48,6 +48,7 @@ async fn each_mistake_names_the_file_the_key_and_the_fix() {
             "vendors.acme.send.json.body = '{{ text }}'",
             "vendors.acme.send.json.body: `{{ text }}` is not a field; use one of",
         ),
+        ("vendors.acme.send.json.body = 'Hi'", "vendors.acme.send: carries no content"),
         ("vendors.acme.send.json.to = 'me'", "vendors.acme.send: never carries the recipient"),
         ("vendors.acme.send.message_id = 'id'", "vendors.acme.send.message_id: is not a JSONPath"),
         (
@@ -120,6 +121,16 @@ async fn short_times_are_allowed_with_a_warning() {
         rig.run("config check").await.expect(0).stderr,
         &["warning: didsend.toml: vendors.acme.lookup.settle"],
     );
+}
+
+#[tokio::test]
+async fn a_lookup_for_another_spelling_of_the_key_draws_a_warning() {
+    let mut rig = Rig::new(Offers::Lookup).await;
+    rig.set("vendors.acme.send.json.reference = 'ds:{{ idempotency_key }}'");
+    assert_has(rig.run("config check").await.stderr, &["lookup.url: asks for the bare key"]);
+
+    rig.set("vendors.acme.lookup.url = 'MOCK/messages?reference=ds%3A{{ idempotency_key }}'");
+    assert!(!rig.run("config check").await.expect(0).stderr.contains("lookup.url"));
 }
 
 #[tokio::test]

@@ -161,6 +161,16 @@ async fn a_second_signal_stops_at_once_and_says_what_that_costs() {
     assert_has(gateway.process.finish().await.expect(1).stderr, &["will be UNKNOWN"]);
 }
 
+#[tokio::test]
+async fn the_signal_of_a_file_size_limit_does_not_kill_the_gateway() {
+    let rig = Rig::new(Offers::Neither).await;
+    let gateway = rig.serve().await;
+
+    gateway.process.signal("XFSZ");
+
+    gateway.stop().await.expect(0);
+}
+
 const LOAD: usize = 600;
 
 /// Sends through a vendor that gets a third of its calls wrong, with three kills on the way.

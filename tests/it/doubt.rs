@@ -52,6 +52,7 @@ async fn any_reply_but_a_clear_one_is_unknown_and_a_redirect_is_not_followed() {
             "unreadable_reply",
         ),
         ("null-id", Act::deliver().saying(reply(200, json!({ "id": null }))), "unreadable_reply"),
+        ("zero-id", Act::deliver().saying(reply(200, json!({ "id": 0 }))), "unreadable_reply"),
         ("false-id", Act::deliver().saying(reply(200, json!({ "id": false }))), "unreadable_reply"),
         ("302", redirect(302), "ambiguous_reply"),
         ("307", redirect(307), "ambiguous_reply"),

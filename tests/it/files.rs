@@ -175,3 +175,13 @@ async fn two_people_sending_one_file_at_once_to_a_new_ledger_send_it_once() {
     let record = rig.mock.record();
     assert_eq!((record.calls, record.duplicates), (1500, 0));
 }
+
+#[tokio::test]
+async fn a_row_above_the_header_is_named_and_a_title_is_not() {
+    let rig = Rig::new(Offers::Neither).await;
+
+    let sent = send(&rig, "rows.csv", "March\n40,+1,x\nid,to,body\n42,+2,y\n").await.expect(1);
+
+    assert_has(&sent.stderr, &["line 2: this row is above the header"]);
+    assert_eq!(json!([sent.json()["accepted"], sent.json()["rejected"]]), json!([1, 1]));
+}

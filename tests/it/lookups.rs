@@ -172,3 +172,19 @@ async fn a_lookups_retry_after_delays_the_next_look() {
     let wait = time(&record["next_action_at"]).duration_since(time(&record["history"][3]["at"]));
     assert_eq!((wait.as_secs(), rig.mock.record().lookups), (600, 1));
 }
+
+#[tokio::test]
+async fn a_lookup_that_ignores_its_filter_makes_no_false_sent() {
+    let rig = Rig::new(Offers::Lookup).await;
+    let gateway = rig.serve().await;
+    gateway.send("other", "+15550199").await;
+    let key = gateway.until("other", "SENT").await["idempotency_key"].clone();
+    let everything = json!({ "messages": [{ "ref": key, "status": "delivered" }] });
+    rig.mock.set_lookup(answering(reply(200, everything)));
+    rig.mock.script(TO, [Act::lose_request()]);
+
+    gateway.send("n", TO).await;
+
+    assert_eq!(gateway.until_why("n", "not under our key").await["state"], "UNKNOWN");
+    assert_eq!(rig.calls_and_deliveries(TO), (1, 0));
+}

@@ -26,6 +26,7 @@ use crate::{
 pub enum Kind {
     AgedUnknown,
     Overdue,
+    Stalled,
     Contradiction,
 }
 
@@ -70,9 +71,11 @@ pub async fn survey(
         let own = config.vendors.get(&vendor).and_then(|vendor| vendor.unknown_older_than);
         let aged = patience.or(own).unwrap_or(config.alerts.unknown_older_than);
         let late = patience.unwrap_or(config.alerts.overdue_after);
+        let long = config.alerts.stalled_after;
         let found = [
             (Kind::AgedUnknown, aged, ledger.unknown_since(&vendor, now - aged).await?),
             (Kind::Overdue, late, ledger.overdue(&vendor, now - late).await?),
+            (Kind::Stalled, long, ledger.stalled(&vendor, now - long).await?),
             (Kind::Contradiction, Duration::ZERO, ledger.contradicted(&vendor).await?),
         ];
         for (kind, limit, backlog) in found {
@@ -99,6 +102,7 @@ impl Alert {
         let trouble = match kind {
             Kind::AgedUnknown => format!("been UNKNOWN for over {limit}"),
             Kind::Overdue => format!("been overdue for over {limit}"),
+            Kind::Stalled => format!("been retried for over {limit} without getting through"),
             Kind::Contradiction => "evidence that contradicts the record".into(),
         };
         let id = inert(oldest_id.as_str());

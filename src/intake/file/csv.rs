@@ -20,10 +20,22 @@ const CELL_LIMIT: usize = 1024;
 
 pub fn rows(text: Text) -> Result<impl Iterator<Item = Result<Row, FileError>>, FileError> {
     let mut reader = Reader { text, unread: VecDeque::new(), separator: b',' };
-    let columns = reader.find_header()?;
-    Ok(iter::from_fn(move || {
+    let mut preamble = Vec::new();
+    let columns = reader.find_header(&mut preamble)?;
+    // Sorting a sheet moves its header down, and the rows above it are no title.
+    let is_notification = |line: &Line| {
+        let cells = Record::split(&line.bytes, reader.separator).ok();
+        let json = columns.as_ref().zip(cells).and_then(|(it, cells)| it.json(&cells).ok());
+        json.is_some_and(|json| parse(json.as_bytes()).is_ok())
+    };
+    preamble.retain(is_notification);
+    let strays = preamble.into_iter().map(|line| {
+        let why = "this row is above the header; move the header to the top, or remove the row";
+        Ok(Row { line: line.number, bytes: 0, parsed: Err(Rejection::malformed(why)) })
+    });
+    Ok(strays.chain(iter::from_fn(move || {
         reader.next_row(columns.as_ref()?).map_err(FileError::from).transpose()
-    }))
+    })))
 }
 
 struct Reader {
@@ -38,13 +50,10 @@ impl Reader {
     }
 
     /// `None` if the file is blank.
-    fn find_header(&mut self) -> Result<Option<Columns>, FileError> {
-        let mut passed = Vec::new();
+    fn find_header(&mut self, passed: &mut Vec<Line>) -> Result<Option<Columns>, FileError> {
         while let Some(line) = self.next_line()?.filter(|_| passed.len() <= PREAMBLE_LIMIT) {
             for separator in SEPARATORS {
-                let mut record = Record::default();
-                let names =
-                    record.push_line(&line.bytes, separator).and_then(|()| record.into_cells());
+                let names = Record::split(&line.bytes, separator);
                 if let Some(names) = names.ok().filter(|names| Columns::is_header(names)) {
                     self.separator = separator;
                     let layout = |why| FileError::Layout { line: line.number, why };
@@ -52,10 +61,11 @@ impl Reader {
                 }
             }
             let is_filler = |byte: &u8| byte.is_ascii_whitespace() || SEPARATORS.contains(byte);
-            passed.extend((!line.bytes.iter().all(is_filler)).then_some(line.number));
+            passed.extend((!line.bytes.iter().all(is_filler)).then_some(line));
         }
         let why = "this is neither JSON nor CSV with a header that names `id` and `to`; start with a line such as id,to,body";
-        passed.first().map_or(Ok(None), |&line| Err(FileError::Layout { line, why: why.into() }))
+        let layout = |line: &Line| FileError::Layout { line: line.number, why: why.into() };
+        passed.first().map_or(Ok(None), |line| Err(layout(line)))
     }
 
     fn next_row(&mut self, columns: &Columns) -> io::Result<Option<Row>> {
@@ -109,6 +119,12 @@ enum Place {
 }
 
 impl Record {
+    fn split(line: &[u8], separator: u8) -> Result<Vec<String>, Rejection> {
+        let mut record = Self::default();
+        record.push_line(line, separator)?;
+        record.into_cells()
+    }
+
     fn push_line(&mut self, line: &[u8], separator: u8) -> Result<(), Rejection> {
         self.length += line.len() + 1;
         if self.length > SIZE_LIMIT {

@@ -48,6 +48,16 @@ impl Sqlite {
         backlog(query.bind(set(ALL_QUEUES)).fetch_optional(&self.readers).await?)
     }
 
+    /// Rows first called at `cutoff` or before, of which no call has got through.
+    pub async fn stalled(&self, vendor: &VendorName, cutoff: Time) -> Result<Option<Backlog>> {
+        let sql = backlog_of!(
+            "SELECT seq, retrying_since AS since FROM notifications
+             WHERE vendor = $1 AND retrying_since <= $2"
+        );
+        let query = sqlx::query(sql).bind(vendor.as_str()).bind(cutoff.millis());
+        backlog(query.fetch_optional(&self.readers).await?)
+    }
+
     pub async fn contradicted(&self, vendor: &VendorName) -> Result<Option<Backlog>> {
         let sql = backlog_of!(
             "SELECT seq, created_at AS since FROM notifications

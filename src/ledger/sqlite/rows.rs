@@ -44,6 +44,7 @@ pub struct Derived<'a>(
     Option<Fingerprint>,
     Option<i64>,
     &'a Facts,
+    Option<i64>,
 );
 
 pub fn derived(record: &Record) -> Derived<'_> {
@@ -60,6 +61,7 @@ pub fn derived(record: &Record) -> Derived<'_> {
         witness.map(|(terms, _)| terms),
         witness.map(|(_, at)| at.millis()),
         &record.facts,
+        record.retrying_since().map(Time::millis),
     )
 }
 

@@ -166,10 +166,10 @@ const INSERT_NOTIFICATIONS: &str = "
         seq, tenant, id, idempotency_key, vendor, payload_hash, defaults,
         created_at, send_at, expires_at, priority, order_id, order_version, effect,
         state, reason, queue, due_at, vendor_message_id, unknown_since, acknowledged_until,
-        contradicted, witness_terms, witness_at, facts)
+        contradicted, witness_terms, witness_at, facts, retrying_since)
     SELECT f->>0, f->>1, f->>2, f->>3, f->>4, f->>5, f->6,
            f->>7, f->>8, f->>9, f->>10, f->>11, f->>12, f->>13,
-           d->>0, d->>1, d->>2, d->>3, d->>4, d->>5, d->>6, d->>7, d->>8, d->>9, d->10
+           d->>0, d->>1, d->>2, d->>3, d->>4, d->>5, d->>6, d->>7, d->>8, d->>9, d->10, d->>11
     FROM (SELECT jsonb_extract(value, '$[0]') AS f, jsonb_extract(value, '$[1]') AS d
           FROM jsonb_each($1) LIMIT -1 OFFSET 0)";
 
@@ -177,7 +177,7 @@ const UPDATE_NOTIFICATIONS: &str = "
     UPDATE notifications SET
         state = d->>0, reason = d->>1, queue = d->>2, due_at = d->>3, vendor_message_id = d->>4,
         unknown_since = d->>5, acknowledged_until = d->>6, contradicted = d->>7,
-        witness_terms = d->>8, witness_at = d->>9, facts = d->10
+        witness_terms = d->>8, witness_at = d->>9, facts = d->10, retrying_since = d->>11
     FROM (SELECT value->>0 AS changed, jsonb_extract(value, '$[1]') AS d
           FROM jsonb_each($1) LIMIT -1 OFFSET 0)
     WHERE seq = changed";

@@ -115,6 +115,26 @@ fn a_record_of_a_refusal_leaves_other_calls_to_absence() {
 }
 
 #[test]
+fn a_record_of_a_refusal_is_not_charged_to_a_later_call_than_one_that_was_turned_away() {
+    for why in [NoEffect::Throttled, NoEffect::AccessRefused, NoEffect::NotProcessed] {
+        let mut case = Case::with_lookup();
+        case.call(Verdict::NoEffect(why)).call(TIMED_OUT);
+        case.look(Ok(vec![rejected()]), Witness::NotAsked);
+        assert_eq!(case.reason(), Reason::Timeout);
+        case.look(Ok(vec![rejected(), accepted("m")]), Witness::NotAsked);
+        assert_eq!((case.reason(), case.record.facts.contradiction), (Reason::FoundByLookup, None));
+    }
+}
+
+#[test]
+fn an_unreadable_reply_is_cleared_only_by_a_lookup_that_has_shown_some_message() {
+    let mut case = Case::with_lookup();
+    case.call(Verdict::of_status(200)).wait(UNWITNESSED * 2);
+    assert_eq!(case.look(Ok(vec![]), Witness::NoneExists), Conclusion::Untested);
+    assert_eq!(case.look_absent(), Conclusion::Absent);
+}
+
+#[test]
 fn a_repeat_and_its_settling_must_fit_in_nine_tenths_of_the_window() {
     let mut case = Case::with_key();
     let last_moment = case.now + WINDOW / 10 * 9 - TIMEOUT - SETTLE;

@@ -92,3 +92,10 @@ fn an_acknowledgement_does_not_cover_a_later_doubt() {
     case.wait(UNWITNESSED).look_absent();
     assert_eq!(case.call(TIMED_OUT).record.acknowledged_until(), None);
 }
+
+#[test]
+fn a_finding_of_sent_against_the_vendors_refusal_is_a_contradiction() {
+    let mut case = Case::with_lookup();
+    assert_eq!(case.call(REFUSED).resolve(Finding::Sent), None);
+    assert_eq!(case.record.facts.contradiction, Some(Contradiction::NotSentAfterAll));
+}

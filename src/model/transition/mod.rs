@@ -159,5 +159,6 @@ impl Transition<'_> {
             let first_doubt = FirstDoubt { at, call_began: call.began };
             self.record.facts.first_doubt.get_or_insert(first_doubt);
         }
+        self.record.facts.turned_away |= verdict.is_a_refusal();
     }
 }

@@ -44,8 +44,11 @@ impl Transition<'_> {
                 return Err(Objection::CouldStillTakeEffect { call: call.number, until });
             }
         }
-        self.record.facts.finding = Some(StandingFinding { finding, at: self.now, covers });
-        self.note(Event::Resolved { finding, by: by.clone(), note: note.to_owned() });
+        self.weigh(|this| {
+            this.record.facts.finding = Some(StandingFinding { finding, at: this.now, covers });
+            this.note(Event::Resolved { finding, by: by.clone(), note: note.to_owned() });
+            None
+        });
         Ok(())
     }
 

@@ -9,7 +9,7 @@ use crate::model::{
 };
 
 impl Transition<'_> {
-    /// Takes in the vendor's word, and raises whatever it contradicts.
+    /// Takes in someone's word, and raises whatever it contradicts.
     pub(super) fn weigh(&mut self, read: impl FnOnce(&mut Self) -> Option<Contradiction>) {
         let disproved = |record: &Record| {
             let no_effect = |call: &Call| matches!(call.verdict, Verdict::NoEffect(_));
@@ -97,7 +97,7 @@ impl Transition<'_> {
         let conclusion = match look.listing {
             Err(fault) => Conclusion::Failed(fault),
             Ok(_) if found => {
-                contradiction = self.accept(&message_ids, delivery);
+                (contradiction, code) = (self.accept(&message_ids, delivery), None);
                 Conclusion::Found
             }
             Ok(_) => self.clear_calls(look, code.clone(), &mut cleared),
