@@ -5,6 +5,7 @@
 //! file. `docs/architecture.md` is the map of these modules.
 
 mod api;
+mod broker;
 mod cli;
 mod config;
 mod engine;
@@ -12,6 +13,9 @@ mod intake;
 mod ledger;
 mod model;
 mod ops;
+mod outbox;
+mod postgres;
+mod signature;
 mod vendor;
 
 pub use cli::main;

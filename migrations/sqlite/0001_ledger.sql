@@ -1,9 +1,13 @@
 -- Times are milliseconds since 1970, UTC.
 
+-- A later migration that an earlier gateway could not run beside raises this.
+CREATE TABLE format (oldest_reader INTEGER NOT NULL) STRICT;
+INSERT INTO format VALUES (1);
+
 CREATE TABLE ledger (
     only_row  INTEGER PRIMARY KEY CHECK (only_row = 1),
     namespace TEXT NOT NULL,
-    probed_at INTEGER
+    probes    INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 
 CREATE TABLE notifications (
@@ -18,8 +22,9 @@ CREATE TABLE notifications (
     send_at            INTEGER,
     expires_at         INTEGER,
     priority           TEXT NOT NULL,
+    purpose            TEXT NOT NULL,
     order_id           TEXT,
-    order_version      INTEGER,
+    order_rank         INTEGER,
     effect             TEXT,
 
     -- `facts` is the truth. The columns before it are derived from it, to be indexed.
@@ -38,7 +43,7 @@ CREATE TABLE notifications (
 ) STRICT;
 
 CREATE UNIQUE INDEX notifications_by_id ON notifications (tenant, id);
-CREATE INDEX notifications_due ON notifications (vendor, queue, due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX notifications_due ON notifications (queue, vendor, due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX notifications_unsent ON notifications (state) WHERE state <> 'SENT';
 CREATE INDEX notifications_unknown ON notifications (vendor, unknown_since, acknowledged_until)
     WHERE unknown_since IS NOT NULL;
@@ -49,7 +54,17 @@ CREATE INDEX notifications_witness ON notifications (witness_terms, witness_at)
     WHERE witness_at IS NOT NULL;
 CREATE INDEX notifications_by_message_id ON notifications (vendor_message_id)
     WHERE vendor_message_id IS NOT NULL;
-CREATE INDEX notifications_by_order ON notifications (order_id) WHERE order_id IS NOT NULL;
+CREATE INDEX notifications_by_order ON notifications (order_id, tenant, state, effect, order_rank)
+    WHERE order_id IS NOT NULL;
+
+-- An order's row is its lock, and remembers its highest cancellation.
+CREATE TABLE orders (
+    tenant         TEXT NOT NULL,
+    id             TEXT NOT NULL,
+    cancelled_rank INTEGER,
+    cancelled_by   TEXT,
+    PRIMARY KEY (tenant, id)
+) STRICT, WITHOUT ROWID;
 
 CREATE TABLE history (
     seq      INTEGER NOT NULL,
@@ -72,15 +87,17 @@ BEGIN
 END;
 
 -- Kept beside every change of state, so that counting never reads finished rows.
+-- Gateways add to different shards, so that they need not wait for each other.
 CREATE TABLE counts (
     tenant TEXT NOT NULL,
     vendor TEXT NOT NULL,
     state  TEXT NOT NULL,
+    shard  INTEGER NOT NULL,
     total  INTEGER NOT NULL,
-    PRIMARY KEY (tenant, vendor, state)
+    PRIMARY KEY (tenant, vendor, state, shard)
 ) STRICT, WITHOUT ROWID;
 
--- Personal data is in the next four tables and nowhere else, so it can go while the history stays.
+-- Personal data is in the next five tables and nowhere else, so it can go while the history stays.
 
 CREATE TABLE contents (
     seq       INTEGER PRIMARY KEY,
@@ -110,6 +127,44 @@ CREATE TABLE replies (
     position INTEGER NOT NULL,
     body     TEXT NOT NULL,
     PRIMARY KEY (seq, position)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE archive (
+    number         INTEGER PRIMARY KEY AUTOINCREMENT,
+    source         TEXT NOT NULL,
+    sha256         TEXT NOT NULL,
+    reason         TEXT NOT NULL,
+    tenant         TEXT NOT NULL,
+    claimed_tenant TEXT,
+    event_id       TEXT,
+    order_id       TEXT,
+    version        TEXT NOT NULL,
+    first_error    TEXT NOT NULL,
+    last_error     TEXT NOT NULL,
+    first_at       INTEGER NOT NULL,
+    last_at        INTEGER NOT NULL,
+    times          INTEGER NOT NULL,
+    raw            BLOB NOT NULL
+) STRICT;
+
+CREATE UNIQUE INDEX archive_by_bytes ON archive (source, sha256);
+
+-- The events that a subscriber has yet to take.
+CREATE TABLE events (
+    number     INTEGER PRIMARY KEY AUTOINCREMENT,
+    subscriber TEXT NOT NULL,
+    due_at     INTEGER NOT NULL,
+    attempts   INTEGER NOT NULL,
+    body       TEXT NOT NULL
+) STRICT;
+
+CREATE INDEX events_due ON events (subscriber, due_at, number);
+
+-- Which gateway does each job that only one should.
+CREATE TABLE duties (
+    name       TEXT NOT NULL PRIMARY KEY,
+    holder     TEXT NOT NULL,
+    held_until INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
 
 -- The alerts that are firing, and the webhook posts that are still owed.

@@ -16,12 +16,20 @@ use axum::{
 use subtle::ConstantTimeEq;
 
 use super::{Problem, Shared};
-use crate::{engine::Gateway, model::Tenant, ops::Ops};
+use crate::{
+    engine::Gateway,
+    model::{Actor, Tenant},
+    ops::Ops,
+};
 
 /// The tenant that the request's key belongs to.
 pub struct Caller(pub Tenant);
 
 impl Caller {
+    pub fn actor(&self) -> Actor {
+        Actor(format!("api:{}", self.0))
+    }
+
     pub fn ops<'a>(&self, gateway: &'a Gateway) -> Ops<'a> {
         Ops { config: &gateway.config, ledger: &gateway.ledger, tenant: Some(self.0.clone()) }
     }
@@ -34,8 +42,7 @@ impl FromRequestParts<Arc<Gateway>> for Caller {
         parts: &mut Parts,
         gateway: &Arc<Gateway>,
     ) -> Result<Self, Problem> {
-        let tenants = &gateway.config.tenants;
-        if tenants.is_empty() {
+        if !gateway.config.needs_api_key() {
             return Ok(Self(Tenant::default()));
         }
         let credentials =
@@ -43,7 +50,11 @@ impl FromRequestParts<Arc<Gateway>> for Caller {
         let bearer = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
         let presented = bearer.map_or("", |(_, key)| key.trim()).as_bytes();
         let is_presented = |key: &String| bool::from(key.as_bytes().ct_eq(presented));
-        let owner = tenants.iter().find(|(_, keys)| keys.iter().any(is_presented));
+        let owner = gateway
+            .config
+            .tenants
+            .iter()
+            .find(|(_, tenant)| tenant.api_keys.iter().any(is_presented));
         owner.map(|(tenant, _)| Self(tenant.clone())).ok_or_else(|| {
             Problem::new(
                 StatusCode::UNAUTHORIZED,
@@ -60,7 +71,7 @@ pub async fn refuse_web_pages(
     request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
-    if gateway.config.tenants.is_empty() {
+    if !gateway.config.needs_api_key() {
         let header =
             |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
         let refuse = |what| {

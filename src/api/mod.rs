@@ -5,7 +5,7 @@ mod notifications;
 mod problem;
 mod submit;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use axum::{
@@ -13,7 +13,7 @@ use axum::{
     extract::State,
     http::{StatusCode, header::CONTENT_TYPE},
     middleware,
-    response::IntoResponse,
+    response::{IntoResponse, Response},
     routing::{get, post},
     serve::ListenerExt,
 };
@@ -21,8 +21,8 @@ use serde_json::json;
 use tokio::{net::TcpListener, time::timeout};
 use tokio_util::sync::CancellationToken;
 
-use self::problem::Problem;
-use crate::engine::Gateway;
+use self::{access::Caller, problem::Problem};
+use crate::{engine::Gateway, model::Tenant};
 
 type Shared = State<Arc<Gateway>>;
 
@@ -54,7 +54,8 @@ pub async fn serve(
         let _close_api = closing.drop_guard_ref();
         Ok(gateway.clone().run().await)
     };
-    let metrics_only = Router::new().route("/metrics", get(metrics));
+    let metrics_only =
+        Router::new().route("/metrics", get(async |gateway| metrics(gateway, None).await));
     let api = listen(Some(listener), router(&gateway));
     tokio::try_join!(engine, api, listen(metrics_listener, metrics_only))?.0
 }
@@ -65,12 +66,13 @@ fn router(gateway: &Arc<Gateway>) -> Router<Arc<Gateway>> {
         .route("/v1/batches", post(submit::batch))
         .route("/v1/notifications/{id}", get(notifications::show))
         .route("/v1/notifications/{id}/cancel", post(notifications::cancel))
+        .route("/v1/notifications/{id}/commit", post(notifications::commit))
+        .route("/v1/notifications/{id}/rollback", post(notifications::roll_back))
         .route("/v1/stats", get(notifications::stats))
         .route("/healthz", get(async || Json(json!({ "status": "alive" }))))
         .route("/readyz", get(ready));
     if gateway.config.metrics_listen.is_none() {
-        router = router
-            .route("/metrics", get(async |_: access::Caller, gateway| metrics(gateway).await));
+        router = router.route("/metrics", get(own_metrics));
     }
     router
         .fallback(async || {
@@ -88,17 +90,34 @@ fn router(gateway: &Arc<Gateway>) -> Router<Arc<Gateway>> {
         .layer(middleware::from_fn_with_state(gateway.clone(), access::refuse_web_pages))
 }
 
-async fn ready(State(gateway): Shared) -> Result<impl IntoResponse, Problem> {
+/// A source that is down does not fail it: the API can still take notifications.
+async fn ready(State(gateway): Shared) -> Response {
     let not_ready = |why| Problem::new(StatusCode::SERVICE_UNAVAILABLE, why);
-    if gateway.draining.is_cancelled() {
-        return Err(not_ready("the gateway is draining"));
+    let problem = match gateway.draining.is_cancelled() {
+        true => Some(not_ready("the gateway is draining")),
+        false => match timeout(PROBE_PATIENCE, gateway.ledger.probe()).await {
+            Ok(probe) => probe.err().map(Problem::from),
+            Err(_) => Some(not_ready("the ledger is not taking writes")),
+        },
+    };
+    let sources = gateway.sources.iter().map(|(name, health)| (name, health.get()));
+    let sources = json!(sources.collect::<BTreeMap<_, _>>());
+    match problem {
+        Some(problem) => problem.with_sources(sources).into_response(),
+        None => Json(json!({ "status": "ready", "sources": sources })).into_response(),
     }
-    let probe = timeout(PROBE_PATIENCE, gateway.ledger.probe()).await;
-    probe.map_err(|_| not_ready("the ledger is not taking writes"))??;
-    Ok(Json(json!({ "status": "ready" })))
 }
 
-async fn metrics(State(gateway): Shared) -> Result<impl IntoResponse, Problem> {
+/// Where there are several tenants, a key shows only its own.
+async fn own_metrics(gateway: Shared, Caller(tenant): Caller) -> impl IntoResponse {
+    let tenant = (gateway.config.tenants.len() > 1).then_some(tenant);
+    metrics(gateway, tenant).await
+}
+
+async fn metrics(
+    State(gateway): Shared,
+    tenant: Option<Tenant>,
+) -> Result<impl IntoResponse, Problem> {
     let format = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    Ok(([(CONTENT_TYPE, format)], gateway.render_metrics().await?))
+    Ok(([(CONTENT_TYPE, format)], gateway.render_metrics(tenant.as_ref()).await?))
 }

@@ -1,4 +1,4 @@
-//! Reading and cancelling.
+//! Reading, cancelling, and deciding half messages.
 
 use std::fmt::Display;
 
@@ -12,7 +12,7 @@ use super::{Problem, Shared, access::Caller};
 use crate::{
     config::parse_duration,
     ledger::Filter,
-    model::{Actor, NotificationId, Seq},
+    model::{Decision, NotificationId, Seq},
     ops::{Listing, View, parse_label, parse_state},
 };
 
@@ -34,8 +34,23 @@ pub async fn cancel(
     caller: Caller,
     path: IdInPath,
 ) -> Result<Json<View>, Problem> {
-    let by = Actor(format!("api:{}", caller.0));
-    Ok(Json(caller.ops(&gateway).cancel(&id(path)?, by, None).await?))
+    Ok(Json(caller.ops(&gateway).cancel(&id(path)?, caller.actor(), None).await?))
+}
+
+pub async fn commit(
+    State(gateway): Shared,
+    caller: Caller,
+    path: IdInPath,
+) -> Result<Json<View>, Problem> {
+    Ok(Json(caller.ops(&gateway).decide(&id(path)?, Decision::Commit, caller.actor()).await?))
+}
+
+pub async fn roll_back(
+    State(gateway): Shared,
+    caller: Caller,
+    path: IdInPath,
+) -> Result<Json<View>, Problem> {
+    Ok(Json(caller.ops(&gateway).decide(&id(path)?, Decision::Rollback, caller.actor()).await?))
 }
 
 pub async fn stats(State(gateway): Shared, caller: Caller) -> Result<Json<Value>, Problem> {

@@ -11,8 +11,8 @@ use axum::{
 use serde::Serialize;
 
 use crate::{
-    intake::{Fault, Rejection},
-    ledger::LedgerError,
+    intake::Rejection,
+    ledger::{Fault, LedgerError},
     ops::OpError,
 };
 
@@ -24,6 +24,9 @@ pub struct Problem {
     detail: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     field: Option<String>,
+    /// From `/readyz`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sources: Option<Box<serde_json::Value>>,
 }
 
 impl Problem {
@@ -35,7 +38,12 @@ impl Problem {
             status: status.as_u16(),
             detail: detail.into(),
             field: None,
+            sources: None,
         }
+    }
+
+    pub fn with_sources(self, sources: serde_json::Value) -> Self {
+        Self { sources: Some(Box::new(sources)), ..self }
     }
 
     /// A mistake in the path or the query. `why` continues a sentence that starts with `name`.
@@ -50,10 +58,10 @@ impl Problem {
 impl From<Rejection> for Problem {
     fn from(rejection: Rejection) -> Self {
         let status = match rejection.fault {
-            Fault::Malformed => StatusCode::BAD_REQUEST,
+            Fault::Unparsable => StatusCode::BAD_REQUEST,
             Fault::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-            Fault::Invalid => StatusCode::UNPROCESSABLE_ENTITY,
             Fault::Conflict => StatusCode::CONFLICT,
+            _ => StatusCode::UNPROCESSABLE_ENTITY,
         };
         Self { field: rejection.field.clone(), ..Self::new(status, rejection.to_string()) }
     }

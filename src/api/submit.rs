@@ -32,12 +32,13 @@ const SILENCE_LIMIT: Duration = Duration::from_secs(30);
 
 pub async fn one(State(gateway): Shared, caller: Caller, body: Body) -> Result<Response, Problem> {
     let parsed = intake::parse(&read(body, SIZE_LIMIT, "a notification").await?);
-    let searchable = parsed.as_ref().ok().map(|Notification { message, labels, .. }| {
-        (message.to.clone(), labels.clone(), message.order.clone(), message.effect.clone())
-    });
+    let searchable = parsed
+        .as_ref()
+        .ok()
+        .map(|Notification { message, labels, .. }| (message.to.clone(), labels.clone()));
     match (submit(&gateway, &caller, vec![parsed]).await?.pop(), searchable) {
-        (Some(Outcome::New(record)), Some((to, labels, order, effect))) => {
-            let view = View::from(Stored { record: *record, to, labels, order, effect });
+        (Some(Outcome::New(record)), Some((to, labels))) => {
+            let view = View::from(Stored { record: *record, to, labels });
             Ok((StatusCode::ACCEPTED, Json(view)).into_response())
         }
         (Some(Outcome::Duplicate(id, _)), _) => {
@@ -89,13 +90,7 @@ async fn submit(
     items: Vec<Result<Notification, Rejection>>,
 ) -> Result<Vec<Outcome>, Problem> {
     let outcomes = intake::submit(&gateway.config, &gateway.ledger, tenant, items).await?;
-    for outcome in &outcomes {
-        match outcome {
-            Outcome::New(_) => gateway.metrics.accepted.inc(),
-            Outcome::Duplicate(..) => gateway.metrics.duplicates.inc(),
-            Outcome::Rejected(_) => gateway.metrics.rejected.inc(),
-        };
-    }
+    outcomes.iter().for_each(|outcome| gateway.metrics.count_submission(tenant, outcome));
     Ok(outcomes)
 }
 

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     config::parse_duration,
     ledger::{Filter, Opening},
-    model::{NotificationId, Seq, State, Time, VendorName, spell_duration},
+    model::{NotificationId, Order, Seq, State, Time, VendorName, spell_duration},
     ops::{Ops, View, parse_label, parse_state},
 };
 
@@ -21,7 +21,7 @@ const PAGE: u32 = 1000;
 
 #[derive(clap::Args)]
 pub struct ListArgs {
-    /// PENDING, SENDING, SENT, UNKNOWN, FAILED or SKIPPED
+    /// PREPARED, PENDING, SENDING, SENT, UNKNOWN, FAILED or SKIPPED
     #[arg(long, value_parser = parse_state)]
     state: Option<State>,
     /// To this recipient
@@ -56,7 +56,7 @@ pub struct ListArgs {
 #[derive(clap::Args)]
 pub struct ShowArgs {
     /// The notification's ID
-    id: NotificationId,
+    pub id: NotificationId,
 }
 
 pub async fn list(args: ListArgs, context: &Context) -> anyhow::Result<()> {
@@ -124,13 +124,14 @@ fn row(view: &View, with_tenant: bool, now: Time) -> [String; 8] {
         Some((step, at)) if at > now => format!("{step} in {}", spell_duration(at.since(now))),
         Some((step, at)) => format!("{step}, due {} ago", spell_duration(now.since(at))),
         None if view.state == State::Unknown => "needs a person".into(),
+        None if view.state == State::Prepared => "needs a decision".into(),
         None => "-".into(),
     };
     [
         if with_tenant { format!("{} ({})", view.id, view.tenant) } else { view.id.to_string() },
         view.state.to_string(),
         view.reason.to_string(),
-        view.to.clone(),
+        view.to.clone().unwrap_or("-".into()),
         view.vendor.to_string(),
         view.attempts.to_string(),
         spell_duration(now.since(view.created_at)),
@@ -148,13 +149,14 @@ pub fn story(view: &View) -> String {
     let labels: Vec<_> =
         view.labels.iter().map(|(name, value)| format!("{name}={value}")).collect();
     let facts = [
-        ("To", Some(view.to.clone())),
+        ("To", view.to.clone()),
         ("Tenant", Some(view.tenant.to_string()).filter(|_| view.tenant != Default::default())),
         ("Vendor", Some(view.vendor.to_string())),
         ("Our key", Some(view.idempotency_key.to_string())),
         ("Their ID", view.vendor_message_id.clone()),
         ("Delivery", view.delivery.map(|delivery| delivery.to_string())),
-        ("Order", view.order.as_ref().map(|order| order.id.clone())),
+        ("Order", view.order.as_ref().map(spell_order)),
+        ("Effect", view.effect.clone()),
         ("Labels", Some(labels.join(", ")).filter(|labels| !labels.is_empty())),
         ("Send at", time(view.send_at)),
         ("Expires", time(view.expires_at)),
@@ -168,6 +170,11 @@ pub fn story(view: &View) -> String {
         history.extend(reply.map(|reply| [String::new(), String::new(), reply]));
     }
     format!("{}\n\n{}\n\n{}\n\n{}", headline(view), table(facts), table(history), outlook(view))
+}
+
+fn spell_order(Order { id, version, cancelled }: &Order) -> String {
+    let version = version.map(|version| format!(", version {version}")).unwrap_or_default();
+    format!("{id}{version}{}", if *cancelled { ", cancelled" } else { "" })
 }
 
 pub fn headline(view: &View) -> String {

@@ -6,7 +6,7 @@ use anyhow::{Context, anyhow};
 use mock_provider::{Behaviour, Faults, MockProvider};
 use serde_json::json;
 
-use super::{Output, serve::Signals};
+use super::{Output, service::Signals};
 use crate::config::parse_duration;
 
 #[derive(clap::Args)]

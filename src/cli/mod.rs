@@ -1,13 +1,16 @@
 //! The command line.
 
+mod archive;
 mod check;
 mod demo;
 mod inspect;
 mod mock;
 mod operate;
+mod outbox;
 mod output;
 mod send;
 mod serve;
+mod service;
 mod setup;
 mod wait;
 
@@ -20,7 +23,7 @@ use self::output::Output;
 use crate::{
     config::Config,
     ledger::{Ledger, Opening},
-    model::{Actor, Tenant},
+    model::{Actor, Decision, Tenant},
     ops::Ops,
 };
 
@@ -71,6 +74,18 @@ enum Command {
     Ack(operate::AckArgs),
     /// Stop any further call for a notification
     Cancel(operate::CancelArgs),
+    /// Let a half message go out, in its producer's place
+    Commit(inspect::ShowArgs),
+    /// Stop a half message for good, in its producer's place
+    Rollback(inspect::ShowArgs),
+    /// Read the messages that a source brought and the gateway could not take
+    #[command(subcommand)]
+    Archive(archive::Command),
+    /// Create or rewind a transactional outbox
+    #[command(subcommand)]
+    Outbox(outbox::Command),
+    /// Publish an outbox to RabbitMQ
+    Relay(service::LogArgs),
     /// Exit 0 if all is well, 2 if something needs a person, 3 if it cannot tell
     Check(check::Args),
     /// Work with the config file
@@ -122,7 +137,14 @@ impl Cli {
             Command::Demo(args) => return demo::run(args, context.output).await,
             Command::Send(args) => return send::run(*args, &context).await,
             Command::Check(args) => return check::run(args, &context).await,
-            Command::Serve(args) => return serve::run(args, &context).await,
+            Command::Serve(args) => return Ok(serve::run(args, &context).await),
+            Command::Relay(args) => return Ok(outbox::relay(args, &context).await),
+            Command::Archive(command) => archive::run(command, &context).await?,
+            Command::Outbox(command) => outbox::run(command, &context).await?,
+            Command::Commit(args) => operate::decide(&args.id, Decision::Commit, &context).await?,
+            Command::Rollback(args) => {
+                operate::decide(&args.id, Decision::Rollback, &context).await?
+            }
             Command::Init => setup::init(&context)?,
             Command::Config(ConfigCommand::Check) => setup::check_config(&context)?,
             Command::Migrate => setup::migrate(&context).await?,
@@ -157,7 +179,8 @@ impl Context {
         let config = Config::load(&self.config)?;
         let ledger = config.open_ledger(opening).await?;
         // A tenant that has left the config still has rows to look at.
-        if let Some(tenant) = self.tenant.as_ref().filter(|tenant| !config.has_tenant(tenant))
+        if let Some(tenant) =
+            self.tenant.as_ref().filter(|tenant| !config.tenants.contains_key(tenant))
             && !ledger.tallies().await?.iter().any(|tally| tally.tenant == *tenant)
         {
             bail!("there is no tenant `{tenant}`; check [tenants] in {}", self.config.display());

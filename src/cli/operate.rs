@@ -1,4 +1,4 @@
-//! `reconcile`, `resolve`, `ack` and `cancel`.
+//! `reconcile`, `resolve`, `ack`, `cancel`, `commit` and `rollback`.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -14,7 +14,7 @@ use super::{
 use crate::{
     config::parse_duration,
     ledger::Opening,
-    model::{Finding, NotificationId},
+    model::{Decision, Finding, NotificationId},
     ops::View,
 };
 
@@ -117,6 +117,15 @@ pub async fn ack(args: AckArgs, context: &Context) -> anyhow::Result<()> {
 pub async fn cancel(args: CancelArgs, context: &Context) -> anyhow::Result<()> {
     let desk = context.open(Opening::Existing).await?;
     report(context, &desk.ops().cancel(&args.id, system_user(), args.note).await?)
+}
+
+pub async fn decide(
+    id: &NotificationId,
+    decision: Decision,
+    context: &Context,
+) -> anyhow::Result<()> {
+    let desk = context.open(Opening::Existing).await?;
+    report(context, &desk.ops().decide(id, decision, system_user()).await?)
 }
 
 fn report(context: &Context, view: &View) -> anyhow::Result<()> {

@@ -121,8 +121,7 @@ pub async fn run(args: Args, context: &Context) -> anyhow::Result<ExitCode> {
     }
     let desk = context.open(Opening::CreateIfMissing).await?;
     let tenant = match (&desk.tenant, &*desk.config.tenants.keys().collect::<Vec<_>>()) {
-        (Some(tenant), _) if desk.config.has_tenant(tenant) => tenant.clone(),
-        (None, []) => Tenant::default(),
+        (Some(tenant), _) if desk.config.tenants.contains_key(tenant) => tenant.clone(),
         (None, [only]) => Tenant::clone(only),
         _ => bail!(
             "say whose notifications these are: give --tenant a name from the config's [tenants]"

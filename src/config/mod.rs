@@ -1,6 +1,9 @@
 //! The config file: read once, checked whole, and turned into what the other modules use.
 
 mod http;
+mod source;
+mod subscriber;
+mod tenant;
 mod values;
 mod vendor;
 
@@ -16,13 +19,19 @@ use std::{
 use serde::Deserialize;
 use url::Url;
 
-pub use self::values::parse_duration;
 use self::values::{Address, Span, Text, WebUrl};
+pub use self::{
+    source::{Carries, Queue, Relay, Source, SourceKind},
+    subscriber::{Exchange, Subscriber, Target},
+    values::parse_duration,
+};
 use crate::{
     ledger::{Database, Ledger, LedgerError, Opening},
-    model::{Delays, Policies, Tenant, VendorName},
+    model::{Delays, Policies, SourceName, SubscriberName, Tenant, VendorName},
     vendor::Vendor,
 };
+
+pub const NO_VENDOR: &str = "there is none; add [vendors.NAME], as `didsend init` shows";
 
 pub struct Config {
     pub listen: SocketAddr,
@@ -32,8 +41,10 @@ pub struct Config {
     pub default_route: Option<VendorName>,
     pub vendors: BTreeMap<VendorName, Arc<Vendor>>,
     pub policies: Arc<Policies>,
-    /// Each tenant's API keys. With none, there is one tenant and it needs no key.
-    pub tenants: BTreeMap<Tenant, Vec<String>>,
+    pub tenants: tenant::Tenants,
+    pub sources: Vec<Source>,
+    pub subscribers: Vec<Subscriber>,
+    pub relay: Option<Relay>,
     pub alerts: Alerts,
     /// What is allowed, and looks unsafe.
     pub warnings: Vec<Remark>,
@@ -44,6 +55,7 @@ pub struct Alerts {
     pub unknown_older_than: Duration,
     pub overdue_after: Duration,
     pub stalled_after: Duration,
+    pub undecided_after: Duration,
     pub interval: Duration,
     pub webhook: Option<Url>,
     /// What goes before a runbook's file name.
@@ -60,6 +72,10 @@ pub struct Remark {
 impl Remark {
     fn new(key: impl Into<String>, text: impl Into<String>) -> Self {
         Self { key: key.into(), text: text.into() }
+    }
+
+    fn within(self, table: &str) -> Self {
+        Self { key: format!("{table}.{}", self.key), ..self }
     }
 }
 
@@ -110,13 +126,14 @@ impl Config {
     }
 
     pub async fn open_ledger(&self, opening: Opening) -> Result<Ledger, LedgerError> {
-        Ledger::open(&self.database, opening, self.namespace.as_deref(), self.policies.clone())
-            .await
+        let (namespace, policies) = (self.namespace.as_deref(), self.policies.clone());
+        let subscriptions = self.subscribers.iter().map(|it| it.subscription.clone()).collect();
+        Ledger::open(&self.database, opening, namespace, policies, subscriptions).await
     }
 
-    pub fn has_tenant(&self, tenant: &Tenant) -> bool {
-        self.tenants.contains_key(tenant)
-            || (self.tenants.is_empty() && *tenant == Tenant::default())
+    /// Only the `default` tenant, alone and with no keys, is open to any caller.
+    pub fn needs_api_key(&self) -> bool {
+        self.tenants.iter().any(|(name, it)| *name != Tenant::default() || !it.api_keys.is_empty())
     }
 }
 
@@ -135,7 +152,12 @@ struct File {
     #[serde(default)]
     alerts: AlertsSection,
     #[serde(default)]
-    tenants: BTreeMap<Tenant, TenantSection>,
+    tenants: BTreeMap<Tenant, tenant::Section>,
+    #[serde(default)]
+    sources: BTreeMap<SourceName, source::Section>,
+    #[serde(default)]
+    subscribers: BTreeMap<SubscriberName, subscriber::Section>,
+    relay: Option<source::RelaySection>,
 }
 
 #[derive(Default, Deserialize)]
@@ -150,15 +172,10 @@ struct AlertsSection {
     unknown_older_than: Option<Span>,
     overdue_after: Option<Span>,
     stalled_after: Option<Span>,
+    undecided_after: Option<Span>,
     interval: Option<Span>,
     webhook: Option<WebUrl>,
     runbooks: Option<Text>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct TenantSection {
-    api_keys: Vec<Text>,
 }
 
 impl File {
@@ -168,15 +185,31 @@ impl File {
             Some(delays) => values::delays("reconcile.delays", &delays, &mut warnings)?,
             None => Delays([2, 10, 60, 300].map(Duration::from_secs).into()),
         };
-        let mut vendors = BTreeMap::new();
-        for (name, section) in self.vendors {
-            vendors.insert(name.clone(), Arc::new(section.check(name, &reconcile, &mut warnings)?));
+        if self.vendors.is_empty() && self.relay.is_none() {
+            return Err(Remark::new("vendors", NO_VENDOR));
         }
+        let tenants =
+            tenant::check(self.tenants, &self.vendors.keys().cloned().collect::<Vec<_>>())?;
+        let askable =
+            tenants.iter().filter_map(|(name, it)| Some((name.clone(), it.check_back.clone()?.1)));
+        let (check_backs, mut vendors) = (Arc::new(askable.collect()), BTreeMap::new());
+        for (name, section) in self.vendors {
+            let vendor = section.check(name.clone(), (&reconcile, &check_backs), &mut warnings)?;
+            vendors.insert(name, Arc::new(vendor));
+        }
+        let sources = self.sources.into_iter().map(|(name, section)| {
+            let table = format!("sources.{name}");
+            section.check(name, &tenants, folder).map_err(|remark| remark.within(&table))
+        });
+        let subscribers = self.subscribers.into_iter().map(|(name, section)| {
+            let table = format!("subscribers.{name}");
+            section.check(name, &tenants, folder).map_err(|remark| remark.within(&table))
+        });
+        let relay = self.relay.map(|section| section.check(&tenants, folder)).transpose();
         let policies = vendors.iter().map(|(name, vendor)| (name.clone(), vendor.policy.clone()));
-        let tenants = check_tenants(self.tenants)?;
         let listen =
             self.listen.map_or(SocketAddr::from(([127, 0, 0, 1], 8080)), |listen| listen.0);
-        if tenants.is_empty() && !listen.ip().is_loopback() {
+        if tenants.values().all(|it| it.api_keys.is_empty()) && !listen.ip().is_loopback() {
             let text = "with no API keys, anyone who reaches this address could send; listen on \
                         127.0.0.1, or add [tenants.NAME] with api_keys";
             return Err(Remark::new("listen", text));
@@ -187,7 +220,10 @@ impl File {
             database: check_database(self.database, folder)?,
             namespace: self.namespace.map(|namespace| namespace.0),
             default_route: check_default_route(self.default_route, &vendors)?,
-            policies: Arc::new(Policies::new(policies.collect())),
+            policies: Arc::new(Policies::new(policies.collect(), check_backs)),
+            sources: sources.collect::<Result<_, _>>()?,
+            subscribers: subscribers.collect::<Result<_, _>>()?,
+            relay: relay.map_err(|remark| remark.within("relay"))?,
             vendors,
             tenants,
             alerts: self.alerts.check()?,
@@ -200,8 +236,11 @@ impl AlertsSection {
     fn check(self) -> Result<Alerts, Remark> {
         let quarter_hour = Duration::from_secs(15 * 60);
         let runbooks = self.runbooks.map_or("runbooks".into(), |base| base.0);
+        let unknown_older_than = self.unknown_older_than.map_or(quarter_hour, |span| span.0);
+        let minute = unknown_older_than.min(Duration::from_secs(60));
         Ok(Alerts {
-            unknown_older_than: self.unknown_older_than.map_or(quarter_hour, |span| span.0),
+            unknown_older_than,
+            undecided_after: self.undecided_after.map_or(minute, |span| span.0),
             overdue_after: self.overdue_after.map_or(quarter_hour, |span| span.0),
             stalled_after: self.stalled_after.map_or(quarter_hour, |span| span.0),
             interval: values::positive("alerts.interval", self.interval, Duration::from_secs(30))?,
@@ -220,7 +259,10 @@ fn check_database(url: Option<Text>, folder: &Path) -> Result<Database, Remark> 
             refuse("didsend sets SQLite's options itself; remove the `?` and what follows")
         }
         Some(path) => Ok(Database::Sqlite(folder.join(path))),
-        None => refuse("must start with sqlite://, as in \"sqlite://didsend.db\""),
+        None if url.starts_with("postgres") => {
+            url.parse().map(Database::Postgres).map_err(|text| Remark::new("database", text))
+        }
+        None => refuse("must start with sqlite:// or postgres://, as in \"sqlite://didsend.db\""),
     }
 }
 
@@ -229,10 +271,6 @@ fn check_default_route(
     vendors: &BTreeMap<VendorName, Arc<Vendor>>,
 ) -> Result<Option<VendorName>, Remark> {
     match route {
-        _ if vendors.is_empty() => Err(Remark::new(
-            "vendors",
-            "there is none; add [vendors.NAME], as `didsend init` shows",
-        )),
         Some(route) if !vendors.contains_key(&route) => {
             let names = vendors.keys().map(VendorName::as_str).collect::<Vec<_>>().join(", ");
             Err(Remark::new("default_route", format!("`{route}` is no vendor; use one of {names}")))
@@ -240,29 +278,4 @@ fn check_default_route(
         None if vendors.len() == 1 => Ok(vendors.keys().next().cloned()),
         route => Ok(route),
     }
-}
-
-fn check_tenants(
-    sections: BTreeMap<Tenant, TenantSection>,
-) -> Result<BTreeMap<Tenant, Vec<String>>, Remark> {
-    let mut tenants = BTreeMap::<Tenant, Vec<String>>::new();
-    for (tenant, section) in sections {
-        let keys: Vec<_> = section.api_keys.into_iter().map(|key| key.0).collect();
-        let refuse = |text| Err(Remark::new(format!("tenants.{tenant}.api_keys"), text));
-        if keys.iter().any(|key| key.is_empty() || !key.bytes().all(|byte| byte.is_ascii_graphic()))
-        {
-            return refuse(
-                "a key must be printable ASCII with no spaces; try `openssl rand -hex 32`".into(),
-            );
-        }
-        if let Some((other, _)) =
-            tenants.iter().find(|(_, theirs)| keys.iter().any(|key| theirs.contains(key)))
-        {
-            return refuse(format!(
-                "`{other}` has one of these keys too; give each tenant its own"
-            ));
-        }
-        tenants.insert(tenant, keys);
-    }
-    Ok(tenants)
 }

@@ -2,12 +2,19 @@
 
 use std::{net::SocketAddr, time::Duration};
 
+use lapin::{
+    types::ShortString,
+    uri::{AMQPScheme, AMQPUri},
+};
 use serde::{Deserialize, Deserializer, de};
 use serde_json_path::JsonPath;
 use url::Url;
 
 use super::Remark;
-use crate::{model::Delays, vendor::http::Template};
+use crate::{
+    broker::Broker, model::Delays, outbox::Table, postgres::Server, signature::Secret,
+    vendor::http::Template,
+};
 
 /// Declares a newtype that is read from text, after `${NAME}` has been filled in.
 macro_rules! from_text {
@@ -34,6 +41,13 @@ from_text!(Address(SocketAddr), |text: &str| {
 });
 from_text!(Path(JsonPath), |text| {
     JsonPath::parse(text).map_err(|error| format!("is not a JSONPath such as \"$.id\": {error}"))
+});
+
+from_text!(PostgresUrl(Server), str::parse);
+from_text!(TableName(Table), str::parse);
+from_text!(SigningSecret(Secret), str::parse);
+from_text!(AmqpName(ShortString), |text: &str| {
+    ShortString::try_new(text).ok().filter(|_| !text.is_empty()).ok_or("must be 1 to 255 bytes")
 });
 
 /// One value, or a list of them.
@@ -66,6 +80,36 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 pub fn parse_url(text: &str) -> Result<Url, String> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     url.ok_or_else(|| "must be a whole URL that starts with https:// or http://".into())
+}
+
+pub fn broker(
+    url: &Text,
+    ca_file: Option<Text>,
+    folder: &std::path::Path,
+) -> Result<Broker, Remark> {
+    let form = "must be a URL such as \"amqps://user:password@host/%2f\", with any special \
+                character in the password percent-encoded";
+    let uri: AMQPUri = url.0.parse().map_err(|_| Remark::new("url", form))?;
+    if ca_file.is_some() && uri.scheme != AMQPScheme::AMQPS {
+        return Err(Remark::new("ca_file", "has no effect without TLS; start `url` with amqps://"));
+    }
+    let authorities = ca_file.map(|file| std::fs::read_to_string(folder.join(file.0))).transpose();
+    let unreadable = |error| Remark::new("ca_file", format!("cannot be read as PEM: {error}"));
+    Ok(Broker { uri, authorities: authorities.map_err(unreadable)? })
+}
+
+pub fn required<T>(key: &str, value: Option<T>) -> Result<T, Remark> {
+    value.ok_or_else(|| Remark::new(key, "is missing; add it"))
+}
+
+/// Refuses the first of these keys that is present.
+pub fn only_for<const N: usize>(kind: &str, keys: [(&str, bool); N]) -> Result<(), Remark> {
+    match keys.into_iter().find(|(_, is_present)| *is_present) {
+        Some((key, _)) => {
+            Err(Remark::new(key, format!("is only for kind = \"{kind}\"; remove it")))
+        }
+        None => Ok(()),
+    }
 }
 
 pub fn positive(key: &str, span: Option<Span>, default: Duration) -> Result<Duration, Remark> {
@@ -152,6 +196,7 @@ pub fn explain(message: &str) -> String {
         Some((_, "a string")) => {
             "must be text in quotes; a duration needs its unit too, as in \"10s\"".into()
         }
+        Some((_, "a boolean")) => "must be true or false, with no quotes".into(),
         Some((_, "a sequence")) => "must be a list, in [ and ]".into(),
         Some((_, "u16" | "u32" | "usize")) => "must be a whole number, with no quotes".into(),
         Some(_) => "must be a table, as in { key = \"value\" }".into(),

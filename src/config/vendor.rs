@@ -11,7 +11,7 @@ use super::{
     values::{self, Span, Text, WebUrl},
 };
 use crate::{
-    model::{Delays, Fingerprint, LookupPolicy, Policy, Retry, Terms, VendorName},
+    model::{CheckBacks, Delays, Fingerprint, LookupPolicy, Policy, Retry, Terms, VendorName},
     vendor::Vendor,
 };
 
@@ -54,13 +54,14 @@ impl Section {
     pub fn check(
         self,
         name: VendorName,
-        reconcile: &Delays,
+        (reconcile, check_backs): (&Delays, &CheckBacks),
         warnings: &mut Vec<Remark>,
     ) -> Result<Vendor, Remark> {
-        let within =
-            |remark: Remark| Remark::new(format!("vendors.{name}.{}", remark.key), remark.text);
+        let within = |remark: Remark| remark.within(&format!("vendors.{name}"));
         let mut own_warnings = Vec::new();
-        let vendor = self.build(name.clone(), reconcile, &mut own_warnings).map_err(within)?;
+        let vendor = self
+            .build(name.clone(), (reconcile, check_backs), &mut own_warnings)
+            .map_err(within)?;
         warnings.extend(own_warnings.into_iter().map(within));
         Ok(vendor)
     }
@@ -68,7 +69,7 @@ impl Section {
     fn build(
         self,
         name: VendorName,
-        reconcile: &Delays,
+        (reconcile, check_backs): (&Delays, &CheckBacks),
         warnings: &mut Vec<Remark>,
     ) -> Result<Vendor, Remark> {
         let concurrency = self.concurrency.unwrap_or(64);
@@ -96,6 +97,8 @@ impl Section {
             settle,
             lookup,
             reconcile: reconcile.clone(),
+            check_backs: check_backs.clone(),
+            is_configured: true,
         };
         warn_of_short_times(&policy, warnings);
         let proxy = self.proxy.map(|proxy| reqwest::Proxy::all(proxy.0)).transpose();

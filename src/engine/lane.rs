@@ -9,28 +9,54 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::{Gateway, Line};
+use super::{Gateway, Line, check_back::Producers};
 use crate::{
-    ledger::{Change, Changed, Claim, LedgerError, POLL, Work},
+    ledger::{Change, Changed, Claim, LedgerError, POLL, Task, Ticket, Work},
     model::{Conclusion, Evidence, Lane, NoEffect, State, Verdict},
 };
 
 const TIMERS_AT_ONCE: usize = 1000;
+const CHECK_BACKS_AT_ONCE: usize = 256;
+/// The wait after a claim that found every due row held by another gateway.
+const YIELD: Duration = Duration::from_millis(10);
 /// How long a stopping gateway keeps trying to record its last calls.
 const LAST_WRITE_PATIENCE: Duration = Duration::from_secs(10);
 /// An outage fails every call in the same way, and one line in this time says so.
 const WARNING_GAP: Duration = Duration::from_secs(10);
 
-pub async fn run(gateway: Arc<Gateway>, line: Arc<Line>, lane: Lane) -> anyhow::Result<()> {
-    let slots = if lane == Lane::Timers { TIMERS_AT_ONCE } else { line.vendor.concurrency };
-    let (running, unrecorded) = (JoinSet::new(), Vec::new());
-    let worker = Worker { gateway, line, lane, slots, running, unrecorded, last_warning: None };
-    worker.run().await
+pub async fn run(errands: Arc<Errands>, lane: Lane) -> anyhow::Result<()> {
+    let slots = match lane {
+        Lane::Calls | Lane::Looks => errands.line.vendor.concurrency,
+        Lane::CheckBacks => CHECK_BACKS_AT_ONCE,
+        Lane::Timers => TIMERS_AT_ONCE,
+    };
+    let (gateway, running, unrecorded) = (errands.gateway.clone(), JoinSet::new(), Vec::new());
+    Worker { gateway, errands, lane, slots, running, unrecorded, last_warning: None }.run().await
+}
+
+/// What it takes to act on one vendor's tickets.
+pub struct Errands {
+    pub gateway: Arc<Gateway>,
+    pub line: Line,
+    pub producers: Arc<Producers>,
+}
+
+impl Errands {
+    async fn run(self: Arc<Self>, Ticket { record, message, task }: Ticket) -> Change {
+        let Gateway { config, ledger, .. } = &*self.gateway;
+        match task {
+            Task::Call { request, deadline } => {
+                self.line.call(&record, &message, request, deadline).await
+            }
+            Task::Look { began } => self.line.look(ledger, &record, &message.to, began, None).await,
+            Task::CheckBack => self.producers.ask(config, &record).await,
+        }
+    }
 }
 
 struct Worker {
     gateway: Arc<Gateway>,
-    line: Arc<Line>,
+    errands: Arc<Errands>,
     lane: Lane,
     slots: usize,
     running: JoinSet<Change>,
@@ -46,13 +72,14 @@ impl Worker {
             if self.unrecorded.is_empty() {
                 tokio::select! {
                     Some(ended) = self.running.join_next() => self.unrecorded.push(ended?),
-                    () = until_due(&gateway, &self.line, self.lane), if self.running.len() < self.slots => {}
+                    () = until_due(&gateway, &self.errands.line, self.lane), if self.running.len() < self.slots => {}
                     () = gateway.draining.cancelled() => break,
                 }
             }
             if let Err(error) = self.step().await? {
                 if self.may_warn() {
-                    let (vendor, kept) = (self.line.vendor.name.as_str(), self.unrecorded.len());
+                    let (vendor, kept) =
+                        (self.errands.line.vendor.name.as_str(), self.unrecorded.len());
                     tracing::error!(vendor, kept, %error, "no call starts until the ledger can be written");
                 }
                 sleep(POLL).await;
@@ -66,7 +93,7 @@ impl Worker {
         while let Some(ended) = self.running.try_join_next() {
             self.unrecorded.push(ended?);
         }
-        let vendor = &self.line.vendor;
+        let vendor = &self.errands.line.vendor;
         let limit = self.slots - self.running.len();
         let claim = (!self.gateway.draining.is_cancelled()).then(|| Claim {
             vendor: vendor.name.clone(),
@@ -83,9 +110,11 @@ impl Worker {
             Ok(worked) => worked,
             Err(error) => return Ok(Err(error)),
         };
+        if worked.tickets.is_empty() && worked.changed.is_empty() {
+            sleep(YIELD).await;
+        }
         for ticket in worked.tickets {
-            let (gateway, line) = (self.gateway.clone(), self.line.clone());
-            self.running.spawn(async move { line.run(&gateway.ledger, ticket).await });
+            self.running.spawn(self.errands.clone().run(ticket));
         }
         for (change, changed) in std::mem::take(&mut self.unrecorded).iter().zip(&worked.changed) {
             self.report(&change.evidence, changed);
@@ -95,7 +124,7 @@ impl Worker {
 
     async fn drain(mut self) -> anyhow::Result<()> {
         if self.lane != Lane::Calls {
-            // A look changes nothing at the vendor, so it can be dropped and made again.
+            // A question changes nothing, so it can be dropped and made again.
             return Ok(());
         }
         let mut failing_since = None;
@@ -128,7 +157,7 @@ impl Worker {
         }
         match evidence {
             Evidence::CallEnded { number: call, report } => {
-                self.gateway.metrics.count_call(&record.vendor, report.verdict);
+                self.gateway.metrics.count_call(record, report.verdict);
                 let (outcome, status) = (report.verdict.reason(), report.status);
                 use NoEffect::{AccessRefused, ConnectionFailed, Unsendable};
                 match report.verdict {
@@ -146,7 +175,7 @@ impl Worker {
                 }
             }
             Evidence::Looked { look, .. } => {
-                self.gateway.metrics.count_lookup(&record.vendor, &look.listing);
+                self.gateway.metrics.count_lookup(record, &look.listing);
                 let conclusion =
                     record.facts.inquiry.as_ref().and_then(|inquiry| inquiry.last_look);
                 if matches!(conclusion, Some(Conclusion::Failed(_))) && self.may_warn() {
@@ -178,7 +207,7 @@ async fn until_due(gateway: &Gateway, line: &Line, lane: Lane) {
     let waker = ledger.waker(vendor, lane);
     loop {
         let wait = match ledger.next_due(vendor, lane).await {
-            Ok(due) => due.map_or(POLL, |due| due.since(ledger.now()).min(POLL)),
+            Ok(due) => due.map_or(POLL, |due| due.min(POLL)),
             // The write that follows will report it.
             Err(_) => return sleep(POLL).await,
         };

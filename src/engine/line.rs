@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use anyhow::Context;
 use tokio::time::Instant;
 
 use crate::{
-    ledger::{Change, Ledger, Task, Ticket},
+    ledger::{Change, Ledger},
     model::{
         Actor, CallReport, Evidence, FixedRequest, IdempotencyKey, Listed, Look, LookupFault,
         Message, NoEffect, Record, Time, Verdict, Witness,
@@ -22,25 +21,23 @@ pub struct Line {
 
 impl Line {
     pub fn new(vendor: Arc<Vendor>) -> anyhow::Result<Self> {
-        let transport = Transport::new(&vendor)
-            .context("HTTPS cannot be set up; install the system's CA certificates")?;
-        Ok(Self { vendor, transport })
+        Ok(Self { transport: Transport::new(&vendor)?, vendor })
     }
 
-    /// Does what the ticket says, and returns the evidence for the ledger.
-    pub async fn run(&self, ledger: &Ledger, ticket: Ticket) -> Change {
-        let Ticket { record, message, task } = ticket;
-        match task {
-            Task::Call { request, deadline } => {
-                let (report, reply) = self.call(&record, &message, request, deadline).await;
-                let evidence = Evidence::CallEnded { number: record.calls_made(), report };
-                Change { seq: record.seq, evidence, reply }
-            }
-            Task::Look { began } => self.look(ledger, &record, &message.to, began, None).await,
-        }
+    /// Makes the record's latest call, and returns the evidence for the ledger.
+    pub async fn call(
+        &self,
+        record: &Record,
+        message: &Message,
+        fixed: Option<FixedRequest>,
+        deadline: Instant,
+    ) -> Change {
+        let (report, reply) = self.send(record, message, fixed, deadline).await;
+        let evidence = Evidence::CallEnded { number: record.calls_made(), report };
+        Change { seq: record.seq, evidence, reply }
     }
 
-    async fn call(
+    async fn send(
         &self,
         record: &Record,
         message: &Message,

@@ -9,97 +9,167 @@ use prometheus_client::{
 };
 use strum::IntoEnumIterator;
 
-use super::{Gateway, alerts};
+use super::{Gateway, alerts, sources::Status};
 use crate::{
-    ledger::LedgerError,
-    model::{Listing, State, VendorName, Verdict},
+    config::Config,
+    intake::Outcome,
+    ledger::{Archived, LedgerError},
+    model::{Listing, Record, State, Tenant, Verdict},
 };
 
 type Labels = Vec<(&'static str, String)>;
 
-#[derive(Default)]
+/// Each count is kept twice, so that a tenant's key can be shown its own.
 pub struct Metrics {
-    pub accepted: Counter,
-    pub duplicates: Counter,
-    pub rejected: Counter,
+    all: Counters,
+    by_tenant: BTreeMap<Tenant, Counters>,
+}
+
+#[derive(Clone, Default)]
+struct Counters {
+    accepted: Counter,
+    duplicates: Counter,
+    rejected: Counter,
+    archived: Family<Labels, Counter>,
     calls: Family<Labels, Counter>,
     lookups: Family<Labels, Counter>,
 }
 
 impl Metrics {
-    pub fn count_call(&self, vendor: &VendorName, verdict: Verdict) {
-        self.calls.get_or_create(&labels(vendor, [("verdict", verdict.into())])).inc();
+    pub fn new(config: &Config) -> Self {
+        let by_tenant = config.tenants.keys().map(|tenant| (tenant.clone(), Counters::default()));
+        Self { all: Counters::default(), by_tenant: by_tenant.collect() }
     }
 
-    pub fn count_lookup(&self, vendor: &VendorName, listing: &Listing) {
+    fn count(&self, tenant: &Tenant, increase: impl Fn(&Counters) -> u64) {
+        for counters in [&self.all].into_iter().chain(self.by_tenant.get(tenant)) {
+            increase(counters);
+        }
+    }
+
+    pub fn count_submission(&self, tenant: &Tenant, outcome: &Outcome) {
+        self.count(tenant, |counters| match outcome {
+            Outcome::New(_) => counters.accepted.inc(),
+            Outcome::Duplicate(..) => counters.duplicates.inc(),
+            Outcome::Rejected(_) => counters.rejected.inc(),
+        });
+    }
+
+    pub fn count_archived(&self, entry: &Archived) {
+        let labels = labels([("source", entry.source.as_str()), ("reason", entry.reason.into())]);
+        self.count(&entry.tenant, |counters| counters.archived.get_or_create(&labels).inc());
+    }
+
+    pub fn count_call(&self, record: &Record, verdict: Verdict) {
+        let labels = labels([("vendor", record.vendor.as_str()), ("verdict", verdict.into())]);
+        self.count(&record.tenant, |counters| counters.calls.get_or_create(&labels).inc());
+    }
+
+    pub fn count_lookup(&self, record: &Record, listing: &Listing) {
         let answer = match listing {
             Ok(records) if records.is_empty() => "not_listed",
             Ok(_) => "listed",
             Err(_) => "failed",
         };
-        self.lookups.get_or_create(&labels(vendor, [("answer", answer)])).inc();
+        let labels = labels([("vendor", record.vendor.as_str()), ("answer", answer)]);
+        self.count(&record.tenant, |counters| counters.lookups.get_or_create(&labels).inc());
     }
 }
 
 impl Gateway {
-    /// In the OpenMetrics text format.
-    pub async fn render_metrics(&self) -> Result<String, LedgerError> {
-        let [states, unknown, oldest_age, firing] =
-            [(); 4].map(|()| Family::<Labels, Gauge>::default());
-        let set = |family: &Family<Labels, Gauge>, labels, value: u64| {
-            family.get_or_create(&labels).set(i64::try_from(value).unwrap_or(i64::MAX));
-        };
-        let mut totals = BTreeMap::<_, u64>::new();
-        for tally in self.ledger.tallies().await? {
-            *totals.entry((tally.vendor, tally.state)).or_default() += tally.total;
-        }
-        let (now, alerts) = (self.ledger.now(), self.ledger.firing().await?);
-        for vendor in alerts::vendors(&self.config, &self.ledger).await? {
-            let total = |state| totals.get(&(vendor.clone(), state)).copied().unwrap_or(0);
-            for state in State::iter() {
-                set(&states, labels(&vendor, [("state", state.into())]), total(state));
-            }
-            set(&unknown, labels(&vendor, []), total(State::Unknown));
-            let oldest = self.ledger.unknown_since(&vendor, now).await?;
-            let age = oldest.map_or(Duration::ZERO, |oldest| now.since(oldest.oldest_since));
-            set(&oldest_age, labels(&vendor, []), age.as_secs());
-            for kind in alerts::Kind::iter().map(<&str>::from) {
-                let fires =
-                    alerts.iter().any(|alert| alert.alert == kind && alert.vendor == vendor);
-                set(&firing, labels(&vendor, [("alert", kind)]), fires.into());
-            }
-        }
-
-        let Metrics { accepted, duplicates, rejected, calls, lookups } = &self.metrics;
+    /// In the OpenMetrics text format: everything, or only what is one tenant's.
+    pub async fn render_metrics(&self, tenant: Option<&Tenant>) -> Result<String, LedgerError> {
         let mut registry = Registry::with_prefix("didsend");
-        registry.register("notifications", "Notifications in each state", states);
-        registry.register("unknown", "Notifications that may or may not have been sent", unknown);
-        registry.register(
-            "unknown_oldest_age_seconds",
-            "Age of the oldest unacknowledged doubt",
-            oldest_age,
-        );
-        registry.register("alert_firing", "1 while the alert fires", firing);
-        registry.register("accepted", "New notifications taken in over HTTP", accepted.clone());
-        registry.register(
-            "duplicates_skipped",
-            "Submissions of a notification already held",
-            duplicates.clone(),
-        );
-        registry.register(
-            "rejected",
-            "Submissions refused as invalid or conflicting",
-            rejected.clone(),
-        );
-        registry.register("calls", "Send calls, by what they proved", calls.clone());
-        registry.register("lookups", "Looks at a vendor's records, by the answer", lookups.clone());
+        self.register_notifications(&mut registry, tenant).await?;
+        if tenant.is_none() {
+            self.register_cluster(&mut registry).await?;
+        }
+        self.register_sources(&mut registry, tenant);
+        let own = tenant.and_then(|tenant| self.metrics.by_tenant.get(tenant));
+        let it = own.unwrap_or(&self.metrics.all).clone();
+        registry.register("accepted", "New notifications", it.accepted);
+        registry.register("duplicates_skipped", "Submissions of one already held", it.duplicates);
+        registry.register("rejected", "Submissions refused over HTTP", it.rejected);
+        registry.register("archived", "Messages from a source that were archived", it.archived);
+        registry.register("calls", "Send calls, by what they proved", it.calls);
+        registry.register("lookups", "Looks at a vendor's records, by the answer", it.lookups);
         let mut text = String::new();
         encode(&mut text, &registry).expect("writing to a String cannot fail");
         Ok(text)
     }
+
+    async fn register_notifications(
+        &self,
+        registry: &mut Registry,
+        tenant: Option<&Tenant>,
+    ) -> Result<(), LedgerError> {
+        let states = gauge(registry, "notifications", "Notifications in each state");
+        let unknown =
+            gauge(registry, "unknown", "Notifications that may or may not have been sent");
+        let oldest_age =
+            gauge(registry, "unknown_oldest_age_seconds", "Age of the oldest unacknowledged doubt");
+        let is_shown = |owner: &Tenant| tenant.is_none_or(|tenant| tenant == owner);
+        let routes = self.config.tenants.iter().filter(|(owner, _)| is_shown(owner));
+        let routes = routes.flat_map(|(_, settings)| settings.routes.iter().cloned());
+        let mut totals: BTreeMap<_, BTreeMap<_, u64>> =
+            routes.map(|it| (it, BTreeMap::new())).collect();
+        for tally in self.ledger.tallies().await?.into_iter().filter(|it| is_shown(&it.tenant)) {
+            *totals.entry(tally.vendor).or_default().entry(tally.state).or_default() += tally.total;
+        }
+        let now = self.ledger.now();
+        for (vendor, totals) in totals {
+            let (name, total) = (vendor.as_str(), |state| totals.get(&state).copied().unwrap_or(0));
+            for state in State::iter() {
+                states(labels([("vendor", name), ("state", state.into())]), total(state));
+            }
+            unknown(labels([("vendor", name)]), total(State::Unknown));
+            let oldest = self.ledger.unknown_since(&vendor, tenant, now).await?;
+            let age = oldest.map_or(Duration::ZERO, |oldest| now.since(oldest.oldest_since));
+            oldest_age(labels([("vendor", name)]), age.as_secs());
+        }
+        Ok(())
+    }
+
+    async fn register_cluster(&self, registry: &mut Registry) -> Result<(), LedgerError> {
+        let firing = gauge(registry, "alert_firing", "1 while the alert fires");
+        let alerts = self.ledger.firing().await?;
+        for vendor in alerts::vendors(&self.config, &self.ledger).await? {
+            for kind in alerts::Kind::iter().map(<&str>::from) {
+                let fires = alerts.iter().any(|it| it.alert == kind && it.vendor == vendor);
+                firing(labels([("vendor", vendor.as_str()), ("alert", kind)]), fires.into());
+            }
+        }
+        let waiting = gauge(registry, "events_waiting", "Events that a subscriber has yet to take");
+        let idle = self.config.subscribers.iter().map(|it| (it.subscription.name.clone(), 0));
+        for (subscriber, count) in idle.chain(self.ledger.waiting_events().await?) {
+            waiting(labels([("subscriber", subscriber.as_str())]), count);
+        }
+        Ok(())
+    }
+
+    fn register_sources(&self, registry: &mut Registry, tenant: Option<&Tenant>) {
+        let up = gauge(registry, "source_up", "1 while this gateway is taking from the source");
+        let interruptions = Family::<Labels, Counter>::default();
+        for source in self.config.sources.iter().filter(|it| tenant.is_none_or(|t| *t == it.tenant))
+        {
+            let health = self.sources.get(&source.name).map(|it| it.get()).unwrap_or_default();
+            let labels = labels([("source", source.name.as_str())]);
+            interruptions.get_or_create(&labels).inc_by(health.interruptions);
+            up(labels, (health.status == Status::Up).into());
+        }
+        registry.register("source_interruptions", "Times that it stopped being up", interruptions);
+    }
 }
 
-fn labels<const N: usize>(vendor: &VendorName, more: [(&'static str, &str); N]) -> Labels {
-    let pairs = [("vendor", vendor.as_str())].into_iter().chain(more);
-    pairs.map(|(name, value)| (name, value.to_owned())).collect()
+/// Registers a gauge, and returns the way to set it.
+fn gauge(registry: &mut Registry, name: &str, help: &str) -> impl Fn(Labels, u64) + use<> {
+    let family = Family::<Labels, Gauge>::default();
+    registry.register(name, help, family.clone());
+    move |labels, value| {
+        family.get_or_create(&labels).set(i64::try_from(value).unwrap_or(i64::MAX));
+    }
+}
+
+fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
+    pairs.map(|(name, value)| (name, value.to_owned())).into()
 }

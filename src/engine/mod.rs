@@ -1,22 +1,28 @@
 //! The loops that work the ledger, under one supervisor.
 
 pub mod alerts;
+mod check_back;
+mod events;
 mod lane;
 mod line;
 mod metrics;
+mod pause;
+pub mod relay;
+mod sources;
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::{Context, anyhow};
 use strum::IntoEnumIterator;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use self::{check_back::Producers, lane::Errands, pause::Pause, sources::HealthCell};
 pub use self::{line::Line, metrics::Metrics};
 use crate::{
     config::Config,
     ledger::{Ledger, LedgerError, POLL},
-    model::{Lane, Seq},
+    model::{Lane, Seq, SourceName, State},
 };
 
 /// What every loop and every request shares.
@@ -24,6 +30,7 @@ pub struct Gateway {
     pub config: Config,
     pub ledger: Ledger,
     pub metrics: Metrics,
+    pub sources: BTreeMap<SourceName, HealthCell>,
     /// Once this is cancelled, readiness fails and nothing more is claimed.
     pub draining: CancellationToken,
 }
@@ -31,21 +38,33 @@ pub struct Gateway {
 impl Gateway {
     pub fn new(config: Config, ledger: Ledger) -> Arc<Self> {
         Arc::new(Self {
+            metrics: Metrics::new(&config),
+            sources: config
+                .sources
+                .iter()
+                .map(|it| (it.name.clone(), HealthCell::default()))
+                .collect(),
             config,
             ledger,
-            metrics: Metrics::default(),
             draining: CancellationToken::new(),
         })
     }
 
     /// Works until `draining` is cancelled and every call in flight is recorded, or a loop dies.
     pub async fn run(self: Arc<Self>) -> anyhow::Result<()> {
-        let mut loops = JoinSet::new();
+        let (mut loops, producers) = (JoinSet::new(), Arc::new(Producers::new()?));
         for vendor in self.config.vendors.values() {
-            let line = Arc::new(Line::new(vendor.clone())?);
+            let (line, producers) = (Line::new(vendor.clone())?, producers.clone());
+            let errands = Arc::new(Errands { gateway: self.clone(), line, producers });
             for lane in Lane::iter() {
-                loops.spawn(lane::run(self.clone(), line.clone(), lane));
+                loops.spawn(lane::run(errands.clone(), lane));
             }
+        }
+        for source in &self.config.sources {
+            loops.spawn(sources::run(self.clone(), source.clone()));
+        }
+        for subscriber in &self.config.subscribers {
+            loops.spawn(events::run(self.clone(), subscriber.clone()));
         }
         loops.spawn(alerts::run(self.clone()));
         loops.spawn(self.clone().replan_parked());
@@ -55,14 +74,16 @@ impl Gateway {
         }
     }
 
-    /// An UNKNOWN row that had no next step may have one under today's config.
+    /// A row that was waiting for a person may have a next step under today's config.
     async fn replan_parked(self: Arc<Self>) -> anyhow::Result<()> {
         const PAGE: u32 = 1000;
         let replan = async || {
-            let mut after = Seq(0);
-            while let parked @ [.., last] = self.ledger.parked(after, PAGE).await?.as_slice() {
-                self.ledger.pass_time(parked).await?;
-                after = *last;
+            for state in [State::Unknown, State::Prepared] {
+                let mut after = Seq(0);
+                while let parked @ [.., last] = &*self.ledger.parked(state, after, PAGE).await? {
+                    self.ledger.pass_time(parked).await?;
+                    after = *last;
+                }
             }
             Ok::<_, LedgerError>(())
         };

@@ -1,17 +1,33 @@
 //! The one way in: parse, route, and commit.
 
 pub mod file;
+mod legible;
 mod parse;
 mod rejection;
 
+pub use legible::{legible, only_id};
 pub use parse::{SIZE_LIMIT, parse};
-pub use rejection::{Fault, Rejection};
+pub use rejection::Rejection;
 
 use crate::{
     config::Config,
-    ledger::{Admission, Ledger, LedgerError, Routing, Submission},
-    model::{Defaults, Message, Notification, NotificationId, Record, Seq, Tenant, VendorName},
+    ledger::{Admission, Fault, Ledger, LedgerError, Offer, Routing, Submission},
+    model::{Defaults, Message, Notification, NotificationId, Receipt, Record, Seq, Tenant},
 };
+
+/// One thing that was submitted.
+pub struct Arrival {
+    pub parsed: Result<Notification, Rejection>,
+    /// Why the config refuses it, unless it is a duplicate.
+    pub objection: Option<Rejection>,
+    pub receipt: Option<Receipt>,
+}
+
+impl From<Result<Notification, Rejection>> for Arrival {
+    fn from(parsed: Result<Notification, Rejection>) -> Self {
+        Self { parsed, objection: None, receipt: None }
+    }
+}
 
 /// What became of one submission.
 pub enum Outcome {
@@ -20,25 +36,30 @@ pub enum Outcome {
     Rejected(Rejection),
 }
 
+impl Outcome {
+    pub fn seq(&self) -> Option<Seq> {
+        match self {
+            Self::New(record) => Some(record.seq),
+            Self::Duplicate(_, seq) => Some(*seq),
+            Self::Rejected(_) => None,
+        }
+    }
+}
+
 /// Answers each item in order, once the new ones are durable. A bad item spoils no other.
 pub async fn submit(
     config: &Config,
     ledger: &Ledger,
     tenant: &Tenant,
-    items: Vec<Result<Notification, Rejection>>,
+    items: Vec<impl Into<Arrival>>,
 ) -> Result<Vec<Outcome>, LedgerError> {
     let mut submissions = Vec::with_capacity(items.len());
     let mut waiting = Vec::with_capacity(items.len());
     for item in items {
-        waiting.push(item.map(|notification| {
-            // Even what the config refuses goes to the ledger, which may know it from before.
-            let (routing, unroutable) = match route(config, &notification.message) {
-                Ok(routing) => (Some(routing), None),
-                Err(rejection) => (None, Some(rejection)),
-            };
-            let id = notification.id.clone();
-            submissions.push(Submission { tenant: tenant.clone(), notification, routing });
-            (id, unroutable)
+        let Arrival { parsed, objection, receipt } = item.into();
+        waiting.push(offer(config, tenant, parsed, objection).map(|(id, offer, refusal)| {
+            submissions.push(Submission { tenant: tenant.clone(), id: id.clone(), offer, receipt });
+            (id, refusal)
         }));
     }
     let admissions =
@@ -46,11 +67,12 @@ pub async fn submit(
     let mut admissions = admissions.into_iter();
     let outcomes = waiting.into_iter().map(|item| match item {
         Err(rejection) => Ok(Outcome::Rejected(rejection)),
-        Ok((id, unroutable)) => match (admissions.next(), unroutable) {
+        Ok((id, refusal)) => match (admissions.next(), refusal) {
             (Some(Admission::New(record)), _) => Ok(Outcome::New(record)),
             (Some(Admission::Duplicate(seq)), _) => Ok(Outcome::Duplicate(id, seq)),
-            (Some(Admission::Conflict), _) => {
-                Ok(Outcome::Rejected(Rejection::conflict().about(&id)))
+            (Some(Admission::Conflict), refusal) => {
+                let forged = refusal.filter(|refusal| refusal.fault == Fault::BadSignature);
+                Ok(Outcome::Rejected(forged.unwrap_or_else(Rejection::conflict).about(&id)))
             }
             (_, Some(rejection)) => Ok(Outcome::Rejected(rejection.about(&id))),
             (_, None) => Err(LedgerError::Unavailable("a submission went unanswered".into())),
@@ -59,20 +81,51 @@ pub async fn submit(
     outcomes.collect()
 }
 
-fn route(config: &Config, message: &Message) -> Result<Routing, Rejection> {
-    let default_route = config.default_route.as_ref().map(VendorName::as_str);
-    let route = message.route.as_deref().or(default_route);
-    let vendor =
-        route.and_then(|route| config.vendors.get(&route.parse().ok()?)).ok_or_else(|| {
-            let routes =
-                config.vendors.keys().map(VendorName::as_str).collect::<Vec<_>>().join(", ");
-            let trouble = if route.is_some() { "is not known" } else { "is required" };
-            Rejection::invalid("route", format!("{trouble}; use one of {routes}"))
-        })?;
+/// Even what the config refuses goes to the ledger, which may know it from before.
+fn offer(
+    config: &Config,
+    tenant: &Tenant,
+    parsed: Result<Notification, Rejection>,
+    objection: Option<Rejection>,
+) -> Result<(NotificationId, Offer, Option<Rejection>), Rejection> {
+    let notification = match (parsed, &objection) {
+        (Ok(notification), _) => notification,
+        (Err(_), Some(objection)) => return Err(objection.clone()),
+        (Err(rejection), None) => {
+            return match rejection.id.clone().filter(|_| rejection.fault == Fault::UnknownEvent) {
+                Some(id) => Ok((id, Offer::IdOnly, Some(rejection))),
+                None => Err(rejection),
+            };
+        }
+    };
+    let id = notification.id.clone();
+    Ok(match objection.map_or_else(|| route(config, tenant, &notification.message), Err) {
+        Ok(routing) => (id, Offer::Routed(notification, routing), None),
+        Err(rejection) => (id, Offer::Refused(notification), Some(rejection)),
+    })
+}
+
+fn route(config: &Config, tenant: &Tenant, message: &Message) -> Result<Routing, Rejection> {
+    let routes = config.tenants.get(tenant).map_or(&[][..], |tenant| &tenant.routes);
+    let default_route = match routes {
+        [only] => Some(only),
+        _ => config.default_route.as_ref().filter(|route| routes.contains(route)),
+    };
+    let chosen = match &message.route {
+        Some(route) => routes.iter().find(|known| known.as_str() == route),
+        // A bare cancellation is never sent, so any vendor's books will do.
+        None => default_route.or(routes.first().filter(|_| message.is_bare())),
+    };
+    let vendor = chosen.and_then(|route| config.vendors.get(route)).ok_or_else(|| {
+        let routes = routes.iter().map(|route| route.as_str()).collect::<Vec<_>>().join(", ");
+        let trouble = if message.route.is_some() { "is not known" } else { "is required" };
+        Rejection::invalid("route", format!("{trouble}; use one of {routes}"))
+    })?;
     vendor
         .adapter
         .check(message)
         .map_err(|refusal| Rejection::invalid(refusal.field, refusal.why))?;
-    let defaults = Defaults { route: default_route.map(str::to_owned), from: vendor.from.clone() };
+    let route = default_route.map(ToString::to_string);
+    let defaults = Defaults { route, from: vendor.from.clone() };
     Ok(Routing { vendor: vendor.name.clone(), hash: message.hash(&defaults), defaults })
 }

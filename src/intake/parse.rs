@@ -9,7 +9,10 @@ use serde::{
 use serde_json::{Value, error::Category, value::RawValue};
 
 use super::Rejection;
-use crate::model::{Message, Notification, NotificationId, Order, Priority, Time};
+use crate::{
+    ledger::Fault,
+    model::{Message, Notification, NotificationId, Order, Priority, Time},
+};
 
 pub const SIZE_LIMIT: usize = 5 << 20;
 const NESTING_LIMIT: usize = 32;
@@ -50,29 +53,25 @@ pub fn parse(json: &[u8]) -> Result<Notification, Rejection> {
         Category::Data => Rejection::malformed("a notification must be a JSON object"),
         _ => Rejection::malformed(format!("this is not valid JSON: {error} of the notification")),
     })?;
+    // Another schema may have other fields, so this comes first.
+    if fields.raw("schema_version").is_some_and(|version| version != "1") {
+        let why = "must be 1, the only one there is";
+        return Err(Rejection::invalid("schema_version", why).because(Fault::UnsupportedSchema));
+    }
     let id = fields.identifier("id")?.ok_or_else(|| required("id"))?;
     let id: NotificationId = id.parse().map_err(|why| Rejection::invalid("id", why))?;
     fields.notification(id.clone()).map_err(|rejection| rejection.about(&id))
 }
 
 /// An object's members, still as text, so that each error can name its field.
-struct Fields<'a> {
+pub(super) struct Fields<'a> {
     prefix: &'static str,
-    members: Vec<(String, &'a RawValue)>,
+    pub members: Vec<(String, &'a RawValue)>,
 }
 
 impl Fields<'_> {
     fn notification(&self, id: NotificationId) -> Result<Notification, Rejection> {
-        if self.get::<u64>("schema_version", "1")?.is_some_and(|version| version != 1) {
-            return Err(Rejection::invalid("schema_version", "must be 1, the only one there is"));
-        }
         self.allow_only(&FIELDS)?;
-        if self.get("prepare", "true or false")? == Some(true) {
-            return Err(Rejection::invalid(
-                "prepare",
-                "is not supported: this version has no half messages",
-            ));
-        }
         let (send_at, expires_at) = (self.time("send_at")?, self.time("expires_at")?);
         if send_at.zip(expires_at).is_some_and(|(send_at, expires_at)| expires_at <= send_at) {
             return Err(Rejection::invalid("expires_at", "must be later than `send_at`"));
@@ -88,6 +87,7 @@ impl Fields<'_> {
             expires_at,
             priority: priority.unwrap_or_default(),
             labels,
+            prepare: self.get("prepare", "true or false")?.unwrap_or(false),
         })
     }
 
@@ -96,7 +96,7 @@ impl Fields<'_> {
             "a list of objects with `filename`, `content` and, if wanted, `content_type`";
         let order = self.order()?;
         let mut message = Message {
-            to: self.recipient()?,
+            to: self.recipient()?.unwrap_or_default(),
             body: self.text("body")?,
             subject: self.text("subject")?,
             html: self.text("html")?,
@@ -114,24 +114,27 @@ impl Fields<'_> {
             effect: self.text("effect")?.map(|effect| short("effect", effect)).transpose()?,
         };
         message.options.retain(|_, options| !options.is_empty());
+        if message.is_bare() {
+            let Message { order, effect, route, .. } = message.clone();
+            let cancels = order.as_ref().is_some_and(|order| order.cancelled);
+            let bare = Message { order, effect, route, ..Message::default() };
+            return if cancels && message == bare { Ok(bare) } else { Err(required("to")) };
+        }
         let content = [&message.body, &message.subject, &message.html, &message.vendor_template];
         if content.into_iter().flatten().all(|text| text.trim().is_empty()) {
-            return Err(Rejection::invalid(
-                "body",
-                "is required, unless there is `subject`, `html` or `vendor_template`",
-            ));
+            let why = "is required, unless there is `subject`, `html` or `vendor_template`";
+            return Err(Rejection::invalid("body", why).because(Fault::MissingField));
         }
         Ok(message)
     }
 
-    fn recipient(&self) -> Result<String, Rejection> {
+    fn recipient(&self) -> Result<Option<String>, Rejection> {
         let one = "one recipient, as text in quotes; a number would lose its plus sign and zeros";
-        let to = self.get::<String>("to", one)?.filter(|to| !to.trim().is_empty());
-        match to.ok_or_else(|| required("to"))? {
-            to if to.len() > RECIPIENT_LIMIT => {
+        match self.get::<String>("to", one)?.filter(|to| !to.trim().is_empty()) {
+            Some(to) if to.len() > RECIPIENT_LIMIT => {
                 Err(Rejection::invalid("to", "must be at most 512 bytes"))
             }
-            to if to.contains(char::is_control) => {
+            Some(to) if to.contains(char::is_control) => {
                 Err(Rejection::invalid("to", "must be one line of text"))
             }
             to => Ok(to),
@@ -145,15 +148,14 @@ impl Fields<'_> {
         })?;
         let order = Fields { prefix: "order.", ..order };
         order.allow_only(&["id", "version", "cancelled"])?;
-        if order.get("cancelled", "true or false")? == Some(true) {
-            let why =
-                "is not supported by this version; cancel the order's notifications by their IDs";
-            return Err(Rejection::invalid("order.cancelled", why));
-        }
-        let id = order.identifier("id")?.ok_or_else(|| required("order.id"))?;
+        let id = order
+            .identifier("id")?
+            .filter(|id| !id.trim().is_empty())
+            .ok_or_else(|| required("order.id"))?;
         Ok(Some(Order {
             id: short("order.id", id)?,
             version: order.get("version", "a whole number")?,
+            cancelled: order.get("cancelled", "true or false")?.unwrap_or(false),
         }))
     }
 
@@ -189,7 +191,7 @@ impl Fields<'_> {
     }
 
     /// Text, or a JSON integer of any size, read as its digits.
-    fn identifier(&self, name: &str) -> Result<Option<String>, Rejection> {
+    pub fn identifier(&self, name: &str) -> Result<Option<String>, Rejection> {
         let is_integer =
             |raw: &&str| raw.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit());
         match self.raw(name).filter(is_integer) {
@@ -215,7 +217,7 @@ impl Fields<'_> {
             .map_err(|_| self.invalid(name, format!("must be {expected}")))
     }
 
-    fn raw(&self, name: &str) -> Option<&str> {
+    pub fn raw(&self, name: &str) -> Option<&str> {
         let (_, raw) = self.members.iter().find(|(member, _)| member == name)?;
         Some(raw.get()).filter(|raw| *raw != "null")
     }
@@ -280,7 +282,7 @@ fn short(field: &str, text: String) -> Result<String, Rejection> {
 }
 
 fn required(field: &str) -> Rejection {
-    Rejection::invalid(field, "is required")
+    Rejection::invalid(field, "is required").because(Fault::MissingField)
 }
 
 impl<'de> Deserialize<'de> for Fields<'de> {

@@ -1,9 +1,9 @@
 use std::fmt;
 
-use crate::model::NotificationId;
+use crate::{ledger::Fault, model::NotificationId};
 
 /// Why a submission was not taken. It may quote the submission, so it is never logged.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Rejection {
     pub fault: Fault,
     /// Where it could be read.
@@ -12,31 +12,31 @@ pub struct Rejection {
     why: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fault {
-    Malformed,
-    TooLarge,
-    Invalid,
-    Conflict,
-}
-
 impl Rejection {
+    pub fn of(fault: Fault, why: impl Into<String>) -> Self {
+        Self { fault, id: None, field: None, why: why.into() }
+    }
+
     pub fn malformed(why: impl Into<String>) -> Self {
-        Self { fault: Fault::Malformed, id: None, field: None, why: why.into() }
+        Self::of(Fault::Unparsable, why)
     }
 
     pub fn too_large() -> Self {
-        Self { fault: Fault::TooLarge, ..Self::malformed("a notification may be 5 MiB at most") }
+        Self::of(Fault::TooLarge, "a notification may be 5 MiB at most")
     }
 
     /// `why` continues a sentence that starts with the field's name.
     pub fn invalid(field: impl Into<String>, why: impl Into<String>) -> Self {
-        Self { fault: Fault::Invalid, id: None, field: Some(field.into()), why: why.into() }
+        Self { field: Some(field.into()), ..Self::of(Fault::InvalidField, why) }
+    }
+
+    pub fn because(self, fault: Fault) -> Self {
+        Self { fault, ..self }
     }
 
     pub fn conflict() -> Self {
         let why = "is taken by a notification with other content; use a new ID for a new message";
-        Self { fault: Fault::Conflict, ..Self::invalid("id", why) }
+        Self::invalid("id", why).because(Fault::Conflict)
     }
 
     pub fn about(self, id: &NotificationId) -> Self {

@@ -1,40 +1,26 @@
-//! The few batch operations that a database must offer. Each is one statement per table.
+//! What a group reads, with one statement each.
+//!
+//! Gateways cannot deadlock, because each takes its locks in the same order: orders by name, rows
+//! by number, due rows that no one holds, new IDs by name, and counts.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::{Result, Routing};
+use super::{
+    Result,
+    rows::{RECORD, queues},
+    store::{Row, Sql, Transaction, row},
+};
 use crate::model::{
-    Defaults, Entry, Fingerprint, FixedRequest, Lane, Message, Notification, NotificationId,
-    PayloadHash, Priority, Record, Seq, State, Step, Tenant, Time, VendorName,
+    Cancellation, Defaults, Fingerprint, FixedRequest, Lane, Message, NotificationId, PayloadHash,
+    Purpose, Rank, Record, Seq, Tenant, VendorName,
 };
 
-/// A write transaction. Rows that it has read are its own until it ends, and dropping it rolls
-/// it back.
-pub(super) trait Batch {
-    /// The ledger's clock, read once the transaction had begun.
-    fn now(&self) -> Time;
-
-    async fn known(&mut self, ids: &[(&Tenant, &NotificationId)]) -> Result<Vec<Known>>;
-
-    /// Numbers for `count` new notifications, in ascending order.
-    async fn reserve(&mut self, count: usize) -> Result<Vec<Seq>>;
-
-    async fn records(&mut self, seqs: &[Seq]) -> Result<Vec<Record>>;
-
-    /// The most urgent rows whose next step has come.
-    async fn due(&mut self, vendor: &VendorName, lane: Lane, limit: usize) -> Result<Vec<Record>>;
-
-    /// Each row's message, and the request fixed under the given terms, if there is one.
-    async fn contents(&mut self, rows: &[(Seq, Fingerprint)]) -> Result<HashMap<Seq, Content>>;
-
-    async fn commit(self, writes: &Writes<'_>) -> Result<()>;
-}
+pub(super) type Name = (Tenant, NotificationId);
+pub(super) type OrderName = (Tenant, String);
 
 /// What is needed to tell a duplicate from a conflict.
 pub(super) struct Known {
     pub seq: Seq,
-    pub tenant: Tenant,
-    pub id: NotificationId,
     pub hash: PayloadHash,
     pub defaults: Defaults,
 }
@@ -45,44 +31,120 @@ pub(super) struct Content {
     pub request: Option<FixedRequest>,
 }
 
-#[derive(Default)]
-pub(super) struct Writes<'a> {
-    pub inserted: Vec<(Record, &'a Notification, &'a Routing)>,
-    pub updated: Vec<Record>,
-    pub history: Vec<(Seq, Entry)>,
-    /// By history position.
-    pub replies: Vec<(Seq, u32, &'a str)>,
-    pub requests: Vec<(Seq, Fingerprint, FixedRequest)>,
-    pub counts: BTreeMap<(Tenant, VendorName, State), i64>,
-    pub probe: bool,
-}
+impl Transaction<'_> {
+    pub async fn known(
+        &mut self,
+        names: &[(&Tenant, &NotificationId)],
+    ) -> Result<HashMap<Name, Known>> {
+        let set = names.iter().map(|&(tenant, id)| row! { tenant: tenant, id: id }).collect();
+        let sql = "SELECT n.seq, n.tenant, n.id, n.payload_hash, n.defaults
+                   FROM @set CROSS JOIN notifications AS n WHERE n.tenant = j.tenant AND n.id = j.id";
+        let known = |row: &Row| {
+            let (hash, defaults) = (PayloadHash(row.get(3)?), row.json(4)?);
+            Ok(((row.parsed(1)?, row.parsed(2)?), Known { seq: row.seq()?, hash, defaults }))
+        };
+        self.all_over(set, sql).await?.iter().map(known).collect()
+    }
 
-impl Writes<'_> {
-    pub fn count(&mut self, record: &Record, state: State, change: i64) {
-        let key = (record.tenant.clone(), record.vendor.clone(), state);
-        *self.counts.entry(key).or_default() += change;
+    /// A purpose never changes, so it can be read before any lock is taken.
+    pub async fn purposes(&mut self, seqs: &[Seq]) -> Result<Vec<(Tenant, Purpose)>> {
+        let set = seqs.iter().map(|&seq| row! { seq: seq }).collect();
+        let sql = "SELECT n.tenant, n.purpose FROM @set CROSS JOIN notifications AS n
+                   WHERE n.seq = j.seq";
+        let rows = self.all_over(set, sql).await?;
+        rows.iter().map(|row| Ok((row.parsed(0)?, row.json(1)?))).collect()
+    }
+
+    /// Until the transaction ends, no other can add to these orders. Returns their cancellations.
+    pub async fn lock_orders(
+        &mut self,
+        orders: &BTreeSet<OrderName>,
+    ) -> Result<BTreeMap<OrderName, Cancellation>> {
+        let set = orders.iter().map(|(tenant, id)| row! { tenant: tenant, id: id }).collect();
+        // `WHERE true` tells SQLite's parser that `ON CONFLICT` is no join condition.
+        let sql = "INSERT INTO orders (@columns) SELECT @columns FROM @set WHERE true
+                   ON CONFLICT (tenant, id) DO UPDATE SET cancelled_rank = orders.cancelled_rank
+                   RETURNING tenant, id, cancelled_rank, cancelled_by";
+        let mut cancellations = BTreeMap::new();
+        for row in self.all_over(set, sql).await? {
+            if let Some(rank) = row.get::<Option<i64>>(2)? {
+                let cancellation = Cancellation { rank: Rank(rank), by: row.parsed(3)? };
+                cancellations.insert((row.parsed(0)?, row.get(1)?), cancellation);
+            }
+        }
+        Ok(cancellations)
+    }
+
+    /// The rows that these could stop or be stopped by: for an effect, its open holders and its
+    /// highest SENT version; for a cancellation, every open row of the order.
+    pub async fn rivals(&mut self, of: &[(Tenant, Purpose)]) -> Result<Vec<Seq>> {
+        let wanted = of.iter().filter_map(|(tenant, Purpose { order, effect, .. })| {
+            let order = order.as_ref().filter(|order| order.cancelled || effect.is_some())?;
+            Some((tenant, &order.id, effect.as_ref(), order.cancelled))
+        });
+        let set = BTreeSet::from_iter(wanted).into_iter().map(|(tenant, id, effect, cancels)| {
+            row! { tenant: tenant, id: id, effect: effect, cancels: cancels }
+        });
+        // One statement, so that a row which is just turning SENT is seen as one or the other.
+        let sql = "
+            WITH wanted AS MATERIALIZED (SELECT * FROM @set)
+            SELECT n.seq FROM wanted AS w CROSS JOIN notifications AS n @by(notifications_by_order)
+            WHERE n.order_id = w.id AND n.tenant = w.tenant AND n.effect = w.effect
+              AND n.state IN ('PENDING', 'SENDING', 'UNKNOWN')
+            UNION
+            SELECT n.seq FROM wanted AS w CROSS JOIN notifications AS n @by(notifications_by_order)
+            WHERE n.order_id = w.id AND n.tenant = w.tenant AND w.cancels = 1
+              AND n.state IN ('PREPARED', 'PENDING', 'SENDING', 'UNKNOWN')
+            UNION
+            SELECT (SELECT n.seq FROM notifications AS n @by(notifications_by_order)
+                    WHERE n.order_id = w.id AND n.tenant = w.tenant AND n.effect = w.effect
+                      AND n.state = 'SENT' ORDER BY n.order_rank DESC LIMIT 1)
+            FROM wanted AS w";
+        let rows = self.all_over(set.collect(), sql).await?;
+        rows.iter()
+            .filter_map(|row| row.get::<Option<i64>>(0).transpose())
+            .map(|seq| seq.map(Seq))
+            .collect()
+    }
+
+    /// Locks them.
+    pub async fn records(&mut self, seqs: &BTreeSet<Seq>) -> Result<Vec<Record>> {
+        let set = seqs.iter().map(|&seq| row! { seq: seq }).collect();
+        let sql = format!(
+            "SELECT {RECORD} FROM @set CROSS JOIN notifications AS n WHERE n.seq = j.seq
+             ORDER BY j.seq @lock"
+        );
+        self.all_over(set, &sql).await?.iter().map(Row::record).collect()
+    }
+
+    /// Locks the most urgent rows whose next step has come, passing over another gateway's.
+    pub async fn due(
+        &mut self,
+        vendor: &VendorName,
+        lane: Lane,
+        limit: usize,
+    ) -> Result<Vec<Record>> {
+        let sql = Sql::new(format!(
+            "SELECT {RECORD} FROM notifications AS n @by(notifications_due)
+             WHERE queue IN ({}) AND vendor = $1 AND due_at <= $2
+             ORDER BY queue, due_at LIMIT $3 @skip_locked",
+            queues(lane)
+        ));
+        self.all(sql.bind(vendor).bind(self.now).bind(limit))
+            .await?
+            .iter()
+            .map(Row::record)
+            .collect()
+    }
+
+    /// Each row's message, and the request fixed under the given terms, if there is one.
+    pub async fn contents(&mut self, rows: &[(Seq, Fingerprint)]) -> Result<HashMap<Seq, Content>> {
+        let set = rows.iter().map(|&(seq, terms)| row! { seq: seq, terms: terms }).collect();
+        let sql = "SELECT c.seq, c.message,
+                          (SELECT request FROM requests WHERE seq = j.seq AND terms = j.terms)
+                   FROM @set CROSS JOIN contents AS c WHERE c.seq = j.seq";
+        let content =
+            |row: &Row| Ok((row.seq()?, Content { message: row.json(1)?, request: row.json(2)? }));
+        self.all_over(set, sql).await?.iter().map(content).collect()
     }
 }
-
-/// The stored number of the queue that a step waits in. Within a lane, lower goes first: a repeat
-/// has a window to meet, so it passes any backlog.
-pub(super) fn queue(step: Step, priority: Priority) -> u8 {
-    match (step, priority) {
-        (Step::LapseLease | Step::Expire | Step::GiveUp, _) => 0,
-        (Step::Look, _) => 1,
-        (Step::Repeat, _) => 2,
-        (Step::Call, Priority::High) => 3,
-        (Step::Call, Priority::Normal) => 4,
-        (Step::Call, Priority::Low) => 5,
-    }
-}
-
-pub(super) fn queues(lane: Lane) -> &'static [u8] {
-    match lane {
-        Lane::Timers => &ALL_QUEUES[..1],
-        Lane::Looks => &ALL_QUEUES[1..2],
-        Lane::Calls => &ALL_QUEUES[2..],
-    }
-}
-
-pub(super) const ALL_QUEUES: &[u8] = &[0, 1, 2, 3, 4, 5];

@@ -6,8 +6,8 @@ use tokio::{sync::oneshot, time::Instant};
 
 use super::{LedgerError, Result};
 use crate::model::{
-    Compose, Defaults, Entry, Evidence, FixedRequest, Lane, Message, Notification, Objection,
-    PayloadHash, Record, Seq, Tenant, Time, VendorName,
+    Compose, Defaults, Entry, Evidence, FixedRequest, Lane, Message, Notification, NotificationId,
+    Objection, PayloadHash, Receipt, Record, Seq, Tenant, Time, VendorName,
 };
 
 pub(super) enum Job {
@@ -29,9 +29,24 @@ impl Job {
 
 pub struct Submission {
     pub tenant: Tenant,
-    pub notification: Notification,
-    /// `None` if today's config would refuse it. It may still be a duplicate.
-    pub routing: Option<Routing>,
+    pub id: NotificationId,
+    pub offer: Offer,
+    /// If a source brought it.
+    pub receipt: Option<Receipt>,
+}
+
+impl Submission {
+    pub(super) fn name(&self) -> (Tenant, NotificationId) {
+        (self.tenant.clone(), self.id.clone())
+    }
+}
+
+pub enum Offer {
+    Routed(Notification, Routing),
+    /// Today's config refuses it, but it may be a duplicate.
+    Refused(Notification),
+    /// Its content is not to be had, but it may be a duplicate.
+    IdOnly,
 }
 
 pub struct Routing {
@@ -99,7 +114,7 @@ pub struct Changed {
     pub objection: Option<Objection>,
 }
 
-/// A committed intent to go to the vendor.
+/// A committed intent to go to the vendor, or to the producer.
 pub struct Ticket {
     pub record: Record,
     pub message: Message,
@@ -115,4 +130,5 @@ pub enum Task {
     Look {
         began: Time,
     },
+    CheckBack,
 }

@@ -3,45 +3,44 @@
 //! Every write is a job for one writer, which serves all the jobs that are waiting with one
 //! commit. Reads go straight to the database.
 
+mod alerts;
+mod archive;
 mod batch;
+mod commit;
+mod duty;
+mod events;
 mod group;
 mod jobs;
 mod query;
-mod sqlite;
+mod read;
+mod rows;
+mod store;
 mod writer;
 
-use std::{ops::Deref, path::PathBuf, sync::Arc, time::Duration};
+use std::{ops::Deref, sync::Arc, time::Duration};
 
 use tokio::sync::{Notify, mpsc, oneshot};
 
+pub use archive::{ArchiveFilter, Archived, Fault, Legible, Poison};
+pub use events::QueuedEvent;
 pub use jobs::{
-    Admission, Change, Changed, Claim, Routing, Submission, Task, Ticket, Work, Worked,
+    Admission, Change, Changed, Claim, Offer, Routing, Submission, Task, Ticket, Work, Worked,
 };
 pub use query::{
     AlertPost, Backlog, Filter, Firing, Page, Stored, StoredEntry, Tally, WitnessCandidate,
 };
+pub use store::{Database, Opening};
 
-use self::{jobs::Job, sqlite::Sqlite, writer::Wakers};
-use crate::model::{Evidence, Lane, Namespace, Policies, Seq, VendorName};
+use self::{
+    group::Rules,
+    jobs::Job,
+    store::{Sql, Store},
+    writer::Wakers,
+};
+use crate::model::{Evidence, Lane, Namespace, Policies, Seq, Subscription, VendorName};
 
 /// How often a waiting worker asks what is due, and so how soon it sees another process's write.
 pub const POLL: Duration = Duration::from_millis(250);
-
-/// Where a ledger is.
-#[derive(Clone, Debug)]
-pub enum Database {
-    Sqlite(PathBuf),
-}
-
-/// What opening may do to the schema.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Opening {
-    /// Create it, or bring it up to date.
-    Migrate,
-    /// Create it if there is none, but never upgrade one.
-    CreateIfMissing,
-    Existing,
-}
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum LedgerError {
@@ -51,8 +50,10 @@ pub enum LedgerError {
     Missing(String),
     #[error("the ledger at {0} has an older schema; upgrade it with `didsend migrate`")]
     Outdated(String),
+    #[error("the ledger at {0} has a newer format than this didsend can use; upgrade didsend")]
+    TooNew(String),
     #[error(
-        "the ledger at {at} cannot be opened: {cause}; check `database` in the config, and the file's permissions"
+        "the ledger at {at} cannot be opened: {cause}; check `database` in the config, and that didsend may use it"
     )]
     CannotOpen { at: String, cause: String },
     #[error(
@@ -64,11 +65,17 @@ pub enum LedgerError {
     Unreadable(String),
     #[error("the ledger is unavailable: {0}")]
     Unavailable(String),
+    #[error("other gateways kept writing the same rows first")]
+    Contended,
 }
 
 impl From<sqlx::Error> for LedgerError {
     fn from(error: sqlx::Error) -> Self {
-        Self::Unavailable(error.to_string())
+        const DEADLOCK: &str = "40P01";
+        match error.as_database_error().and_then(|error| error.code()) {
+            Some(code) if code == DEADLOCK => Self::Contended,
+            _ => Self::Unavailable(crate::postgres::describe(&error)),
+        }
     }
 }
 
@@ -76,7 +83,8 @@ pub type Result<T, E = LedgerError> = std::result::Result<T, E>;
 
 #[derive(Clone)]
 pub struct Ledger {
-    store: Arc<Sqlite>,
+    store: Arc<Store>,
+    rules: Arc<Rules>,
     jobs: mpsc::Sender<Job>,
     wakers: Arc<Wakers>,
 }
@@ -88,18 +96,19 @@ impl Ledger {
         opening: Opening,
         namespace: Option<&str>,
         policies: Arc<Policies>,
+        subscriptions: Vec<Subscription>,
     ) -> Result<Self> {
-        let Database::Sqlite(path) = database;
-        let store = Arc::new(Sqlite::open(path, opening).await?);
+        let store = Arc::new(Store::open(database, opening).await?);
         let proposed = namespace.map_or_else(|| uuid::Uuid::new_v4().to_string(), str::to_owned);
-        let stored = store.namespace(&proposed).await?;
+        let stored = stored_namespace(&store, &proposed).await?;
         if namespace.is_some() && stored != proposed {
             return Err(LedgerError::NamespaceChanged { configured: proposed, stored });
         }
         let wakers = Arc::new(Wakers::default());
-        let rules = group::Rules { namespace: Namespace::named(&stored), policies };
-        let jobs = writer::spawn(store.clone(), rules, wakers.clone());
-        Ok(Self { store, jobs, wakers })
+        let rules =
+            Arc::new(Rules { namespace: Namespace::named(&stored), policies, subscriptions });
+        let jobs = writer::spawn(store.clone(), rules.clone(), wakers.clone());
+        Ok(Self { store, rules, jobs, wakers })
     }
 
     /// Stores what is new, and answers in order once that is durable.
@@ -145,11 +154,22 @@ impl Ledger {
     }
 }
 
+/// It becomes `proposed` if there is none yet.
+async fn stored_namespace(store: &Store, proposed: &str) -> Result<String> {
+    let select = || Sql::new("SELECT namespace FROM ledger");
+    if store.all(select()).await?.is_empty() {
+        let insert =
+            "INSERT INTO ledger (only_row, namespace) VALUES (1, $1) ON CONFLICT DO NOTHING";
+        store.write(Sql::new(insert).bind(proposed)).await?;
+    }
+    store.one(select()).await?.get(0)
+}
+
 /// The reads, and the alert bookkeeping, need no grouping.
 impl Deref for Ledger {
-    type Target = Sqlite;
+    type Target = Store;
 
-    fn deref(&self) -> &Sqlite {
+    fn deref(&self) -> &Store {
         &self.store
     }
 }

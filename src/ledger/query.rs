@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::model::{
-    Entry, IdempotencyKey, NotificationId, Order, Record, Seq, State, Tenant, Time, VendorName,
+    Entry, IdempotencyKey, NotificationId, Record, Seq, State, Tenant, Time, VendorName,
 };
 
 /// A record, with the parts of its submission that people search by.
@@ -12,8 +12,6 @@ pub struct Stored {
     pub record: Record,
     pub to: String,
     pub labels: BTreeMap<String, String>,
-    pub order: Option<Order>,
-    pub effect: Option<String>,
 }
 
 pub struct StoredEntry {

@@ -11,7 +11,7 @@ use super::{
     Admission, LedgerError, Result, Worked,
     group::{Group, Rules, Served},
     jobs::Job,
-    sqlite::Sqlite,
+    store::Store,
 };
 use crate::model::{Lane, VendorName};
 
@@ -19,7 +19,11 @@ use crate::model::{Lane, VendorName};
 const GROUP_ROWS: usize = 2048;
 const WAITING_JOBS: usize = 1024;
 
-pub(super) fn spawn(store: Arc<Sqlite>, rules: Rules, wakers: Arc<Wakers>) -> mpsc::Sender<Job> {
+pub(super) fn spawn(
+    store: Arc<Store>,
+    rules: Arc<Rules>,
+    wakers: Arc<Wakers>,
+) -> mpsc::Sender<Job> {
     let (jobs, mut waiting) = mpsc::channel(WAITING_JOBS);
     tokio::spawn(async move {
         while let Some(first) = waiting.recv().await {
@@ -33,10 +37,18 @@ pub(super) fn spawn(store: Arc<Sqlite>, rules: Rules, wakers: Arc<Wakers>) -> mp
     jobs
 }
 
-async fn serve(store: &Sqlite, group: &Group, rules: &Rules) -> Result<Served> {
-    let batch = store.begin().await?;
-    let began = batch.began();
-    group.serve(batch, began, rules).await
+/// A group that loses a race for a new ID starts again, and then finds that ID stored. So it cannot
+/// lose more often than it has rows.
+async fn serve(store: &Store, group: &Group, rules: &Rules) -> Result<Served> {
+    for _ in 0..GROUP_ROWS {
+        let mut transaction = store.begin().await?;
+        match group.serve(&mut transaction, rules).await {
+            Ok(served) => return transaction.commit().await.map(|()| served),
+            Err(LedgerError::Contended) => transaction.roll_back().await?,
+            Err(error) => return Err(error),
+        }
+    }
+    Err(LedgerError::Contended)
 }
 
 /// Takes only what is waiting already: an idle gateway adds no delay to fill a group.

@@ -16,7 +16,7 @@ pub enum NoRepeat {
     NoKey,
     #[error("the vendor's config has changed since the doubtful call")]
     ConfigChanged,
-    #[error("it was cancelled or has expired")]
+    #[error("it was cancelled, has expired or is superseded")]
     Stopped,
     #[error("the vendor has refused it for good")]
     Refused,

@@ -2,7 +2,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CallReport, Lane, Look, NoRepeat, State, Time};
+use super::{
+    Answer, CallReport, Decision, Lane, Look, NoRepeat, Receipt, State, Supersession, Time,
+};
 
 /// Anything that can change a notification.
 #[derive(Clone, Debug)]
@@ -22,6 +24,21 @@ pub enum Evidence {
         look: Look,
         by: Option<Actor>,
     },
+    Delivery {
+        receipt: Receipt,
+        duplicate: bool,
+    },
+    AckFailed(Receipt),
+    Decide {
+        decision: Decision,
+        by: Actor,
+    },
+    CheckedBack {
+        number: u32,
+        answer: Answer,
+        status: Option<u16>,
+    },
+    Superseded(Supersession),
     Cancel {
         by: Actor,
         note: Option<String>,
@@ -40,6 +57,18 @@ pub enum Evidence {
         by: Actor,
         note: String,
     },
+}
+
+impl Evidence {
+    /// Whether a row may come to hold its effect through this, and so has its order's rules to meet.
+    pub fn may_revive(&self) -> bool {
+        matches!(
+            self,
+            Self::Decide { decision: Decision::Commit, .. }
+                | Self::CheckedBack { answer: Answer::Decided(Decision::Commit), .. }
+                | Self::Withdraw { .. }
+        )
+    }
 }
 
 /// Who acted: a system user, or a tenant through the API.
@@ -70,6 +99,10 @@ pub enum Objection {
     NoFinding,
     #[error("it is {0} and in no alert, so there is nothing to acknowledge")]
     NotAlerting(State),
+    #[error("it is committed, and that is final; cancel it to stop any further call")]
+    AlreadyCommitted,
+    #[error("it was rolled back, and that is final; submit it under a new ID to send it")]
+    AlreadyRolledBack,
     #[error("{0}")]
     CannotRepeat(NoRepeat),
 }

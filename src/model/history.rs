@@ -1,6 +1,9 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Actor, CallReason, Conclusion, Contradiction, Finding, Reason, Terms, Time, Verdict};
+use super::{
+    Actor, Answer, CallReason, Conclusion, Contradiction, Decision, Finding, Reason, SourceName,
+    Supersession, Terms, Time, Verdict,
+};
 
 /// One line of a notification's history. It holds no personal data.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,6 +21,26 @@ pub struct Entry {
 #[strum(serialize_all = "snake_case")]
 pub enum Event {
     Received,
+    /// A source brought it. The entry's time is that of the commit.
+    Delivery {
+        receipt: Receipt,
+        duplicate: bool,
+    },
+    AckFailed {
+        receipt: Receipt,
+    },
+    Decided {
+        decision: Decision,
+        by: Actor,
+    },
+    CheckedBack {
+        number: u32,
+        answer: Answer,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        status: Option<u16>,
+    },
+    Abandoned,
+    Superseded(Supersession),
     CallStarted {
         call: u32,
         why: CallReason,
@@ -80,11 +103,25 @@ pub enum Event {
         by: Actor,
         note: String,
     },
+    /// Written by a later version, during a rolling deploy.
+    #[serde(other)]
+    Other,
+}
+
+/// One delivery, as its source described it. None of this decides what is a duplicate.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Receipt {
+    pub source: SourceName,
+    pub message_id: Option<String>,
+    pub redelivered: bool,
+    /// How often it was delivered before, where the source counts that.
+    pub delivery_count: Option<u64>,
+    pub received_at: Time,
 }
 
 impl Event {
-    /// Whether a vendor's reply may be kept beside it.
+    /// Whether a reply may be kept beside it.
     pub fn has_reply(&self) -> bool {
-        matches!(self, Self::CallEnded { .. } | Self::Looked { .. })
+        matches!(self, Self::CallEnded { .. } | Self::Looked { .. } | Self::CheckedBack { .. })
     }
 }

@@ -63,6 +63,17 @@ checked_text!(
     check_name
 );
 
+checked_text!(
+    /// A source's name in the config.
+    SourceName,
+    check_name
+);
+checked_text!(
+    /// A subscriber's name in the config.
+    SubscriberName,
+    check_name
+);
+
 impl Default for Tenant {
     fn default() -> Self {
         Self("default".into())
@@ -117,6 +128,11 @@ impl Namespace {
 pub struct IdempotencyKey(Uuid);
 
 impl IdempotencyKey {
+    /// A stable ID for something that happened to this notification.
+    pub fn derive(self, name: &str) -> Uuid {
+        Uuid::new_v5(&self.0, name.as_bytes())
+    }
+
     /// Text that has the form of one of our keys, which a random UUID does not.
     pub fn recognise(text: &str) -> Option<Self> {
         text.parse().ok().filter(|key: &Self| key.0.get_version_num() == 5)

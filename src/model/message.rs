@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
-use super::{NotificationId, Record, Time, VendorName};
+use super::{NotificationId, Order, Purpose, Record, Time, VendorName};
 
 /// What a producer submits.
 #[derive(Clone, Debug)]
@@ -16,6 +16,7 @@ pub struct Notification {
     pub expires_at: Option<Time>,
     pub priority: Priority,
     pub labels: BTreeMap<String, String>,
+    pub prepare: bool,
 }
 
 /// What is sent, and to whom. Its JSON form is stored and hashed, so its fields keep their order,
@@ -23,6 +24,7 @@ pub struct Notification {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Message {
+    /// Empty only in a bare cancellation.
     pub to: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub body: Option<String>,
@@ -62,17 +64,11 @@ pub struct Attachment {
     pub content_type: Option<String>,
 }
 
-/// The business object that a notification is about.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Order {
-    pub id: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub version: Option<i64>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, strum::EnumString)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, strum::EnumString, strum::IntoStaticStr,
+)]
 #[serde(rename_all = "lowercase")]
-#[strum(ascii_case_insensitive)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum Priority {
     High,
     #[default]
@@ -95,6 +91,14 @@ pub struct Defaults {
 pub struct PayloadHash(pub String);
 
 impl Message {
+    pub fn is_bare(&self) -> bool {
+        self.to.is_empty()
+    }
+
+    pub fn purpose(&self) -> Purpose {
+        Purpose { order: self.order.clone(), effect: self.effect.clone(), is_bare: self.is_bare() }
+    }
+
     pub fn hash(&self, defaults: &Defaults) -> PayloadHash {
         let mut spelled_out = self.clone();
         spelled_out.route = spelled_out.route.or_else(|| defaults.route.clone());

@@ -6,10 +6,13 @@
 mod call;
 mod doubt;
 mod evidence;
+mod half;
 mod history;
 mod ids;
 mod look;
 mod message;
+mod notice;
+mod order;
 mod plan;
 mod policy;
 mod record;
@@ -23,15 +26,21 @@ mod tests;
 pub use call::{Call, CallReason, CallReport, Doubt, NoEffect, Verdict};
 pub use doubt::NoRepeat;
 pub use evidence::{Actor, Evidence, Finding, Objection};
-pub use history::{Entry, Event};
-pub use ids::{Fingerprint, IdempotencyKey, Namespace, NotificationId, Seq, Tenant, VendorName};
-pub use look::{Conclusion, Delivery, Listed, Listing, Look, LookupFault, Witness};
-pub use message::{
-    Compose, Defaults, FixedRequest, Message, Notification, Order, PayloadHash, Priority,
+pub use half::{Answer, CheckBackPolicy, Decision, Half};
+pub use history::{Entry, Event, Receipt};
+pub use ids::{
+    Fingerprint, IdempotencyKey, Namespace, NotificationId, Seq, SourceName, SubscriberName,
+    Tenant, VendorName,
 };
+pub use look::{Conclusion, Delivery, Listed, Listing, Look, LookupFault, Witness};
+pub use message::{Compose, Defaults, FixedRequest, Message, Notification, PayloadHash, Priority};
+pub use notice::{Notice, Subscription, Topic};
+pub use order::{Cancellation, Order, Purpose, Rank, Supersession};
 pub use plan::{Lane, Next, Step};
-pub use policy::{Delays, LookupPolicy, OnAbsent, Policies, Policy, Retry, RetryAfter, Terms};
-pub use record::{Contradiction, Facts, Record};
+pub use policy::{
+    CheckBacks, Delays, LookupPolicy, OnAbsent, Policies, Policy, Retry, RetryAfter, Terms, backoff,
+};
+pub use record::{Contradiction, Facts, Record, StopMark};
 pub use state::{Reason, State};
 pub use time::{Time, spell_duration};
 pub use transition::Applied;

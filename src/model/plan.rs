@@ -18,6 +18,8 @@ pub enum Step {
     Call,
     Repeat,
     Look,
+    /// The producer of a half message is asked for its decision.
+    CheckBack,
     /// The call in flight is put in doubt, unless its worker reports first.
     LapseLease,
     Expire,
@@ -29,6 +31,7 @@ pub enum Step {
 pub enum Lane {
     Calls,
     Looks,
+    CheckBacks,
     /// Steps that need no vendor, and so wait for no slot.
     Timers,
 }
@@ -38,6 +41,7 @@ impl Step {
         match self {
             Self::Call | Self::Repeat => Lane::Calls,
             Self::Look => Lane::Looks,
+            Self::CheckBack => Lane::CheckBacks,
             Self::LapseLease | Self::Expire | Self::GiveUp => Lane::Timers,
         }
     }
@@ -62,10 +66,22 @@ impl Record {
             return Some(Step::LapseLease.at(call.lease_end()));
         }
         match &self.facts.inquiry {
+            // A gateway that knows the vendor will take this step, and plan the real one.
+            Some(_) if !policy.is_configured => Some(Step::Look.at(now)),
             Some(inquiry) => self.plan_inquiry(inquiry, policy, now),
             None if self.state() == State::Pending => self.plan_call(policy),
+            None if self.state() == State::Prepared => self.plan_check_back(policy),
             None => None,
         }
+    }
+
+    fn plan_check_back(&self, policy: &Policy) -> Option<Next> {
+        let half = self.facts.half.as_ref().filter(|half| !half.abandoned);
+        let ask = half.zip(policy.check_backs.get(&self.tenant)).map(|(half, policy)| {
+            Step::CheckBack.at(half.ask_after.unwrap_or(self.created_at + policy.first_after))
+        });
+        let expire = self.expires_at.map(|at| Step::Expire.at(at));
+        [expire, ask].into_iter().flatten().min_by_key(|next| next.at)
     }
 
     fn plan_call(&self, policy: &Policy) -> Option<Next> {

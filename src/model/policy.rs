@@ -1,14 +1,16 @@
-//! What the rules need to know of a vendor's config.
+//! What the rules need to know of the config.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use serde::{Deserialize, Serialize};
 
-use super::{Fingerprint, Time, VendorName};
+use super::{CheckBackPolicy, Fingerprint, Tenant, Time, VendorName};
 
 #[derive(Clone, Debug)]
 pub struct Policy {
+    /// False for a vendor that this process's config does not have.
+    pub is_configured: bool,
     pub terms: Terms,
     pub timeout: Duration,
     pub retry: Retry,
@@ -17,7 +19,11 @@ pub struct Policy {
     pub lookup: Option<LookupPolicy>,
     /// The wait before each look or repeat.
     pub reconcile: Delays,
+    pub check_backs: CheckBacks,
 }
+
+/// The same for every vendor: how each tenant that can be asked is asked.
+pub type CheckBacks = Arc<BTreeMap<Tenant, CheckBackPolicy>>;
 
 /// What a call was made under. A repeat or an absence means something only under the same terms.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -66,22 +72,26 @@ pub struct Retry {
 impl Retry {
     /// The wait after `calls` calls. The jitter follows from `seed`, so planning twice agrees.
     pub fn delay(&self, calls: u32, seed: u64) -> Duration {
-        let index = calls.saturating_sub(1);
-        if let Some(delays) = &self.delays {
-            return delays.nth(index);
+        match &self.delays {
+            Some(delays) => delays.nth(calls.saturating_sub(1)),
+            None => backoff(calls, seed),
         }
-        // backon adds up to 100% of jitter after its cap, which makes ten minutes the longest.
-        let cap = Duration::from_secs(300);
-        ExponentialBuilder::new()
-            .with_min_delay(Duration::from_secs(1))
-            .with_max_delay(cap)
-            .without_max_times()
-            .with_jitter()
-            .with_jitter_seed(seed.wrapping_add(calls.into()))
-            .build()
-            .nth(index.min(16) as usize)
-            .unwrap_or(cap)
     }
+}
+
+/// The wait after some failures: from 1 s, doubling to 10 min.
+pub fn backoff(failures: u32, seed: u64) -> Duration {
+    // backon adds up to 100% of jitter after its cap.
+    let cap = Duration::from_secs(300);
+    ExponentialBuilder::new()
+        .with_min_delay(Duration::from_secs(1))
+        .with_max_delay(cap)
+        .without_max_times()
+        .with_jitter()
+        .with_jitter_seed(seed.wrapping_add(failures.into()))
+        .build()
+        .nth(failures.saturating_sub(1).min(16) as usize)
+        .unwrap_or(cap)
 }
 
 /// A schedule whose last delay repeats.
@@ -121,9 +131,11 @@ pub struct Policies {
 }
 
 impl Policies {
-    pub fn new(configured: BTreeMap<VendorName, Policy>) -> Self {
+    pub fn new(configured: BTreeMap<VendorName, Policy>, check_backs: CheckBacks) -> Self {
         // Rows of a vendor that has left the config wait for it: no budget runs out meanwhile.
         let unconfigured = Policy {
+            is_configured: false,
+            check_backs,
             terms: Terms {
                 kind: String::new(),
                 origin: String::new(),

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Call, Conclusion, Delivery, Finding, Fingerprint, IdempotencyKey, Next, NotificationId,
-    Priority, Reason, Seq, State, Tenant, Time, VendorName, Verdict,
+    Call, Conclusion, Delivery, Finding, Fingerprint, Half, IdempotencyKey, Next, NotificationId,
+    Priority, Purpose, Reason, Seq, State, Tenant, Time, VendorName, Verdict,
 };
 
 /// A notification as the rules see it: no recipient and no content.
@@ -19,6 +19,7 @@ pub struct Record {
     pub send_at: Option<Time>,
     pub expires_at: Option<Time>,
     pub priority: Priority,
+    pub purpose: Purpose,
     pub facts: Facts,
 }
 
@@ -46,6 +47,11 @@ pub struct Facts {
     pub spent: Option<Budget>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stop: Option<StopMark>,
+    /// The notification that caused the stop mark, if one did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub superseded_by: Option<NotificationId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub half: Option<Half>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finding: Option<StandingFinding>,
     /// Set at the first doubt, and never cleared.
@@ -91,6 +97,25 @@ pub enum Budget {
 pub enum StopMark {
     Cancelled,
     Expired,
+    RolledBack,
+    SameEffect,
+    Stale,
+    OrderCancelled,
+    NoRecipient,
+}
+
+impl StopMark {
+    fn reason(self) -> Reason {
+        match self {
+            Self::Cancelled => Reason::Cancelled,
+            Self::Expired => Reason::Expired,
+            Self::RolledBack => Reason::RolledBack,
+            Self::SameEffect => Reason::SameEffect,
+            Self::Stale => Reason::Stale,
+            Self::OrderCancelled => Reason::OrderCancelled,
+            Self::NoRecipient => Reason::NoRecipient,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -153,12 +178,15 @@ impl Record {
             return call.verdict.reason();
         }
         match (facts.stop, &facts.refusal, finding, facts.spent) {
-            (Some(StopMark::Cancelled), ..) => Reason::Cancelled,
-            (Some(StopMark::Expired), ..) => Reason::Expired,
+            (Some(mark), ..) => mark.reason(),
             (_, Some(_), ..) => Reason::Refused,
             (_, _, Some(_), _) => Reason::ResolvedFailed,
             (.., Some(Budget::Attempts)) => Reason::AttemptsSpent,
             (.., Some(Budget::MaxAge)) => Reason::MaxAgeReached,
+            _ if self.decision().is_none() => match facts.half {
+                Some(Half { abandoned: true, .. }) => Reason::Undecided,
+                _ => Reason::AwaitingDecision,
+            },
             _ => match facts.calls.last() {
                 Some(call) => call.verdict.reason(),
                 None if self.send_at > Some(self.created_at) => Reason::Scheduled,
@@ -188,6 +216,14 @@ impl Record {
 
     pub fn vendor_message_id(&self) -> Option<&str> {
         self.facts.accepted.as_ref()?.message_ids.first().map(String::as_str)
+    }
+
+    pub fn vendor_code(&self) -> Option<&str> {
+        self.facts.refusal.as_ref()?.code.as_deref()
+    }
+
+    pub fn delivery(&self) -> Option<Delivery> {
+        self.facts.accepted.as_ref()?.delivery
     }
 
     pub fn unknown_since(&self) -> Option<Time> {

@@ -31,11 +31,24 @@ pub enum State {
 
 /// Why a notification is in its state. Each reason belongs to one state.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumIter, EnumString,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumIter,
+    EnumString,
+    IntoStaticStr,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Reason {
+    AwaitingDecision,
+    Undecided,
+
     Queued,
     Scheduled,
     ConnectionFailed,
@@ -65,12 +78,18 @@ pub enum Reason {
 
     Cancelled,
     Expired,
+    RolledBack,
+    SameEffect,
+    Stale,
+    OrderCancelled,
+    NoRecipient,
 }
 
 impl Reason {
     pub fn state(self) -> State {
         use Reason::*;
         match self {
+            AwaitingDecision | Undecided => State::Prepared,
             Queued | Scheduled | ConnectionFailed | Throttled | AccessRefused | NotProcessed
             | NotStarted | Unsendable | Absent => State::Pending,
             InFlight => State::Sending,
@@ -79,7 +98,8 @@ impl Reason {
                 State::Unknown
             }
             Refused | AttemptsSpent | MaxAgeReached | ResolvedFailed => State::Failed,
-            Cancelled | Expired => State::Skipped,
+            Cancelled | Expired | RolledBack | SameEffect | Stale | OrderCancelled
+            | NoRecipient => State::Skipped,
         }
     }
 }

@@ -15,7 +15,7 @@ pub use self::{
 use crate::{
     config::Config,
     ledger::{Filter, Ledger, LedgerError, Stored},
-    model::{Actor, Evidence, Finding, NotificationId, Objection, Seq, State, Tenant},
+    model::{Actor, Decision, Evidence, Finding, NotificationId, Objection, Seq, State, Tenant},
 };
 
 const NOTE_LIMIT: usize = 2000;
@@ -89,6 +89,15 @@ impl Ops<'_> {
         note: Option<String>,
     ) -> Result<View, OpError> {
         self.act(id, Evidence::Cancel { by, note: note.map(checked).transpose()? }).await
+    }
+
+    pub async fn decide(
+        &self,
+        id: &NotificationId,
+        decision: Decision,
+        by: Actor,
+    ) -> Result<View, OpError> {
+        self.act(id, Evidence::Decide { decision, by }).await
     }
 
     /// With no finding, withdraws the one that stands.

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::{OpError, Ops, View, story};
 use crate::{
     engine::Line,
-    ledger::{Change, Filter, LedgerError, Stored, Work},
+    ledger::{Change, Filter, LedgerError, Stored, Task, Ticket, Work},
     model::{Actor, Evidence, NotificationId, Record, State, VendorName},
 };
 
@@ -100,8 +100,10 @@ impl Ops<'_> {
         repeat: Change,
     ) -> Result<Result<Change, String>, LedgerError> {
         let mut worked = self.ledger.work(Work { changes: vec![repeat], claim: None }).await?;
-        if let Some(ticket) = worked.tickets.pop() {
-            return Ok(Ok(line.run(self.ledger, ticket).await));
+        if let Some(Ticket { record, message, task: Task::Call { request, deadline } }) =
+            worked.tickets.pop()
+        {
+            return Ok(Ok(line.call(&record, &message, request, deadline).await));
         }
         let obstacle =
             worked.only_change()?.objection.map(|why| why.to_string()).unwrap_or_default();

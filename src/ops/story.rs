@@ -3,14 +3,48 @@
 use crate::{
     config::Config,
     model::{
-        CallReason, Conclusion, Contradiction, Doubt, Event, LookupFault, Next, NoEffect, Reason,
-        Record, State, Step, Time, Verdict, spell_duration,
+        Answer, CallReason, Conclusion, Contradiction, Decision, Doubt, Event, LookupFault, Next,
+        NoEffect, Reason, Receipt, Record, State, Step, StopMark, Supersession, Time, Verdict,
+        spell_duration,
     },
 };
 
 pub fn event(event: &Event) -> String {
     match event {
         Event::Received => "Received and stored.".into(),
+        Event::Delivery { receipt, duplicate } => {
+            let what = match (duplicate, receipt.redelivered) {
+                (false, _) => "",
+                (true, true) => " It is a redelivery, so nothing was added.",
+                (true, false) => {
+                    " It is a separate message with the same ID, so nothing was added."
+                }
+            };
+            format!("It came from {}.{what}", delivery(receipt))
+        }
+        Event::AckFailed { receipt } => {
+            format!("The ack to {} failed, so it will come again.", delivery(receipt))
+        }
+        Event::Decided { decision: Decision::Commit, by } => format!("{} committed it.", by.0),
+        Event::Decided { decision: Decision::Rollback, by } => format!("{} rolled it back.", by.0),
+        Event::CheckedBack { number, answer, status } => {
+            let answer = match answer {
+                Answer::Decided(Decision::Commit) => "it answered COMMIT".into(),
+                Answer::Decided(Decision::Rollback) => "it answered ROLLBACK".into(),
+                Answer::Unknown => "it answered UNKNOWN".into(),
+                Answer::NoReply => "it did not answer".into(),
+                Answer::Unreadable => format!(
+                    "its answer{} was not a 2xx with COMMIT, ROLLBACK or UNKNOWN",
+                    aside(status.map(|status| format!("HTTP {status}")))
+                ),
+            };
+            format!("Check-back {number} asked the producer: {answer}.")
+        }
+        Event::Abandoned => "The producer will not be asked again.".into(),
+        Event::Superseded(Supersession { mark, by }) => {
+            format!("{}, so no further call will be made.", superseded(*mark, by.as_str()))
+        }
+        Event::Other => "Something happened that only a later version of didsend can tell.".into(),
         Event::CallStarted { call, why, terms } => {
             let why = match why {
                 CallReason::First => "",
@@ -106,6 +140,15 @@ pub fn why(record: &Record) -> String {
         Reason::MaxAgeReached => "No call had any effect within `max_age`.".into(),
         Reason::Cancelled => "It was cancelled, and was not sent.".into(),
         Reason::Expired => "It expired, and was not sent.".into(),
+        Reason::AwaitingDecision => "It is a half message, and waits to be committed.".into(),
+        Reason::Undecided => "It is a half message, and its producer never said what to do.".into(),
+        Reason::RolledBack => "It was rolled back, and was not sent.".into(),
+        Reason::NoRecipient => "It cancels its order, and has nothing to send.".into(),
+        Reason::SameEffect | Reason::Stale | Reason::OrderCancelled => {
+            let cause = facts.stop.zip(facts.superseded_by.as_ref());
+            let cause = cause.map(|(mark, by)| superseded(mark, by.as_str()));
+            format!("{}, so it was not sent.", cause.unwrap_or_default())
+        }
         reason if reason.state() == State::Unknown => doubt(record),
         _ => latest().unwrap_or_default(),
     };
@@ -113,6 +156,24 @@ pub fn why(record: &Record) -> String {
         Some(what) => format!("{main} {}", contradiction(what)),
         None => main,
     }
+}
+
+fn superseded(mark: StopMark, by: &str) -> String {
+    match mark {
+        StopMark::SameEffect => format!("{by:?} has the same effect for this version of the order"),
+        StopMark::Stale => format!("{by:?} has the same effect for a later version of the order"),
+        _ => format!("{by:?} cancelled the order"),
+    }
+}
+
+fn delivery(receipt: &Receipt) -> String {
+    let details = [
+        receipt.message_id.as_ref().map(|id| format!("message {id:?}")),
+        receipt.redelivered.then(|| "redelivered".into()),
+        receipt.delivery_count.filter(|&count| count > 0).map(|it| format!("delivery count {it}")),
+        Some(format!("received {}", receipt.received_at)),
+    ];
+    format!("`{}`{}", receipt.source, aside(details.into_iter().flatten()))
 }
 
 fn doubt(record: &Record) -> String {
@@ -138,6 +199,10 @@ pub fn next(record: &Record, config: &Config, now: Time) -> String {
             _ if record.facts.contradiction.is_some() => {
                 "Find out what the recipient got, and then run `didsend ack`.".into()
             }
+            _ if record.state() == State::Prepared => {
+                "Nothing, until its producer decides. Or ask its owner, and then run `didsend \
+                 commit` or `didsend rollback`.".into()
+            }
             _ if !is_open => "Nothing: it is settled.".into(),
             Ok(()) => "The gateway will repeat the call when it next starts, or `didsend reconcile` can now.".into(),
             Err(obstacle) => {
@@ -153,6 +218,7 @@ pub fn next(record: &Record, config: &Config, now: Time) -> String {
         Step::Call => format!("Call {} is due", number + 1),
         Step::Repeat => "A repeat under the same key is due".into(),
         Step::Look => "The vendor will be asked".into(),
+        Step::CheckBack => "Unless it decides first, the producer will be asked".into(),
         Step::LapseLease => {
             format!("Unless its reply is recorded first, call {number} falls into doubt")
         }

@@ -9,7 +9,7 @@ use crate::{
     ledger::{Stored, StoredEntry},
     model::{
         Contradiction, Delivery, Event, IdempotencyKey, NotificationId, Order, Priority, Reason,
-        State, Step, Tenant, Time, VendorName,
+        Receipt, State, Step, Tenant, Time, VendorName,
     },
 };
 
@@ -17,7 +17,8 @@ use crate::{
 pub struct View {
     pub id: NotificationId,
     pub tenant: Tenant,
-    pub to: String,
+    /// Null in a bare cancellation.
+    pub to: Option<String>,
     pub state: State,
     pub reason: Reason,
     pub delivery: Option<Delivery>,
@@ -38,6 +39,7 @@ pub struct View {
     pub priority: Priority,
     pub order: Option<Order>,
     pub effect: Option<String>,
+    pub superseded_by: Option<NotificationId>,
     pub labels: BTreeMap<String, String>,
     // Only where one record is fetched.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -60,18 +62,25 @@ pub struct EntryView {
     pub reply: Option<String>,
     pub by: Option<String>,
     pub note: Option<String>,
+    /// On a delivery from a source, and on an ack that failed.
+    #[serde(flatten)]
+    pub receipt: Option<Receipt>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub duplicate: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub committed_at: Option<Time>,
 }
 
 impl From<Stored> for View {
-    fn from(Stored { record, to, labels, order, effect }: Stored) -> Self {
+    fn from(Stored { record, to, labels }: Stored) -> Self {
         let facts = &record.facts;
         Self {
-            to,
+            to: Some(to).filter(|to| !to.is_empty()),
             state: record.state(),
             reason: record.reason(),
-            delivery: facts.accepted.as_ref().and_then(|accepted| accepted.delivery),
+            delivery: record.delivery(),
             vendor_message_id: record.vendor_message_id().map(str::to_owned),
-            vendor_code: facts.refusal.as_ref().and_then(|refusal| refusal.code.clone()),
+            vendor_code: record.vendor_code().map(str::to_owned),
             idempotency_key: record.key,
             attempts: record.calls_made(),
             created_at: record.created_at,
@@ -84,8 +93,9 @@ impl From<Stored> for View {
             send_at: record.send_at,
             expires_at: record.expires_at,
             priority: record.priority,
-            order,
-            effect,
+            superseded_by: facts.superseded_by.clone(),
+            order: record.purpose.order,
+            effect: record.purpose.effect,
             labels,
             why: None,
             what_next: None,
@@ -103,18 +113,27 @@ impl From<StoredEntry> for EntryView {
         let (call, status) = match entry.event {
             Event::CallStarted { call, .. } | Event::LeaseLapsed { call } => (Some(call), None),
             Event::CallEnded { call, status, .. } => (Some(call), status),
-            Event::Looked { status, .. } => (None, status),
+            Event::Looked { status, .. } | Event::CheckedBack { status, .. } => (None, status),
             _ => (None, None),
         };
         let (by, note) = match &entry.event {
             Event::Looked { by, .. } => (by.as_ref(), None),
+            Event::Decided { by, .. } => (Some(by), None),
             Event::Cancelled { by, note } => (Some(by), note.as_ref()),
             Event::Resolved { by, note, .. }
             | Event::FindingWithdrawn { by, note }
             | Event::Acknowledged { by, note, .. } => (Some(by), Some(note)),
             _ => (None, None),
         };
+        let (receipt, duplicate) = match &entry.event {
+            Event::Delivery { receipt, duplicate } => (Some(receipt.clone()), Some(*duplicate)),
+            Event::AckFailed { receipt } => (Some(receipt.clone()), None),
+            _ => (None, None),
+        };
         Self {
+            receipt,
+            duplicate,
+            committed_at: duplicate.map(|_| entry.at),
             at: entry.at,
             event: (&entry.event).into(),
             state: entry.reason.state(),

@@ -1,53 +1,23 @@
 //! Alerts fire once and resolve once.
 
-use std::sync::{Arc, Mutex};
-
-use axum::{Json, Router, extract::State, http::StatusCode, routing::post};
-
 use crate::rig::*;
 
-/// A webhook that keeps the posts that it accepts.
-#[derive(Clone, Default)]
-struct Hook(Arc<Mutex<Inbox>>);
-
-#[derive(Default)]
-struct Inbox {
-    posts: Vec<Value>,
-    is_down: bool,
-}
+pub struct Hook(Endpoint);
 
 impl Hook {
-    async fn attach(rig: &mut Rig) -> Self {
-        let receive = async |State(Hook(inbox)): State<Hook>, Json(alert): Json<Value>| {
-            let mut inbox = inbox.lock().unwrap();
-            if inbox.is_down {
-                return StatusCode::BAD_GATEWAY;
-            }
-            inbox.posts.push(alert);
-            StatusCode::OK
-        };
-        let (hook, listener) =
-            (Self::default(), tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap());
-        let url = format!("http://{}/", listener.local_addr().unwrap());
-        rig.set(&format!(
-            "alerts = {{ unknown_older_than = '200ms', interval = '50ms', webhook = '{url}' }}"
-        ));
-        tokio::spawn(
-            axum::serve(listener, Router::new().route("/", post(receive)).with_state(hook.clone()))
-                .into_future(),
-        );
-        hook
+    pub async fn attach(rig: &mut Rig) -> Self {
+        let endpoint = Endpoint::start().await;
+        rig.set("alerts = { unknown_older_than = '200ms', interval = '50ms' }");
+        rig.set(&format!("alerts.webhook = '{}'", endpoint.url));
+        Self(endpoint)
     }
 
-    async fn until_posts(&self, count: usize) -> Vec<Value> {
-        until("the alert is posted", async || {
-            Some(self.0.lock().unwrap().posts.clone()).filter(|posts| posts.len() >= count)
-        })
-        .await
+    pub async fn until_posts(&self, count: usize) -> Vec<Value> {
+        self.0.until_taken(count).await
     }
 
     /// Every post so far, once there are `count`.
-    async fn story(&self, count: usize) -> Vec<String> {
+    pub async fn story(&self, count: usize) -> Vec<String> {
         let words = |post: &Value| {
             ["vendor", "alert", "status"].map(|name| post[name].as_str().unwrap()).join(" ")
         };
@@ -96,14 +66,14 @@ async fn an_aged_unknown_fires_once_and_resolves_once_across_restarts() {
 async fn posts_that_the_webhook_missed_arrive_later_and_in_order() {
     let mut rig = Rig::new(Offers::Neither).await;
     let hook = Hook::attach(&mut rig).await;
-    hook.0.lock().unwrap().is_down = true;
+    hook.0.answer(|_| (502, ""));
     let gateway = rig.in_doubt([lose_reply()]).await;
     until("the post fails", async || gateway.logged("could not be posted").pop()).await;
     rig.run("resolve n --as sent --note seen").await.expect(0);
     until("it resolves", async || gateway.logged("is resolved").pop()).await;
     gateway.kill();
 
-    hook.0.lock().unwrap().is_down = false;
+    hook.0.answer(|_| (200, ""));
     let _gateway = rig.serve().await;
 
     // A post that was on its way at the kill may arrive as well as its repeat.

@@ -120,8 +120,9 @@ async fn a_bad_field_is_named_in_a_problem_document_and_nothing_is_stored() {
         (json!({ "priority": "urgent" }), "priority", "high, normal or low"),
         (json!({ "schema_version": 2 }), "schema_version", "must be 1"),
         (json!({ "order": { "id": "1", "status": "x" } }), "order.status", "is not a field"),
-        (json!({ "order": { "id": "1", "cancelled": true } }), "order.cancelled", "not supported"),
-        (json!({ "prepare": true }), "prepare", "not supported"),
+        (json!({ "order": { "id": "1", "cancelled": true }, "to": null }), "to", "is required"),
+        (json!({ "order": { "id": " " } }), "order.id", "is required"),
+        (json!({ "prepare": "yes" }), "prepare", "true or false"),
         (json!({ "data": nested(32) }), "data", "more than 32 deep"),
         (json!({ "data": { "n": 1e30 } }), "data", "too large to keep exactly"),
     ];
@@ -342,47 +343,6 @@ async fn without_keys_a_web_page_cannot_drive_the_api() {
         let answer = Gateway::answer(gateway.get("/v1/notifications").header(header, value)).await;
         assert_eq!(answer, (200, json!({ "items": [], "next": null })));
     }
-}
-
-#[tokio::test]
-async fn a_key_shows_a_tenant_its_own_notifications_and_no_others() {
-    let mut rig = Rig::new(Offers::Both).await;
-    let gateway = rig
-        .set("tenants = { a.api_keys = ['old-a', 'new-a'], b.api_keys = ['key-b'] }")
-        .serve()
-        .await;
-    let ask = async |request: reqwest::RequestBuilder, key| {
-        Gateway::answer(request.bearer_auth(key)).await
-    };
-    for (key, id) in [("old-a", "shared"), ("new-a", "only-a"), ("key-b", "shared")] {
-        assert_eq!(
-            ask(gateway.post("/v1/notifications").json(&with(json!({ "id": id }))), key).await.0,
-            202
-        );
-    }
-
-    for path in ["/v1/stats", "/v1/notifications", "/v1/notifications/shared", "/metrics"] {
-        assert_eq!(
-            (Gateway::answer(gateway.get(path)).await.0, ask(gateway.get(path), "key").await.0),
-            (401, 401)
-        );
-    }
-    assert_eq!(ask(gateway.get("/v1/notifications/only-a"), "key-b").await.0, 404);
-    assert_eq!(ask(gateway.post("/v1/notifications/only-a/cancel"), "key-b").await.0, 404);
-    assert_eq!(
-        ask(gateway.get("/v1/notifications"), "key-b").await.1["items"].as_array().unwrap().len(),
-        1
-    );
-    let counts = ask(gateway.get("/v1/stats"), "new-a").await.1["states"].clone();
-    assert_eq!(counts.as_object().unwrap().values().filter_map(Value::as_u64).sum::<u64>(), 2);
-    assert_eq!(
-        Gateway::answer(gateway.get("/readyz").header("host", "notify.shop.example")).await.0,
-        200
-    );
-    rig.until_calls(3).await;
-    assert_eq!(rig.calls_and_deliveries(TO), (3, 3), "one ID in two tenants must have two keys");
-    assert_has(rig.run("show shared").await.expect(1).stderr, &["--tenant"]);
-    assert_eq!(rig.json("show shared --tenant b").await["tenant"], "b");
 }
 
 #[tokio::test]

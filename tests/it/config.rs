@@ -81,6 +81,41 @@ async fn each_mistake_names_the_file_the_key_and_the_fix() {
         ),
         ("listen = '0.0.0.0:8080'", "listen: with no API keys, anyone"),
         ("database = 'sqlite::memory:'", "database: a ledger must be a file"),
+        (
+            "database = 'postgres://u:s3cret@h/d?sslmod=require'",
+            "database: has an unknown parameter",
+        ),
+        ("database = 'mysql://h/d'", "database: must start with sqlite:// or postgres://"),
+        ("listen = '0.0.0.0:8080'\ntenants.a = {}", "listen: with no API keys, anyone"),
+        ("tenants.a.routes = ['fax']", "tenants.a.routes: must list one or more of acme"),
+        ("tenants.a.signing_secrets = ['short']", "tenants.a.signing_secrets[0]: must be whsec_"),
+        ("sources.s = { kind = 'amqp', url = 'amqp://h' }", "sources.s.queue: is missing"),
+        ("sources.s = { kind = 'amqp', url = 'h', queue = 'q' }", "sources.s.url: must be a URL"),
+        (
+            "tenants.a = {}\nsources.s = { kind = 'amqp', url = 'amqp://h', queue = 'q' }",
+            "sources.s.tenant: is missing; use one of a",
+        ),
+        (
+            "sources.s = { kind = 'amqp', url = 'amqp://h', queue = 'q', require_signature = true }",
+            "sources.s.require_signature: has nothing to check against",
+        ),
+        (
+            "sources.s = { kind = 'outbox', url = 'postgres://h', require_signature = true }",
+            "sources.s.require_signature: is only for kind = \"amqp\"",
+        ),
+        (
+            "sources.s = { kind = 'outbox', url = 'postgres://h', table = 'a; drop' }",
+            "sources.s.table: must be TABLE or SCHEMA.TABLE",
+        ),
+        ("relay = { url = 'amqp://h', outbox.url = 'postgres://h' }", "relay.queue: give either"),
+        (
+            "subscribers.s = { kind = 'webhook', url = 'https://h' }",
+            "subscribers.s.signing_secrets: a webhook needs one",
+        ),
+        (
+            "subscribers.s = { kind = 'webhook', url = 'https://h', events = ['sent'] }",
+            "subscribers.s.events[0]: unknown value `sent`, expected one of `notification.sent`",
+        ),
         ("default_route = 'other'", "default_route: `other` is no vendor; use one of acme"),
         (
             "tenants = { a.api_keys = ['k'], b.api_keys = ['k'] }",

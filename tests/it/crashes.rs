@@ -2,8 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use sqlx::{Connection, Executor};
-
 use crate::rig::*;
 
 #[tokio::test]
@@ -48,12 +46,12 @@ async fn a_kill_between_the_reply_and_its_commit_ends_in_one_send() {
     gateway.send("n", TO).await;
     rig.until_calls(1).await;
     let mut ledger = rig.ledger().await;
-    ledger.execute(REFUSE_WRITES).await.unwrap();
+    ledger.refuse_writes().await;
     rig.mock.release();
     until("the outcome is kept", async || gateway.logged("until the ledger can be written").pop())
         .await;
     gateway.kill();
-    ledger.execute(ALLOW_WRITES).await.unwrap();
+    ledger.allow_writes().await;
 
     rig.serve().await.until("n", "found_by_lookup").await;
 
@@ -77,12 +75,10 @@ async fn with_no_gateway_left_the_cli_still_shows_a_lapsed_call_as_unknown() {
     assert_eq!(listed["reason"], "lease_lapsed");
 }
 
-const REFUSE_WRITES: &str = "
-    CREATE TRIGGER no_history BEFORE INSERT ON history BEGIN SELECT RAISE(FAIL, 'read-only'); END;
-    CREATE TRIGGER no_probe BEFORE UPDATE ON ledger BEGIN SELECT RAISE(FAIL, 'read-only'); END";
-const ALLOW_WRITES: &str = "DROP TRIGGER no_history; DROP TRIGGER no_probe";
-
-async fn survives_an_unwritable_ledger(begin: &'static str, end: &'static str) {
+async fn survives_an_unwritable_ledger(
+    begin: impl AsyncFn(&mut Database),
+    end: impl AsyncFn(&mut Database),
+) {
     let mut rig = Rig::new(Offers::Neither).await;
     rig.mock.script("in-flight", [Act::deliver().over(Wire::Held)]);
     let gateway = rig.set("vendors.acme.concurrency = 1").serve().await;
@@ -91,7 +87,7 @@ async fn survives_an_unwritable_ledger(begin: &'static str, end: &'static str) {
     gateway.send("queued", "queued").await;
     let mut ledger = rig.ledger().await;
 
-    ledger.execute(begin).await.unwrap();
+    begin(&mut ledger).await;
     rig.mock.release();
 
     until("the outcome is kept", async || gateway.logged("until the ledger can be written").pop())
@@ -101,8 +97,7 @@ async fn survives_an_unwritable_ledger(begin: &'static str, end: &'static str) {
     assert_eq!(Gateway::answer(gateway.get("/healthz")).await.0, 200);
     assert_eq!(rig.mock.record().calls, 1);
 
-    ledger.execute(end).await.unwrap();
-    ledger.close().await.unwrap();
+    end(&mut ledger).await;
 
     gateway.send("new", "new").await;
     for id in ["in-flight", "queued", "new"] {
@@ -114,12 +109,14 @@ async fn survives_an_unwritable_ledger(begin: &'static str, end: &'static str) {
 
 #[tokio::test]
 async fn while_the_ledger_refuses_writes_no_call_starts_and_afterwards_each_is_sent_once() {
-    survives_an_unwritable_ledger(REFUSE_WRITES, ALLOW_WRITES).await;
+    survives_an_unwritable_ledger(Database::refuse_writes, Database::allow_writes).await;
 }
 
 #[tokio::test]
 async fn while_the_ledger_is_locked_no_call_starts_and_afterwards_each_is_sent_once() {
-    survives_an_unwritable_ledger("BEGIN IMMEDIATE", "ROLLBACK").await;
+    let postgres = "BEGIN; LOCK notifications, ledger IN EXCLUSIVE MODE";
+    let lock = async |it: &mut Database| it.run(it.either("BEGIN IMMEDIATE", postgres)).await;
+    survives_an_unwritable_ledger(lock, async |it: &mut Database| it.run("ROLLBACK").await).await;
 }
 
 #[tokio::test]

@@ -5,15 +5,23 @@
 
 mod alerts;
 mod api;
+mod broker;
+mod cluster;
 mod config;
 mod crashes;
 mod demo;
 mod dispatch;
 mod doubt;
+mod events;
 mod files;
+mod half_messages;
 mod ledger;
 mod lookups;
 mod mock;
 mod operator;
+mod orders;
+mod outbox;
 mod requests;
+mod restarts;
 mod rig;
+mod tenants;

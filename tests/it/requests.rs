@@ -142,9 +142,9 @@ async fn secrets_stay_out_of_the_ledger_and_with_recipients_and_bodies_out_of_lo
         !["s3cret", &TO[1..], "481516"].iter().any(|private| published.contains(private)),
         "{published}"
     );
-    let files = ["didsend.db", "didsend.db-wal"]
-        .map(|name| std::fs::read(rig.path(name)).unwrap_or_default());
-    let ledger = String::from_utf8_lossy(&files.concat()).into_owned();
+    let everything = "SELECT request FROM requests UNION SELECT body FROM replies
+                      UNION SELECT event FROM history UNION SELECT facts FROM notifications";
+    let ledger = rig.ledger().await.texts(everything).await.concat();
     assert!(ledger.contains("481516") && !ledger.contains("s3cret"));
 }
 

@@ -16,7 +16,7 @@ use serde_json::json;
 use tokio::{net::TcpListener, time::sleep};
 
 use self::judge::{Belief, Judgement};
-use super::{Output, inspect, output::table, serve::Signals, wait::Counts};
+use super::{Output, inspect, output::table, service::Signals, wait::Counts};
 use crate::{
     api,
     config::Config,

@@ -1,35 +1,37 @@
-//! Fires each alert once and resolves it once. The ledger remembers which, across restarts.
+//! Fires each alert once and resolves it once. The ledger remembers which, across restarts, and
+//! one gateway does this for all.
 
 mod survey;
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context, bail};
-use reqwest::header::CONTENT_TYPE;
-
 pub use self::survey::{Alert, Kind, survey, vendors};
 use super::Gateway;
 use crate::{
     ledger::{Firing, LedgerError},
-    vendor::{client, describe},
+    vendor::Transport,
 };
 
 const POST_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub async fn run(gateway: Arc<Gateway>) -> anyhow::Result<()> {
-    let client = client().timeout(POST_TIMEOUT).build().context("HTTPS cannot be set up")?;
+    let transport = Transport::direct(POST_TIMEOUT)?;
+    gateway.ledger.on_duty("alerts", &gateway.draining, || watch(&gateway, &transport)).await;
+    Ok(())
+}
+
+async fn watch(gateway: &Gateway, transport: &Transport) {
     // A round is never cut short, so a clean stop cannot make a post go out twice.
     while !gateway.draining.is_cancelled() {
-        if let Err(error) = compare(&gateway).await {
+        if let Err(error) = compare(gateway).await {
             tracing::error!(%error, "alerts cannot be checked");
         }
-        if let Err(error) = post_what_is_owed(&gateway, &client).await {
+        if let Err(error) = post_what_is_owed(gateway, transport).await {
             tracing::error!(%error, "an alert could not be posted, and will be posted again");
         }
         let interval = tokio::time::sleep(gateway.config.alerts.interval);
         gateway.draining.run_until_cancelled(interval).await;
     }
-    Ok(())
 }
 
 /// Holds what should be firing against what is.
@@ -60,15 +62,12 @@ async fn compare(Gateway { config, ledger, .. }: &Gateway) -> Result<(), LedgerE
 }
 
 /// In order, so that no one hears "resolved" before "firing".
-async fn post_what_is_owed(gateway: &Gateway, client: &reqwest::Client) -> anyhow::Result<()> {
+async fn post_what_is_owed(gateway: &Gateway, transport: &Transport) -> anyhow::Result<()> {
     let Some(webhook) = &gateway.config.alerts.webhook else { return Ok(()) };
     while let Some(post) = gateway.ledger.oldest_owed_post().await? {
-        let request = client.post(webhook.clone()).header(CONTENT_TYPE, "application/json");
-        match request.body(post.body.clone()).send().await.map(|reply| reply.status()) {
-            Ok(status) if status.is_success() => gateway.ledger.forget_post(&post).await?,
-            Ok(status) => bail!("the webhook answered {status}"),
-            Err(error) => bail!("the webhook did not answer: {}", describe(error)),
-        }
+        let answer = transport.post(webhook, Vec::new(), post.body.clone().into(), POST_TIMEOUT);
+        answer.await.success().map_err(anyhow::Error::msg)?;
+        gateway.ledger.forget_post(&post).await?;
     }
     Ok(())
 }

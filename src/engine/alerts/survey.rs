@@ -10,6 +10,8 @@ use crate::{
     model::{NotificationId, Time, VendorName, spell_duration},
 };
 
+const MINUTE: Duration = Duration::from_secs(60);
+
 #[derive(
     Clone,
     Copy,
@@ -27,6 +29,8 @@ pub enum Kind {
     AgedUnknown,
     Overdue,
     Stalled,
+    Undecided,
+    UnknownVendor,
     Contradiction,
 }
 
@@ -60,7 +64,7 @@ pub async fn vendors(
     Ok(config.vendors.keys().cloned().chain(with_rows).collect())
 }
 
-/// `patience` overrides the config's, for doubts and for overdue steps.
+/// `patience` overrides the config's, for doubts, overdue steps and silent producers.
 pub async fn survey(
     config: &Config,
     ledger: &Ledger,
@@ -71,11 +75,18 @@ pub async fn survey(
         let own = config.vendors.get(&vendor).and_then(|vendor| vendor.unknown_older_than);
         let aged = patience.or(own).unwrap_or(config.alerts.unknown_older_than);
         let late = patience.unwrap_or(config.alerts.overdue_after);
+        // During a rolling deploy, a gateway that knows the vendor takes its rows well within this.
+        let (lateness, late) = match config.vendors.contains_key(&vendor) {
+            true => (Kind::Overdue, late),
+            false => (Kind::UnknownVendor, late.min(aged).min(MINUTE)),
+        };
+        let silent = patience.unwrap_or(config.alerts.undecided_after);
         let long = config.alerts.stalled_after;
         let found = [
-            (Kind::AgedUnknown, aged, ledger.unknown_since(&vendor, now - aged).await?),
-            (Kind::Overdue, late, ledger.overdue(&vendor, now - late).await?),
+            (Kind::AgedUnknown, aged, ledger.unknown_since(&vendor, None, now - aged).await?),
+            (lateness, late, ledger.overdue(&vendor, now - late).await?),
             (Kind::Stalled, long, ledger.stalled(&vendor, now - long).await?),
+            (Kind::Undecided, silent, ledger.undecided(&vendor, now - silent).await?),
             (Kind::Contradiction, Duration::ZERO, ledger.contradicted(&vendor).await?),
         ];
         for (kind, limit, backlog) in found {
@@ -103,6 +114,10 @@ impl Alert {
             Kind::AgedUnknown => format!("been UNKNOWN for over {limit}"),
             Kind::Overdue => format!("been overdue for over {limit}"),
             Kind::Stalled => format!("been retried for over {limit} without getting through"),
+            Kind::Undecided => "been prepared, and neither committed nor rolled back".into(),
+            Kind::UnknownVendor => {
+                format!("waited over {limit} for a vendor that is not in the config")
+            }
             Kind::Contradiction => "evidence that contradicts the record".into(),
         };
         let id = inert(oldest_id.as_str());

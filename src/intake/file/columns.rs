@@ -89,6 +89,7 @@ impl Column {
         let (field, member) = match (letters(field).as_str(), member) {
             ("orderid", None) => ("order", Some("id".to_owned())),
             ("orderversion", None) => ("order", Some("version".to_owned())),
+            ("ordercancelled", None) => ("order", Some("cancelled".to_owned())),
             ("order", member) => ("order", member.map(letters)),
             (field, member) => (
                 FIELDS.into_iter().find(|known| letters(known) == field)?,

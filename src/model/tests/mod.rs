@@ -45,6 +45,8 @@ impl Case {
                 on_absent: OnAbsent::Retry,
             }),
             reconcile: Delays(vec![SECOND]),
+            is_configured: true,
+            check_backs: CheckBacks::default(),
         };
         let (tenant, id) = (Tenant::default(), "n-1".parse().unwrap());
         let mut record = Record {
@@ -57,6 +59,7 @@ impl Case {
             send_at: None,
             expires_at: None,
             priority: Priority::Normal,
+            purpose: Purpose::default(),
             facts: Facts::default(),
         };
         record.receive(&policy, now);

@@ -1,6 +1,7 @@
 //! The one way in which a notification changes.
 
 mod person;
+mod producer;
 mod vendor;
 
 use super::{
@@ -20,9 +21,10 @@ pub struct Applied {
 }
 
 impl Record {
-    /// Opens the history of a record that has no facts yet.
+    /// Opens the history of a record that has none yet.
     pub fn receive(&mut self, policy: &Policy, now: Time) -> Applied {
         let mut transition = Transition { record: self, policy, now, applied: Applied::default() };
+        transition.stop_if_bare();
         transition.note(Event::Received);
         transition.pass_time();
         transition.applied
@@ -31,7 +33,7 @@ impl Record {
     pub fn apply(&mut self, evidence: &Evidence, policy: &Policy, now: Time) -> Applied {
         let mut transition = Transition { record: self, policy, now, applied: Applied::default() };
         // A worker's own report is better than the lapse of its lease, so it is heard first.
-        if !matches!(evidence, Evidence::CallEnded { .. }) {
+        if !matches!(evidence, Evidence::CallEnded { .. } | Evidence::CheckedBack { .. }) {
             transition.pass_time();
         }
         transition.applied.objection = transition.hear(evidence).err();
@@ -60,6 +62,17 @@ impl Transition<'_> {
                 self.weigh(|this| this.end_call(*number, report));
             }
             Evidence::Looked { look, by } => self.weigh(|this| this.read_look(look, by.as_ref())),
+            Evidence::Delivery { receipt, duplicate } => {
+                self.note(Event::Delivery { receipt: receipt.clone(), duplicate: *duplicate });
+            }
+            Evidence::AckFailed(receipt) => {
+                self.note(Event::AckFailed { receipt: receipt.clone() })
+            }
+            Evidence::Decide { decision, by } => self.decide(*decision, by)?,
+            Evidence::CheckedBack { number, answer, status } => {
+                self.end_check_back(*number, *answer, *status);
+            }
+            Evidence::Superseded(supersession) => self.supersede(supersession),
             Evidence::Cancel { by, note } => self.cancel(by, note.as_deref())?,
             Evidence::Resolve { finding, by, note } => self.resolve(*finding, by, note)?,
             Evidence::Withdraw { by, note } => {
@@ -85,7 +98,8 @@ impl Transition<'_> {
             self.set_verdict(number, Verdict::Doubt(Doubt::LeaseLapsed), lease_end);
             self.note(Event::LeaseLapsed { call: number });
         }
-        let waiting = matches!(self.record.state(), State::Pending | State::Unknown);
+        let waiting =
+            matches!(self.record.state(), State::Prepared | State::Pending | State::Unknown);
         if waiting && self.record.facts.stop.is_none() && self.record.has_expired(now) {
             self.record.facts.stop = Some(StopMark::Expired);
             self.note(Event::Expired);
@@ -96,6 +110,7 @@ impl Transition<'_> {
             self.record.facts.spent = Some(budget);
             self.note(Event::GaveUp);
         }
+        self.abandon_if_unanswered();
         if self.record.state() == State::Unknown {
             self.record.facts.inquiry.get_or_insert(Inquiry {
                 steps: 0,
@@ -122,6 +137,7 @@ impl Transition<'_> {
                     self.applied.started = Some(Lane::Looks);
                 }
             }
+            Some(Step::CheckBack) => self.start_check_back(),
             Some(Step::LapseLease | Step::Expire | Step::GiveUp) | None => {}
         }
     }

@@ -22,8 +22,12 @@ pub struct Gateway {
 
 impl Gateway {
     pub async fn start(rig: &Rig) -> Self {
-        let mut process =
-            rig.spawn(&["serve", "--log-format", "json", "--log-level", "debug"], b"");
+        Self::start_with(rig, &[]).await
+    }
+
+    pub async fn start_with(rig: &Rig, flags: &[&str]) -> Self {
+        let serve = ["serve", "--log-format", "json", "--log-level", "debug"];
+        let mut process = rig.spawn(&[&serve, flags].concat(), b"");
         let line = until("the gateway listens", async || {
             assert!(!process.has_exited(), "the gateway has exited:\n{}", process.stderr());
             logged(&process, "listening").pop()
@@ -69,7 +73,41 @@ impl Gateway {
     }
 
     pub async fn cancel(&self, id: &str) -> (u16, Value) {
-        Self::answer(self.post(&format!("/v1/notifications/{id}/cancel"))).await
+        self.act(id, "cancel").await
+    }
+
+    pub async fn act(&self, id: &str, action: &str) -> (u16, Value) {
+        Self::answer(self.post(&format!("/v1/notifications/{id}/{action}"))).await
+    }
+
+    /// Each item's status.
+    pub async fn batch(&self, items: impl IntoIterator<Item = Value>) -> Vec<u64> {
+        let request = self.post("/v1/batches").json(&items.into_iter().collect::<Value>());
+        let (status, body) = Self::answer(request).await;
+        assert_eq!(status, 200, "{body}");
+        body["results"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| it["status"].as_u64().unwrap())
+            .collect()
+    }
+
+    pub async fn until_count(&self, state: &str, count: usize) {
+        until(&format!("{count} are {state}"), async || {
+            let (_, stats) = Self::answer(self.get("/v1/stats")).await;
+            (stats["states"][state] == count).then_some(())
+        })
+        .await;
+    }
+
+    /// Waits until `/readyz` says this of the source named `orders`.
+    pub async fn until_source(&self, status: &str) -> Value {
+        until(&format!("the source is {status}"), async || {
+            let (_, ready) = Self::answer(self.get("/readyz")).await;
+            Some(ready["sources"]["orders"].clone()).filter(|source| source["status"] == status)
+        })
+        .await
     }
 
     pub async fn record(&self, id: &str) -> Value {
@@ -82,7 +120,11 @@ impl Gateway {
         what: &str,
         holds: impl Fn(&Value) -> bool,
     ) -> Value {
-        until(&format!("{id} {what}"), async || Some(self.record(id).await).filter(&holds)).await
+        until(&format!("{id} {what}"), async || {
+            let (status, record) = Self::answer(self.get(&format!("/v1/notifications/{id}"))).await;
+            (status == 200 && holds(&record)).then_some(record)
+        })
+        .await
     }
 
     /// Waits for a state, or for a reason.

@@ -1,7 +1,12 @@
 //! A folder, a config and a mock vendor for each test.
 
+mod database;
+mod endpoint;
 mod gateway;
 mod process;
+mod proxy;
+pub mod queue;
+mod servers;
 
 use std::{
     fs,
@@ -11,13 +16,17 @@ use std::{
 
 pub use mock_provider::{Act, Behaviour, Faults, Lookup, MockProvider, ResponseTemplate, Wire};
 pub use serde_json::{Value, json};
-use sqlx::{Connection, SqliteConnection};
 use tempfile::TempDir;
 use toml::Table;
 
 pub use self::{
+    database::Database,
+    endpoint::{Endpoint, OTHER_SECRET, SECRET},
     gateway::{Gateway, client},
     process::{Outcome, Process},
+    proxy::{Flow, Proxy},
+    queue::Queue,
+    servers::{Kind, Server, unique},
 };
 
 pub const TO: &str = "+15550100";
@@ -39,7 +48,26 @@ pub struct Rig {
 }
 
 impl Rig {
+    /// On the ledger that this run is for. `scripts/test` makes a run for each.
     pub async fn new(offers: Offers) -> Self {
+        match std::env::var("DIDSEND_TEST_LEDGER").as_deref() {
+            Ok("postgres") => Self::on_postgres(offers).await,
+            Ok("sqlite") | Err(_) => Self::on_sqlite(offers).await,
+            Ok(other) => panic!("DIDSEND_TEST_LEDGER is sqlite or postgres, not {other}"),
+        }
+    }
+
+    pub async fn on_postgres(offers: Offers) -> Self {
+        Self::on(&Server::shared(Kind::Postgres), offers).await
+    }
+
+    pub async fn on(postgres: &Server, offers: Offers) -> Self {
+        let mut rig = Self::on_sqlite(offers).await;
+        rig.set(&format!("database = '{}'", postgres.database().await));
+        rig
+    }
+
+    pub async fn on_sqlite(offers: Offers) -> Self {
         let key = matches!(offers, Offers::Both | Offers::Key);
         let lookup = matches!(offers, Offers::Both | Offers::Lookup);
         let mock =
@@ -139,8 +167,32 @@ impl Rig {
         gateway
     }
 
-    pub async fn ledger(&self) -> SqliteConnection {
-        SqliteConnection::connect(self.path("didsend.db").to_str().unwrap()).await.unwrap()
+    pub fn database(&self) -> String {
+        let file = || self.path("didsend.db").display().to_string();
+        self.config.get("database").and_then(|url| url.as_str()).map_or_else(file, Into::into)
+    }
+
+    pub async fn ledger(&self) -> Database {
+        let mut ledger = Database::at(&self.database()).await;
+        ledger.run(ledger.either("SELECT 1", "SET search_path = didsend")).await;
+        ledger
+    }
+
+    /// Who got a message, once for each message, in order of name.
+    pub fn recipients(&self) -> Vec<String> {
+        let delivered = self.mock.record().delivered.into_iter();
+        let mut recipients: Vec<_> = delivered.map(|message| message.to).collect();
+        recipients.sort();
+        recipients
+    }
+
+    /// Oldest first, once there are `count` entries.
+    pub async fn until_archived(&self, count: usize) -> Vec<Value> {
+        until(&format!("{count} messages are archived"), async || {
+            let items = self.json("archive list").await["items"].as_array()?.clone();
+            (items.len() >= count).then(|| items.into_iter().rev().collect())
+        })
+        .await
     }
 
     /// How many calls the vendor got for this recipient, and how many messages it sent them.
@@ -171,6 +223,32 @@ pub async fn until<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>) -> 
         assert!(Instant::now() < give_up, "gave up waiting until {what}");
         tokio::time::sleep(Duration::from_millis(25)).await;
     }
+}
+
+/// A notification whose recipient is its ID, so that the vendor's record names it.
+pub fn note(id: &str) -> Value {
+    json!({ "id": id, "to": id, "body": "Hello" })
+}
+
+pub fn note_with(id: &str, fields: Value) -> Value {
+    let mut note = note(id);
+    note.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    note
+}
+
+/// `count` IDs, in order of name.
+pub fn ids(count: usize) -> Vec<String> {
+    (0..count).map(|number| format!("n{number:05}")).collect()
+}
+
+/// A record's history entries of one kind.
+pub fn entries<'a>(record: &'a Value, event: &str) -> Vec<&'a Value> {
+    record["history"].as_array().unwrap().iter().filter(|entry| entry["event"] == event).collect()
+}
+
+/// These members of an object, in this order.
+pub fn pick<const N: usize>(object: &Value, names: [&str; N]) -> Value {
+    names.iter().map(|&name| object[name].clone()).collect()
 }
 
 pub fn status(code: u16) -> ResponseTemplate {

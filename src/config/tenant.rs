@@ -1,0 +1,119 @@
+//! `[tenants.NAME]`.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::Deserialize;
+use url::Url;
+
+use super::{
+    Remark,
+    values::{self, SigningSecret, Span, Text, WebUrl},
+};
+use crate::{
+    model::{CheckBackPolicy, Tenant, VendorName},
+    signature::Secret,
+};
+
+pub type Tenants = BTreeMap<Tenant, Settings>;
+
+pub struct Settings {
+    pub api_keys: Vec<String>,
+    /// The routes that it may use.
+    pub routes: Vec<VendorName>,
+    pub signing_secrets: Vec<Secret>,
+    pub check_back: Option<(Url, CheckBackPolicy)>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Section {
+    #[serde(default)]
+    api_keys: Vec<Text>,
+    routes: Option<Vec<VendorName>>,
+    #[serde(default)]
+    signing_secrets: Vec<SigningSecret>,
+    check_back: Option<CheckBackSection>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct CheckBackSection {
+    url: WebUrl,
+    first_after: Option<Span>,
+    every: Option<Span>,
+    times: Option<u32>,
+    timeout: Option<Span>,
+}
+
+/// With no tenant configured there is one, named `default`.
+pub fn check(
+    mut sections: BTreeMap<Tenant, Section>,
+    vendors: &[VendorName],
+) -> Result<Tenants, Remark> {
+    if sections.is_empty() {
+        sections.insert(Tenant::default(), Section::default());
+    }
+    let mut tenants = Tenants::new();
+    for (tenant, section) in sections {
+        let settings = section.check(&tenants, vendors);
+        tenants.insert(
+            tenant.clone(),
+            settings.map_err(|it| it.within(&format!("tenants.{tenant}")))?,
+        );
+    }
+    Ok(tenants)
+}
+
+/// The tenant that a `tenant` key names, which may be left out where there is only `default`.
+pub fn named(tenant: Option<Tenant>, tenants: &Tenants) -> Result<Tenant, Remark> {
+    let trouble = if tenant.is_some() { "is no tenant" } else { "is missing" };
+    let only_default = (tenants.len() == 1).then(Tenant::default);
+    tenant.or(only_default).filter(|tenant| tenants.contains_key(tenant)).ok_or_else(|| {
+        let names = tenants.keys().map(Tenant::as_str).collect::<Vec<_>>().join(", ");
+        Remark::new("tenant", format!("{trouble}; use one of {names}"))
+    })
+}
+
+impl Section {
+    fn check(self, others: &Tenants, vendors: &[VendorName]) -> Result<Settings, Remark> {
+        let api_keys: Vec<_> = self.api_keys.into_iter().map(|key| key.0).collect();
+        let is_plain =
+            |key: &String| !key.is_empty() && key.bytes().all(|it| it.is_ascii_graphic());
+        if !api_keys.iter().all(is_plain) {
+            let text = "a key must be printable ASCII with no spaces; try `openssl rand -hex 32`";
+            return Err(Remark::new("api_keys", text));
+        }
+        let shares = |other: &Settings| api_keys.iter().any(|key| other.api_keys.contains(key));
+        if let Some((other, _)) = others.iter().find(|(_, other)| shares(other)) {
+            let text = format!("`{other}` has one of these keys too; give each tenant its own");
+            return Err(Remark::new("api_keys", text));
+        }
+        let is_wrong =
+            |routes: &Vec<_>| routes.is_empty() || routes.iter().any(|it| !vendors.contains(it));
+        if self.routes.as_ref().is_some_and(is_wrong) {
+            let names = vendors.iter().map(VendorName::as_str).collect::<Vec<_>>().join(", ");
+            return Err(Remark::new("routes", format!("must list one or more of {names}")));
+        }
+        Ok(Settings {
+            api_keys,
+            routes: self.routes.unwrap_or_else(|| vendors.to_vec()),
+            signing_secrets: self.signing_secrets.into_iter().map(|secret| secret.0).collect(),
+            check_back: self.check_back.map(CheckBackSection::check).transpose()?,
+        })
+    }
+}
+
+impl CheckBackSection {
+    fn check(self) -> Result<(Url, CheckBackPolicy), Remark> {
+        let policy = CheckBackPolicy {
+            first_after: self.first_after.map_or(Duration::from_secs(3), |span| span.0),
+            every: values::positive("check_back.every", self.every, Duration::from_secs(2))?,
+            times: self.times.unwrap_or(15),
+            timeout: values::positive("check_back.timeout", self.timeout, Duration::from_secs(5))?,
+        };
+        if !(1..=1000).contains(&policy.times) {
+            return Err(Remark::new("check_back.times", "must be from 1 to 1000"));
+        }
+        Ok((self.url.0, policy))
+    }
+}

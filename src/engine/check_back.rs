@@ -1,0 +1,66 @@
+//! Asks a silent producer what became of its half message.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::{
+    config::Config,
+    ledger::Change,
+    model::{Answer, Decision, Evidence, Record},
+    signature,
+    vendor::{Exchange, Reply, Transport, storable},
+};
+
+const KEPT: usize = 2048;
+
+pub struct Producers(Transport);
+
+impl Producers {
+    pub fn new() -> anyhow::Result<Self> {
+        Transport::direct(Duration::from_secs(10)).map(Self)
+    }
+
+    pub async fn ask(&self, config: &Config, record: &Record) -> Change {
+        let number = record.facts.half.as_ref().map_or(0, |half| half.asked);
+        let (answer, status, reply) = match self.exchange(config, record, number).await {
+            Some(Exchange::Replied(reply)) => {
+                let start = String::from_utf8_lossy(&reply.body[..reply.body.len().min(KEPT)]);
+                (read(&reply), Some(reply.status), storable(&start, KEPT))
+            }
+            Some(Exchange::NotConnected { cause } | Exchange::Broken { cause, .. }) => {
+                (Answer::NoReply, None, cause)
+            }
+            None => (Answer::NoReply, None, String::new()),
+        };
+        let evidence = Evidence::CheckedBack { number, answer, status };
+        Change { seq: record.seq, evidence, reply: Some(reply).filter(|text| !text.is_empty()) }
+    }
+
+    async fn exchange(&self, config: &Config, record: &Record, number: u32) -> Option<Exchange> {
+        let tenant = config.tenants.get(&record.tenant)?;
+        let (url, policy) = tenant.check_back.as_ref()?;
+        let Record { id, purpose, created_at, .. } = record;
+        let question = json!({
+            "id": id, "tenant": record.tenant, "order": purpose.order, "effect": purpose.effect,
+            "created_at": created_at, "attempt": number,
+        });
+        let (body, name) =
+            (question.to_string(), record.key.derive(&format!("check-back {number}")));
+        let headers = signature::sign(&tenant.signing_secrets, &name.to_string(), body.as_bytes());
+        Some(self.0.post(url, headers, body.into(), policy.timeout).await)
+    }
+}
+
+/// The word alone, as text or JSON, or as `{"decision": WORD}`. An error decides nothing.
+fn read(reply: &Reply) -> Answer {
+    let json: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
+    let word = json.as_str().or(json["decision"].as_str()).map_or(&reply.body[..], str::as_bytes);
+    match word.trim_ascii().to_ascii_uppercase().as_slice() {
+        _ if !(200..300).contains(&reply.status) => Answer::Unreadable,
+        b"COMMIT" => Answer::Decided(Decision::Commit),
+        b"ROLLBACK" => Answer::Decided(Decision::Rollback),
+        b"UNKNOWN" => Answer::Unknown,
+        _ => Answer::Unreadable,
+    }
+}

@@ -1,0 +1,208 @@
+//! The loops that feed the ledger. Each tells its source only of what is committed, in the ledger
+//! or in the archive, and waits out any failure that is not the message's own.
+
+mod amqp;
+mod outbox;
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use serde::Serialize;
+
+use super::{Gateway, Pause};
+use crate::{
+    config::{Source, SourceKind},
+    intake::{self, Arrival, Outcome, Rejection},
+    ledger::{Fault, Poison},
+    model::{Notification, Receipt, SourceName, Tenant, Time},
+    outbox::Entry,
+    vendor::storable,
+};
+
+const ERROR_LIMIT: usize = 2048;
+
+/// As `/readyz` reports it.
+#[derive(Clone, Default, Serialize)]
+pub struct Health {
+    pub status: Status,
+    pub since: Option<Time>,
+    pub error: Option<String>,
+    #[serde(skip)]
+    pub interruptions: u64,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    #[default]
+    Starting,
+    Up,
+    /// The broker or the outbox cannot be reached.
+    Down,
+    /// It holds messages that cannot be stored yet.
+    Paused,
+}
+
+#[derive(Default)]
+pub struct HealthCell(Mutex<Health>);
+
+impl HealthCell {
+    pub fn get(&self) -> Health {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    fn set(&self, status: Status, error: Option<String>, now: Time) {
+        let mut health = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if health.status != status {
+            health.interruptions += u64::from(health.status == Status::Up);
+            (health.status, health.since) = (status, Some(now));
+        }
+        health.error = error;
+    }
+}
+
+pub async fn run(gateway: Arc<Gateway>, source: Source) -> anyhow::Result<()> {
+    let what = format!("the source `{}`", source.name);
+    let (name, tenant) = (&source.name, &source.tenant);
+    let mut feed = Feed { gateway: &gateway, name, tenant, what, pause: Pause::default() };
+    match &source.kind {
+        SourceKind::Amqp(queue) => amqp::run(&mut feed, queue).await,
+        SourceKind::Outbox { location, keep } => outbox::run(&mut feed, location, *keep).await,
+    }
+    Ok(())
+}
+
+/// A message as a source brought it, with what the source has against it.
+struct Message {
+    raw: Vec<u8>,
+    receipt: Receipt,
+    /// It cannot be read as one of this source's notifications.
+    fault: Option<Rejection>,
+    /// It counts only as a duplicate.
+    objection: Option<Rejection>,
+    /// The tenant that its header or its outbox row names.
+    claimed_tenant: Option<String>,
+    /// The ID that its outbox row has.
+    listed_as: Option<String>,
+}
+
+impl Message {
+    fn new(raw: Vec<u8>, receipt: Receipt) -> Self {
+        Self { raw, receipt, fault: None, objection: None, claimed_tenant: None, listed_as: None }
+    }
+
+    fn read_from(&mut self, entry: &Entry) {
+        self.raw = entry.payload.clone().into();
+        self.listed_as = Some(entry.id.clone());
+    }
+
+    fn parse(&self, tenant: &Tenant) -> Result<Notification, Rejection> {
+        let parsed = self.fault.clone().map_or_else(|| intake::parse(&self.raw), Err);
+        let in_body = || parsed.is_err().then(|| intake::legible(&self.raw).claimed_tenant)?;
+        if self.claimed_tenant.clone().or_else(in_body).is_some_and(|it| it != tenant.as_str()) {
+            let why = format!("it is another tenant's; this source takes only those of `{tenant}`");
+            return Err(Rejection::of(Fault::WrongTenant, why));
+        }
+        match (parsed?, &self.listed_as) {
+            (notification, Some(id)) if notification.id.as_str() != id => Err(Rejection::invalid(
+                "id",
+                "is not its outbox row's `id`; write the same in both",
+            )),
+            (notification, _) => Ok(notification),
+        }
+    }
+
+    fn poison(&self, rejection: &Rejection) -> Poison<'_> {
+        let mut legible = intake::legible(&self.raw);
+        let claimed = self.claimed_tenant.as_ref().map(|tenant| storable(tenant, ERROR_LIMIT));
+        legible.claimed_tenant = claimed.or(legible.claimed_tenant);
+        legible.event_id = legible.event_id.or(self.listed_as.clone());
+        let error = storable(&rejection.to_string(), ERROR_LIMIT);
+        Poison { raw: &self.raw, reason: rejection.fault, error, legible }
+    }
+}
+
+/// One source's way into the ledger.
+struct Feed<'a> {
+    gateway: &'a Gateway,
+    name: &'a SourceName,
+    tenant: &'a Tenant,
+    what: String,
+    pause: Pause,
+}
+
+/// The gateway began to drain while a source was paused. What it held will come again.
+struct Stopped;
+
+impl Feed<'_> {
+    fn is_stopped(&self) -> bool {
+        self.gateway.draining.is_cancelled()
+    }
+
+    fn report(&self, status: Status, error: Option<String>) {
+        if let Some(health) = self.gateway.sources.get(self.name) {
+            health.set(status, error, self.gateway.ledger.now());
+        }
+    }
+
+    fn is_working(&mut self) {
+        self.report(Status::Up, None);
+        self.pause.end(&self.what);
+    }
+
+    async fn wait_out(
+        &mut self,
+        status: Status,
+        error: impl Into<anyhow::Error>,
+    ) -> Result<(), Stopped> {
+        let cause = format!("{:#}", error.into());
+        self.report(status, Some(cause.clone()));
+        self.pause.after(&self.what, &cause, &self.gateway.draining).await;
+        if self.is_stopped() { Err(Stopped) } else { Ok(()) }
+    }
+
+    /// Answers in order.
+    async fn submit(&mut self, messages: &[&Message]) -> Result<Vec<Outcome>, Stopped> {
+        let (Gateway { config, ledger, metrics, .. }, tenant) = (self.gateway, self.tenant);
+        let arrival = |message: &&Message| Arrival {
+            parsed: message.parse(tenant),
+            objection: message.objection.clone(),
+            receipt: Some(message.receipt.clone()),
+        };
+        loop {
+            match intake::submit(config, ledger, tenant, messages.iter().map(arrival).collect())
+                .await
+            {
+                Ok(outcomes) => {
+                    let stored = outcomes.iter().filter(|it| !matches!(it, Outcome::Rejected(_)));
+                    stored.for_each(|outcome| metrics.count_submission(tenant, outcome));
+                    return Ok(outcomes);
+                }
+                Err(error) => self.wait_out(Status::Paused, error).await?,
+            }
+        }
+    }
+
+    /// Archives those of `messages` that were rejected.
+    async fn archive(&mut self, messages: &[(&Message, &Outcome)]) -> Result<(), Stopped> {
+        let poisons = messages.iter().filter_map(|(message, outcome)| match outcome {
+            Outcome::Rejected(rejection) => Some(message.poison(rejection)),
+            _ => None,
+        });
+        let poisons: Vec<_> = poisons.collect();
+        while !poisons.is_empty() {
+            match self.gateway.ledger.archive(self.name, self.tenant, &poisons).await {
+                Err(error) => self.wait_out(Status::Paused, error).await?,
+                Ok(entries) => {
+                    for entry in entries {
+                        self.gateway.metrics.count_archived(&entry);
+                        let (source, reason) = (self.name.as_str(), <&str>::from(entry.reason));
+                        let fix = format!("`didsend archive show {}` has the cause", entry.number);
+                        tracing::warn!(source, reason, "a message was archived; {fix}");
+                    }
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,28 @@
+//! What can be read of a message that is not a whole notification.
+
+use serde_json::value::RawValue;
+
+use super::parse::Fields;
+use crate::{ledger::Legible, model::NotificationId, vendor::storable};
+
+const TEXT_LIMIT: usize = 1020;
+
+pub fn legible(json: &[u8]) -> Legible {
+    let Ok(fields) = serde_json::from_slice::<Fields>(json) else { return Legible::default() };
+    let text = |fields: &Fields, name| Some(storable(&fields.identifier(name).ok()??, TEXT_LIMIT));
+    let order = fields.raw("order").and_then(|order| serde_json::from_str::<Fields>(order).ok());
+    Legible {
+        event_id: text(&fields, "id"),
+        claimed_tenant: text(&fields, "tenant"),
+        order: order.and_then(|order| text(&order, "id")),
+    }
+}
+
+/// The ID in `{"id": ...}`, if the message holds nothing else.
+pub fn only_id(json: &[u8]) -> Option<NotificationId> {
+    let fields: Fields = serde_json::from_slice(json).ok()?;
+    let is_spare = |(name, value): &(String, &RawValue)| {
+        name == "id" || (name == "schema_version" && value.get() == "1")
+    };
+    fields.members.iter().all(is_spare).then(|| fields.identifier("id").ok()??.parse().ok())?
+}

@@ -1,0 +1,94 @@
+//! Tells new submissions from duplicates and conflicts.
+
+use std::collections::HashMap;
+
+use super::{Draft, Origin, Row};
+use crate::{
+    ledger::{
+        Admission, Offer, Result, Routing, Submission,
+        batch::{Known, Name},
+    },
+    model::{Evidence, Facts, Half, Notification, Record, Seq},
+};
+
+impl<'a> Draft<'a> {
+    pub(super) fn admit(
+        &mut self,
+        jobs: &'a [Vec<Submission>],
+        mut known: HashMap<Name, Known>,
+        seqs: Vec<Seq>,
+    ) -> Result<Vec<Vec<Admission>>> {
+        let mut seqs = seqs.into_iter();
+        let mut admit = |submission| self.admit_one(submission, &mut known, &mut seqs);
+        jobs.iter().map(|job| job.iter().map(&mut admit).collect()).collect()
+    }
+
+    fn admit_one(
+        &mut self,
+        submission: &'a Submission,
+        known: &mut HashMap<Name, Known>,
+        seqs: &mut impl Iterator<Item = Seq>,
+    ) -> Result<Admission> {
+        if let Some(first) = known.get(&submission.name()) {
+            if !is_duplicate(&submission.offer, first) {
+                return Ok(Admission::Conflict);
+            }
+            self.note_delivery(first.seq, submission, true)?;
+            return Ok(Admission::Duplicate(first.seq));
+        }
+        let (Offer::Routed(notification, routing), Some(seq)) = (&submission.offer, seqs.next())
+        else {
+            return Ok(Admission::NotRouted);
+        };
+        self.receive(seq, submission, notification, routing)?;
+        self.note_delivery(seq, submission, false)?;
+        self.take_place(seq)?;
+        let (hash, defaults) = (routing.hash.clone(), routing.defaults.clone());
+        known.insert(submission.name(), Known { seq, hash, defaults });
+        Ok(Admission::New(Box::new(self.record(seq)?.clone())))
+    }
+
+    fn receive(
+        &mut self,
+        seq: Seq,
+        Submission { tenant, id, .. }: &Submission,
+        notification: &'a Notification,
+        routing: &'a Routing,
+    ) -> Result<()> {
+        let mut current = Record {
+            seq,
+            tenant: tenant.clone(),
+            id: id.clone(),
+            key: self.rules.namespace.key(tenant, id),
+            vendor: routing.vendor.clone(),
+            created_at: self.now,
+            send_at: notification.send_at,
+            expires_at: notification.expires_at,
+            priority: notification.priority,
+            purpose: notification.message.purpose(),
+            facts: Facts { half: notification.prepare.then(Half::default), ..Facts::default() },
+        };
+        let applied = current.receive(self.rules.policies.of(&routing.vendor), self.now);
+        self.rows.insert(seq, Row { origin: Origin::New(notification, routing), current });
+        self.write_down(seq, &applied, [None; 2], None)
+    }
+
+    fn note_delivery(&mut self, seq: Seq, submission: &Submission, duplicate: bool) -> Result<()> {
+        if let Some(receipt) = submission.receipt.clone() {
+            self.apply(seq, &Evidence::Delivery { receipt, duplicate }, None)?;
+        }
+        Ok(())
+    }
+}
+
+fn is_duplicate(offer: &Offer, first: &Known) -> bool {
+    match offer {
+        Offer::IdOnly => true,
+        Offer::Routed(_, routing) if routing.defaults == first.defaults => {
+            routing.hash == first.hash
+        }
+        Offer::Routed(notification, _) | Offer::Refused(notification) => {
+            notification.message.hash(&first.defaults) == first.hash
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! Serves a group of jobs with one transaction.
+
+mod admit;
+mod orders;
+mod work;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use self::orders::Orders;
+use super::{
+    Admission, LedgerError, POLL, Result, Routing, Submission, Work, Worked, commit::Writes,
+    store::Transaction,
+};
+use crate::model::{
+    Applied, Evidence, Lane, Namespace, Notification, Policies, Record, Seq, Subscription, Time,
+    Topic, VendorName,
+};
+
+pub(super) struct Rules {
+    pub namespace: Namespace,
+    pub policies: Arc<Policies>,
+    pub subscriptions: Vec<Subscription>,
+}
+
+#[derive(Default)]
+pub(super) struct Group {
+    pub submissions: Vec<Vec<Submission>>,
+    pub works: Vec<Work>,
+    pub probe: bool,
+}
+
+/// The answers, in the order of the jobs. They hold only once the transaction has committed.
+pub(super) struct Served {
+    pub admissions: Vec<Vec<Admission>>,
+    pub worked: Vec<Worked>,
+    /// The lanes that have a new step to take before their next poll.
+    pub stirred: Vec<(VendorName, Lane)>,
+}
+
+impl Group {
+    pub async fn serve(&self, transaction: &mut Transaction<'_>, rules: &Rules) -> Result<Served> {
+        let (now, writes) = (transaction.now, Writes { probe: self.probe, ..Writes::default() });
+        let mut draft =
+            Draft { rules, now, rows: BTreeMap::new(), orders: Orders::default(), writes };
+
+        let submissions: Vec<_> = self.submissions.iter().flatten().collect();
+        let changes: Vec<_> = self.works.iter().flat_map(|work| &work.changes).collect();
+        let names: Vec<_> = submissions.iter().map(|it| (&it.tenant, &it.id)).collect();
+        let known = transaction.known(&names).await?;
+        let (mut new, mut touched) = (Vec::new(), BTreeSet::new());
+        for submission in submissions {
+            match known.get(&submission.name()) {
+                Some(first) => touched.extend(submission.receipt.as_ref().map(|_| first.seq)),
+                None => new.push(submission),
+            }
+        }
+        touched.extend(changes.iter().map(|change| change.seq));
+        touched.extend(draft.lock_orders(transaction, &new, &changes).await?);
+        draft.hold(transaction.records(&touched).await?);
+        draft.meet_rivals();
+
+        let seqs = transaction.reserve(new.len()).await?;
+        let admissions = draft.admit(&self.submissions, known, seqs)?;
+        let worked = draft.work(transaction, &self.works).await?;
+        let writes = draft.into_writes();
+        transaction.store(&writes).await?;
+        Ok(Served { admissions, worked, stirred: stirred(&writes, now) })
+    }
+}
+
+fn stirred(writes: &Writes, now: Time) -> Vec<(VendorName, Lane)> {
+    let mut stirred = Vec::new();
+    for record in writes.inserted.iter().map(|(record, ..)| record).chain(&writes.updated) {
+        let soon = record.facts.next.filter(|next| next.at < now + POLL);
+        let lane = soon.map(|next| (record.vendor.clone(), next.step.lane()));
+        stirred.extend(lane.filter(|lane| !stirred.contains(lane)));
+    }
+    stirred
+}
+
+/// The group's changes, before they are committed.
+struct Draft<'a> {
+    rules: &'a Rules,
+    now: Time,
+    rows: BTreeMap<Seq, Row<'a>>,
+    orders: Orders,
+    writes: Writes<'a>,
+}
+
+struct Row<'a> {
+    origin: Origin<'a>,
+    current: Record,
+}
+
+enum Origin<'a> {
+    Stored(Box<Record>),
+    New(&'a Notification, &'a Routing),
+}
+
+impl<'a> Draft<'a> {
+    /// A row that the group already holds is newer than the stored one, and stays.
+    fn hold(&mut self, records: Vec<Record>) {
+        for current in records {
+            let row = self.rows.entry(current.seq);
+            row.or_insert_with(|| Row { origin: Origin::Stored(current.clone().into()), current });
+        }
+    }
+
+    fn record(&self, seq: Seq) -> Result<&Record> {
+        Ok(&self.rows.get(&seq).ok_or_else(|| missing(seq))?.current)
+    }
+
+    fn apply(&mut self, seq: Seq, evidence: &Evidence, reply: Option<&'a str>) -> Result<Applied> {
+        let record = &mut self.rows.get_mut(&seq).ok_or_else(|| missing(seq))?.current;
+        let told = record.topics();
+        let applied = record.apply(evidence, self.rules.policies.of(&record.vendor), self.now);
+        self.write_down(seq, &applied, told, reply)?;
+        Ok(applied)
+    }
+
+    /// Adds the history, and an event for whatever is not among `told`.
+    fn write_down(
+        &mut self,
+        seq: Seq,
+        applied: &Applied,
+        told: [Option<Topic>; 2],
+        reply: Option<&'a str>,
+    ) -> Result<()> {
+        for entry in &applied.entries {
+            let reply = reply.filter(|_| entry.event.has_reply());
+            self.writes.replies.extend(reply.map(|reply| (seq, entry.position, reply)));
+            self.writes.history.push((seq, entry.clone()));
+        }
+        let record = &self.rows.get(&seq).ok_or_else(|| missing(seq))?.current;
+        for subscription in &self.rules.subscriptions {
+            let news = record.topics().into_iter().filter(|topic| !told.contains(topic)).flatten();
+            let wanted = news.filter(|&topic| subscription.wants(topic, &record.tenant));
+            let events = wanted.map(|topic| (&subscription.name, record.notice(topic, self.now)));
+            self.writes.events.extend(events);
+        }
+        Ok(())
+    }
+
+    fn into_writes(mut self) -> Writes<'a> {
+        for Row { origin, current } in self.rows.into_values() {
+            match origin {
+                Origin::Stored(stored) if stored.facts == current.facts => {}
+                Origin::Stored(stored) => {
+                    self.writes.count(&stored, -1);
+                    self.writes.count(&current, 1);
+                    self.writes.updated.push(current);
+                }
+                Origin::New(notification, routing) => {
+                    self.writes.count(&current, 1);
+                    self.writes.inserted.push((current, notification, routing));
+                }
+            }
+        }
+        self.writes
+    }
+}
+
+fn missing(seq: Seq) -> LedgerError {
+    LedgerError::Unreadable(format!("number {} is missing", seq.0))
+}

@@ -1,0 +1,86 @@
+//! Records evidence, claims due rows, and issues the tickets for them.
+
+use super::{Draft, missing};
+use crate::{
+    ledger::{Change, Changed, Result, Task, Ticket, Work, Worked, store::Transaction},
+    model::{Applied, Evidence, Lane, Record},
+};
+
+impl<'a> Draft<'a> {
+    /// Every change comes before any claim, so that a cancellation in the same group wins.
+    pub(super) async fn work(
+        &mut self,
+        transaction: &mut Transaction<'_>,
+        works: &'a [Work],
+    ) -> Result<Vec<Worked>> {
+        let mut answers: Vec<_> = works.iter().map(|_| Worked::default()).collect();
+        let mut started = Vec::new();
+        for (job, work) in works.iter().enumerate() {
+            for change in &work.changes {
+                let Applied { entries, objection, started: lane } = self.change(change)?;
+                let record = self.record(change.seq)?.clone();
+                started.extend(lane.map(|lane| (job, lane, record.clone())));
+                answers[job].changed.push(Changed { record, entries, objection });
+            }
+        }
+        for (job, work) in works.iter().enumerate() {
+            let Some(claim) = &work.claim else { continue };
+            let due = transaction.due(&claim.vendor, claim.lane, claim.limit).await?;
+            let seqs: Vec<_> = due.iter().map(|record| record.seq).collect();
+            self.hold(due);
+            for seq in seqs {
+                if let Some(lane) = self.apply(seq, &Evidence::Turn(claim.lane), None)?.started {
+                    started.push((job, lane, self.record(seq)?.clone()));
+                }
+            }
+        }
+        for (job, ticket) in self.issue_tickets(transaction, works, started).await? {
+            answers[job].tickets.push(ticket);
+        }
+        Ok(answers)
+    }
+
+    fn change(&mut self, Change { seq, evidence, reply }: &'a Change) -> Result<Applied> {
+        let standing = |record: &Record| (record.decision(), record.facts.finding);
+        let before = standing(self.record(*seq)?);
+        let applied = self.apply(*seq, evidence, reply.as_deref())?;
+        if evidence.may_revive() && standing(self.record(*seq)?) != before {
+            self.take_place(*seq)?;
+        }
+        Ok(applied)
+    }
+
+    async fn issue_tickets(
+        &mut self,
+        transaction: &mut Transaction<'_>,
+        works: &[Work],
+        started: Vec<(usize, Lane, Record)>,
+    ) -> Result<Vec<(usize, Ticket)>> {
+        let policy = |record: &Record| self.rules.policies.of(&record.vendor);
+        let wanted =
+            started.iter().map(|(.., record)| (record.seq, policy(record).terms.fingerprint));
+        let contents = transaction.contents(&wanted.collect::<Vec<_>>()).await?;
+        let mut tickets = Vec::with_capacity(started.len());
+        for (job, lane, record) in started {
+            let content = contents.get(&record.seq).ok_or_else(|| missing(record.seq))?.clone();
+            let policy = self.rules.policies.of(&record.vendor);
+            let task = match lane {
+                Lane::Calls => {
+                    let request = content.request.or_else(|| {
+                        let composer = &works[job].claim.as_ref()?.compose;
+                        let request = composer.compose(&record, &content.message)?;
+                        let terms = policy.terms.fingerprint;
+                        self.writes.requests.push((record.seq, terms, request.clone()));
+                        Some(request)
+                    });
+                    Task::Call { request, deadline: transaction.began + policy.timeout }
+                }
+                Lane::Looks => Task::Look { began: self.now },
+                Lane::CheckBacks => Task::CheckBack,
+                Lane::Timers => continue,
+            };
+            tickets.push((job, Ticket { record, message: content.message, task }));
+        }
+        Ok(tickets)
+    }
+}

@@ -1,0 +1,150 @@
+//! Reads. None of them costs more as finished rows pile up, unless it lists those rows.
+
+use std::time::Duration;
+
+use super::{
+    Filter, Page, Result, Stored, StoredEntry, Tally, WitnessCandidate,
+    rows::{RECORD, RECORD_WIDTH, queues},
+    store::{Row, Sql, Store},
+};
+use crate::model::{Entry, Fingerprint, Lane, Record, Seq, State, Time, VendorName};
+
+impl Store {
+    /// Up to `limit` rows numbered below `before`.
+    pub async fn page(&self, filter: &Filter, before: Option<Seq>, limit: u32) -> Result<Page> {
+        let sql = Sql::new(format!(
+            "SELECT {RECORD}, c.recipient, c.labels
+             FROM notifications AS n CROSS JOIN contents AS c WHERE c.seq = n.seq"
+        ));
+        let newest = format!(" ORDER BY n.seq DESC LIMIT {}", u64::from(limit) + 1);
+        let found = self.all(filtered(sql, filter).and("n.seq < ?", before).push(&newest)).await?;
+        let items: Vec<_> = found.iter().take(limit as usize).map(stored).collect::<Result<_>>()?;
+        let next = items.last().filter(|_| found.len() > items.len()).map(|last| last.record.seq);
+        Ok(Page { items, next })
+    }
+
+    /// The history as far as `record` knows of it, oldest first.
+    pub async fn history(&self, record: &Record) -> Result<Vec<StoredEntry>> {
+        let sql = Sql::new(
+            "SELECT position, at, reason, event, body
+             FROM history LEFT JOIN replies USING (seq, position)
+             WHERE seq = $1 AND position <= $2 ORDER BY position",
+        );
+        let entry = |row: &Row| {
+            let (position, at) = (row.count(0)?, row.time(1)?);
+            let entry = Entry { position, at, reason: row.parsed(2)?, event: row.json(3)? };
+            Ok(StoredEntry { entry, reply: row.get(4)? })
+        };
+        self.all(sql.bind(record.seq).bind(record.facts.entries)).await?.iter().map(entry).collect()
+    }
+
+    pub async fn tallies(&self) -> Result<Vec<Tally>> {
+        let sql = Sql::new(
+            "SELECT tenant, vendor, state, CAST(sum(total) AS BIGINT) FROM counts GROUP BY 1, 2, 3",
+        );
+        let tally = |row: &Row| {
+            let (tenant, vendor, state) = (row.parsed(0)?, row.parsed(1)?, row.parsed(2)?);
+            Ok(Tally { tenant, vendor, state, total: row.count(3)? })
+        };
+        self.all(sql).await?.iter().map(tally).collect()
+    }
+
+    /// How long until the lane next has something to do.
+    pub async fn next_due(&self, vendor: &VendorName, lane: Lane) -> Result<Option<Duration>> {
+        // One seek per queue. A plain min() over several queues would read them whole.
+        let seeks = queues(lane).split(", ").map(|queue| {
+            format!(
+                "SELECT min(due_at) AS due_at FROM notifications
+                 WHERE queue = {queue} AND vendor = $1 AND due_at IS NOT NULL"
+            )
+        });
+        let seeks = seeks.collect::<Vec<_>>().join(" UNION ALL ");
+        let sql = Sql::new(format!("SELECT min(due_at), @now FROM ({seeks}) AS queues"));
+        let row = self.one(sql.bind(vendor)).await?;
+        let now = row.time(1)?;
+        self.set_clock(now);
+        Ok(row.get::<Option<i64>>(0)?.map(|due| Time::from_millis(due).since(now)))
+    }
+
+    /// Whether any row still has something to wait for.
+    pub async fn has_next_step(&self) -> Result<bool> {
+        let sql =
+            "SELECT seq FROM notifications @by(notifications_due) WHERE due_at IS NOT NULL LIMIT 1";
+        Ok(!self.all(Sql::new(sql)).await?.is_empty())
+    }
+
+    /// SENDING rows whose lease has lapsed, which no gateway has noticed yet.
+    pub async fn lapsed(&self) -> Result<Vec<Seq>> {
+        let sql = "SELECT seq FROM notifications @by(notifications_unsent)
+                   WHERE state = 'SENDING' AND state <> 'SENT' AND due_at <= $1";
+        self.all(Sql::new(sql).bind(self.now())).await?.iter().map(Row::seq).collect()
+    }
+
+    /// Rows in `state` that wait for no worker, numbered above `after`.
+    pub async fn parked(&self, state: State, after: Seq, limit: u32) -> Result<Vec<Seq>> {
+        let sql = Sql::new(format!(
+            "SELECT seq FROM notifications @by(notifications_unsent)
+             WHERE state = '{state}' AND state <> 'SENT' AND coalesce(queue, 0) = 0 AND seq > $1
+             ORDER BY seq LIMIT $2"
+        ));
+        self.all(sql.bind(after).bind(limit)).await?.iter().map(Row::seq).collect()
+    }
+
+    /// The earliest success first called after `after`, or else the latest one since `oldest`.
+    pub async fn witness(
+        &self,
+        terms: Fingerprint,
+        after: Time,
+        oldest: Time,
+    ) -> Result<Option<WitnessCandidate>> {
+        let sql = Sql::new(
+            "SELECT idempotency_key, recipient, witness_at
+             FROM notifications JOIN contents USING (seq) WHERE seq = coalesce(
+                 (SELECT seq FROM notifications WHERE witness_terms = $1 AND witness_at > $2
+                  ORDER BY witness_at LIMIT 1),
+                 (SELECT seq FROM notifications WHERE witness_terms = $1 AND witness_at > $3
+                  ORDER BY witness_at DESC LIMIT 1))",
+        );
+        let found = self.all(sql.bind(terms).bind(after).bind(oldest)).await?.pop();
+        let Some(row) = found else { return Ok(None) };
+        let (key, to, first_call_began) = (row.parsed(0)?, row.get(1)?, row.time(2)?);
+        Ok(Some(WitnessCandidate { key, to, first_call_began }))
+    }
+}
+
+fn filtered<'a>(sql: Sql<'a>, filter: &'a Filter) -> Sql<'a> {
+    // Left alone, a planner would walk all of a tenant's IDs and sort them. `|| ''` hides the
+    // column from it, except where the ID is known.
+    let tenant = if filter.id.is_some() { "n.tenant = ?" } else { "n.tenant || '' = ?" };
+    let mut sql = sql
+        .and(tenant, filter.tenant.as_ref())
+        .and("n.id = ?", filter.id.as_ref())
+        .and("n.vendor || '' = ?", filter.vendor.as_ref())
+        .and("n.order_id = ?", filter.order.as_ref())
+        .and("n.vendor_message_id = ?", filter.vendor_message_id.as_ref())
+        .and("n.created_at <= ?", filter.created_before)
+        .and("n.created_at >= ?", filter.created_after)
+        .and("n.seq IN (SELECT seq FROM contents WHERE recipient = ?)", filter.to.as_ref());
+    if filter.id.is_some() && filter.tenant.is_none() {
+        sql = sql.push(" AND n.tenant IN (SELECT tenant FROM counts)");
+    }
+    if let Some(seqs) = &filter.seqs {
+        let list: String = seqs.iter().map(|seq| format!(", {}", seq.0)).collect();
+        sql = sql.push(&format!(" AND n.seq IN (0{list})")).once();
+    }
+    if let Some((name, value)) = &filter.label {
+        let labelled = "n.seq IN (SELECT seq FROM labels WHERE name = ?";
+        sql = sql.and(labelled, Some(name)).and("value = ?)", Some(value));
+    }
+    match filter.state {
+        None => sql,
+        Some(State::Sent) => sql.push(" AND n.state = 'SENT'"),
+        // A partial index is used only if the query repeats its condition.
+        Some(state) => sql.push(&format!(" AND n.state = '{state}' AND n.state <> 'SENT'")),
+    }
+}
+
+fn stored(row: &Row) -> Result<Stored> {
+    let (to, labels) = (row.get(RECORD_WIDTH)?, row.json(RECORD_WIDTH + 1)?);
+    Ok(Stored { record: row.record()?, to, labels })
+}

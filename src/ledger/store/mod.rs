@@ -1,0 +1,302 @@
+//! Connections and transactions. Nothing outside this module knows which database it is on.
+
+mod postgres;
+mod sql;
+mod sqlite;
+
+use std::{fmt, path::PathBuf, sync::PoisonError, time::SystemTime};
+
+use sqlx::{
+    AssertSqlSafe, PgConnection, Row as _, SqliteConnection, migrate::Migrator, postgres::PgRow,
+    sqlite::SqliteRow,
+};
+use tokio::{
+    sync::{Mutex, MutexGuard},
+    time::Instant,
+};
+
+pub(super) use self::sql::{Cell, Set, Sql, row};
+use self::{postgres::Postgres, sql::Dialect, sqlite::Sqlite};
+use super::{LedgerError, Result};
+use crate::{
+    model::{Seq, Time},
+    postgres::{Server, describe, patiently},
+};
+
+const READERS: u32 = 4;
+const SCHEMA_VERSION: &str = "SELECT coalesce(max(version), 0) FROM _sqlx_migrations";
+
+/// Where a ledger is.
+#[derive(Clone)]
+pub enum Database {
+    Sqlite(PathBuf),
+    Postgres(Server),
+}
+
+impl fmt::Display for Database {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Sqlite(path) => path.display().fmt(f),
+            Self::Postgres(server) => server.fmt(f),
+        }
+    }
+}
+
+/// What opening may do to the schema.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Opening {
+    /// Create it, or bring it up to date.
+    Migrate,
+    /// Create it if there is none, but never upgrade one.
+    CreateIfMissing,
+    Existing,
+}
+
+impl Opening {
+    fn migrates(self, version: i64, migrator: &Migrator) -> bool {
+        match self {
+            Self::Migrate => version < latest(migrator),
+            Self::CreateIfMissing => version == 0,
+            Self::Existing => false,
+        }
+    }
+}
+
+fn latest(migrator: &Migrator) -> i64 {
+    migrator.iter().map(|migration| migration.version).max().unwrap_or(0)
+}
+
+/// One connection that writes, and a few that read.
+pub struct Store {
+    backend: Backend,
+    /// Empty after a failed write. Closing the connection is the one sure rollback.
+    writer: Mutex<Option<Connection>>,
+    /// The server's time, and a moment of ours that is no earlier.
+    server_clock: std::sync::Mutex<Option<(Time, Instant)>>,
+}
+
+enum Backend {
+    Sqlite(Box<Sqlite>),
+    Postgres(Postgres),
+}
+
+enum Connection {
+    Sqlite(SqliteConnection),
+    Postgres(PgConnection),
+}
+
+/// Builds sqlx's query, for whichever database then runs it.
+macro_rules! query {
+    ($sql:expr, $dialect:ident) => {{
+        let query =
+            sqlx::query(AssertSqlSafe($sql.spelled(Dialect::$dialect))).persistent($sql.is_reused);
+        $sql.parameters.iter().fold(query, |query, cell| match cell {
+            Cell::Integer(integer) => query.bind(*integer),
+            Cell::Text(text) => query.bind(text.as_deref()),
+            Cell::Bytes(bytes) => query.bind(*bytes),
+        })
+    }};
+}
+
+impl Store {
+    pub(super) async fn open(database: &Database, opening: Opening) -> Result<Self> {
+        let (backend, version, latest) = match database {
+            Database::Sqlite(path) => {
+                let sqlite = Box::new(Sqlite::at(path));
+                let version = sqlite.prepare(opening).await;
+                (Backend::Sqlite(sqlite), version, latest(&sqlite::MIGRATOR))
+            }
+            Database::Postgres(server) => {
+                let postgres = Postgres::at(server);
+                let version = postgres.prepare(opening).await;
+                (Backend::Postgres(postgres), version, latest(&postgres::MIGRATOR))
+            }
+        };
+        let at = database.to_string();
+        match version {
+            Err(error) => return Err(LedgerError::CannotOpen { at, cause: describe(&error) }),
+            Ok(0) => return Err(LedgerError::Missing(at)),
+            Ok(version) if version < latest => return Err(LedgerError::Outdated(at)),
+            Ok(_) => {}
+        }
+        let store = Self { backend, writer: Mutex::default(), server_clock: Default::default() };
+        let format = store.one(Sql::new("SELECT oldest_reader, @now FROM format")).await?;
+        store.set_clock(Time::from_millis(format.get(1)?));
+        if format.get::<i64>(0)? > latest {
+            return Err(LedgerError::TooNew(at));
+        }
+        Ok(store)
+    }
+
+    /// The ledger's clock, or a little behind it. A file has only that of the machine it is on.
+    pub fn now(&self) -> Time {
+        let reading = *self.server_clock.lock().unwrap_or_else(PoisonError::into_inner);
+        reading.map_or_else(|| SystemTime::now().into(), |(time, read)| time + read.elapsed())
+    }
+
+    /// Takes in a reading of `@now`.
+    pub(super) fn set_clock(&self, now: Time) {
+        if let Backend::Postgres(_) = self.backend {
+            let mut reading = self.server_clock.lock().unwrap_or_else(PoisonError::into_inner);
+            *reading = Some((now, Instant::now()));
+        }
+    }
+
+    pub(super) async fn all(&self, sql: Sql<'_>) -> Result<Vec<Row>> {
+        Ok(match &self.backend {
+            Backend::Sqlite(sqlite) => {
+                let rows = query!(sql, Sqlite).fetch_all(&sqlite.readers).await?;
+                rows.into_iter().map(Row::Sqlite).collect()
+            }
+            Backend::Postgres(postgres) => {
+                let mut reader = postgres.readers.acquire().await?;
+                let rows = patiently(query!(sql, Postgres).fetch_all(&mut *reader)).await;
+                let rows = rows.inspect_err(|_| drop(reader.detach()))?;
+                rows.into_iter().map(Row::Postgres).collect()
+            }
+        })
+    }
+
+    pub(super) async fn one(&self, sql: Sql<'_>) -> Result<Row> {
+        Ok(self.all(sql).await?.pop().ok_or(sqlx::Error::RowNotFound)?)
+    }
+
+    /// A transaction of one statement. Returns how many rows it changed.
+    pub(super) async fn write(&self, sql: Sql<'_>) -> Result<u64> {
+        let mut transaction = self.begin().await?;
+        let changed = transaction.execute(sql).await?;
+        transaction.commit().await?;
+        Ok(changed)
+    }
+
+    pub(super) async fn begin(&self) -> Result<Transaction<'_>> {
+        let mut slot = self.writer.lock().await;
+        let mut kept = slot.take();
+        loop {
+            let was_kept = kept.is_some();
+            let mut connection = match (kept.take(), &self.backend) {
+                (Some(connection), _) => connection,
+                (None, Backend::Sqlite(sqlite)) => Connection::Sqlite(sqlite.writer().await?),
+                (None, Backend::Postgres(server)) => Connection::Postgres(server.writer().await?),
+            };
+            let (began, now) = match &mut connection {
+                Connection::Sqlite(connection) => {
+                    sqlite::begin(connection).await?;
+                    (Instant::now(), self.now())
+                }
+                Connection::Postgres(connection) => {
+                    match (Instant::now(), postgres::begin(connection).await) {
+                        // The server may only have restarted since.
+                        (_, Err(_)) if was_kept => continue,
+                        (began, now) => (began, now?),
+                    }
+                }
+            };
+            self.set_clock(now);
+            return Ok(Transaction { connection, slot, began, now });
+        }
+    }
+}
+
+/// Dropping it rolls it back.
+pub(super) struct Transaction<'a> {
+    connection: Connection,
+    slot: MutexGuard<'a, Option<Connection>>,
+    /// On our clock, and no later than `now`.
+    pub began: Instant,
+    /// On the ledger's clock.
+    pub now: Time,
+}
+
+impl Transaction<'_> {
+    /// Returns how many rows it changed.
+    pub async fn execute(&mut self, sql: Sql<'_>) -> Result<u64> {
+        Ok(match &mut self.connection {
+            Connection::Sqlite(it) => query!(sql, Sqlite).execute(it).await?.rows_affected(),
+            Connection::Postgres(it) => {
+                patiently(query!(sql, Postgres).execute(it)).await?.rows_affected()
+            }
+        })
+    }
+
+    pub async fn all(&mut self, sql: Sql<'_>) -> Result<Vec<Row>> {
+        Ok(match &mut self.connection {
+            Connection::Sqlite(it) => {
+                query!(sql, Sqlite).fetch_all(it).await?.into_iter().map(Row::Sqlite).collect()
+            }
+            Connection::Postgres(it) => {
+                let rows = patiently(query!(sql, Postgres).fetch_all(it)).await?;
+                rows.into_iter().map(Row::Postgres).collect()
+            }
+        })
+    }
+
+    pub async fn execute_over(&mut self, set: Set, text: &str) -> Result<u64> {
+        let mut changed = 0;
+        for sql in set.statements(text) {
+            changed += self.execute(sql).await?;
+        }
+        Ok(changed)
+    }
+
+    pub async fn all_over(&mut self, set: Set, text: &str) -> Result<Vec<Row>> {
+        let mut rows = Vec::new();
+        for sql in set.statements(text) {
+            rows.append(&mut self.all(sql).await?);
+        }
+        Ok(rows)
+    }
+
+    pub async fn insert(&mut self, table: &str, set: Set) -> Result<()> {
+        let text = format!("INSERT INTO {table} (@columns) SELECT @columns FROM @set");
+        self.execute_over(set, &text).await.map(drop)
+    }
+
+    /// Numbers for `count` new notifications, in ascending order.
+    pub async fn reserve(&mut self, count: usize) -> Result<Vec<Seq>> {
+        let text = match self.connection {
+            _ if count == 0 => return Ok(Vec::new()),
+            Connection::Sqlite(_) => {
+                let last = Sql::new("SELECT coalesce(max(seq), 0) FROM notifications");
+                let last: i64 = self.all(last).await?.first().map_or(Ok(0), |row| row.get(0))?;
+                return Ok((last + 1..).map(Seq).take(count).collect());
+            }
+            Connection::Postgres(_) => {
+                "SELECT nextval('notification_numbers') FROM generate_series(1, $1) ORDER BY 1"
+            }
+        };
+        self.all(Sql::new(text).bind(count)).await?.iter().map(|row| row.get(0).map(Seq)).collect()
+    }
+
+    pub async fn commit(self) -> Result<()> {
+        self.end("COMMIT").await
+    }
+
+    pub async fn roll_back(self) -> Result<()> {
+        self.end("ROLLBACK").await
+    }
+
+    async fn end(mut self, how: &'static str) -> Result<()> {
+        self.execute(Sql::new(how)).await?;
+        *self.slot = Some(self.connection);
+        Ok(())
+    }
+}
+
+pub(super) enum Row {
+    Sqlite(SqliteRow),
+    Postgres(PgRow),
+}
+
+impl Row {
+    pub fn get<'r, T>(&'r self, column: usize) -> Result<T>
+    where
+        T: sqlx::Decode<'r, sqlx::Sqlite> + sqlx::Type<sqlx::Sqlite>,
+        T: sqlx::Decode<'r, sqlx::Postgres> + sqlx::Type<sqlx::Postgres>,
+    {
+        Ok(match self {
+            Self::Sqlite(row) => row.try_get(column)?,
+            Self::Postgres(row) => row.try_get(column)?,
+        })
+    }
+}

@@ -1,0 +1,230 @@
+//! Several gateways on one PostgreSQL.
+
+use futures_util::future::join_all;
+
+use crate::{alerts::Hook, rig::*};
+
+async fn two_gateways(rig: &Rig) -> [Gateway; 2] {
+    tokio::join!(rig.serve(), rig.serve()).into()
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn gateways_that_start_at_once_on_an_empty_database_share_the_work() {
+    let mut rig = Rig::on_postgres(Offers::Neither).await;
+    for id in ids(4) {
+        rig.mock.script(&id, [Act::deliver().over(Wire::Held)]);
+    }
+    rig.set("vendors.acme.concurrency = 1");
+    let gateways = join_all((0..4).map(|_| rig.serve())).await;
+
+    gateways[0].batch(ids(200).iter().map(|id| note(id))).await;
+
+    // Each has one slot, so four calls at once take all four.
+    rig.until_calls(4).await;
+    rig.mock.release();
+    gateways[3].until_count("SENT", 200).await;
+    assert_eq!(rig.recipients(), ids(200));
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn two_gateways_racing_on_one_id_make_one_row_and_one_send() {
+    let rig = Rig::on_postgres(Offers::Neither).await;
+    let gateways = two_gateways(&rig).await;
+
+    for id in ids(50) {
+        let answers = join_all((0..4).map(|turn| gateways[turn % 2].submit(note(&id)))).await;
+
+        let mut statuses: Vec<_> = answers.iter().map(|(status, _)| *status).collect();
+        statuses.sort_unstable();
+        assert_eq!(statuses, [200, 200, 200, 202]);
+    }
+
+    gateways[0].until_count("SENT", 50).await;
+    assert_eq!(rig.recipients(), ids(50));
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn overlapping_batches_in_opposite_order_never_deadlock() {
+    let rig = Rig::on_postgres(Offers::Neither).await;
+    let [one, other] = two_gateways(&rig).await;
+    let all = ids(1200);
+
+    for (round, ids) in all.chunks(200).enumerate() {
+        let notes = ids.iter().map(|id| match round % 2 {
+            0 => note(id),
+            _ => note_with(id, json!({ "order": { "id": id }, "effect": "sms" })),
+        });
+        let (forward, backward) = tokio::join!(one.batch(notes.clone()), other.batch(notes.rev()));
+
+        let mut pairs = forward.into_iter().zip(backward.into_iter().rev());
+        assert!(pairs.all(|pair| pair == (202, 200) || pair == (200, 202)));
+    }
+
+    one.until_count("SENT", all.len()).await;
+    assert_eq!(rig.recipients(), all);
+    tokio::join!(one.stop(), other.stop());
+    let mut ledger = rig.ledger().await;
+    // A connection reports its statistics as it ends.
+    ledger
+        .until_count(
+            "pg_stat_activity WHERE datname = current_database() AND application_name = 'didsend'",
+            0,
+        )
+        .await;
+    assert_eq!(
+        ledger.count("pg_stat_database WHERE datname = current_database() AND deadlocks > 0").await,
+        0
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn a_gateway_frozen_mid_call_past_its_lease_sends_once_and_undoes_nothing() {
+    let mut rig = Rig::on_postgres(Offers::Lookup).await;
+    rig.mock.script("n", [Act::deliver().over(Wire::Held)]);
+    let frozen = rig.set("vendors.acme.timeout = '3s'").serve().await;
+    frozen.accept(note("n")).await;
+    rig.until_calls(1).await;
+    frozen.process.signal("STOP");
+    let other = rig.serve().await;
+    other.until("n", "found_by_lookup").await;
+
+    rig.mock.release();
+    frozen.process.signal("CONT");
+
+    let record = other.until_record("n", "hears", |it| !entries(it, "call_ended").is_empty()).await;
+    assert_eq!(states(&record), ["PENDING", "SENDING", "UNKNOWN", "SENT"]);
+    assert_eq!(pick(&record, ["vendor_message_id", "contradiction"]), json!(["msg-1", null]));
+    assert_eq!(rig.calls_and_deliveries("n"), (1, 1));
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn a_gateway_frozen_inside_a_transaction_does_not_keep_its_locks() {
+    let rig = Rig::on_postgres(Offers::Neither).await;
+    let [frozen, other] = two_gateways(&rig).await;
+    let mut ledger = rig.ledger().await;
+    ledger.run("BEGIN; LOCK history").await;
+    let unanswered = tokio::spawn(frozen.post("/v1/notifications").json(&note("n")).send());
+    ledger.until_count("pg_locks WHERE NOT granted AND relation = 'history'::regclass", 1).await;
+    frozen.process.signal("STOP");
+    ledger.run("COMMIT").await;
+
+    other.accept(note("n")).await;
+
+    other.until("n", "SENT").await;
+    frozen.process.signal("CONT");
+    assert_eq!(unanswered.await.unwrap().unwrap().status(), 503);
+    assert_eq!(frozen.submit(note("n")).await.0, 200);
+    assert_eq!(rig.calls_and_deliveries("n"), (1, 1));
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn one_gateway_alerts_for_all_and_another_takes_over_when_it_freezes() {
+    let mut rig = Rig::on_postgres(Offers::Neither).await;
+    let hook = Hook::attach(&mut rig).await;
+    let gateways = [rig.in_doubt([lose_reply()]).await, rig.serve().await, rig.serve().await];
+    hook.until_posts(1).await;
+    rig.ledger().await.until_count("alert_posts", 0).await;
+    let alerting: Vec<_> =
+        gateways.iter().filter(|it| !it.logged("been UNKNOWN").is_empty()).collect();
+    assert_eq!(alerting.len(), 1);
+
+    alerting[0].process.signal("STOP");
+    rig.run("resolve n --as sent --note seen").await.expect(0);
+
+    assert_eq!(hook.story(2).await, ["acme aged_unknown firing", "acme aged_unknown resolved"]);
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn tls_is_used_only_with_a_trusted_server_and_no_error_shows_the_password() {
+    let (mut rig, server) =
+        (Rig::on_postgres(Offers::Neither).await, Server::shared(Kind::Postgres));
+    let mut ledger = rig.ledger().await;
+    let url = rig.database().replace(&server.url(), &server.tls_url()).replace('@', ":s3cret@");
+    let refusal =
+        rig.set(&format!("database = '{url}?sslmode=verify-full'")).run("serve").await.expect(1);
+    assert!(
+        refusal.stderr.contains("certificate") && !refusal.stderr.contains("s3cret"),
+        "{refusal:?}"
+    );
+
+    let authority = server.folder.join("ca.pem");
+    rig.set(&format!("database = '{url}?sslmode=verify-full&sslrootcert={}'", authority.display()));
+    let gateway = rig.serve().await;
+
+    gateway.accept(note("n")).await;
+    gateway.until("n", "SENT").await;
+    let ours = "pg_stat_ssl JOIN pg_stat_activity USING (pid)
+                WHERE datname = current_database() AND application_name = 'didsend'";
+    assert_eq!(ledger.texts(&format!("SELECT DISTINCT ssl::text FROM {ours}")).await, ["true"]);
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn the_ledger_keeps_clear_of_an_applications_tables_or_goes_where_the_url_says() {
+    let mut rig = Rig::on_postgres(Offers::Neither).await;
+    let (url, mut application) = (rig.database(), Database::at(&rig.database()).await);
+    application
+        .run("CREATE TABLE orders (); CREATE TABLE _sqlx_migrations (); CREATE SCHEMA staging")
+        .await;
+
+    rig.run("send --id one --to a --body b").await.expect(0);
+    rig.set(&format!("database = '{url}?options=-csearch_path%3Dstaging'"));
+    rig.run("send --id other --to a --body b").await.expect(0);
+
+    assert_eq!(application.texts("SELECT id FROM didsend.notifications").await, ["one"]);
+    assert_eq!(application.texts("SELECT id FROM staging.notifications").await, ["other"]);
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn commits_are_durable_even_where_the_servers_default_is_not() {
+    let rig = Rig::on_postgres(Offers::Neither).await;
+    rig.run("migrate").await.expect(0);
+    let (url, mut ledger) = (rig.database(), rig.ledger().await);
+    let name = url.rsplit('/').next().unwrap();
+    ledger.run(&format!("ALTER DATABASE {name} SET synchronous_commit = off")).await;
+    ledger
+        .run("ALTER TABLE history ADD mode text DEFAULT current_setting('synchronous_commit')")
+        .await;
+
+    rig.run("send --to a --body b").await.expect(0);
+
+    assert_eq!(ledger.texts("SELECT mode FROM history").await, ["on"]);
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn the_health_queries_in_the_docs_pass_a_sound_ledger_and_catch_a_damaged_one() {
+    let rig = Rig::on_postgres(Offers::Lookup).await;
+    let gateway = rig.in_doubt([lose_reply()]).await;
+    gateway.batch([note("sent"), note_with("half", json!({ "prepare": true }))]).await;
+    gateway.until_count("SENT", 2).await;
+    gateway.stop().await;
+    let page = include_str!("../../docs/deployment.md");
+    let blocks = page.split("```sql\n").skip(1).map(|block| block.split(';').next().unwrap());
+    let queries: Vec<_> = blocks.map(|query| format!("({query}\n) AS found")).collect();
+    let (mut reader, faults) = (Database::at(&rig.database()).await, queries.last().unwrap());
+    reader.run("SET default_transaction_read_only = on").await;
+    for query in &queries {
+        reader.count(query).await;
+    }
+    assert_eq!(reader.count(faults).await, 0);
+
+    rig.ledger()
+        .await
+        .run(
+            r#"UPDATE notifications SET state = 'PENDING', due_at = NULL WHERE id = 'n';
+               UPDATE notifications SET state = 'SENT', contradicted = 1 WHERE id = 'half';
+               UPDATE notifications SET due_at = 1, facts = '{"entries": 9}' WHERE id = 'sent'"#,
+        )
+        .await;
+
+    assert_eq!(reader.texts(&format!("SELECT DISTINCT fault FROM {faults}")).await.len(), 6);
+}

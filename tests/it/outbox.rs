@@ -1,0 +1,348 @@
+//! From the application's transaction to the vendor, directly or through the relay.
+
+use lapin::types::AMQPValue;
+
+use crate::rig::{queue::text, *};
+
+const UNMARKED: &str = "didsend_outbox WHERE marked_at IS NULL";
+
+/// An application's database, with the table that `didsend outbox sql` prints.
+struct Shop {
+    url: String,
+    database: Database,
+}
+
+impl Shop {
+    async fn open(rig: &Rig) -> Self {
+        let url = Server::shared(Kind::Postgres).database().await;
+        let mut database = Database::at(&url).await;
+        database.run(&rig.run("outbox sql").await.expect(0).stdout).await;
+        Self { url, database }
+    }
+
+    async fn write(&mut self, id: &str) {
+        self.database.run(&insert(id, "NULL", &note(id))).await;
+    }
+
+    fn drained(&self) -> String {
+        format!("sources.orders = {{ kind = 'outbox', url = '{}' }}", self.url)
+    }
+
+    fn relayed(&self, queue: &Queue) -> String {
+        format!(
+            "[relay]\noutbox.url = '{}'\nurl = '{}'\nqueue = '{}'\n",
+            self.url, queue.url, queue.name
+        )
+    }
+
+    fn referenced(&self, queue: &Queue, retries: &str) -> String {
+        queue.source() + &format!("outbox = {{ url = '{}', retries = {retries} }}", self.url)
+    }
+}
+
+fn insert(id: &str, tenant: &str, payload: &Value) -> String {
+    format!(
+        "INSERT INTO didsend_outbox (id, tenant, payload) VALUES ('{id}', {tenant}, '{payload}')"
+    )
+}
+
+fn relay(rig: &Rig) -> Process {
+    rig.spawn(&["relay"], b"")
+}
+
+async fn until_said(process: &Process, words: &str) {
+    until(words, async || process.stderr().contains(words).then_some(())).await;
+}
+
+async fn a_late_commit_is_not_skipped(rig: &Rig, shop: &mut Shop, gateway: &Gateway) {
+    let (mut slow, mut failing) = (Database::at(&shop.url).await, Database::at(&shop.url).await);
+    slow.run(&format!("BEGIN; {}", insert("1", "NULL", &note("1")))).await;
+    shop.write("2").await;
+    failing.run(&format!("BEGIN; {}; ROLLBACK", insert("3", "NULL", &note("3")))).await;
+    shop.write("4").await;
+    gateway.until_count("SENT", 2).await;
+    shop.database.until_count(UNMARKED, 0).await;
+
+    slow.run("COMMIT").await;
+
+    gateway.until_count("SENT", 3).await;
+    shop.database.until_count(UNMARKED, 0).await;
+    assert_eq!(rig.recipients(), ["1", "2", "4"]);
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn a_source_sends_a_row_that_commits_late_and_never_one_that_rolls_back() {
+    let mut rig = Rig::new(Offers::Neither).await;
+    let mut shop = Shop::open(&rig).await;
+    let (gateway, _other) = (rig.set(&shop.drained()).serve().await, rig.serve().await);
+
+    a_late_commit_is_not_skipped(&rig, &mut shop, &gateway).await;
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn relays_send_a_row_that_commits_late_signed_whole_or_by_its_id() {
+    for carries in ["payload", "id"] {
+        let (mut rig, queue) = (Rig::new(Offers::Neither).await, Queue::new());
+        let mut shop = Shop::open(&rig).await;
+        rig.set(&shop.referenced(&queue, "[]")).set(&shop.relayed(&queue)).set(&format!(
+            "relay.carries = '{carries}'\nsources.orders.require_signature = true
+             tenants.default.signing_secrets = ['{SECRET}']"
+        ));
+        let gateway = rig.serve().await;
+        gateway.until_source("up").await;
+        let _relays = [relay(&rig), relay(&rig)];
+
+        a_late_commit_is_not_skipped(&rig, &mut shop, &gateway).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn a_row_is_marked_only_after_the_ledger_has_it() {
+    let mut rig = Rig::new(Offers::Neither).await;
+    let mut shop = Shop::open(&rig).await;
+    let gateway = rig.set(&shop.drained()).serve().await;
+    let mut ledger = rig.ledger().await;
+    ledger.refuse_writes().await;
+    shop.write("n").await;
+    gateway.until_source("paused").await;
+
+    gateway.kill();
+
+    assert_eq!(shop.database.count(UNMARKED).await, 1);
+    ledger.allow_writes().await;
+    rig.serve().await.until("n", "SENT").await;
+    assert_eq!((rig.calls_and_deliveries("n"), ledger.count("archive").await), ((1, 1), 0));
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn bad_rows_are_archived_and_marked_and_the_rest_are_sent() {
+    let mut rig = Rig::new(Offers::Neither).await;
+    let mut shop = Shop::open(&rig).await;
+    let rows = [
+        ("junk", "NULL", json!("junk")),
+        ("theirs", "'other'", note("theirs")),
+        ("listed", "NULL", note("named")),
+        ("nul", "NULL", note_with("nul", json!({ "body": "a\0b" }))),
+        ("ours", "'default'", note("ours")),
+    ];
+    for (id, tenant, payload) in &rows {
+        shop.database.run(&insert(id, tenant, payload)).await;
+    }
+
+    rig.set(&shop.drained()).serve().await.until("ours", "SENT").await;
+
+    let archive = rig.until_archived(4).await;
+    let mut found: Vec<_> =
+        archive.iter().map(|it| pick(it, ["event_id", "reason"]).to_string()).collect();
+    found.sort();
+    assert_eq!(
+        found.concat(),
+        r#"["junk","unparsable"]["named","invalid_field"]["nul","invalid_field"]["theirs","wrong_tenant"]"#
+    );
+    shop.database.until_count(UNMARKED, 0).await;
+    assert_eq!(rig.recipients(), ["ours"]);
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn a_missing_table_is_named_with_its_fix_and_is_drained_once_it_exists() {
+    let mut rig = Rig::new(Offers::Neither).await;
+    let mut shop = Shop::open(&rig).await;
+    let gateway =
+        rig.set(&shop.drained()).set("sources.orders.table = 'public.order'").serve().await;
+    assert_has(
+        gateway.until_source("down").await["error"].as_str().unwrap(),
+        &["didsend outbox sql"],
+    );
+
+    shop.database.run(&rig.run("outbox sql --table public.order").await.stdout).await;
+    shop.database
+        .run(&insert("n", "NULL", &note("n")).replace("didsend_outbox", "\"order\""))
+        .await;
+
+    gateway.until("n", "SENT").await;
+    assert_eq!(rig.recipients(), ["n"]);
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn an_unroutable_or_refused_publish_is_not_marked_and_is_repeated() {
+    let (mut rig, queue) = (Rig::on_sqlite(Offers::Neither).await, Queue::new());
+    let mut shop = Shop::open(&rig).await;
+    shop.write("a").await;
+    shop.write("b").await;
+    let relay = relay(rig.reset(&shop.relayed(&queue)));
+    until_said(&relay, "no queue takes the routing key").await;
+    assert_eq!(shop.database.count(UNMARKED).await, 2);
+
+    queue
+        .declare(&[("x-max-length", AMQPValue::LongInt(1)), ("x-overflow", text("reject-publish"))])
+        .await;
+
+    until_said(&relay, "is the queue full?").await;
+    assert_eq!(shop.database.count(UNMARKED).await, 1);
+    for id in ["a", "b"] {
+        let message = queue.take().await;
+        assert_eq!(
+            (message.data, *message.properties.delivery_mode()),
+            (note(id).to_string().into(), Some(2))
+        );
+    }
+    shop.database.until_count(UNMARKED, 0).await;
+    relay.signal("TERM");
+    relay.finish().await.expect(0);
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn among_rows_for_two_tenants_exactly_the_unroutable_ones_stay_unmarked() {
+    let (mut rig, queue) = (Rig::on_sqlite(Offers::Neither).await, Queue::new());
+    let mut shop = Shop::open(&rig).await;
+    queue.declare(&[]).await;
+    let (name, exchange) = (queue.name.as_str().into(), "amq.direct".into());
+    queue
+        .channel()
+        .await
+        .queue_bind(
+            name,
+            exchange,
+            queue.name.as_str().into(),
+            Default::default(),
+            Default::default(),
+        )
+        .await
+        .unwrap();
+    shop.database
+        .run(&format!(
+            "INSERT INTO didsend_outbox (id, payload, tenant)
+             SELECT n, n, CASE WHEN n % 3 = 0 THEN 'unbound' ELSE '{}' END FROM generate_series(1, 1800) AS n",
+            queue.name
+        ))
+        .await;
+
+    let _relay = relay(
+        rig.reset(&shop.relayed(&queue)).unset("relay.queue").set("relay.exchange = 'amq.direct'"),
+    );
+
+    shop.database.until_count(&format!("{UNMARKED} AND tenant <> 'unbound'"), 0).await;
+    assert_eq!((shop.database.count(UNMARKED).await, queue.left().await), (600, 1200));
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn a_publish_that_is_never_confirmed_is_repeated_after_a_kill_and_sent_once() {
+    let (mut rig, queue) = (Rig::new(Offers::Neither).await, Queue::new());
+    let (mut shop, proxy) = (Shop::open(&rig).await, Proxy::before(&queue.url).await);
+    let gateway = rig.set(&queue.source()).set(&shop.relayed(&queue)).serve().await;
+    let doomed = relay(rig.set(&format!("relay.url = '{}'", proxy.url)));
+    until_said(&doomed, "connected").await;
+    proxy.set(Flow::Muted);
+    shop.write("n").await;
+    shop.database.until_count(&format!("{UNMARKED} AND attempts = 1"), 1).await;
+
+    drop(doomed);
+    let _relay = relay(rig.set(&shop.relayed(&queue)));
+
+    gateway.until("n", "SENT").await;
+    shop.database.until_count(UNMARKED, 0).await;
+    assert_eq!(rig.recipients(), ["n"]);
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn marked_rows_can_be_rewound_without_a_second_send_until_they_are_pruned() {
+    let mut rig = Rig::new(Offers::Neither).await;
+    let mut shop = Shop::open(&rig).await;
+    shop.write("old").await;
+    shop.write("new").await;
+    let gateway = rig.set(&shop.drained()).serve().await;
+    gateway.until_count("SENT", 2).await;
+    gateway.stop().await;
+    shop.database
+        .run("UPDATE didsend_outbox SET marked_at = now() - interval '8 days' WHERE id = 'old'")
+        .await;
+
+    assert_eq!(rig.json("outbox rewind --since 1h").await["rewound"], 1);
+
+    let gateway = rig.serve().await;
+    gateway
+        .until_record("new", "comes again", |record| entries(record, "delivery").len() == 2)
+        .await;
+    shop.database.until_count("didsend_outbox", 1).await;
+    shop.database.until_count(UNMARKED, 0).await;
+    assert_eq!(rig.json("outbox rewind --id old").await["rewound"], 0);
+    assert_eq!(rig.json("outbox rewind --id new").await["rewound"], 1);
+    assert_eq!(rig.recipients(), ["new", "old"]);
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn an_id_whose_row_commits_late_is_sent_and_holds_up_no_other() {
+    let (mut rig, queue) = (Rig::new(Offers::Neither).await, Queue::new());
+    let mut shop = Shop::open(&rig).await;
+    let gateway = rig.set(&shop.referenced(&queue, &format!("{:?}", ["500ms"; 200]))).serve().await;
+    gateway.until_source("up").await;
+
+    queue.publish([json!({ "id": "late" }), note("whole")]).await;
+
+    gateway.until("whole", "SENT").await;
+    assert_eq!(Gateway::answer(gateway.get("/v1/notifications/late")).await.0, 404);
+    shop.write("late").await;
+    gateway.until("late", "SENT").await;
+    assert_eq!(rig.recipients(), ["late", "whole"]);
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn an_id_with_no_row_or_another_tenants_is_archived_and_leaves_no_receipt() {
+    let (mut rig, queue) = (Rig::new(Offers::Neither).await, Queue::new());
+    let mut shop = Shop::open(&rig).await;
+    shop.database.run(&insert("theirs", "'other'", &note("theirs"))).await;
+    shop.database
+        .run(&insert("both", "'other'", &note_with("both", json!({ "to": "wrong" }))))
+        .await;
+    shop.database.run(&insert("both", "'default'", &note("both"))).await;
+    let gateway = rig.set(&shop.referenced(&queue, "['50ms', '50ms']")).serve().await;
+    gateway.until_source("up").await;
+    gateway.accept(note("pruned")).await;
+
+    queue.publish(["theirs", "none", "both", "pruned"].map(|id| json!({ "id": id }))).await;
+
+    let archive = rig.until_archived(2).await;
+    gateway.until_count("SENT", 2).await;
+    gateway.stop().await;
+    assert_eq!(
+        archive
+            .iter()
+            .map(|it| pick(it, ["event_id", "reason", "claimed_tenant"]))
+            .collect::<Vec<_>>(),
+        [json!(["theirs", "wrong_tenant", "other"]), json!(["none", "unknown_event", null])]
+    );
+    assert_eq!((rig.ledger().await.count("notifications").await, queue.left().await), (2, 0));
+    assert_eq!(rig.recipients(), ["both", "pruned"]);
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn while_the_outbox_is_out_of_reach_an_id_waits_and_is_not_archived() {
+    let (mut rig, queue) = (Rig::new(Offers::Neither).await, Queue::new());
+    let mut shop = Shop::open(&rig).await;
+    shop.write("n").await;
+    shop.database.run("ALTER TABLE didsend_outbox RENAME TO away").await;
+    let gateway = rig.set(&shop.referenced(&queue, "[]")).serve().await;
+    gateway.until_source("up").await;
+    queue.publish([json!({ "id": "n" })]).await;
+    gateway.until_source("paused").await;
+
+    shop.database.run("ALTER TABLE away RENAME TO didsend_outbox").await;
+
+    gateway.until("n", "SENT").await;
+    assert_eq!(
+        (rig.recipients(), rig.ledger().await.count("archive").await),
+        (vec!["n".into()], 0)
+    );
+}

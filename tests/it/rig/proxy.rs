@@ -1,0 +1,70 @@
+//! Stands between didsend and a server of the test's, to stall what passes.
+
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{
+        TcpListener, TcpStream,
+        tcp::{ReadHalf, WriteHalf},
+    },
+    sync::watch,
+};
+use url::Url;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Flow {
+    Open,
+    /// What the client says is lost, and the server is still heard.
+    Muted,
+    Stalled,
+}
+
+pub struct Proxy {
+    /// The server's URL, with the proxy's port in it.
+    pub url: String,
+    flow: watch::Sender<Flow>,
+}
+
+impl Proxy {
+    pub async fn before(server: &str) -> Self {
+        let mut url: Url = server.parse().unwrap();
+        let (port, listener) =
+            (url.port().unwrap(), TcpListener::bind("127.0.0.1:0").await.unwrap());
+        url.set_port(Some(listener.local_addr().unwrap().port())).unwrap();
+        let (flow, watched) = watch::channel(Flow::Open);
+        tokio::spawn(async move {
+            while let Ok((mut client, _)) = listener.accept().await {
+                let flow = watched.clone();
+                tokio::spawn(async move {
+                    let mut server = TcpStream::connect(("127.0.0.1", port)).await.unwrap();
+                    let ((from_client, to_client), (from_server, to_server)) =
+                        (client.split(), server.split());
+                    tokio::select! {
+                        _ = pump(from_client, to_server, flow.clone(), true) => {}
+                        _ = pump(from_server, to_client, flow, false) => {}
+                    }
+                });
+            }
+        });
+        Self { url: url.into(), flow }
+    }
+
+    pub fn set(&self, flow: Flow) {
+        self.flow.send_replace(flow);
+    }
+}
+
+async fn pump(
+    mut from: ReadHalf<'_>,
+    mut to: WriteHalf<'_>,
+    mut flow: watch::Receiver<Flow>,
+    is_client: bool,
+) -> Option<()> {
+    let mut buffer = vec![0; 1 << 16];
+    loop {
+        let length = from.read(&mut buffer).await.ok().filter(|&length| length > 0)?;
+        let flow = *flow.wait_for(|flow| *flow != Flow::Stalled).await.ok()?;
+        if !(is_client && flow == Flow::Muted) {
+            to.write_all(&buffer[..length]).await.ok()?;
+        }
+    }
+}
