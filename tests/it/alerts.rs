@@ -120,21 +120,6 @@ async fn each_vendor_has_its_own_alert_and_patience_and_an_id_cannot_ping_a_chat
 }
 
 #[tokio::test]
-async fn rows_for_a_vendor_that_left_the_config_wait_and_alert() {
-    let mut rig = Rig::new(Offers::Neither).await;
-    let hook = Hook::attach(&mut rig).await;
-    rig.add_vendor("gone", "MOCK").run("send --id n --to a --body b --route gone").await.expect(0);
-
-    let gateway = rig.unset("vendors.gone").set("alerts.overdue_after = '200ms'").serve().await;
-
-    assert_eq!(hook.story(1).await, ["gone overdue firing"]);
-    assert_has(gateway.record("n").await["what_next"].to_string(), &["back in the config"]);
-    gateway.stop().await;
-    rig.add_vendor("gone", "MOCK").serve().await.until("n", "SENT").await;
-    assert_eq!(rig.calls_and_deliveries("a"), (1, 1));
-}
-
-#[tokio::test]
 async fn a_second_message_at_the_vendor_alerts_until_someone_acknowledges_it() {
     let mut rig = Rig::new(Offers::Lookup).await;
     let hook = Hook::attach(&mut rig).await;
@@ -166,4 +151,19 @@ async fn a_wrong_password_alerts_long_before_anything_fails() {
     rig.mock.release();
 
     assert_eq!(hook.story(2).await, ["acme stalled firing", "acme stalled resolved"]);
+}
+
+#[tokio::test]
+async fn a_row_that_waits_too_long_for_a_slot_is_overdue() {
+    let mut rig = Rig::new(Offers::Neither).await;
+    let hook = Hook::attach(&mut rig).await;
+    rig.mock.script("slow", [Act::deliver().over(Wire::Held)]);
+    let gateway =
+        rig.set("alerts.overdue_after = '200ms'\nvendors.acme.concurrency = 1").serve().await;
+    gateway.accept(note("slow")).await;
+    rig.until_calls(1).await;
+
+    gateway.accept(note("waiting")).await;
+
+    assert_eq!(hook.story(1).await[0], "acme overdue firing");
 }

@@ -139,7 +139,7 @@ async fn two_events_under_one_broker_message_id_are_both_sent() {
     let (mut rig, queue) = (Rig::new(Offers::Neither).await, Queue::new());
     let gateway = consuming(&mut rig, &queue, "").await;
 
-    queue.publish_raw(["a", "b"].map(|id| identified(note(id), "same\0id"))).await;
+    queue.publish_raw(["a", "b"].map(|id| identified(note(id), "same"))).await;
 
     gateway.until_count("SENT", 2).await;
     assert_eq!(rig.recipients(), ["a", "b"]);

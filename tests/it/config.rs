@@ -199,17 +199,20 @@ async fn the_config_that_init_writes_works_with_the_mock_command() {
 }
 
 #[tokio::test]
-async fn every_whole_config_in_the_docs_is_valid_and_draws_no_warning() {
+async fn every_config_in_the_docs_is_valid_and_draws_no_warning() {
     let mut rig = Rig::new(Offers::Neither).await;
-    rig.env.extend(["ACME_TOKEN", "SHOP_KEY"].map(|name| (name, "example".to_owned())));
-    for page in [include_str!("../../README.md"), include_str!("../../docs/configuration.md")] {
-        let blocks =
-            page.split("```toml\n").skip(1).map(|block| block.split("```").next().unwrap());
-        let configs: Vec<_> = blocks.filter(|block| block.contains("kind = ")).collect();
-        assert!(!configs.is_empty());
-        for config in configs {
-            rig.write("didsend.toml", config);
-            assert_eq!(rig.json("config check").await["warnings"], json!([]), "{config}");
-        }
+    let names =
+        ["ACME_TOKEN", "SHOP_KEY", "PGPASSWORD", "AMQP_PASSWORD", "SHOP_SECRET", "CRM_SECRET"];
+    rig.env.extend(names.map(|name| (name, SECRET.to_owned())));
+    let docs = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/docs")).unwrap();
+    let pages = docs.map(|page| std::fs::read_to_string(page.unwrap().path()).unwrap());
+    let text = include_str!("../../README.md").to_owned() + &pages.collect::<String>();
+    let blocks = text.split("```toml\n").skip(1).map(|block| block.split("```").next().unwrap());
+    let blocks: Vec<_> = blocks.collect();
+    assert!(blocks.len() > 5);
+    for block in &blocks {
+        // A page that shows only some tables builds on the README's config.
+        rig.reset(blocks[0]).set(block);
+        assert_eq!(rig.json("config check").await["warnings"], json!([]), "{block}");
     }
 }

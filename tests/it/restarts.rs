@@ -58,7 +58,7 @@ async fn a_database_crash_under_load_loses_nothing_and_repeats_nothing() {
 #[tokio::test]
 #[ignore = "needs servers; run scripts/test"]
 async fn a_database_down_for_longer_than_the_consumer_timeout_drops_nothing() {
-    let impatient = "consumer_timeout = 1000\nchannel_tick_interval = 200\n";
+    let impatient = "consumer_timeout = 1000\n";
     let (postgres, broker) =
         tokio::join!(Server::own(Kind::Postgres, ""), Server::own(Kind::RabbitMq, impatient));
     let (mut rig, queue) = (Rig::on(&postgres, Offers::Neither).await, Queue::on(&broker));

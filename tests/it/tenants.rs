@@ -13,7 +13,12 @@ async fn a_key_shows_a_tenant_its_own_notifications_and_no_others() {
         Gateway::answer(request.bearer_auth(key)).await
     };
     for (key, id) in [("old-a", "shared"), ("new-a", "only-a"), ("key-b", "shared")] {
-        assert_eq!(ask(gateway.post("/v1/notifications").json(&note(id)), key).await.0, 202);
+        assert_eq!(
+            ask(gateway.post("/v1/notifications").json(&note_with(id, json!({ "to": TO }))), key)
+                .await
+                .0,
+            202
+        );
     }
 
     for path in ["/v1/stats", "/v1/notifications", "/v1/notifications/shared", "/metrics"] {

@@ -6,7 +6,7 @@
 use anyhow::anyhow;
 use futures_util::{FutureExt, StreamExt};
 use lapin::{
-    Acker, Consumer,
+    Acker, Consumer, ErrorKind,
     message::Delivery,
     options::{BasicAckOptions, BasicConsumeOptions, BasicQosOptions},
     types::FieldTable,
@@ -26,6 +26,9 @@ use crate::{
 };
 
 const BYTES_AT_ONCE: usize = 16 << 20;
+/// lapin drops the connection before we see such a message, so it cannot be archived.
+const UNREADABLE_PROPERTIES: &str = "a message's properties are not valid AMQP, as with a binary \
+    message ID; correct its producer, and take it from the head of the queue";
 
 /// A delivery that is not acked yet.
 struct Held {
@@ -85,6 +88,9 @@ async fn consume(
         while let Some(arrived) = next {
             let delivery = match arrived {
                 Some(Ok(delivery)) => delivery,
+                Some(Err(error)) if matches!(error.kind(), ErrorKind::ParsingError(_)) => {
+                    return Ok(anyhow!(UNREADABLE_PROPERTIES));
+                }
                 Some(Err(error)) => return Ok(anyhow!("{error}")),
                 None => {
                     return Ok(anyhow!(
