@@ -82,24 +82,30 @@ impl Transaction<'_> {
             let order = order.as_ref().filter(|order| order.cancelled || effect.is_some())?;
             Some((tenant, &order.id, effect.as_ref(), order.cancelled))
         });
-        let set = BTreeSet::from_iter(wanted).into_iter().map(|(tenant, id, effect, cancels)| {
-            row! { tenant: tenant, id: id, effect: effect, cancels: cancels }
-        });
+        // A row for each state, because PostgreSQL seeks no further than a column with a list.
+        let set =
+            BTreeSet::from_iter(wanted).into_iter().flat_map(|(tenant, id, effect, cancels)| {
+                let states = ["PENDING", "SENDING", "UNKNOWN", "SENT"].into_iter();
+                states.chain(cancels.then_some("PREPARED")).map(move |state| {
+                    row! { tenant: tenant, id: id, effect: effect, cancels: cancels, state: state }
+                })
+            });
         // One statement, so that a row which is just turning SENT is seen as one or the other.
         let sql = "
             WITH wanted AS MATERIALIZED (SELECT * FROM @set)
             SELECT n.seq FROM wanted AS w CROSS JOIN notifications AS n @by(notifications_by_order)
-            WHERE n.order_id = w.id AND n.tenant = w.tenant AND n.effect = w.effect
-              AND n.state IN ('PENDING', 'SENDING', 'UNKNOWN')
+            WHERE w.state <> 'SENT' AND w.cancels = 0
+              AND n.order_id = w.id AND n.tenant = w.tenant AND n.state = w.state
+              AND n.effect = w.effect
             UNION
             SELECT n.seq FROM wanted AS w CROSS JOIN notifications AS n @by(notifications_by_order)
-            WHERE n.order_id = w.id AND n.tenant = w.tenant AND w.cancels = 1
-              AND n.state IN ('PREPARED', 'PENDING', 'SENDING', 'UNKNOWN')
+            WHERE w.state <> 'SENT' AND w.cancels = 1
+              AND n.order_id = w.id AND n.tenant = w.tenant AND n.state = w.state
             UNION
             SELECT (SELECT n.seq FROM notifications AS n @by(notifications_by_order)
-                    WHERE n.order_id = w.id AND n.tenant = w.tenant AND n.effect = w.effect
-                      AND n.state = 'SENT' ORDER BY n.order_rank DESC LIMIT 1)
-            FROM wanted AS w";
+                    WHERE n.order_id = w.id AND n.tenant = w.tenant AND n.state = w.state
+                      AND n.effect = w.effect ORDER BY n.order_rank DESC LIMIT 1)
+            FROM wanted AS w WHERE w.state = 'SENT'";
         let rows = self.all_over(set.collect(), sql).await?;
         rows.iter()
             .filter_map(|row| row.get::<Option<i64>>(0).transpose())

@@ -16,7 +16,10 @@ impl Store {
             "SELECT {RECORD}, c.recipient, c.labels
              FROM notifications AS n CROSS JOIN contents AS c WHERE c.seq = n.seq"
         ));
-        let newest = format!(" ORDER BY n.seq DESC LIMIT {}", u64::from(limit) + 1);
+        // For a rare value, `+ 0` stops PostgreSQL from walking the whole table in order.
+        let is_rare = filter.order.is_some() || filter.vendor_message_id.is_some();
+        let order = if is_rare { "n.seq + 0" } else { "n.seq" };
+        let newest = format!(" ORDER BY {order} DESC LIMIT {}", u64::from(limit) + 1);
         let found = self.all(filtered(sql, filter).and("n.seq < ?", before).push(&newest)).await?;
         let items: Vec<_> = found.iter().take(limit as usize).map(stored).collect::<Result<_>>()?;
         let next = items.last().filter(|_| found.len() > items.len()).map(|last| last.record.seq);
