@@ -2,7 +2,7 @@
 
 use std::{fmt, io, str::FromStr, time::Duration};
 
-use sqlx::{Connection, PgConnection, postgres::PgConnectOptions};
+use sqlx::{Connection, PgConnection, migrate::MigrateError, postgres::PgConnectOptions};
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
 /// Longer than a wait for a lock, so it ends only a wait for a server that has vanished.
@@ -37,8 +37,12 @@ impl FromStr for Server {
         let url = url::Url::parse(text).ok();
         let url =
             url.filter(|url| matches!(url.scheme(), "postgres" | "postgresql")).ok_or(form)?;
-        if url.query_pairs().any(|(name, _)| !PARAMETERS.contains(&&*name)) {
-            return Err(format!("has an unknown parameter; use only {}", PARAMETERS.join(", ")));
+        if let Some((name, _)) = url.query_pairs().find(|(name, _)| !PARAMETERS.contains(&&**name))
+        {
+            // With an `@` after it, the `?` is part of a password.
+            let known = PARAMETERS.join(", ");
+            let unknown = format!("has the unknown parameter `{name}`; use only {known}");
+            return Err(if name.contains('@') { form.into() } else { unknown });
         }
         let options: PgConnectOptions = text.parse().map_err(|error| format!("{error}"))?;
         let name = options.get_application_name().unwrap_or("didsend").to_owned();
@@ -76,6 +80,16 @@ async fn within<T>(
 pub fn describe(error: &sqlx::Error) -> String {
     match error {
         sqlx::Error::Database(error) => error.message().to_owned(),
+        sqlx::Error::Migrate(error) => match &**error {
+            MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => {
+                describe(error)
+            }
+            error => error.to_string(),
+        },
+        error if error.to_string().contains("UnknownIssuer") => {
+            "its certificate is not trusted; name its authority with `sslrootcert` in the URL"
+                .into()
+        }
         sqlx::Error::Io(error) => error.to_string(),
         sqlx::Error::PoolTimedOut => "no connection could be had in time".into(),
         error => error.to_string(),

@@ -17,6 +17,7 @@ CREATE TABLE notifications (
     idempotency_key    TEXT NOT NULL,
     vendor             TEXT NOT NULL,
     payload_hash       TEXT NOT NULL,
+    size               INTEGER NOT NULL,
     defaults           TEXT NOT NULL,
     created_at         INTEGER NOT NULL,
     send_at            INTEGER,
@@ -133,6 +134,8 @@ CREATE TABLE archive (
     number         INTEGER PRIMARY KEY AUTOINCREMENT,
     source         TEXT NOT NULL,
     sha256         TEXT NOT NULL,
+    -- Empty unless the bytes are an outbox row's.
+    outbox_id      TEXT NOT NULL,
     reason         TEXT NOT NULL,
     tenant         TEXT NOT NULL,
     claimed_tenant TEXT,
@@ -147,7 +150,7 @@ CREATE TABLE archive (
     raw            BLOB NOT NULL
 ) STRICT;
 
-CREATE UNIQUE INDEX archive_by_bytes ON archive (source, sha256);
+CREATE UNIQUE INDEX archive_by_bytes ON archive (source, sha256, outbox_id);
 
 -- The events that a subscriber has yet to take.
 CREATE TABLE events (

@@ -38,7 +38,7 @@ pub struct RewindArgs {
     /// The row with this ID
     #[arg(long, conflicts_with = "since")]
     id: Option<String>,
-    /// This source's outbox [default: the relay's, or that of the only outbox source]
+    /// This source's outbox [default: the relay's, or that of the only source with one]
     #[arg(long, value_name = "NAME")]
     source: Option<SourceName>,
 }
@@ -68,13 +68,13 @@ fn location<'a>(config: &'a Config, name: Option<&SourceName>) -> anyhow::Result
     let named = config.sources.iter().filter(|source| name.is_none_or(|it| *it == source.name));
     let drained = named.filter_map(|source| match &source.kind {
         SourceKind::Outbox { location, .. } => Some(location),
-        SourceKind::Amqp(_) => None,
+        SourceKind::Amqp(queue) => queue.outbox.as_ref(),
     });
     match (config.relay.as_ref().filter(|_| name.is_none()), &*drained.collect::<Vec<_>>()) {
         (Some(relay), _) => Ok(&relay.outbox),
         (None, [only]) => Ok(only),
         (None, []) => {
-            bail!("the config has no such outbox; use one with [relay] or an outbox source")
+            bail!("the config has no such outbox; use one with [relay] or a source that has one")
         }
         (None, _) => bail!("several sources have an outbox; choose one with --source"),
     }

@@ -90,6 +90,12 @@ pub fn broker(
     let form = "must be a URL such as \"amqps://user:password@host/%2f\", with any special \
                 character in the password percent-encoded";
     let uri: AMQPUri = url.0.parse().map_err(|_| Remark::new("url", form))?;
+    if uri.vhost.is_empty() {
+        return Err(Remark::new(
+            "url",
+            "names no virtual host; for the default one, end it in /%2f",
+        ));
+    }
     if ca_file.is_some() && uri.scheme != AMQPScheme::AMQPS {
         return Err(Remark::new("ca_file", "has no effect without TLS; start `url` with amqps://"));
     }

@@ -24,11 +24,13 @@ const POST_TIMEOUT: Duration = Duration::from_secs(15);
 struct Refusal {
     cause: String,
     retry_after: Option<RetryAfter>,
+    /// The subscriber is up, and may well take the next.
+    is_about_the_event: bool,
 }
 
 impl From<&str> for Refusal {
     fn from(cause: &str) -> Self {
-        Self { cause: cause.into(), retry_after: None }
+        Self { cause: cause.into(), retry_after: None, is_about_the_event: false }
     }
 }
 
@@ -60,7 +62,7 @@ struct Courier<'a> {
 }
 
 impl Courier<'_> {
-    /// Returns how many events were taken. One that is refused waits, and holds up no other.
+    /// Returns how many events it tried. One that is refused waits, and holds up no other.
     async fn round(&mut self) -> anyhow::Result<usize> {
         let (ledger, name) = (&self.gateway.ledger, &self.subscriber.subscription.name);
         let (events, results) = match &self.subscriber.target {
@@ -96,15 +98,20 @@ impl Courier<'_> {
             let ready = now + backoff(event.attempts + 1, event.sequence.cast_unsigned());
             let asked = refusal.retry_after.map_or(now, |wait| wait.not_before(now));
             put_off.push((event.sequence, ready.max(asked)));
-            cause = Some(refusal.cause);
+            cause = Some(refusal);
         }
         if !events.is_empty() {
             ledger.settle_events(&taken, &put_off).await?;
         }
         match cause {
-            Some(cause) if taken.is_empty() => bail!(cause),
-            _ => Ok(taken.len()),
+            Some(it) if taken.is_empty() && !it.is_about_the_event => bail!(it.cause),
+            Some(Refusal { cause, .. }) => {
+                let (subscriber, count) = (name.as_str(), put_off.len());
+                tracing::warn!(subscriber, count, error = cause, "some events will be tried again");
+            }
+            None => {}
         }
+        Ok(events.len())
     }
 
     fn outgoing(&self, event: &QueuedEvent) -> Outgoing {
@@ -120,11 +127,13 @@ impl Courier<'_> {
     async fn post(&self, url: &url::Url, event: &QueuedEvent) -> Result<(), Refusal> {
         let Outgoing { headers, body, .. } = self.outgoing(event);
         let answer = self.transport.post(url, headers, body, POST_TIMEOUT).await;
-        let retry_after = match &answer {
-            vendor::Exchange::Replied(reply) => reply.retry_after,
-            _ => None,
+        let (retry_after, is_about_the_event) = match &answer {
+            vendor::Exchange::Replied(it) => {
+                (it.retry_after, matches!(it.status, 400 | 409 | 413 | 422))
+            }
+            _ => (None, false),
         };
-        answer.success().map_err(|cause| Refusal { cause, retry_after })
+        answer.success().map_err(|cause| Refusal { cause, retry_after, is_about_the_event })
     }
 
     async fn connect(&self, exchange: &Exchange) -> anyhow::Result<Link> {

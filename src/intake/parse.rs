@@ -60,7 +60,7 @@ pub fn parse(json: &[u8]) -> Result<Notification, Rejection> {
     }
     let id = fields.identifier("id")?.ok_or_else(|| required("id"))?;
     let id: NotificationId = id.parse().map_err(|why| Rejection::invalid("id", why))?;
-    fields.notification(id.clone()).map_err(|rejection| rejection.about(&id))
+    fields.notification(id.clone(), json.len()).map_err(|rejection| rejection.about(&id))
 }
 
 /// An object's members, still as text, so that each error can name its field.
@@ -70,7 +70,7 @@ pub(super) struct Fields<'a> {
 }
 
 impl Fields<'_> {
-    fn notification(&self, id: NotificationId) -> Result<Notification, Rejection> {
+    fn notification(&self, id: NotificationId, size: usize) -> Result<Notification, Rejection> {
         self.allow_only(&FIELDS)?;
         let (send_at, expires_at) = (self.time("send_at")?, self.time("expires_at")?);
         if send_at.zip(expires_at).is_some_and(|(send_at, expires_at)| expires_at <= send_at) {
@@ -87,6 +87,7 @@ impl Fields<'_> {
             expires_at,
             priority: priority.unwrap_or_default(),
             labels,
+            size,
             prepare: self.get("prepare", "true or false")?.unwrap_or(false),
         })
     }

@@ -38,6 +38,7 @@ pub enum Fault {
 
 pub struct Poison<'a> {
     pub raw: &'a [u8],
+    pub outbox_id: Option<&'a str>,
     pub reason: Fault,
     pub error: String,
     pub legible: Legible,
@@ -61,6 +62,7 @@ pub struct Archived {
     pub tenant: Tenant,
     #[serde(flatten)]
     pub legible: Legible,
+    pub outbox_id: Option<String>,
     pub sha256: String,
     pub size: u64,
     pub gateway_version: String,
@@ -83,10 +85,10 @@ pub struct ArchiveFilter {
 
 const ENTRY: &str = "number, source, reason, tenant, event_id, claimed_tenant, order_id, sha256, \
                      CAST(length(raw) AS BIGINT), version, first_error, last_error, first_at, \
-                     last_at, times";
+                     last_at, times, nullif(outbox_id, '')";
 
 impl Ledger {
-    /// The same bytes from the same source make one entry, and one event.
+    /// The same bytes from the same source, or outbox row, make one entry, and one event.
     pub async fn archive(
         &self,
         source: &SourceName,
@@ -96,14 +98,15 @@ impl Ledger {
         let digest = |poison: &Poison| hex::encode(Sha256::digest(poison.raw));
         let mut poisons: Vec<_> = poisons.iter().map(|poison| (digest(poison), poison)).collect();
         // In one order, so that two gateways cannot deadlock.
-        poisons.sort_by(|(one, _), (other, _)| one.cmp(other));
+        poisons.sort_by_cached_key(|(sha256, poison)| (sha256.clone(), poison.outbox_id));
         let (mut transaction, mut entries) = (self.begin().await?, Vec::new());
-        for (sha256, Poison { raw, reason, error, legible }) in poisons {
+        for (sha256, Poison { raw, outbox_id, reason, error, legible }) in poisons {
             let sql = Sql::new(format!(
                 "INSERT INTO archive (source, sha256, reason, tenant, claimed_tenant, event_id,
-                     order_id, version, first_error, last_error, first_at, last_at, times, raw)
-                 VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $9, $10, $10, 1, $11)
-                 ON CONFLICT (source, sha256) DO UPDATE SET
+                     order_id, version, first_error, last_error, first_at, last_at, times, raw,
+                     outbox_id)
+                 VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $9, $10, $10, 1, $11, $12)
+                 ON CONFLICT (source, sha256, outbox_id) DO UPDATE SET
                      reason = $3, version = $8, last_error = $9, last_at = $10,
                      times = archive.times + 1
                  RETURNING {ENTRY}"
@@ -119,7 +122,8 @@ impl Ledger {
                 .bind(env!("CARGO_PKG_VERSION"))
                 .bind(error)
                 .bind(transaction.now)
-                .bind(Cell::Bytes(raw));
+                .bind(Cell::Bytes(raw))
+                .bind(outbox_id.unwrap_or_default());
             entries.extend(transaction.all(sql).await?.first().map(entry).transpose()?);
         }
         let mut events = Vec::new();
@@ -141,7 +145,7 @@ impl Ledger {
             .and("tenant = ?", filter.tenant.as_ref())
             .and("source = ?", filter.source.as_ref())
             .and("reason = ?", filter.reason.map(<&str>::from))
-            .and("event_id = ?", filter.event_id.as_ref())
+            .and("? IN (event_id, outbox_id)", filter.event_id.as_ref())
             .push(&format!(" ORDER BY number DESC LIMIT {limit}"));
         self.all(sql).await?.iter().map(entry).collect()
     }
@@ -156,9 +160,12 @@ impl Archived {
     /// An error may quote the message, so the event has only its code.
     fn notice(&self) -> Notice {
         let Self { number, source, reason, tenant, sha256, size, legible, .. } = self;
+        // It goes to the source's tenant, who must not learn of another's orders.
+        let own = |text: &Option<String>| text.clone().filter(|_| *reason != Fault::WrongTenant);
         let data = json!({
             "number": number, "source": source, "reason": reason, "tenant": tenant,
-            "event_id": legible.event_id, "order": legible.order, "sha256": sha256, "size": size,
+            "event_id": own(&legible.event_id), "order": own(&legible.order),
+            "outbox_id": own(&self.outbox_id), "sha256": sha256, "size": size,
         });
         Notice { id: uuid::Uuid::new_v4(), topic: Topic::Archived, timestamp: self.first_at, data }
     }
@@ -179,5 +186,6 @@ fn entry(row: &Row) -> Result<Archived> {
         first_at: row.time(12)?,
         last_at: row.time(13)?,
         count: row.count(14)?,
+        outbox_id: row.get(15)?,
     })
 }

@@ -1,19 +1,22 @@
 //! What a group reads, with one statement each.
 //!
-//! Gateways cannot deadlock, because each takes its locks in the same order: orders by name, rows
+//! To avoid deadlocks, each gateway takes its locks in the same order: orders by name, rows
 //! by number, due rows that no one holds, new IDs by name, and counts.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{
     Result,
-    rows::{RECORD, queues},
+    rows::{RECORD, RECORD_WIDTH, queues},
     store::{Row, Sql, Transaction, row},
 };
 use crate::model::{
     Cancellation, Defaults, Fingerprint, FixedRequest, Lane, Message, NotificationId, PayloadHash,
     Purpose, Rank, Record, Seq, Tenant, VendorName,
 };
+
+/// Keeps a transaction far shorter than the time after which it counts as frozen.
+const CLAIM_BYTES: i64 = 16 << 20;
 
 pub(super) type Name = (Tenant, NotificationId);
 pub(super) type OrderName = (Tenant, String);
@@ -131,16 +134,20 @@ impl Transaction<'_> {
         limit: usize,
     ) -> Result<Vec<Record>> {
         let sql = Sql::new(format!(
-            "SELECT {RECORD} FROM notifications AS n @by(notifications_due)
+            "SELECT {RECORD}, n.size FROM notifications AS n @by(notifications_due)
              WHERE queue IN ({}) AND vendor = $1 AND due_at <= $2
              ORDER BY queue, due_at LIMIT $3 @skip_locked",
             queues(lane)
         ));
-        self.all(sql.bind(vendor).bind(self.now).bind(limit))
-            .await?
-            .iter()
-            .map(Row::record)
-            .collect()
+        let (mut records, mut room) = (Vec::new(), CLAIM_BYTES);
+        for row in self.all(sql.bind(vendor).bind(self.now).bind(limit)).await? {
+            records.push(row.record()?);
+            room -= row.get::<i64>(RECORD_WIDTH)?;
+            if room <= 0 {
+                break;
+            }
+        }
+        Ok(records)
     }
 
     /// Each row's message, and the request fixed under the given terms, if there is one.

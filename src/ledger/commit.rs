@@ -70,13 +70,14 @@ impl Transaction<'_> {
     async fn insert_new(&mut self, inserted: &[(Record, &Notification, &Routing)]) -> Result<()> {
         let mut by_name: Vec<_> = inserted.iter().collect();
         by_name.sort_by_key(|(record, ..)| (&record.tenant, &record.id));
-        let notifications = by_name.into_iter().map(|(record, _, routing)| {
+        let notifications = by_name.into_iter().map(|(record, notification, routing)| {
             let fixed = row! {
                 tenant: &record.tenant,
                 id: &record.id,
                 idempotency_key: record.key.to_string(),
                 vendor: &record.vendor,
                 payload_hash: &routing.hash.0,
+                size: notification.size,
                 defaults: json(&routing.defaults),
                 created_at: record.created_at,
                 send_at: record.send_at,

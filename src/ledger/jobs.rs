@@ -17,10 +17,16 @@ pub(super) enum Job {
 }
 
 impl Job {
-    /// Roughly how many rows it touches.
+    /// Roughly how many rows it touches. A large notification counts as several.
     pub(super) fn weight(&self) -> usize {
         match self {
-            Self::Admit(submissions, _) => submissions.len(),
+            Self::Admit(submissions, _) => {
+                let weight = |submission: &Submission| match &submission.offer {
+                    Offer::Routed(it, _) | Offer::Refused(it) => 1 + it.size / (8 << 10),
+                    Offer::IdOnly => 1,
+                };
+                submissions.iter().map(weight).sum()
+            }
             Self::Work(work, _) => work.changes.len() + work.claim.as_ref().map_or(0, |c| c.limit),
             Self::Probe(_) => 1,
         }

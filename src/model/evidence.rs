@@ -60,13 +60,11 @@ pub enum Evidence {
 }
 
 impl Evidence {
-    /// Whether a row may come to hold its effect through this, and so has its order's rules to meet.
-    pub fn may_revive(&self) -> bool {
+    pub fn is_a_commit(&self) -> bool {
         matches!(
             self,
             Self::Decide { decision: Decision::Commit, .. }
                 | Self::CheckedBack { answer: Answer::Decided(Decision::Commit), .. }
-                | Self::Withdraw { .. }
         )
     }
 }

@@ -17,6 +17,8 @@ pub struct Notification {
     pub priority: Priority,
     pub labels: BTreeMap<String, String>,
     pub prepare: bool,
+    /// In bytes, as it was submitted.
+    pub size: usize,
 }
 
 /// What is sent, and to whom. Its JSON form is stored and hashed, so its fields keep their order,

@@ -80,7 +80,7 @@ impl Record {
     }
 
     /// What `holder`, of the same order, means for this one. Of two with one version, the newcomer
-    /// gives way.
+    /// gives way, unless it turns out to have been sent already.
     pub fn gives_way_to(&self, holder: &Self, is_newcomer: bool) -> Option<Supersession> {
         let are_rivals = self.seq != holder.seq
             && self.purpose.effect == holder.purpose.effect
@@ -89,7 +89,9 @@ impl Record {
         let mark = match self.rank().cmp(&holder.rank()) {
             _ if !are_rivals || !self.can_be_stopped() => return None,
             std::cmp::Ordering::Less => StopMark::Stale,
-            std::cmp::Ordering::Equal if is_newcomer => StopMark::SameEffect,
+            std::cmp::Ordering::Equal if is_newcomer || holder.state() == State::Sent => {
+                StopMark::SameEffect
+            }
             _ => return None,
         };
         Some(Supersession { mark, by: holder.id.clone() })

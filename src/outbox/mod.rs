@@ -23,13 +23,19 @@ pub struct Location {
     pub table: Table,
 }
 
+impl PartialEq for Location {
+    fn eq(&self, other: &Self) -> bool {
+        self.server.to_string() == other.server.to_string() && self.table == other.table
+    }
+}
+
 /// A name that is safe in SQL, already quoted.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Table(String);
 
 impl Default for Table {
     fn default() -> Self {
-        Self("didsend_outbox".into())
+        Self("\"didsend_outbox\"".into())
     }
 }
 
@@ -57,12 +63,24 @@ pub struct Entry {
     pub position: i64,
     pub id: String,
     pub tenant: Option<String>,
-    pub payload: String,
+    pub payload: Vec<u8>,
     /// How often it has been leased.
     pub attempts: i64,
 }
 
-const ENTRY: &str = "position, id, tenant, payload, attempts";
+/// As bytes, because a SQL_ASCII database can hold text that the server would refuse to send.
+const ENTRY: &str = "position, convert_to(id, current_setting('didsend.encoding')), tenant, \
+                     convert_to(payload, current_setting('didsend.encoding')), attempts";
+
+const SESSION: &str = "
+    SELECT set_config('didsend.encoding', CASE getdatabaseencoding()
+        WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END, false);
+    SET default_transaction_isolation = 'read committed';
+    SET lock_timeout = '4s';
+    -- A plan made while the table was empty would go on scanning it once it is full.
+    SET plan_cache_mode = force_custom_plan;
+    SET enable_seqscan = off;
+    SET jit = off";
 
 /// Connects when it needs to, and again after any error.
 pub struct Outbox {
@@ -78,13 +96,14 @@ impl Outbox {
         Self { location: location.clone(), connection: None, pruned: None }
     }
 
-    /// The oldest rows that no one else is working on, in their order.
-    pub async fn lease(&mut self) -> anyhow::Result<Vec<Entry>> {
+    /// The oldest rows that no one else is working on, in their order, less those of
+    /// `other_tenants`.
+    pub async fn lease(&mut self, other_tenants: &[&str]) -> anyhow::Result<Vec<Entry>> {
         let query = self.query(&format!(
             "WITH due AS (
                  SELECT position, due_at, octet_length(payload) AS size FROM @table
-                 WHERE marked_at IS NULL AND due_at <= now() ORDER BY due_at, position
-                 LIMIT {ROWS_AT_ONCE} FOR NO KEY UPDATE SKIP LOCKED
+                 WHERE marked_at IS NULL AND due_at <= now() AND coalesce(tenant, '') <> ALL ($2)
+                 ORDER BY due_at, position LIMIT {ROWS_AT_ONCE} FOR NO KEY UPDATE SKIP LOCKED
              ), sized AS (
                  SELECT position, sum(size) OVER (ORDER BY due_at, position) - size AS before FROM due
              )
@@ -92,7 +111,7 @@ impl Outbox {
              WHERE position = ANY (ARRAY (SELECT position FROM sized WHERE before < {BYTES_AT_ONCE}))
              RETURNING {ENTRY}"
         ));
-        let mut entries = self.entries(query.bind(LEASE)).await?;
+        let mut entries = self.entries(query.bind(LEASE).bind(other_tenants)).await?;
         entries.sort_by_key(|entry| entry.position);
         Ok(entries)
     }
@@ -102,10 +121,18 @@ impl Outbox {
         self.run(query.bind(positions)).await.map(drop)
     }
 
-    /// Every tenant's rows with these IDs, marked or not.
-    pub async fn find(&mut self, ids: &[&str]) -> anyhow::Result<Vec<Entry>> {
+    /// Every tenant's rows with these IDs, marked or not; and the IDs that were too much to read at
+    /// once, which are never all of them.
+    pub async fn find(&mut self, ids: &[&str]) -> anyhow::Result<(Vec<Entry>, Vec<String>)> {
+        let sizes =
+            "SELECT id, sum(octet_length(payload)) FROM @table WHERE id = ANY ($1) GROUP BY id";
+        let (mut room, mut read, mut unread) = (BYTES_AT_ONCE, Vec::new(), Vec::<String>::new());
+        for row in self.run(self.query(sizes).bind(ids)).await? {
+            if room > 0 { &mut read } else { &mut unread }.push(row.try_get(0)?);
+            room -= row.try_get::<i64, _>(1)?;
+        }
         let query = self.query(&format!("SELECT {ENTRY} FROM @table WHERE id = ANY ($1)"));
-        self.entries(query.bind(ids)).await
+        Ok((self.entries(query.bind(read)).await?, unread))
     }
 
     /// Deletes some rows marked more than `keep` ago, unless none was left a moment ago.
@@ -157,7 +184,8 @@ impl Outbox {
 
     async fn entries(&mut self, query: Query) -> anyhow::Result<Vec<Entry>> {
         let entry = |row: &PgRow| {
-            let (position, id, tenant) = (row.try_get(0)?, row.try_get(1)?, row.try_get(2)?);
+            let (position, tenant) = (row.try_get(0)?, row.try_get(2)?);
+            let id = String::from_utf8_lossy(row.try_get(1)?).into();
             Ok(Entry { position, id, tenant, payload: row.try_get(3)?, attempts: row.try_get(4)? })
         };
         self.run(query).await?.iter().map(entry).collect()
@@ -188,10 +216,7 @@ impl Outbox {
 
     async fn connect(&self) -> sqlx::Result<PgConnection> {
         let mut connection = self.location.server.connect().await?;
-        // A plan made while the table was empty would go on scanning it once it is full.
-        let session = "SET plan_cache_mode = force_custom_plan; SET enable_seqscan = off;
-                       SET jit = off; SET default_transaction_isolation = 'read committed'";
-        patiently(sqlx::Executor::execute(&mut connection, session)).await?;
+        patiently(sqlx::Executor::execute(&mut connection, SESSION)).await?;
         Ok(connection)
     }
 }

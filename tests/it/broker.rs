@@ -290,3 +290,41 @@ async fn stalled_traffic_shows_in_readyz_and_a_metric_and_consumption_resumes() 
     gateway.until("n", "SENT").await;
     assert_eq!(rig.recipients(), ["n"]);
 }
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn binary_bytes_in_a_property_or_a_routing_key_block_nothing() {
+    let (mut rig, queue) = (Rig::new(Offers::Neither).await, Queue::new());
+    let gateway = consuming(&mut rig, &queue, "").await;
+    let proxy = Proxy::before(&queue.url).await;
+    proxy.set(Flow::Garbled);
+    let garbling = Queue { url: proxy.url.clone(), name: queue.name.clone() };
+    let header = BasicProperties::default().with_headers(table(&[("~~~~", text("x"))]));
+    let (channel, exchange) = (garbling.channel().await, unique("fanout"));
+    let fanout = lapin::ExchangeKind::Fanout;
+    channel
+        .exchange_declare((*exchange).into(), fanout, Default::default(), table(&[]))
+        .await
+        .unwrap();
+    let (name, key) = (queue.name.as_str().into(), "".into());
+    channel
+        .queue_bind(name, (*exchange).into(), key, Default::default(), table(&[]))
+        .await
+        .unwrap();
+
+    garbling.publish_raw([identified(note("id"), "~~~~")]).await;
+    garbling.publish_raw([(note("header").to_string().into(), header)]).await;
+    let (body, plain) = identified(note("key"), "m");
+    channel
+        .basic_publish(exchange.into(), "~~~~".into(), Default::default(), &body, plain)
+        .await
+        .unwrap();
+    queue.publish([note("last")]).await;
+
+    gateway.until_count("SENT", 2).await;
+    assert_has(gateway.metrics().await, &["interruptions_total{source=\"orders\"} 0"]);
+    gateway.stop().await;
+    let archive = rig.until_archived(2).await;
+    assert!(archive.iter().all(|it| it["last_error"].as_str().unwrap().contains("UTF-8")));
+    assert_eq!((rig.recipients(), queue.left().await), (vec!["key".into(), "last".into()], 0));
+}

@@ -228,3 +228,26 @@ async fn the_health_queries_in_the_docs_pass_a_sound_ledger_and_catch_a_damaged_
 
     assert_eq!(reader.texts(&format!("SELECT DISTINCT fault FROM {faults}")).await.len(), 6);
 }
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn a_gateway_is_ready_only_with_the_privileges_that_the_docs_list() {
+    let (mut rig, role) = (Rig::on_postgres(Offers::Neither).await, unique("role"));
+    rig.run("migrate").await.expect(0);
+    let (url, mut ledger) = (rig.database(), rig.ledger().await);
+    ledger
+        .run(&format!(
+            "CREATE ROLE {role} LOGIN; GRANT USAGE ON SCHEMA didsend TO {role};
+             GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA didsend TO {role}"
+        ))
+        .await;
+    let gateway = rig.set(&format!("database = '{url}?user={role}'")).serve().await;
+    assert_eq!(Gateway::answer(gateway.get("/readyz")).await.0, 503);
+
+    ledger.run(&format!("GRANT USAGE ON ALL SEQUENCES IN SCHEMA didsend TO {role}")).await;
+
+    gateway.fetch("/readyz").await;
+    gateway.accept(note("n")).await;
+    gateway.until("n", "SENT").await;
+    assert_eq!(rig.recipients(), ["n"]);
+}

@@ -83,7 +83,7 @@ async fn each_mistake_names_the_file_the_key_and_the_fix() {
         ("database = 'sqlite::memory:'", "database: a ledger must be a file"),
         (
             "database = 'postgres://u:s3cret@h/d?sslmod=require'",
-            "database: has an unknown parameter",
+            "database: has the unknown parameter `sslmod`",
         ),
         ("database = 'mysql://h/d'", "database: must start with sqlite:// or postgres://"),
         ("listen = '0.0.0.0:8080'\ntenants.a = {}", "listen: with no API keys, anyone"),
@@ -106,6 +106,10 @@ async fn each_mistake_names_the_file_the_key_and_the_fix() {
         (
             "sources.s = { kind = 'outbox', url = 'postgres://h', table = 'a; drop' }",
             "sources.s.table: must be TABLE or SCHEMA.TABLE",
+        ),
+        (
+            "sources.s = { kind = 'amqp', url = 'amqp://h/', queue = 'q' }",
+            "sources.s.url: names no virtual host",
         ),
         ("relay = { url = 'amqp://h', outbox.url = 'postgres://h' }", "relay.queue: give either"),
         (

@@ -65,19 +65,20 @@ async fn an_event_outlives_a_kill_and_comes_again_with_the_same_id_and_sequence(
 }
 
 #[tokio::test]
-async fn an_event_that_is_always_refused_holds_up_no_other_event_or_subscriber() {
+async fn events_that_are_always_refused_hold_up_no_other_event_or_subscriber() {
     let mut rig = Rig::new(Offers::Neither).await;
     let (picky, other) =
         (subscribe(&mut rig, "picky", "").await, subscribe(&mut rig, "other", "").await);
-    picky.answer(|event| (if event["data"]["id"] == "bad" { 400 } else { 200 }, ""));
+    picky.answer(|event| (if event["data"]["id"] == "good" { 200 } else { 400 }, ""));
     let gateway = rig.serve().await;
-    gateway.accept(note("bad")).await;
-    until("it is refused", async || picky.posts().pop()).await;
+    gateway.batch(ids(200).iter().map(|id| note(id))).await;
+    until("some are refused", async || picky.posts().pop()).await;
 
     gateway.accept(note("good")).await;
 
     assert_eq!(picky.until_taken(1).await[0]["data"]["id"], "good");
-    other.until_taken(2).await;
+    other.until_taken(201).await;
+    assert_eq!(gateway.logged("is interrupted"), [] as [Value; 0]);
 }
 
 #[tokio::test]

@@ -257,3 +257,19 @@ async fn a_cancellation_that_races_with_a_commit_or_an_arrival_still_stops_it() 
     let states = one.fetch("/v1/stats").await["states"].clone();
     assert_eq!(pick(&states, ["SKIPPED", "PENDING", "PREPARED"]), json!([ORDERS * 3, 0, 0]));
 }
+
+#[tokio::test]
+async fn a_failed_row_that_turns_out_sent_takes_its_effect_back() {
+    let rig = Rig::new(Offers::Neither).await;
+    rig.mock.script("old", [Act::answer(status(422))]);
+    let gateway = rig.serve().await;
+    gateway.accept(about("old", 1, "sms")).await;
+    gateway.until("old", "FAILED").await;
+    gateway.stop().await;
+    store(&rig, &[about("new", 1, "sms")]).await;
+
+    rig.run("resolve old --as sent --note seen").await.expect(0);
+
+    assert_eq!(fate(&rig.serve().await, "new").await, json!(["same_effect", "old"]));
+    assert_eq!(rig.calls_and_deliveries("new"), (0, 0));
+}

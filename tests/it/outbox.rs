@@ -14,7 +14,10 @@ struct Shop {
 
 impl Shop {
     async fn open(rig: &Rig) -> Self {
-        let url = Server::shared(Kind::Postgres).database().await;
+        Self::at(rig, Server::shared(Kind::Postgres).database().await).await
+    }
+
+    async fn at(rig: &Rig, url: String) -> Self {
         let mut database = Database::at(&url).await;
         database.run(&rig.run("outbox sql").await.expect(0).stdout).await;
         Self { url, database }
@@ -124,6 +127,7 @@ async fn bad_rows_are_archived_and_marked_and_the_rest_are_sent() {
     let mut shop = Shop::open(&rig).await;
     let rows = [
         ("junk", "NULL", json!("junk")),
+        ("same-junk", "NULL", json!("junk")),
         ("theirs", "'other'", note("theirs")),
         ("listed", "NULL", note("named")),
         ("nul", "NULL", note_with("nul", json!({ "body": "a\0b" }))),
@@ -135,13 +139,13 @@ async fn bad_rows_are_archived_and_marked_and_the_rest_are_sent() {
 
     rig.set(&shop.drained()).serve().await.until("ours", "SENT").await;
 
-    let archive = rig.until_archived(4).await;
+    let archive = rig.until_archived(5).await;
     let mut found: Vec<_> =
         archive.iter().map(|it| pick(it, ["event_id", "reason"]).to_string()).collect();
     found.sort();
     assert_eq!(
         found.concat(),
-        r#"["junk","unparsable"]["named","invalid_field"]["nul","invalid_field"]["theirs","wrong_tenant"]"#
+        r#"["junk","unparsable"]["named","invalid_field"]["nul","invalid_field"]["same-junk","unparsable"]["theirs","wrong_tenant"]"#
     );
     shop.database.until_count(UNMARKED, 0).await;
     assert_eq!(rig.recipients(), ["ours"]);
@@ -345,4 +349,100 @@ async fn while_the_outbox_is_out_of_reach_an_id_waits_and_is_not_archived() {
         (rig.recipients(), rig.ledger().await.count("archive").await),
         (vec!["n".into()], 0)
     );
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn sources_that_share_a_table_each_take_their_own_tenants_rows() {
+    let mut rig = Rig::new(Offers::Neither).await;
+    let mut shop = Shop::open(&rig).await;
+    for (id, tenant) in [("a", "'a'"), ("b", "'b'"), ("anyones", "NULL")] {
+        shop.database.run(&insert(id, tenant, &note(id))).await;
+    }
+    for tenant in ["a", "b"] {
+        rig.set(&shop.drained().replace("orders", tenant));
+        rig.set(&format!("tenants.{tenant} = {{}}\nsources.{tenant}.tenant = '{tenant}'"));
+    }
+
+    let _gateway = rig.serve().await;
+
+    shop.database.until_count(UNMARKED, 0).await;
+    let archive = rig.until_archived(1).await;
+    assert_eq!(
+        (archive.len(), pick(&archive[0], ["outbox_id", "reason"])),
+        (1, json!(["anyones", "wrong_tenant"]))
+    );
+    assert_eq!(rig.ledger().await.count("notifications WHERE tenant = id").await, 2);
+    rig.until_calls(2).await;
+    assert_eq!(rig.recipients(), ["a", "b"]);
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn more_bytes_than_one_round_takes_are_all_sent() {
+    let (mut rig, queue) = (Rig::new(Offers::Neither).await, Queue::new());
+    let mut shop = Shop::open(&rig).await;
+    for id in ids(6) {
+        let large = note(&id).to_string() + &" ".repeat(4 << 20);
+        shop.database
+            .run(&format!("INSERT INTO didsend_outbox (id, payload) VALUES ('{id}', '{large}')"))
+            .await;
+    }
+    queue.declare(&[]).await;
+    let _relay = relay(
+        rig.set(&shop.referenced(&queue, "[]"))
+            .set(&shop.relayed(&queue))
+            .set("relay.carries = 'id'"),
+    );
+    shop.database.until_count(UNMARKED, 0).await;
+
+    rig.serve().await.until_count("SENT", 6).await;
+
+    assert_eq!(rig.recipients(), ids(6));
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn a_row_that_is_too_large_for_the_broker_is_archived_and_blocks_no_other() {
+    let broker = Server::own(Kind::RabbitMq, "max_message_size = 10000\n").await;
+    let (mut rig, queue) = (Rig::new(Offers::Neither).await, Queue::on(&broker));
+    let mut shop = Shop::open(&rig).await;
+    shop.write("a").await;
+    let large = note_with("large", json!({ "body": "x".repeat(20_000) }));
+    shop.database.run(&insert("large", "NULL", &large)).await;
+    shop.write("z").await;
+    let gateway = rig.set(&queue.source()).set(&shop.relayed(&queue)).serve().await;
+    gateway.until_source("up").await;
+
+    let _relay = relay(&rig);
+
+    assert_eq!(
+        pick(&rig.until_archived(1).await[0], ["event_id", "reason"]),
+        json!(["large", "too_large"])
+    );
+    gateway.until_count("SENT", 2).await;
+    assert_eq!(rig.recipients(), ["a", "z"]);
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn text_in_another_encoding_is_converted_or_else_archived_alone() {
+    for (encoding, sent) in [("LATIN1", vec!["café", "plain"]), ("SQL_ASCII", vec!["plain"])] {
+        let mut rig = Rig::new(Offers::Neither).await;
+        let (server, name) = (Server::shared(Kind::Postgres).url(), unique("shop"));
+        let create = format!("CREATE DATABASE {name} ENCODING '{encoding}' TEMPLATE template0");
+        Database::at(&format!("{server}/postgres")).await.run(&create).await;
+        let mut shop = Shop::at(&rig, format!("{server}/{name}")).await;
+        let latin = r"convert_from('\xe9', getdatabaseencoding())";
+        let payload = format!(r#"'{{"id": "1", "body": "b", "to": "caf' || {latin} || '"}}'"#);
+        shop.database
+            .run(&format!("INSERT INTO didsend_outbox (id, payload) VALUES ('1', {payload})"))
+            .await;
+        shop.write("plain").await;
+
+        rig.set(&shop.drained()).serve().await.until_count("SENT", sent.len()).await;
+
+        assert_eq!(rig.until_archived(2 - sent.len()).await.len(), 2 - sent.len());
+        assert_eq!(rig.recipients(), sent);
+    }
 }

@@ -6,7 +6,7 @@
 use anyhow::anyhow;
 use futures_util::{FutureExt, StreamExt};
 use lapin::{
-    Acker, Consumer, ErrorKind,
+    Acker, Consumer,
     message::Delivery,
     options::{BasicAckOptions, BasicConsumeOptions, BasicQosOptions},
     types::FieldTable,
@@ -15,8 +15,9 @@ use tokio::time::{Instant, sleep_until};
 
 use super::{Feed, Message, Status, Stopped};
 use crate::{
-    broker::{Link, header, patiently},
+    broker::{Link, UNREADABLE, header, patiently},
     config::Queue,
+    engine::relay::OMITTED,
     intake::{self, Outcome, Rejection},
     ledger::{Change, Fault, Work},
     model::{Evidence, NotificationId, Receipt},
@@ -26,9 +27,7 @@ use crate::{
 };
 
 const BYTES_AT_ONCE: usize = 16 << 20;
-/// lapin drops the connection before we see such a message, so it cannot be archived.
-const UNREADABLE_PROPERTIES: &str = "a message's properties are not valid AMQP, as with a binary \
-    message ID; correct its producer, and take it from the head of the queue";
+const CANCELLED: &str = "the broker ended the subscription; was the queue deleted?";
 
 /// A delivery that is not acked yet.
 struct Held {
@@ -46,7 +45,7 @@ pub(super) async fn run(feed: &mut Feed<'_>, queue: &Queue) {
     while let Some(subscribed) = stop.run_until_cancelled(subscribe(feed, queue)).await {
         let ended = match subscribed {
             Ok((link, consumer)) => {
-                feed.is_working();
+                feed.is_connected();
                 let ended = consume(feed, queue, consumer, outbox.as_mut()).await;
                 link.close().await;
                 ended
@@ -88,15 +87,8 @@ async fn consume(
         while let Some(arrived) = next {
             let delivery = match arrived {
                 Some(Ok(delivery)) => delivery,
-                Some(Err(error)) if matches!(error.kind(), ErrorKind::ParsingError(_)) => {
-                    return Ok(anyhow!(UNREADABLE_PROPERTIES));
-                }
                 Some(Err(error)) => return Ok(anyhow!("{error}")),
-                None => {
-                    return Ok(anyhow!(
-                        "the broker ended the subscription; was the queue deleted?"
-                    ));
-                }
+                None => return Ok(anyhow!(CANCELLED)),
             };
             bytes += delivery.data.len();
             held.push(hold(feed, queue, delivery));
@@ -105,9 +97,13 @@ async fn consume(
         let now = Instant::now();
         let mut batch: Vec<_> = held.extract_if(.., |held| held.due <= now).collect();
         if let Some(outbox) = &mut outbox {
-            while let Err(error) = fill_in(feed, outbox, &mut batch).await {
-                feed.wait_out(Status::Paused, error).await?;
-            }
+            let postponed = loop {
+                match fill_in(feed, outbox, &mut batch).await {
+                    Ok(postponed) => break postponed,
+                    Err(error) => feed.wait_out(Status::Paused, error).await?,
+                }
+            };
+            held.extend(postponed);
         }
         held.extend(take(feed, queue, batch).await?);
         feed.is_working();
@@ -125,9 +121,19 @@ fn hold(feed: &Feed, queue: &Queue, delivery: Delivery) -> Held {
         received_at: feed.gateway.ledger.now(),
     };
     let forged = queue.secrets.as_ref().and_then(|it| signature::verify(it, header, &data).err());
-    let is_trusted_reference = queue.outbox.is_some() && forged.is_none();
+    let why =
+        "its AMQP properties cannot be read; make every ID and header name in them UTF-8 text";
+    let unreadable = header(UNREADABLE).map(|_| Rejection::malformed(why));
+    let forged = forged.filter(|_| unreadable.is_none());
+    let is_trusted_reference = queue.outbox.is_some() && forged.is_none() && unreadable.is_none();
     let reference = is_trusted_reference.then(|| intake::only_id(&data)).flatten();
+    let omitted = header(OMITTED).filter(|_| queue.outbox.is_none()).and_then(|it| it.parse().ok());
+    let too_large = |size: u64| {
+        let why = format!("its {size} bytes were too many to relay, and are only in the outbox");
+        Rejection::of(Fault::TooLarge, why)
+    };
     let message = Message {
+        fault: unreadable.or(omitted.map(too_large)),
         objection: forged.map(|why| Rejection::of(Fault::BadSignature, why)),
         claimed_tenant: header("tenant"),
         ..Message::new(data, receipt)
@@ -135,10 +141,18 @@ fn hold(feed: &Feed, queue: &Queue, delivery: Delivery) -> Held {
     Held { message, acker, reference, misses: 0, due: Instant::now() }
 }
 
-/// Reads the content of the messages that hold only an ID.
-async fn fill_in(feed: &Feed<'_>, outbox: &mut Outbox, batch: &mut [Held]) -> anyhow::Result<()> {
+/// Reads the content of the messages that hold only an ID. Returns those left for next time.
+async fn fill_in(
+    feed: &Feed<'_>,
+    outbox: &mut Outbox,
+    batch: &mut Vec<Held>,
+) -> anyhow::Result<Vec<Held>> {
     let ids: Vec<_> = batch.iter().filter_map(|it| Some(it.reference.as_ref()?.as_str())).collect();
-    let entries = if ids.is_empty() { Vec::new() } else { outbox.find(&ids).await? };
+    let (entries, unread) =
+        if ids.is_empty() { Default::default() } else { outbox.find(&ids).await? };
+    let is_unread = |id: &NotificationId| unread.iter().any(|it| it == id.as_str());
+    let postponed =
+        batch.extract_if(.., |it| it.reference.as_ref().is_some_and(is_unread)).collect();
     for Held { message, reference, .. } in batch {
         let Some(id) = reference.clone() else { continue };
         let rows = entries.iter().filter(|entry| entry.id == id.as_str());
@@ -158,7 +172,7 @@ async fn fill_in(feed: &Feed<'_>, outbox: &mut Outbox, batch: &mut [Held]) -> an
         }
         (message.fault, *reference) = (None, None);
     }
-    Ok(())
+    Ok(postponed)
 }
 
 /// Commits and then acks. Returns those that wait for their outbox row.

@@ -91,7 +91,7 @@ impl Message {
     }
 
     fn read_from(&mut self, entry: &Entry) {
-        self.raw = entry.payload.clone().into();
+        self.raw = entry.payload.clone();
         self.listed_as = Some(entry.id.clone());
     }
 
@@ -117,7 +117,13 @@ impl Message {
         legible.claimed_tenant = claimed.or(legible.claimed_tenant);
         legible.event_id = legible.event_id.or(self.listed_as.clone());
         let error = storable(&rejection.to_string(), ERROR_LIMIT);
-        Poison { raw: &self.raw, reason: rejection.fault, error, legible }
+        Poison {
+            outbox_id: self.listed_as.as_deref(),
+            raw: &self.raw,
+            reason: rejection.fault,
+            error,
+            legible,
+        }
     }
 }
 
@@ -142,6 +148,11 @@ impl Feed<'_> {
         if let Some(health) = self.gateway.sources.get(self.name) {
             health.set(status, error, self.gateway.ledger.now());
         }
+    }
+
+    fn is_connected(&mut self) {
+        self.report(Status::Up, None);
+        self.pause.resume(&self.what);
     }
 
     fn is_working(&mut self) {

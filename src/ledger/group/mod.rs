@@ -58,11 +58,11 @@ impl Group {
             }
         }
         touched.extend(changes.iter().map(|change| change.seq));
-        touched.extend(draft.lock_orders(transaction, &new, &changes).await?);
-        draft.hold(transaction.records(&touched).await?);
-        draft.meet_rivals();
+        let purposes = orders::foreseen(transaction, &new, &changes).await?;
+        draft.lock(transaction, &purposes, touched).await?;
 
-        let seqs = transaction.reserve(new.len()).await?;
+        // A probe draws a number too, since that takes a privilege of its own.
+        let seqs = transaction.reserve(new.len() + usize::from(self.probe)).await?;
         let admissions = draft.admit(&self.submissions, known, seqs)?;
         let worked = draft.work(transaction, &self.works).await?;
         let writes = draft.into_writes();

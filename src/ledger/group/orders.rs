@@ -1,6 +1,6 @@
 //! Brings an order's notifications together, under its lock, for the rules to compare.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Draft;
 use crate::{
@@ -11,77 +11,94 @@ use crate::{
 #[derive(Default)]
 pub(super) struct Orders {
     cancellations: BTreeMap<OrderName, Cancellation>,
-    /// For each locked order, the held rows that could stop another or be stopped.
-    members: BTreeMap<OrderName, Vec<Seq>>,
+    /// By order and effect, the held rows that could stop another or be stopped.
+    members: BTreeMap<OrderName, BTreeMap<Option<String>, Vec<Seq>>>,
 }
 
 fn name(tenant: &Tenant, purpose: &Purpose) -> Option<OrderName> {
     Some((tenant.clone(), purpose.order.as_ref()?.id.clone()))
 }
 
+/// The purposes with which a row is likely to take a place in its order.
+pub(super) async fn foreseen(
+    transaction: &mut Transaction<'_>,
+    new: &[&Submission],
+    changes: &[&Change],
+) -> Result<Vec<(Tenant, Purpose)>> {
+    let commits = changes.iter().filter(|change| change.evidence.is_a_commit());
+    let mut purposes = transaction.purposes(&commits.map(|it| it.seq).collect::<Vec<_>>()).await?;
+    for Submission { tenant, offer, .. } in new {
+        if let Offer::Routed(notification, _) = offer
+            && notification.message.order.is_some()
+        {
+            purposes.push((tenant.clone(), notification.message.purpose()));
+        }
+    }
+    Ok(purposes)
+}
+
 impl Draft<'_> {
-    /// Locks every order in which a row may take a place, and returns the rows to hold for that.
-    pub(super) async fn lock_orders(
+    /// Locks these purposes' orders, and then holds their rivals together with `rows`.
+    pub(super) async fn lock(
         &mut self,
         transaction: &mut Transaction<'_>,
-        new: &[&Submission],
-        changes: &[&Change],
-    ) -> Result<Vec<Seq>> {
-        let reviving = changes.iter().filter(|change| change.evidence.may_revive());
-        let reviving: Vec<_> = reviving.map(|change| change.seq).collect();
-        let mut purposes = transaction.purposes(&reviving).await?;
-        for Submission { tenant, offer, .. } in new {
-            if let Offer::Routed(notification, _) = offer
-                && notification.message.order.is_some()
-            {
-                purposes.push((tenant.clone(), notification.message.purpose()));
+        purposes: &[(Tenant, Purpose)],
+        mut rows: BTreeSet<Seq>,
+    ) -> Result<()> {
+        let names = purposes.iter().filter_map(|(tenant, it)| name(tenant, it)).collect();
+        for (name, stored) in transaction.lock_orders(&names).await? {
+            self.orders.cancellations.entry(name).or_insert(stored);
+        }
+        rows.extend(transaction.rivals(purposes).await?);
+        self.hold(transaction.records(&rows).await?);
+
+        self.orders.members.clear();
+        for Record { seq, tenant, purpose, .. } in self.rows.values().map(|row| &row.current) {
+            if let Some(order) = name(tenant, purpose) {
+                let effects = self.orders.members.entry(order).or_default();
+                effects.entry(purpose.effect.clone()).or_default().push(*seq);
             }
         }
-        let names = purposes.iter().filter_map(|(tenant, it)| name(tenant, it)).collect();
-        self.orders.cancellations = transaction.lock_orders(&names).await?;
-        self.orders.members = names.into_iter().map(|name| (name, Vec::new())).collect();
-        transaction.rivals(&purposes).await
+        Ok(())
     }
 
-    /// Sorts the held rows into the locked orders.
-    pub(super) fn meet_rivals(&mut self) {
-        for Record { seq, tenant, purpose, .. } in self.rows.values().map(|row| &row.current) {
-            let members = name(tenant, purpose).and_then(|it| self.orders.members.get_mut(&it));
-            members.into_iter().for_each(|members| members.push(*seq));
-        }
-    }
-
-    /// For a row that has just arrived, been committed, or come back into doubt.
+    /// For a row that has just arrived, been committed, or come to hold its effect again.
     pub(super) fn take_place(&mut self, seq: Seq) -> Result<()> {
         let record = self.record(seq)?;
         let Some(order) = name(&record.tenant, &record.purpose) else { return Ok(()) };
-        let (own, standing) = (record.cancellation(), self.orders.cancellations.get(&order));
-        let own = own.filter(|own| standing.is_none_or(|standing| own.rank > standing.rank));
-        let cancelled = standing.and_then(|standing| record.stopped_by(standing));
-        let mut members = self.orders.members.remove(&order).unwrap_or_default();
-        members.retain(|&member| member != seq);
+        let (effect, standing) =
+            (record.purpose.effect.clone(), self.orders.cancellations.get(&order));
+        let own = record.cancellation().filter(|own| standing.is_none_or(|it| own.rank > it.rank));
+        self.stop(seq, standing.and_then(|standing| record.stopped_by(standing)))?;
 
-        let others =
-            members.iter().map(|&member| self.record(member)).collect::<Result<Vec<_>>>()?;
-        let record = self.record(seq)?;
-        let holders = others.iter().filter_map(|it| Some((it, record.gives_way_to(it, true)?)));
-        // Of several, it points at the highest version, and at the first of those.
-        let holder = holders.max_by_key(|(it, _)| (it.rank(), -it.seq.0)).map(|(_, why)| why);
-        self.stop(seq, cancelled.or(holder))?;
-
-        for &member in &members {
-            let (other, record) = (self.record(member)?, self.record(seq)?);
-            let cancelled = own.as_ref().and_then(|own| other.stopped_by(own));
-            self.stop(member, cancelled.or_else(|| other.gives_way_to(record, false)))?;
-        }
+        let mut effects = self.orders.members.remove(&order).unwrap_or_default();
         if let Some(own) = own {
+            for &member in effects.values().flatten() {
+                self.stop(member, self.record(member)?.stopped_by(&own))?;
+            }
             self.writes.cancellations.insert(order.clone(), own.clone());
             self.orders.cancellations.insert(order.clone(), own);
         }
+        let (contends, members) = (effect.is_some(), effects.entry(effect).or_default());
+        if contends {
+            self.contend(seq, members)?;
+            let matters = |record: &Record| record.can_be_stopped() || record.holds_its_effect();
+            members.retain(|&member| member != seq && self.record(member).is_ok_and(matters));
+        }
         members.push(seq);
-        let matters = |record: &Record| record.can_be_stopped() || record.holds_its_effect();
-        members.retain(|&member| self.record(member).is_ok_and(matters));
-        self.orders.members.insert(order, members);
+        self.orders.members.insert(order, effects);
+        Ok(())
+    }
+
+    fn contend(&mut self, seq: Seq, rivals: &[Seq]) -> Result<()> {
+        let (record, others) = (self.record(seq)?, rivals.iter().flat_map(|&it| self.record(it)));
+        let holders = others.filter_map(|it| Some((it, record.gives_way_to(it, true)?)));
+        // Of several, it points at the highest version, and at the first of those.
+        let holder = holders.max_by_key(|(it, _)| (it.rank(), -it.seq.0)).map(|(_, why)| why);
+        self.stop(seq, holder)?;
+        for &rival in rivals {
+            self.stop(rival, self.record(rival)?.gives_way_to(self.record(seq)?, false))?;
+        }
         Ok(())
     }
 

@@ -1,5 +1,7 @@
 //! Records evidence, claims due rows, and issues the tickets for them.
 
+use std::collections::BTreeSet;
+
 use super::{Draft, missing};
 use crate::{
     ledger::{Change, Changed, Result, Task, Ticket, Work, Worked, store::Transaction},
@@ -17,7 +19,8 @@ impl<'a> Draft<'a> {
         let mut started = Vec::new();
         for (job, work) in works.iter().enumerate() {
             for change in &work.changes {
-                let Applied { entries, objection, started: lane } = self.change(change)?;
+                let Applied { entries, objection, started: lane } =
+                    self.change(transaction, change).await?;
                 let record = self.record(change.seq)?.clone();
                 started.extend(lane.map(|lane| (job, lane, record.clone())));
                 answers[job].changed.push(Changed { record, entries, objection });
@@ -40,11 +43,25 @@ impl<'a> Draft<'a> {
         Ok(answers)
     }
 
-    fn change(&mut self, Change { seq, evidence, reply }: &'a Change) -> Result<Applied> {
-        let standing = |record: &Record| (record.decision(), record.facts.finding);
-        let before = standing(self.record(*seq)?);
+    async fn change(
+        &mut self,
+        transaction: &mut Transaction<'_>,
+        Change { seq, evidence, reply }: &'a Change,
+    ) -> Result<Applied> {
+        let before = self.record(*seq)?;
+        let (was_committed, was_open, held) =
+            (before.is_committed(), before.can_be_stopped(), before.holds_its_effect());
         let applied = self.apply(*seq, evidence, reply.as_deref())?;
-        if evidence.may_revive() && standing(self.record(*seq)?) != before {
+        let after = self.record(*seq)?;
+        let is_revived =
+            (after.can_be_stopped() && !was_open) || (after.holds_its_effect() && !held);
+        if after.is_committed() && !was_committed {
+            self.take_place(*seq)?;
+        } else if is_revived && after.purpose.order.is_some() {
+            // Late evidence or a person did this. It is too rare to lock for in advance, and if
+            // locking now makes a deadlock, the group starts again.
+            let purpose = [(after.tenant.clone(), after.purpose.clone())];
+            self.lock(transaction, &purpose, BTreeSet::new()).await?;
             self.take_place(*seq)?;
         }
         Ok(applied)

@@ -51,6 +51,8 @@ impl Postgres {
             .after_connect(|connection, _| {
                 Box::pin(async { connection.execute(SESSION).await.map(drop) })
             })
+            // The pool's own ping has no limit, and would keep the slot if the server vanished.
+            .after_release(|it, _| Box::pin(async { patiently(it.ping()).await.map(|()| true) }))
             .connect_lazy_with(*server.0.clone());
         Self { server: server.clone(), readers }
     }
@@ -64,11 +66,7 @@ impl Postgres {
             // ends with the connection.
             let alone = "RESET lock_timeout; SELECT pg_advisory_lock(hashtext('didsend migrate'))";
             connection.execute(alone).await?;
-            let homeless =
-                "SELECT current_schema() IS NULL AND current_setting('search_path') = 'didsend'";
-            if sqlx::query_scalar(homeless).fetch_one(&mut connection).await? {
-                connection.execute("CREATE SCHEMA didsend").await?;
-            }
+            ensure_schema(&mut connection).await?;
             if opening.migrates(version(&mut connection).await?, &MIGRATOR) {
                 MIGRATOR.run_direct(None, &mut connection, false).await?;
             }
@@ -90,6 +88,19 @@ pub async fn begin(connection: &mut PgConnection) -> sqlx::Result<Time> {
     let begin = sqlx::AssertSqlSafe(format!("BEGIN; SELECT {POSTGRES_NOW}"));
     let rows = patiently(connection.fetch_all(begin)).await?;
     Ok(Time::from_millis(rows.first().ok_or(sqlx::Error::RowNotFound)?.try_get(0)?))
+}
+
+async fn ensure_schema(connection: &mut PgConnection) -> sqlx::Result<()> {
+    let missing = "SELECT current_setting('search_path') WHERE current_schema() IS NULL";
+    match sqlx::query_scalar::<_, String>(missing).fetch_optional(&mut *connection).await? {
+        None => Ok(()),
+        Some(name) if name == "didsend" => {
+            connection.execute("CREATE SCHEMA didsend").await.map(drop)
+        }
+        Some(name) => {
+            Err(sqlx::Error::InvalidArgument(format!("create the schema `{name}` first")))
+        }
+    }
 }
 
 async fn check_server(connection: &mut PgConnection) -> sqlx::Result<()> {

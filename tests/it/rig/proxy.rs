@@ -16,6 +16,8 @@ pub enum Flow {
     /// What the client says is lost, and the server is still heard.
     Muted,
     Stalled,
+    /// A `~~~~` that the client says is no longer UTF-8.
+    Garbled,
 }
 
 pub struct Proxy {
@@ -63,6 +65,10 @@ async fn pump(
     loop {
         let length = from.read(&mut buffer).await.ok().filter(|&length| length > 0)?;
         let flow = *flow.wait_for(|flow| *flow != Flow::Stalled).await.ok()?;
+        if is_client && flow == Flow::Garbled {
+            let marked = buffer[..length].windows(4).position(|bytes| bytes == b"~~~~");
+            marked.into_iter().for_each(|at| buffer[at] = 0xff);
+        }
         if !(is_client && flow == Flow::Muted) {
             to.write_all(&buffer[..length]).await.ok()?;
         }

@@ -1,11 +1,13 @@
 //! Reaching RabbitMQ. lapin's own recovery stays off: each user of this reconnects by itself.
 
+mod screen;
+
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::anyhow;
 use lapin::{
-    BasicProperties, Channel, Confirmation, Connection, ConnectionProperties,
-    DefaultConnectionBuilder, ErrorKind, ExchangeKind,
+    BasicProperties, Channel, Confirmation, Connection, ConnectionProperties, ErrorKind,
+    ExchangeKind,
     options::{
         BasicPublishOptions, ConfirmSelectOptions, ExchangeDeclareOptions, QueueBindOptions,
         QueueDeclareOptions,
@@ -16,6 +18,8 @@ use lapin::{
     uri::AMQPUri,
 };
 use serde::Deserialize;
+
+pub use self::screen::UNREADABLE;
 
 /// A connection that carries nothing for twice this long is given up.
 const HEARTBEAT_SECONDS: u16 = 10;
@@ -64,21 +68,19 @@ impl Broker {
     pub async fn connect(&self, purpose: &str) -> anyhow::Result<Link> {
         let mut uri = self.uri.clone();
         uri.query.heartbeat.get_or_insert(HEARTBEAT_SECONDS);
-        uri.query.connection_timeout.get_or_insert(PATIENCE.as_secs() * 1000);
         let address = format!("{}:{}", uri.authority.host, uri.authority.port);
         let name = format!("didsend {purpose}");
-        let builder = DefaultConnectionBuilder::new()?
-            .with_uri(uri)
-            .with_properties(ConnectionProperties::default().with_connection_name(name.into()))
-            .with_tls_config(OwnedTLSConfig {
-                identity: None,
-                cert_chain: self.authorities.clone(),
-            });
+        let properties = ConnectionProperties::default().with_connection_name(name.into());
+        let tls = OwnedTLSConfig { identity: None, cert_chain: self.authorities.clone() };
         let link = patiently(async {
-            let connection = builder.connect().await?;
+            let connection = screen::connect(uri, tls, properties).await?;
             Ok(Link { channel: connection.create_channel().await?, connection })
         });
-        link.await.with_context(|| format!("cannot connect to {address}"))
+        link.await.map_err(|error| {
+            let is_untrusted = error.to_string().contains("UnknownIssuer");
+            let fix = if is_untrusted { "; name its authority in `ca_file`" } else { "" };
+            anyhow!("cannot connect to {address}: {error}{fix}")
+        })
     }
 }
 
@@ -168,7 +170,7 @@ impl Link {
         exchange: &ShortString,
         messages: &[Outgoing],
     ) -> anyhow::Result<Vec<Published>> {
-        let mut confirms = Vec::new();
+        let (mut confirms, mut failure) = (Vec::new(), None);
         for Outgoing { routing_key, message_id, headers, body } in messages {
             let mut properties = BasicProperties::default()
                 .with_delivery_mode(PERSISTENT)
@@ -181,7 +183,14 @@ impl Link {
             let (exchange, key) = (exchange.clone(), ShortString::try_new(routing_key.as_str())?);
             let options = BasicPublishOptions { mandatory: true, ..Default::default() };
             let publish = self.channel.basic_publish(exchange, key, options, body, properties);
-            confirms.push(patiently(publish).await?);
+            match patiently(publish).await {
+                Ok(confirm) => confirms.push(confirm),
+                Err(error) => {
+                    // If the broker closed the channel, an earlier confirm has its reason.
+                    failure = Some(error);
+                    break;
+                }
+            }
         }
         let (mut published, mut returned) = (Vec::new(), Vec::new());
         for confirm in confirms {
@@ -192,6 +201,7 @@ impl Link {
             });
             returned.extend(confirmation.take_message().map(|it| it.delivery));
         }
+        failure.map_or(Ok(()), Err)?;
         // A return carries no number, and lapin may hang it on another message's confirm.
         for (outcome, message) in published.iter_mut().zip(messages) {
             let is_it = |it: &lapin::message::Delivery| {
@@ -205,11 +215,17 @@ impl Link {
     }
 }
 
-/// A header's value as text, if it is text or a whole number.
+/// The broker's `max_message_size`, if exceeding it is what closed the channel.
+pub fn size_limit(error: &anyhow::Error) -> Option<usize> {
+    error.to_string().rsplit_once("max size ")?.1.parse().ok()
+}
+
+/// A header's value as text, if it is text, a flag or a whole number.
 pub fn header(properties: &BasicProperties, name: &str) -> Option<String> {
     Some(match properties.headers().as_ref()?.inner().get(name)? {
         AMQPValue::LongString(text) => String::from_utf8_lossy(text.as_bytes()).into(),
         AMQPValue::ByteArray(bytes) => String::from_utf8_lossy(bytes.as_slice()).into(),
+        AMQPValue::Boolean(flag) => flag.to_string(),
         AMQPValue::ShortString(text) => text.to_string(),
         AMQPValue::ShortShortInt(number) => number.to_string(),
         AMQPValue::ShortShortUInt(number) => number.to_string(),
