@@ -35,16 +35,21 @@ async fn a_database_crash_under_load_loses_nothing_and_repeats_nothing() {
     let (mut rig, queue, all) = (Rig::on(&postgres, Offers::Lookup).await, Queue::new(), ids(600));
     rig.set(&queue.source())
         .set("sources.orders.prefetch = 5\nvendors.acme = { timeout = '3s', concurrency = 4 }");
+    // These fill every slot in the end, so the crash comes with calls in flight and rows waiting.
+    for id in &all[100..108] {
+        rig.mock.script(id, [Act::deliver().over(Wire::Held)]);
+    }
     queue.declare(&[]).await;
     queue.publish(all.iter().map(|id| note(id))).await;
     let gateways = [rig.serve().await, rig.serve().await];
-    rig.until_calls(50).await;
+    rig.until_calls(101).await;
 
     postgres.act("kill").await;
 
     assert_eq!(gateways[0].submit(note("refused")).await.0, 503);
     assert_eq!(Gateway::answer(gateways[1].get("/readyz")).await.0, 503);
     assert!(rig.mock.record().calls < 600, "the crash came too late to test anything");
+    rig.mock.release();
 
     postgres.act("start").await;
 
