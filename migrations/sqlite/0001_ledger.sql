@@ -44,6 +44,7 @@ CREATE TABLE notifications (
 ) STRICT;
 
 CREATE UNIQUE INDEX notifications_by_id ON notifications (tenant, id);
+CREATE INDEX notifications_by_key ON notifications (idempotency_key);
 CREATE INDEX notifications_due ON notifications (queue, vendor, due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX notifications_unsent ON notifications (state) WHERE state <> 'SENT';
 CREATE INDEX notifications_unknown ON notifications (vendor, unknown_since, acknowledged_until)
@@ -151,6 +152,20 @@ CREATE TABLE archive (
 ) STRICT;
 
 CREATE UNIQUE INDEX archive_by_bytes ON archive (source, sha256, outbox_id);
+
+-- Authenticated callbacks that match no notification yet.
+CREATE TABLE callbacks (
+    number          INTEGER PRIMARY KEY AUTOINCREMENT,
+    vendor          TEXT NOT NULL,
+    idempotency_key TEXT,
+    message_id      TEXT,
+    received_at     INTEGER NOT NULL,
+    callback        TEXT NOT NULL
+) STRICT;
+
+CREATE INDEX callbacks_by_key ON callbacks (idempotency_key) WHERE idempotency_key IS NOT NULL;
+CREATE INDEX callbacks_by_message_id ON callbacks (message_id) WHERE message_id IS NOT NULL;
+CREATE INDEX callbacks_by_age ON callbacks (received_at);
 
 -- The events that a subscriber has yet to take.
 CREATE TABLE events (

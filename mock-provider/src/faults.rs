@@ -7,9 +7,12 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug)]
+use crate::Dialect;
+
+#[derive(Clone, Copy, Debug)]
 pub struct Behaviour {
-    /// Whether a repeated `Idempotency-Key` gets the first answer again, and sends nothing.
+    pub dialect: Dialect,
+    /// Whether a repeated key gets the first answer again and sends nothing, if the dialect has one.
     pub key: bool,
     pub lookup: bool,
     pub faults: Faults,
@@ -21,6 +24,7 @@ pub struct Behaviour {
 impl Default for Behaviour {
     fn default() -> Self {
         Self {
+            dialect: Dialect::Plain,
             key: true,
             lookup: true,
             faults: Faults::default(),
@@ -42,12 +46,14 @@ pub struct Faults {
     pub timeout: f64,
     /// Of calls: delivered, and answered with a 5xx.
     pub server_error: f64,
-    /// Of calls: 429.
+    /// Of calls: throttled.
     pub throttle: f64,
-    /// Of messages: 422, on every call, as for a number that does not exist.
+    /// Of messages: refused on every call, as for a number that does not exist.
     pub refuse: f64,
     /// Of messages: shown late by the lookup, as is everything accepted after it meanwhile.
     pub lookup_lag: f64,
+    /// Of messages: never called back about.
+    pub callback_lost: f64,
 }
 
 #[derive(Clone, Copy)]
@@ -69,13 +75,14 @@ impl Faults {
         throttle: 0.05,
         refuse: 0.02,
         lookup_lag: 0.01,
+        callback_lost: 0.2,
     };
 
     pub fn check(self) -> Result<Self, &'static str> {
         let of_calls = self.of_calls().map(|(share, _)| share);
         if !of_calls
             .iter()
-            .chain([&self.refuse, &self.lookup_lag])
+            .chain([&self.refuse, &self.lookup_lag, &self.callback_lost])
             .all(|share| (0.0..=1.0).contains(share))
         {
             return Err("each rate is a share from 0 to 1, so write 5% as 0.05");

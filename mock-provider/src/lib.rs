@@ -5,14 +5,20 @@
 //! |---|---|
 //! | `POST /send` | Takes `reference`, `to` and `body`, as JSON or a form. Answers `{"id"}` |
 //! | `GET /messages?reference=` | The lookup. Answers `{"messages": [...]}` |
+//! | `GET /messages?to=&page=` | All that a recipient was sent, in pages |
 //! | `GET /record` | The [`Record`] |
 //! | `PUT /faults` | Replaces the [`Faults`] |
+//!
+//! Another [`Dialect`] replaces the first three with a real vendor's routes.
 //!
 //! wiremock answers the requests. It can only answer or hang up, so a small relay in front of it
 //! makes the faults of the wire.
 
+mod callback;
+mod dialects;
 mod faults;
 mod record;
+mod shelf;
 mod vendor;
 mod wire;
 
@@ -26,8 +32,10 @@ use tokio::{net::TcpListener, sync::watch, task::JoinHandle};
 pub use wiremock::ResponseTemplate;
 use wiremock::{Mock, MockServer, Request, matchers::any};
 
-use self::vendor::Vendor;
+use self::{callback::Caller, vendor::Vendor};
 pub use self::{
+    callback::{Post, Stage},
+    dialects::{Dialect, Refusal},
     faults::{Behaviour, Faults},
     record::{Delivered, Received, Record},
     vendor::{Act, Lookup},
@@ -88,6 +96,33 @@ impl MockProvider {
 
     pub fn set_lookup(&self, lookup: Lookup) {
         lock(&self.vendor).set_lookup(lookup);
+    }
+
+    /// From now on, posts status callbacks there.
+    pub fn call_back_to(&self, url: &str) -> io::Result<()> {
+        lock(&self.vendor).caller = Some(Caller::new(url).map_err(io::Error::other)?);
+        Ok(())
+    }
+
+    /// The callback about the latest message to this recipient, if the vendor reports that stage.
+    /// `change` can take away the reference, or make it another message's.
+    pub fn callback(
+        &self,
+        to: &str,
+        stage: Stage,
+        change: impl FnOnce(&mut Delivered),
+    ) -> Option<Post> {
+        lock(&self.vendor).callback(to, stage, change)
+    }
+
+    /// Every message to this recipient bounces, those already sent included.
+    pub fn bounce(&self, to: &str) {
+        lock(&self.vendor).bounce(to);
+    }
+
+    /// Lists a message that another sender sent through the same account, and returns its ID.
+    pub fn add_stranger(&self, to: &str, body: &str) -> String {
+        lock(&self.vendor).add_stranger(to, body)
     }
 
     /// Lets go of every reply that is [`Wire::Held`] now.

@@ -22,7 +22,7 @@ pub struct Record {
     pub replies_lost: BTreeSet<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Delivered {
     pub id: String,
     pub reference: String,

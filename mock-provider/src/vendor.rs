@@ -1,14 +1,20 @@
 //! The vendor's decisions: what it delivers, and what it says.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::{HashMap, HashSet, VecDeque},
     time::{Instant, SystemTime},
 };
 
-use serde_json::{Map, Value, json};
+use serde_json::json;
 use wiremock::{Request, ResponseTemplate};
 
-use crate::{Behaviour, Delivered, Faults, Received, Record, Wire, faults::Fault};
+use crate::{
+    Behaviour, Delivered, Dialect, Faults, Post, Received, Record, Refusal, Stage, Wire,
+    callback::Caller,
+    dialects::{header, reply},
+    faults::Fault,
+    shelf::{Entry, Shelf},
+};
 
 /// What the vendor does with one send.
 #[derive(Clone)]
@@ -60,15 +66,18 @@ pub(crate) struct Vendor {
     pub record: Record,
     pub received: Vec<Received>,
     pub scripts: HashMap<String, VecDeque<Act>>,
+    pub caller: Option<Caller>,
+    shelf: Shelf,
     lookup: Lookup,
-    /// How many deliveries there were when the lookup was last set.
+    /// How many entries there were when the lookup was last set.
     stalled_at: usize,
-    /// For each delivery, when the lookup first shows it. It never shows one before an earlier one.
-    visible_at: Vec<Instant>,
     calls: HashMap<String, u32>,
-    deliveries: HashMap<String, Vec<usize>>,
-    /// The request that first used each key, and its delivery.
-    keys: HashMap<Vec<u8>, (Vec<u8>, usize)>,
+    /// The request that first used each key, and its entry.
+    keys: HashMap<String, (Vec<u8>, usize)>,
+    /// The keys whose first request has not been answered.
+    running: HashSet<String>,
+    bouncing: HashSet<String>,
+    messages: usize,
 }
 
 impl Vendor {
@@ -78,23 +87,50 @@ impl Vendor {
             record: Record::default(),
             received: Vec::new(),
             scripts: HashMap::new(),
+            caller: None,
+            shelf: Shelf::default(),
             lookup: Lookup::Working,
             stalled_at: 0,
-            visible_at: Vec::new(),
             calls: HashMap::new(),
-            deliveries: HashMap::new(),
             keys: HashMap::new(),
+            running: HashSet::new(),
+            bouncing: HashSet::new(),
+            messages: 0,
         }
     }
 
     pub fn set_lookup(&mut self, lookup: Lookup) {
-        (self.lookup, self.stalled_at) = (lookup, self.record.delivered.len());
+        (self.lookup, self.stalled_at) = (lookup, self.shelf.entries.len());
+    }
+
+    pub fn bounce(&mut self, to: &str) {
+        self.bouncing.insert(to.into());
+        for index in self.shelf.positions(to).to_vec() {
+            self.shelf.entries[index].bounced = true;
+        }
+    }
+
+    pub fn add_stranger(&mut self, to: &str, body: &str) -> String {
+        let mut entry = Entry::new("", to, body);
+        entry.message.id = self.next_id();
+        let index = self.shelf.add(entry, Instant::now());
+        self.shelf.entries[index].message.id.clone()
+    }
+
+    /// About the latest message to this recipient, after `change`.
+    pub fn callback(
+        &self,
+        to: &str,
+        stage: Stage,
+        change: impl FnOnce(&mut Delivered),
+    ) -> Option<Post> {
+        let mut entry = self.shelf.entries[*self.shelf.positions(to).last()?].clone();
+        change(&mut entry.message);
+        self.behaviour.dialect.api().callback(&entry, stage)
     }
 
     pub fn answer(&mut self, request: &Request) -> ResponseTemplate {
         match (request.method.as_str(), request.url.path()) {
-            ("POST" | "PUT" | "GET", "/send") => self.send(request),
-            ("GET", "/messages") if self.behaviour.lookup => self.look_up(request),
             ("GET", "/record") => ResponseTemplate::new(200).set_body_json(&self.record),
             ("PUT", "/faults") => match request.body_json::<Faults>().map(Faults::check) {
                 Ok(Ok(faults)) => {
@@ -104,20 +140,32 @@ impl Vendor {
                 Ok(Err(why)) => error(400, why),
                 Err(why) => error(400, &why.to_string()),
             },
-            _ => error(404, "no_such_route"),
+            _ if self.behaviour.dialect.api().is_send(request) => self.send(request),
+            _ => self.look_up(request).unwrap_or_else(|| error(404, "not_found")),
         }
     }
 
     fn send(&mut self, request: &Request) -> ResponseTemplate {
-        let message = read(request);
+        let api = self.behaviour.dialect.api();
+        let entry = api.read(request);
         self.record.calls += 1;
-        self.received.push(received(request, &message.to));
-        if message.to.is_empty() {
-            return error(400, "missing_to");
+        self.received.push(received(request, entry.as_ref().map_or("", |it| &it.message.to)));
+        let entry = match entry {
+            _ if !api.is_authentic(request) => return api.refusal(Refusal::Credentials),
+            None => return api.refusal(Refusal::Invalid),
+            Some(entry) => entry,
+        };
+        let key = api.key_header().map(|name| header(request, name));
+        let key = key.filter(|key| self.behaviour.key && !key.is_empty());
+        if key.is_some_and(|key| self.running.remove(key)) {
+            return api.refusal(Refusal::KeyInUse);
         }
-        let scripted = self.scripts.get_mut(&message.to).and_then(VecDeque::pop_front);
-        let Act { delivers, reply, wire } = scripted.unwrap_or_else(|| self.draw(&message));
-        let usual = delivers.then(|| self.accept(request, message));
+        let scripted = self.scripts.get_mut(&entry.message.to).and_then(VecDeque::pop_front);
+        let Act { delivers, reply, wire } = scripted.unwrap_or_else(|| self.draw(&entry.message));
+        if wire == Some(Wire::Held) && self.behaviour.dialect == Dialect::Resend {
+            self.running.extend(key.map(str::to_owned));
+        }
+        let usual = delivers.then(|| self.accept(entry, key, &request.body));
         let reply = reply.or(usual).unwrap_or_else(|| error(500, "internal"));
         match wire {
             Some(wire) => wire.mark(reply),
@@ -126,10 +174,11 @@ impl Vendor {
     }
 
     fn draw(&mut self, message: &Delivered) -> Act {
-        let identity = format!("{} {}", message.reference, message.to);
+        let (identity, dialect) =
+            (format!("{} {}", message.reference, message.to), self.behaviour.dialect);
         if self.behaviour.dice(&identity).f64() < self.behaviour.faults.refuse {
             self.record.refused.insert(message.reference.clone());
-            return Act::answer(error(422, "invalid_recipient"));
+            return Act::answer(dialect.refusal(Refusal::Invalid));
         }
         let calls = self.calls.entry(identity.clone()).or_default();
         *calls += 1;
@@ -145,77 +194,59 @@ impl Vendor {
             Some(Fault::ServerError) => {
                 Act::deliver().saying(error([500, 502, 503, 504][dice.usize(..4)], "internal"))
             }
-            Some(Fault::Throttle) => {
-                Act::answer(error(429, "slow_down").insert_header("retry-after", "1"))
-            }
+            Some(Fault::Throttle) => Act::answer(dialect.refusal(Refusal::Throttled)),
         }
     }
 
-    fn accept(&mut self, request: &Request, message: Delivered) -> ResponseTemplate {
-        let key = request.headers.get("idempotency-key").filter(|_| self.behaviour.key);
-        let index = match key.and_then(|key| self.keys.get(key.as_bytes())) {
-            Some((first, _)) if *first != request.body => return error(409, "key_reused"),
-            Some((_, index)) => *index,
-            None => self.deliver(message),
-        };
-        if let Some(key) = key {
-            self.keys.insert(key.as_bytes().to_vec(), (request.body.clone(), index));
+    fn accept(&mut self, mut entry: Entry, key: Option<&str>, bytes: &[u8]) -> ResponseTemplate {
+        let api = self.behaviour.dialect.api();
+        match key.and_then(|key| self.keys.get(key)) {
+            Some((first, _)) if first != bytes => return api.refusal(Refusal::KeyReused),
+            Some((_, index)) => return api.accepted(&self.shelf.entries[*index]),
+            None => entry.message.id = self.next_id(),
         }
-        ResponseTemplate::new(200)
-            .set_body_json(json!({ "id": self.record.delivered[index].id, "status": "accepted" }))
+        let reply = api.accepted(&entry);
+        if api.keeps(&entry.message.to) {
+            let index = self.deliver(entry);
+            self.keys.extend(key.map(|key| (key.to_owned(), (bytes.to_vec(), index))));
+        }
+        reply
     }
 
-    fn deliver(&mut self, message: Delivered) -> usize {
-        let index = self.record.delivered.len();
-        let lags = self.behaviour.dice(("lag", &message.reference)).f64()
-            < self.behaviour.faults.lookup_lag;
-        let due = Instant::now() + self.behaviour.lag * u32::from(lags);
-        self.visible_at.push(self.visible_at.last().map_or(due, |&earlier| earlier.max(due)));
-        let under_reference = self.deliveries.entry(message.reference.clone()).or_default();
-        self.record.duplicates +=
-            u64::from(!under_reference.is_empty() && !message.reference.is_empty());
-        under_reference.push(index);
-        self.record.delivered.push(Delivered { id: format!("msg-{}", index + 1), ..message });
-        index
+    fn deliver(&mut self, mut entry: Entry) -> usize {
+        entry.bounced = self.bouncing.contains(&entry.message.to);
+        let (reference, faults) = (&entry.message.reference, self.behaviour.faults);
+        self.record.duplicates += u64::from(!self.shelf.positions(reference).is_empty());
+        self.record.delivered.push(entry.message.clone());
+        let mut dice = self.behaviour.dice(("callback", reference));
+        if let Some(caller) = self.caller.as_ref().filter(|_| dice.f64() >= faults.callback_lost) {
+            let last = if entry.bounced { Stage::Bounced } else { Stage::Delivered };
+            let posts = [Stage::Sent, last]
+                .map(|stage| self.behaviour.dialect.api().callback(&entry, stage));
+            posts.iter().flatten().for_each(|post| caller.post_soon(post, &mut dice));
+        }
+        let lags = self.behaviour.dice(("lag", reference)).f64() < faults.lookup_lag;
+        self.shelf.add(entry, Instant::now() + self.behaviour.lag * u32::from(lags))
     }
 
-    fn look_up(&mut self, request: &Request) -> ResponseTemplate {
-        self.record.lookups += 1;
-        let shown = match &self.lookup {
-            Lookup::Answering(reply) => return ResponseTemplate::clone(reply),
+    fn next_id(&mut self) -> String {
+        self.messages += 1;
+        self.behaviour.dialect.api().message_id(self.messages)
+    }
+
+    fn look_up(&mut self, request: &Request) -> Option<ResponseTemplate> {
+        let api = Some(self.behaviour.dialect.api()).filter(|_| self.behaviour.lookup)?;
+        self.shelf.shown = match self.lookup {
             Lookup::Stalled => self.stalled_at,
-            Lookup::Working => {
-                self.visible_at.partition_point(|&visible| visible <= Instant::now())
-            }
+            _ => self.shelf.due_by_now(),
         };
-        let Some((_, reference)) = request.url.query_pairs().find(|(name, _)| name == "reference")
-        else {
-            return error(400, "missing_reference");
-        };
-        let indexes =
-            self.deliveries.get(&*reference).into_iter().flatten().filter(|&&index| index < shown);
-        let messages = indexes.map(|&index| {
-            let Delivered { id, reference, to, .. } = &self.record.delivered[index];
-            json!({ "id": id, "reference": reference, "to": to, "status": "delivered" })
-        });
-        ResponseTemplate::new(200)
-            .set_body_json(json!({ "messages": messages.collect::<Vec<_>>() }))
-    }
-}
-
-/// The message in a JSON body, a form, or the query. It has no ID yet.
-fn read(request: &Request) -> Delivered {
-    let fields = request.body_json::<Map<String, Value>>().unwrap_or_else(|_| {
-        let pairs = form_urlencoded::parse(&request.body).chain(request.url.query_pairs());
-        pairs.map(|(name, value)| (name.into(), value.into())).collect()
-    });
-    let text = |name| fields.get(name).and_then(Value::as_str).map(str::to_owned);
-    let key = request.headers.get("idempotency-key").and_then(|key| key.to_str().ok());
-    Delivered {
-        id: String::new(),
-        reference: text("reference").or(key.map(str::to_owned)).unwrap_or_default(),
-        to: text("to").unwrap_or_default(),
-        body: text("body").or_else(|| text("text")).unwrap_or_default(),
+        let usual = api.look_up(request, &self.shelf)?;
+        self.record.lookups += 1;
+        Some(match &self.lookup {
+            Lookup::Answering(reply) => ResponseTemplate::clone(reply),
+            _ if !api.is_authentic(request) => api.refusal(Refusal::Credentials),
+            _ => usual,
+        })
     }
 }
 
@@ -234,5 +265,5 @@ fn received(request: &Request, to: &str) -> Received {
 }
 
 fn error(status: u16, code: &str) -> ResponseTemplate {
-    ResponseTemplate::new(status).set_body_json(json!({ "error": code }))
+    reply(status, json!({ "error": code }))
 }

@@ -1,6 +1,8 @@
 //! The HTTP face.
 
 mod access;
+mod body;
+mod callbacks;
 mod notifications;
 mod problem;
 mod submit;
@@ -30,13 +32,15 @@ const PROBE_PATIENCE: Duration = Duration::from_secs(2);
 /// Longer than a write can wait for the ledger, so only a stalled client is cut off.
 const CLOSING_PATIENCE: Duration = Duration::from_secs(7);
 
+pub struct Listeners {
+    pub api: TcpListener,
+    pub metrics: Option<TcpListener>,
+    pub callbacks: Option<TcpListener>,
+}
+
 /// Runs the gateway and its API. The API outlives the engine, so that `/readyz` can say
 /// "draining" until the last call is recorded.
-pub async fn serve(
-    gateway: Arc<Gateway>,
-    listener: TcpListener,
-    metrics_listener: Option<TcpListener>,
-) -> anyhow::Result<()> {
+pub async fn serve(gateway: Arc<Gateway>, listeners: Listeners) -> anyhow::Result<()> {
     let closing = CancellationToken::new();
     let listen = async |listener: Option<TcpListener>, router: Router<Arc<Gateway>>| {
         let Some(listener) = listener else { return Ok(()) };
@@ -56,8 +60,14 @@ pub async fn serve(
     };
     let metrics_only =
         Router::new().route("/metrics", get(async |gateway| metrics(gateway, None).await));
-    let api = listen(Some(listener), router(&gateway));
-    tokio::try_join!(engine, api, listen(metrics_listener, metrics_only))?.0
+    let only_callbacks = async || {
+        Problem::new(StatusCode::NOT_FOUND, "this listener takes only POST /v1/callbacks/VENDOR")
+    };
+    let callbacks_only = callbacks::router().route("/healthz", get(alive)).fallback(only_callbacks);
+    let api = listen(Some(listeners.api), router(&gateway));
+    let (metrics, callbacks) =
+        (listen(listeners.metrics, metrics_only), listen(listeners.callbacks, callbacks_only));
+    tokio::try_join!(engine, api, metrics, callbacks)?.0
 }
 
 fn router(gateway: &Arc<Gateway>) -> Router<Arc<Gateway>> {
@@ -69,12 +79,12 @@ fn router(gateway: &Arc<Gateway>) -> Router<Arc<Gateway>> {
         .route("/v1/notifications/{id}/commit", post(notifications::commit))
         .route("/v1/notifications/{id}/rollback", post(notifications::roll_back))
         .route("/v1/stats", get(notifications::stats))
-        .route("/healthz", get(async || Json(json!({ "status": "alive" }))))
+        .route("/healthz", get(alive))
         .route("/readyz", get(ready));
     if gateway.config.metrics_listen.is_none() {
         router = router.route("/metrics", get(own_metrics));
     }
-    router
+    router = router
         .fallback(async || {
             Problem::new(
                 StatusCode::NOT_FOUND,
@@ -87,7 +97,17 @@ fn router(gateway: &Arc<Gateway>) -> Router<Arc<Gateway>> {
                 "this route takes another method; see the Allow header",
             )
         })
-        .layer(middleware::from_fn_with_state(gateway.clone(), access::refuse_web_pages))
+        .layer(middleware::from_fn_with_state(gateway.clone(), access::refuse_web_pages));
+    // After the layer, so that it does not apply.
+    if gateway.config.callbacks_listen.is_none() {
+        router.merge(callbacks::router())
+    } else {
+        router
+    }
+}
+
+async fn alive() -> impl IntoResponse {
+    Json(json!({ "status": "alive" }))
 }
 
 /// A source that is down does not fail it: the API can still take notifications.

@@ -1,23 +1,22 @@
 //! `POST /v1/notifications` and `POST /v1/batches`.
 
-use std::{fmt, time::Duration};
+use std::fmt;
 
 use axum::{
     Json,
-    body::{Body, HttpBody},
+    body::Body,
     extract::State,
     http::StatusCode,
     response::{IntoResponse, Response},
 };
-use futures_util::StreamExt;
+
 use serde::{
     Deserializer, Serialize,
     de::{self, SeqAccess, Visitor},
 };
 use serde_json::value::RawValue;
-use tokio::time::timeout;
 
-use super::{Problem, Shared, access::Caller};
+use super::{Problem, Shared, access::Caller, body::read};
 use crate::{
     engine::Gateway,
     intake::{self, Outcome, Rejection, SIZE_LIMIT},
@@ -28,7 +27,6 @@ use crate::{
 
 const BATCH_ITEMS: usize = 1000;
 const BATCH_BYTES: usize = 16 << 20;
-const SILENCE_LIMIT: Duration = Duration::from_secs(30);
 
 pub async fn one(State(gateway): Shared, caller: Caller, body: Body) -> Result<Response, Problem> {
     let parsed = intake::parse(&read(body, SIZE_LIMIT, "a notification").await?);
@@ -92,31 +90,6 @@ async fn submit(
     let outcomes = intake::submit(&gateway.config, &gateway.ledger, tenant, items).await?;
     outcomes.iter().for_each(|outcome| gateway.metrics.count_submission(tenant, outcome));
     Ok(outcomes)
-}
-
-/// Refuses on the declared length where there is one, before a byte is read.
-async fn read(body: Body, limit: usize, what: &str) -> Result<Vec<u8>, Problem> {
-    let too_large = || {
-        Problem::new(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            format!("{what} may be {} MiB at most", limit >> 20),
-        )
-    };
-    if body.size_hint().lower() > limit as u64 {
-        return Err(too_large());
-    }
-    let stalled =
-        |_| Problem::new(StatusCode::REQUEST_TIMEOUT, "the request's body stalled; send it again");
-    let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
-    while let Some(chunk) = timeout(SILENCE_LIMIT, chunks.next()).await.map_err(stalled)? {
-        let chunk = chunk
-            .map_err(|_| Rejection::malformed("the request's body was cut short; send it again"))?;
-        if bytes.len() + chunk.len() > limit {
-            return Err(too_large());
-        }
-        bytes.extend_from_slice(&chunk);
-    }
-    Ok(bytes)
 }
 
 fn items(body: &[u8]) -> Result<Vec<&RawValue>, Problem> {

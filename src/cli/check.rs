@@ -7,7 +7,7 @@ use serde_json::json;
 use super::Context;
 use crate::{config::parse_duration, engine::alerts, ledger::Opening};
 
-const NEEDS_A_PERSON: u8 = 2;
+pub const NEEDS_A_PERSON: u8 = 2;
 pub const CANNOT_TELL: u8 = 3;
 
 #[derive(clap::Args)]

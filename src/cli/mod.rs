@@ -3,6 +3,7 @@
 mod archive;
 mod check;
 mod demo;
+mod init;
 mod inspect;
 mod mock;
 mod operate;
@@ -12,6 +13,7 @@ mod send;
 mod serve;
 mod service;
 mod setup;
+mod vendor;
 mod wait;
 
 use std::{io, path::PathBuf, process::ExitCode};
@@ -54,8 +56,8 @@ struct Cli {
 enum Command {
     /// Watch notifications go through a vendor that loses replies
     Demo(demo::Args),
-    /// Write a commented config that works with `didsend mock`
-    Init,
+    /// Write a commented config, for the mock or for a real vendor
+    Init(init::Args),
     /// Run a vendor that misbehaves on request, and records what it really delivers
     Mock(mock::Args),
     /// Run the gateway
@@ -88,6 +90,9 @@ enum Command {
     Relay(service::LogArgs),
     /// Exit 0 if all is well, 2 if something needs a person, 3 if it cannot tell
     Check(check::Args),
+    /// See and test what each vendor offers
+    #[command(subcommand)]
+    Vendor(vendor::Command),
     /// Work with the config file
     #[command(subcommand)]
     Config(ConfigCommand),
@@ -137,6 +142,7 @@ impl Cli {
             Command::Demo(args) => return demo::run(args, context.output).await,
             Command::Send(args) => return send::run(*args, &context).await,
             Command::Check(args) => return check::run(args, &context).await,
+            Command::Vendor(command) => return vendor::run(command, &context).await,
             Command::Serve(args) => return Ok(serve::run(args, &context).await),
             Command::Relay(args) => return Ok(outbox::relay(args, &context).await),
             Command::Archive(command) => archive::run(command, &context).await?,
@@ -145,7 +151,7 @@ impl Cli {
             Command::Rollback(args) => {
                 operate::decide(&args.id, Decision::Rollback, &context).await?
             }
-            Command::Init => setup::init(&context)?,
+            Command::Init(args) => init::run(args, &context)?,
             Command::Config(ConfigCommand::Check) => setup::check_config(&context)?,
             Command::Migrate => setup::migrate(&context).await?,
             Command::Mock(args) => mock::run(args, context.output).await?,

@@ -12,7 +12,7 @@ use std::{
 use anyhow::{Context as _, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     Context, Desk,
@@ -65,6 +65,15 @@ struct Flags {
     /// An e-mail's HTML
     #[arg(long)]
     html: Option<String>,
+    /// A template that the vendor holds
+    #[arg(long, value_name = "ID")]
+    vendor_template: Option<String>,
+    /// The template's values, as a JSON object
+    #[arg(long, value_name = "JSON", value_parser = str::parse::<Value>)]
+    data: Option<Value>,
+    /// Where replies to an e-mail go
+    #[arg(long, value_name = "ADDRESS")]
+    reply_to: Option<String>,
     /// The sender [default: the vendor's]
     #[arg(long, value_name = "SENDER")]
     from: Option<String>,
@@ -137,7 +146,8 @@ pub async fn run(args: Args, context: &Context) -> anyhow::Result<ExitCode> {
 
 impl Sender<'_> {
     async fn one(&self, mut flags: Flags) -> anyhow::Result<bool> {
-        let has_content = flags.body.is_some() || flags.html.is_some() || flags.subject.is_some();
+        let content = [&flags.body, &flags.html, &flags.subject, &flags.vendor_template];
+        let has_content = content.iter().any(|it| it.is_some());
         if !has_content && flags.to.is_some() && !io::stdin().is_terminal() {
             let body = io::read_to_string(io::stdin().take(SIZE_LIMIT as u64 + 1));
             flags.body = Some(

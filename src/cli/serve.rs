@@ -13,7 +13,7 @@ use super::{
     service::{LogArgs, Signals},
 };
 use crate::{
-    api,
+    api::{self, Listeners},
     config::{Config, NO_VENDOR},
     engine::Gateway,
     ledger::Opening,
@@ -46,23 +46,32 @@ async fn serve(context: &Context, opening: Opening) -> anyhow::Result<()> {
     for warning in &config.warnings {
         tracing::warn!("{}: {warning}", context.config.display());
     }
-    let listener = bind("listen", config.listen).await?;
-    let metrics_listener = match config.metrics_listen {
-        Some(address) => Some(bind("metrics_listen", address).await?),
-        None => None,
+    let listeners = Listeners {
+        api: bind("listen", config.listen).await?,
+        metrics: bind_if_set("metrics_listen", config.metrics_listen).await?,
+        callbacks: bind_if_set("callbacks_listen", config.callbacks_listen).await?,
     };
     let ledger = config.open_ledger(opening).await?;
-    let metrics = metrics_listener.as_ref().map(TcpListener::local_addr).transpose()?;
-    let (address, metrics) = (listener.local_addr()?, metrics.map(tracing::field::display));
-    tracing::info!(%address, metrics, version = env!("CARGO_PKG_VERSION"), "listening");
+    let [metrics, callbacks] = [&listeners.metrics, &listeners.callbacks]
+        .map(|listener| listener.as_ref()?.local_addr().ok().map(tracing::field::display));
+    let address = listeners.api.local_addr()?;
+    tracing::info!(%address, metrics, callbacks, version = env!("CARGO_PKG_VERSION"), "listening");
 
     let gateway = Gateway::new(config, ledger);
     tokio::select! {
-        ended = api::serve(gateway.clone(), listener, metrics_listener) => ended,
+        ended = api::serve(gateway.clone(), listeners) => ended,
         () = signals.drain(&gateway.draining) => {
             bail!("stopped at once; any call that was in flight will be UNKNOWN")
         }
     }
+}
+
+async fn bind_if_set(
+    key: &str,
+    address: Option<SocketAddr>,
+) -> anyhow::Result<Option<TcpListener>> {
+    let Some(address) = address else { return Ok(None) };
+    bind(key, address).await.map(Some)
 }
 
 async fn bind(key: &str, address: SocketAddr) -> anyhow::Result<TcpListener> {

@@ -1,4 +1,4 @@
-//! `send`, `idempotency` and `lookup`: the tables that describe an `http` vendor's API.
+//! An `http` vendor: its `send` table, and how its other tables must agree with that.
 
 use std::collections::BTreeMap;
 
@@ -12,17 +12,22 @@ use url::Url;
 
 use super::{
     Remark,
+    callback::CallbackSection,
+    kinds::Built,
+    lookup::LookupSection,
     values::{self, OneOrMore, Path, Span},
 };
 use crate::{
-    model::{OnAbsent, VendorName},
-    vendor::http::{
-        Encoding, Field, Header, Http, Lookup, LookupReading, Meaning, Node, Pattern, Send,
-        SendReading, Template,
+    model::VendorName,
+    vendor::{
+        Field,
+        http::{
+            Encoding, Header, Http, Lookup, Meaning, Node, Pattern, Send, SendReading, Template,
+        },
     },
 };
 
-type Headers = BTreeMap<String, String>;
+pub type Headers = BTreeMap<String, String>;
 type Table = serde_json::Map<String, Value>;
 
 #[derive(Deserialize)]
@@ -51,48 +56,8 @@ struct ReplySection {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct IdempotencySection {
-    header: Option<String>,
+    pub header: Option<String>,
     pub window: Span,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct LookupSection {
-    url: String,
-    headers: Option<Headers>,
-    records: Path,
-    status: Path,
-    message_id: Option<Path>,
-    reference: Option<Path>,
-    to: Option<Path>,
-    sent: Vec<Value>,
-    #[serde(default)]
-    failed: Vec<Value>,
-    delivered: Option<Vec<Value>>,
-    undelivered: Option<Vec<Value>>,
-    absent: Option<AbsentSection>,
-    pub settle: Span,
-    pub settle_unwitnessed: Option<Span>,
-    pub retention: Span,
-    #[serde(default)]
-    pub on_absent: OnAbsent,
-}
-
-/// A bare status could come from any proxy, so the body is required.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct AbsentSection {
-    status: OneOrMore<u16>,
-    path: Path,
-    equals: OneOrMore<Value>,
-}
-
-pub struct Checked {
-    pub adapter: Http,
-    pub origin: String,
-    /// Where sends go, and where in them our key is. If either moves, old calls are not covered.
-    pub endpoint: Vec<String>,
-    pub secrets: Vec<String>,
 }
 
 pub fn check(
@@ -100,10 +65,18 @@ pub fn check(
     default_from: Option<String>,
     send: SendSection,
     idempotency: Option<IdempotencySection>,
-    lookup: Option<LookupSection>,
+    (lookup, callback): (Option<LookupSection>, Option<CallbackSection>),
     warnings: &mut Vec<Remark>,
-) -> Result<Checked, Remark> {
-    let needs_key = [("idempotency", idempotency.is_some()), ("lookup.url", lookup.is_some())];
+) -> Result<Built, Remark> {
+    let key_window = idempotency.as_ref().map(|section| section.window.0);
+    let timing = lookup.as_ref().map(|lookup| lookup.timing(None)).transpose()?;
+    let (lock, callback) = callback.map(CallbackSection::describe).transpose()?.unzip();
+    let by_reference = callback.as_ref().is_some_and(|it| it.record.reference.is_some());
+    let needs_key = [
+        ("idempotency", idempotency.is_some()),
+        ("lookup.url", lookup.is_some()),
+        ("callback.reference", by_reference),
+    ];
     let key_header = idempotency.and_then(|section| section.header);
     let (send, url) = send.check(key_header.as_deref())?;
     let lookup = lookup.map(|lookup| lookup.check(&send, &url, warnings)).transpose()?;
@@ -129,7 +102,10 @@ pub fn check(
     if !content.iter().any(|field| send.carried.contains(field)) {
         return refuse("send", "carries no content; put `{{ body }}` in its json, form or url");
     }
-    let mismatch = lookup.as_ref().and_then(|it| key_mismatch(&send, it, key_header.as_deref()));
+    let mismatch = lookup
+        .as_ref()
+        .filter(|it| it.asks_by_key)
+        .and_then(|it| key_mismatch(&send, it, key_header.as_deref()));
     warnings.extend(mismatch.map(|text| Remark::new("lookup.url", text)));
 
     let templates = send.templates();
@@ -143,8 +119,8 @@ pub fn check(
     // A short value is no secret, and blanking it would mangle replies.
     let secrets = all.flat_map(Template::environment_values).filter(|value| value.len() >= 8);
     let secrets = secrets.map(str::to_owned).collect();
-    let adapter = Http { name: name.clone(), default_from, send, lookup };
-    Ok(Checked { adapter, origin: url.origin().ascii_serialization(), endpoint, secrets })
+    let adapter = Http { name: name.clone(), default_from, send, lookup, callback };
+    Ok(Built { endpoint, secrets, key_window, timing, lock, ..Built::new(adapter, &url) })
 }
 
 fn has_key(template: &Template) -> bool {
@@ -230,80 +206,8 @@ impl ReplySection {
     }
 }
 
-impl LookupSection {
-    fn check(
-        self,
-        send: &Send,
-        send_url: &Url,
-        warnings: &mut Vec<Remark>,
-    ) -> Result<Lookup, Remark> {
-        let (url, sample) = url("lookup.url", &self.url)?;
-        let is_credential = |header: &&Header| {
-            header.value.fields().next().is_none() && header.name != reqwest::header::CONTENT_TYPE
-        };
-        let mut inherited: Vec<_> = send.headers.iter().filter(is_credential).cloned().collect();
-        if self.headers.is_none() && !inherited.is_empty() && sample.origin() != send_url.origin() {
-            let text = "is on another host than `send.url`, so it gets none of those headers; set `lookup.headers`";
-            warnings.push(Remark::new("lookup.url", text));
-            inherited.clear();
-        }
-        let headers = self.headers.map_or(Ok(inherited), |own| headers("lookup.headers", &own))?;
-        let fields: Vec<_> =
-            url.fields().chain(headers.iter().flat_map(|h| h.value.fields())).collect();
-        let foreign =
-            fields.iter().any(|field| !matches!(field, Field::IdempotencyKey | Field::To));
-        if foreign || !fields.contains(&Field::IdempotencyKey) {
-            let text =
-                "must ask by `{{ idempotency_key }}`, and may name no other field but `{{ to }}`";
-            return Err(Remark::new("lookup.url", text));
-        }
-
-        let (sent, failed) = (words(self.sent), words(self.failed));
-        let is_sent = |word: &String| sent.iter().any(|sent| sent.eq_ignore_ascii_case(word));
-        if sent.is_empty() {
-            return Err(Remark::new(
-                "lookup.sent",
-                "is empty; list each status of an accepted message",
-            ));
-        }
-        if let Some(word) = failed.iter().find(|word| is_sent(word)) {
-            return Err(Remark::new(
-                "lookup.failed",
-                format!("`{word}` is in `sent` too; keep it in one"),
-            ));
-        }
-        let fate = |key: &str, own: Option<Vec<Value>>, usual: &[&str]| {
-            let Some(own) = own.map(words) else {
-                return Ok(usual.iter().map(|&word| word.into()).collect());
-            };
-            match own.iter().find(|word| !is_sent(word)) {
-                Some(word) => {
-                    Err(Remark::new(key, format!("`{word}` means accepted; add it to `sent`")))
-                }
-                None => Ok(own),
-            }
-        };
-        let absent = self
-            .absent
-            .map(|it| pattern("lookup.absent", it.status, Some(it.path), Some(it.equals)));
-        let reading = LookupReading {
-            records: self.records.0,
-            status: self.status.0,
-            message_id: self.message_id.map(|path| path.0),
-            reference: self.reference.map(|path| path.0),
-            to: self.to.map(|path| path.0),
-            delivered: fate("lookup.delivered", self.delivered, &["delivered"])?,
-            undelivered: fate("lookup.undelivered", self.undelivered, &["undelivered", "bounced"])?,
-            sent,
-            failed,
-            absent: absent.transpose()?,
-        };
-        Ok(Lookup { url, headers, reading })
-    }
-}
-
 /// The template, and a sample of what it renders.
-fn url(key: &str, source: &str) -> Result<(Template, Url), Remark> {
+pub fn url(key: &str, source: &str) -> Result<(Template, Url), Remark> {
     let template = values::template(key, source)?;
     let sample = |fill: &str| values::parse_url(&template.url_with(|_| fill.into()));
     let (one, other) = sample("1")
@@ -327,7 +231,7 @@ fn url(key: &str, source: &str) -> Result<(Template, Url), Remark> {
     Ok((template, one))
 }
 
-fn headers(key: &str, headers: &Headers) -> Result<Vec<Header>, Remark> {
+pub fn headers(key: &str, headers: &Headers) -> Result<Vec<Header>, Remark> {
     headers.iter().map(|(name, value)| header(&format!("{key}.{name}"), name, value)).collect()
 }
 
@@ -368,7 +272,7 @@ fn node(key: &str, value: Value) -> Result<Node, Remark> {
     })
 }
 
-fn pattern(
+pub fn pattern(
     key: &str,
     statuses: OneOrMore<u16>,
     path: Option<Path>,
@@ -389,7 +293,7 @@ fn pattern(
 }
 
 /// A vendor's code may be `42` or `"42"`; both are compared as text.
-fn words(values: Vec<Value>) -> Vec<String> {
+pub fn words(values: Vec<Value>) -> Vec<String> {
     values
         .into_iter()
         .map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned))

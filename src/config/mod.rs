@@ -1,6 +1,9 @@
 //! The config file: read once, checked whole, and turned into what the other modules use.
 
+mod callback;
 mod http;
+mod kinds;
+mod lookup;
 mod source;
 mod subscriber;
 mod tenant;
@@ -27,7 +30,7 @@ pub use self::{
 };
 use crate::{
     ledger::{Database, Ledger, LedgerError, Opening},
-    model::{Delays, Policies, SourceName, SubscriberName, Tenant, VendorName},
+    model::{AllowList, Delays, Policies, SourceName, SubscriberName, Tenant, VendorName},
     vendor::Vendor,
 };
 
@@ -36,6 +39,8 @@ pub const NO_VENDOR: &str = "there is none; add [vendors.NAME], as `didsend init
 pub struct Config {
     pub listen: SocketAddr,
     pub metrics_listen: Option<SocketAddr>,
+    pub callbacks_listen: Option<SocketAddr>,
+    pub public_url: Option<Url>,
     pub database: Database,
     pub namespace: Option<String>,
     pub default_route: Option<VendorName>,
@@ -131,6 +136,15 @@ impl Config {
         Ledger::open(&self.database, opening, namespace, policies, subscriptions).await
     }
 
+    /// What to give the vendor, if its callbacks are set up and our address is known.
+    pub fn callback_url(&self, vendor: &Vendor) -> Option<Url> {
+        vendor
+            .lock
+            .as_ref()
+            .and(self.public_url.as_ref())
+            .map(|url| vendor::callback_url(url, &vendor.name))
+    }
+
     /// Only the `default` tenant, alone and with no keys, is open to any caller.
     pub fn needs_api_key(&self) -> bool {
         self.tenants.iter().any(|(name, it)| *name != Tenant::default() || !it.api_keys.is_empty())
@@ -142,6 +156,9 @@ impl Config {
 struct File {
     listen: Option<Address>,
     metrics_listen: Option<Address>,
+    callbacks_listen: Option<Address>,
+    public_url: Option<WebUrl>,
+    allow_recipients: Option<Vec<Text>>,
     database: Option<Text>,
     namespace: Option<Text>,
     default_route: Option<VendorName>,
@@ -192,9 +209,15 @@ impl File {
             tenant::check(self.tenants, &self.vendors.keys().cloned().collect::<Vec<_>>())?;
         let askable =
             tenants.iter().filter_map(|(name, it)| Some((name.clone(), it.check_back.clone()?.1)));
-        let (check_backs, mut vendors) = (Arc::new(askable.collect()), BTreeMap::new());
+        let shared = vendor::Shared {
+            reconcile,
+            check_backs: Arc::new(askable.collect()),
+            public_url: self.public_url.map(|url| values::base("public_url", url.0)).transpose()?,
+            allowed: self.allow_recipients.map(check_allow_list).transpose()?,
+        };
+        let mut vendors = BTreeMap::new();
         for (name, section) in self.vendors {
-            let vendor = section.check(name.clone(), (&reconcile, &check_backs), &mut warnings)?;
+            let vendor = section.check(name.clone(), &shared, &mut warnings)?;
             vendors.insert(name, Arc::new(vendor));
         }
         let sources = self.sources.into_iter().map(|(name, section)| {
@@ -217,10 +240,12 @@ impl File {
         Ok(Config {
             listen,
             metrics_listen: self.metrics_listen.map(|listen| listen.0),
+            callbacks_listen: self.callbacks_listen.map(|listen| listen.0),
+            public_url: shared.public_url,
             database: check_database(self.database, folder)?,
             namespace: self.namespace.map(|namespace| namespace.0),
             default_route: check_default_route(self.default_route, &vendors)?,
-            policies: Arc::new(Policies::new(policies.collect(), check_backs)),
+            policies: Arc::new(Policies::new(policies.collect(), shared.check_backs)),
             sources: sources.collect::<Result<_, _>>()?,
             subscribers: subscribers.collect::<Result<_, _>>()?,
             relay: relay.map_err(|remark| remark.within("relay"))?,
@@ -248,6 +273,16 @@ impl AlertsSection {
             runbooks: format!("{}/", runbooks.trim_end_matches('/')),
         })
     }
+}
+
+fn check_allow_list(patterns: Vec<Text>) -> Result<Arc<AllowList>, Remark> {
+    AllowList::new(patterns.into_iter().map(|pattern| pattern.0).collect()).map(Arc::new).map_err(
+        |index| {
+            let text =
+                "must be a recipient with at most one `*`, as in \"*@shop.example\" or \"+1555*\"";
+            Remark::new(format!("allow_recipients[{index}]"), text)
+        },
+    )
 }
 
 fn check_database(url: Option<Text>, folder: &Path) -> Result<Database, Remark> {

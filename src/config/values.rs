@@ -12,8 +12,12 @@ use url::Url;
 
 use super::Remark;
 use crate::{
-    broker::Broker, model::Delays, outbox::Table, postgres::Server, signature::Secret,
-    vendor::http::Template,
+    broker::Broker,
+    model::Delays,
+    outbox::Table,
+    postgres::Server,
+    signature::Secret,
+    vendor::{Kind, http::Template},
 };
 
 /// Declares a newtype that is read from text, after `${NAME}` has been filled in.
@@ -33,6 +37,13 @@ macro_rules! from_text {
 }
 
 from_text!(Text(String), |text: &str| Ok::<_, String>(text.to_owned()));
+from_text!(Credential(String), |text: &str| match text {
+    "" => Err("is empty; check what its variable holds"),
+    _ if text.trim() != text || text.contains(char::is_control) => {
+        Err("holds a line break, or a space at one end; check what its variable holds")
+    }
+    _ => Ok(text.to_owned()),
+});
 from_text!(Span(Duration), parse_duration);
 from_text!(WebUrl(Url), parse_url);
 from_text!(Address(SocketAddr), |text: &str| {
@@ -115,6 +126,39 @@ pub fn only_for<const N: usize>(kind: &str, keys: [(&str, bool); N]) -> Result<(
             Err(Remark::new(key, format!("is only for kind = \"{kind}\"; remove it")))
         }
         None => Ok(()),
+    }
+}
+
+/// Refuses the first of these keys that is present.
+pub fn not_for<const N: usize>(kind: Kind, keys: [(&str, bool); N]) -> Result<(), Remark> {
+    match keys.into_iter().find(|(_, is_present)| *is_present) {
+        Some((key, _)) => Err(Remark::new(key, format!("is not for kind = \"{kind}\"; remove it"))),
+        None => Ok(()),
+    }
+}
+
+pub fn secrets(secrets: Option<Vec<SigningSecret>>) -> Result<Vec<Secret>, Remark> {
+    let secrets = required("signing_secrets", secrets.filter(|secrets| !secrets.is_empty()))?;
+    Ok(secrets.into_iter().map(|secret| secret.0).collect())
+}
+
+pub fn no_user(key: &str, url: Url) -> Result<Url, Remark> {
+    match url.username().is_empty() && url.password().is_none() {
+        true => Ok(url),
+        false => {
+            Err(Remark::new(key, "has a user or password, which would never be sent; remove it"))
+        }
+    }
+}
+
+/// A URL that paths are added to.
+pub fn base(key: &str, url: Url) -> Result<Url, Remark> {
+    match url.query().or(url.fragment()) {
+        None => no_user(key, url),
+        Some(_) => Err(Remark::new(
+            key,
+            "must end with its host or path; remove the `?` or `#` and what follows",
+        )),
     }
 }
 

@@ -5,14 +5,18 @@ use std::{sync::Arc, time::Duration};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
+use url::Url;
+
 use super::{
     Remark,
-    http::{self, IdempotencySection, LookupSection, SendSection},
-    values::{self, Span, Text, WebUrl},
+    callback::CallbackSection,
+    http::{IdempotencySection, SendSection},
+    lookup::LookupSection,
+    values::{self, Credential, SigningSecret, Span, Text, WebUrl},
 };
 use crate::{
-    model::{CheckBacks, Delays, Fingerprint, LookupPolicy, Policy, Retry, Terms, VendorName},
-    vendor::Vendor,
+    model::{AllowList, CheckBacks, Delays, Fingerprint, Policy, Retry, Terms, VendorName},
+    vendor::{Kind, Vendor},
 };
 
 const MOST_CONCURRENCY: usize = 10_000;
@@ -20,7 +24,7 @@ const MOST_CONCURRENCY: usize = 10_000;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Section {
-    kind: Kind,
+    pub kind: Kind,
     account: Option<Text>,
     from: Option<Text>,
     concurrency: Option<usize>,
@@ -30,16 +34,36 @@ pub struct Section {
     settle: Option<Span>,
     unknown_older_than: Option<Span>,
     proxy: Option<WebUrl>,
-    send: SendSection,
-    idempotency: Option<IdempotencySection>,
-    lookup: Option<LookupSection>,
+    // Each of the rest is for some kinds only.
+    pub base_url: Option<WebUrl>,
+    pub url: Option<WebUrl>,
+    pub account_sid: Option<Credential>,
+    pub auth_token: Option<Credential>,
+    pub server_token: Option<Credential>,
+    pub message_stream: Option<Credential>,
+    pub api_key: Option<Credential>,
+    pub access_key_id: Option<Credential>,
+    pub access_key_secret: Option<Credential>,
+    pub signing_secrets: Option<Vec<SigningSecret>>,
+    pub send: Option<SendSection>,
+    pub idempotency: Option<IdempotencySection>,
+    pub lookup: Option<LookupSection>,
+    pub callback: Option<CallbackSection>,
 }
 
-#[derive(Clone, Copy, Deserialize, strum::Display)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-enum Kind {
-    Http,
+/// What the rest of the config settles for every vendor.
+pub struct Shared {
+    pub reconcile: Delays,
+    pub check_backs: CheckBacks,
+    pub public_url: Option<Url>,
+    pub allowed: Option<Arc<AllowList>>,
+}
+
+/// Where the vendor reaches our callbacks.
+pub fn callback_url(public_url: &Url, vendor: &VendorName) -> Url {
+    let mut url = public_url.clone();
+    url.set_path(&format!("{}/v1/callbacks/{vendor}", public_url.path().trim_end_matches('/')));
+    url
 }
 
 #[derive(Default, Deserialize)]
@@ -54,22 +78,20 @@ impl Section {
     pub fn check(
         self,
         name: VendorName,
-        (reconcile, check_backs): (&Delays, &CheckBacks),
+        shared: &Shared,
         warnings: &mut Vec<Remark>,
     ) -> Result<Vendor, Remark> {
         let within = |remark: Remark| remark.within(&format!("vendors.{name}"));
         let mut own_warnings = Vec::new();
-        let vendor = self
-            .build(name.clone(), (reconcile, check_backs), &mut own_warnings)
-            .map_err(within)?;
+        let vendor = self.vendor(name.clone(), shared, &mut own_warnings).map_err(within)?;
         warnings.extend(own_warnings.into_iter().map(within));
         Ok(vendor)
     }
 
-    fn build(
-        self,
+    fn vendor(
+        mut self,
         name: VendorName,
-        (reconcile, check_backs): (&Delays, &CheckBacks),
+        shared: &Shared,
         warnings: &mut Vec<Remark>,
     ) -> Result<Vendor, Remark> {
         let concurrency = self.concurrency.unwrap_or(64);
@@ -80,61 +102,55 @@ impl Section {
             ));
         }
         let timeout = values::positive("timeout", self.timeout.clone(), Duration::from_secs(10))?;
-        let (settle, lookup) = self.settling()?;
-        let key_window = self.idempotency.as_ref().map(|idempotency| idempotency.window.0);
-        let (from, account) = (self.from.map(|from| from.0), self.account.map(|account| account.0));
-        let http =
-            http::check(&name, from.clone(), self.send, self.idempotency, self.lookup, warnings)?;
+        let callback_url = shared.public_url.as_ref().map(|url| callback_url(url, &name));
+        let built = self.build(&name, callback_url, warnings)?;
+        let (settle, lookup) = match (built.timing, &self.settle) {
+            (Some(_), Some(_)) => {
+                return Err(Remark::new(
+                    "settle",
+                    "this vendor has a lookup; set `lookup.settle` instead",
+                ));
+            }
+            (Some((settle, lookup)), None) => (settle, Some(lookup)),
+            (None, settle) => (settle.as_ref().map_or(Policy::DEFAULT_SETTLE, |span| span.0), None),
+        };
+        let (from, account) = (self.sender(), self.account.map(|account| account.0));
 
-        let key_window_ms = key_window.and_then(|window| u64::try_from(window.as_millis()).ok());
+        let key_window_ms =
+            built.key_window.and_then(|window| u64::try_from(window.as_millis()).ok());
         let kind = self.kind.to_string();
-        let made_under = serde_json::json!([name, kind, account, key_window_ms, http.endpoint]);
+        let made_under = serde_json::json!([name, kind, account, key_window_ms, built.endpoint]);
         let fingerprint = fingerprint(&made_under.to_string());
         let policy = Policy {
-            terms: Terms { kind, origin: http.origin, account, key_window_ms, fingerprint },
+            terms: Terms { kind, origin: built.origin, account, key_window_ms, fingerprint },
             timeout,
             retry: self.retry.check(warnings)?,
             settle,
             lookup,
-            reconcile: reconcile.clone(),
-            check_backs: check_backs.clone(),
+            gives_hints: self.kind == Kind::Twilio,
+            calls_back: built.lock.is_some(),
+            reconcile: shared.reconcile.clone(),
+            check_backs: shared.check_backs.clone(),
             is_configured: true,
         };
         warn_of_short_times(&policy, warnings);
         let proxy = self.proxy.map(|proxy| reqwest::Proxy::all(proxy.0)).transpose();
         Ok(Vendor {
             name,
-            adapter: Arc::new(http.adapter),
+            adapter: built.adapter,
+            lock: built.lock,
+            allowed: shared.allowed.clone(),
             policy,
             concurrency,
             from,
             proxy: proxy.map_err(|_| Remark::new("proxy", "must be an http:// or https:// URL"))?,
             unknown_older_than: self.unknown_older_than.map(|span| span.0),
-            secrets: http.secrets,
+            secrets: built.secrets,
         })
     }
 
-    fn settling(&self) -> Result<(Duration, Option<LookupPolicy>), Remark> {
-        let Some(lookup) = &self.lookup else {
-            return Ok((self.settle.as_ref().map_or(Policy::DEFAULT_SETTLE, |span| span.0), None));
-        };
-        if self.settle.is_some() {
-            return Err(Remark::new(
-                "settle",
-                "this vendor has a lookup; keep only `lookup.settle`",
-            ));
-        }
-        let settle = lookup.settle.0;
-        let settle_unwitnessed =
-            lookup.settle_unwitnessed.as_ref().map_or(settle * 10, |span| span.0);
-        if settle_unwitnessed < settle {
-            return Err(Remark::new(
-                "lookup.settle_unwitnessed",
-                "must be at least as long as `settle`",
-            ));
-        }
-        let (retention, on_absent) = (lookup.retention.0, lookup.on_absent);
-        Ok((settle, Some(LookupPolicy { settle_unwitnessed, retention, on_absent })))
+    pub fn sender(&self) -> Option<String> {
+        self.from.clone().map(|from| from.0).filter(|from| !from.is_empty())
     }
 }
 

@@ -48,7 +48,7 @@ impl Errands {
             Task::Call { request, deadline } => {
                 self.line.call(&record, &message, request, deadline).await
             }
-            Task::Look { began } => self.line.look(ledger, &record, &message.to, began, None).await,
+            Task::Look { began } => self.line.look(ledger, &record, &message, began, None).await,
             Task::CheckBack => self.producers.ask(config, &record).await,
         }
     }
@@ -159,14 +159,14 @@ impl Worker {
             Evidence::CallEnded { number: call, report } => {
                 self.gateway.metrics.count_call(record, report.verdict);
                 let (outcome, status) = (report.verdict.reason(), report.status);
-                use NoEffect::{AccessRefused, ConnectionFailed, Unsendable};
+                use NoEffect::{AccessRefused, ConnectionFailed, NotAllowed, Unsendable};
                 match report.verdict {
                     Verdict::Doubt(_) => {
                         tracing::info!(vendor, tenant, id, call, %outcome, status, "call in doubt")
                     }
-                    Verdict::NoEffect(ConnectionFailed | AccessRefused | Unsendable)
-                        if self.may_warn() =>
-                    {
+                    Verdict::NoEffect(
+                        ConnectionFailed | AccessRefused | Unsendable | NotAllowed,
+                    ) if self.may_warn() => {
                         tracing::warn!(vendor, tenant, id, %outcome, status, "calls are not getting through, and will be retried; `didsend show` has the cause");
                     }
                     _ => {

@@ -7,11 +7,15 @@ use tokio::time::Instant;
 use crate::{
     ledger::{Change, Ledger},
     model::{
-        Actor, CallReport, Evidence, FixedRequest, IdempotencyKey, Listed, Look, LookupFault,
-        Message, NoEffect, Record, Time, Verdict, Witness,
+        Actor, CallReport, Evidence, FixedRequest, Listed, Look, LookupFault, Message, NoEffect,
+        Record, Time, Verdict, Witness,
     },
-    vendor::{Exchange, Transport, Vendor},
+    vendor::{Cursor, Exchange, Question, Transport, Vendor},
 };
+
+/// A list that goes on for longer may be going round in a circle.
+const MOST_PAGES: usize = 200;
+const MOST_HINTS: usize = 10;
 
 /// A vendor, and the connections to it.
 pub struct Line {
@@ -37,7 +41,8 @@ impl Line {
         Change { seq: record.seq, evidence, reply }
     }
 
-    async fn send(
+    /// Only a probe calls this with no committed intent.
+    pub async fn send(
         &self,
         record: &Record,
         message: &Message,
@@ -46,6 +51,10 @@ impl Line {
     ) -> (CallReport, Option<String>) {
         let adapter = &self.vendor.adapter;
         let not_made = |why| (Verdict::NoEffect(why).into(), None);
+        // Intake checks this too, but the ledger may be a copy of production's.
+        if !self.vendor.allows(&message.to) {
+            return not_made(NoEffect::NotAllowed);
+        }
         let Some(request) = fixed.and_then(|fixed| adapter.send_request(record, message, fixed))
         else {
             return not_made(NoEffect::Unsendable);
@@ -56,7 +65,9 @@ impl Line {
         }
         let exchange = self.transport.exchange(request, deadline).await;
         let report = match &exchange {
-            Exchange::Replied(reply) => adapter.read_send(reply),
+            Exchange::Replied(reply) => {
+                CallReport { unlisted: !adapter.is_listed(message), ..adapter.read_send(reply) }
+            }
             Exchange::NotConnected { .. } => Verdict::NoEffect(NoEffect::ConnectionFailed).into(),
             Exchange::Broken { doubt, status, .. } => {
                 CallReport { status: *status, ..Verdict::Doubt(*doubt).into() }
@@ -71,20 +82,23 @@ impl Line {
         &self,
         ledger: &Ledger,
         record: &Record,
-        to: &str,
+        message: &Message,
         began: Time,
         by: Option<Actor>,
     ) -> Change {
-        let (mut look, mut reply) = self.list(record.key, to, began).await;
-        let is_accepted = |listed: &Listed| matches!(listed, Listed::Accepted { .. });
-        if look.listing.as_ref().is_ok_and(|listing| !listing.iter().any(is_accepted))
+        let question = Question::about(record, message, &self.vendor.policy, began);
+        let (mut look, mut reply) = self.list(&question).await;
+        if look.listing.as_ref().is_ok_and(|listing| !listing.iter().any(Listed::is_accepted))
             && let Some(after) = record.witness_needed_after(&self.vendor.policy, began)
         {
             let witness = self.witness(ledger, after, began).await;
             if let Witness::Visible { .. } = witness {
-                (look, reply) = self.list(record.key, to, began).await;
+                (look, reply) = self.list(&question).await;
             }
             look.witness = witness;
+        }
+        if let Ok(listing) = &mut look.listing {
+            sift_hints(ledger, listing).await;
         }
         Change { seq: record.seq, evidence: Evidence::Looked { look, by }, reply }
     }
@@ -95,10 +109,12 @@ impl Line {
         match ledger.witness(policy.terms.fingerprint, after, began - lookup.retention).await {
             Err(_) => Witness::NotAsked,
             Ok(None) => Witness::NoneExists,
-            Ok(Some(candidate)) => {
-                match self.list(candidate.key, &candidate.to, began).await.0.listing {
-                    Ok(listing) if !listing.is_empty() => {
-                        Witness::Visible { first_call_began: candidate.first_call_began }
+            Ok(Some((record, message))) => {
+                // By its ID it might be found while the search that it vouches for is behind.
+                let question = Question::about(&record, &message, policy, began).by_key();
+                match (self.list(&question).await.0.listing, record.as_witness()) {
+                    (Ok(listing), Some((_, first_call_began))) if !listing.is_empty() => {
+                        Witness::Visible { first_call_began }
                     }
                     _ => Witness::Missing,
                 }
@@ -106,27 +122,63 @@ impl Line {
         }
     }
 
-    async fn list(&self, key: IdempotencyKey, to: &str, began: Time) -> (Look, Option<String>) {
-        let (terms, listing) = (self.vendor.policy.terms.fingerprint, Err(LookupFault::NoReply));
-        let mut look = Look {
-            began,
-            terms,
-            status: None,
-            listing,
-            witness: Witness::NotAsked,
-            retry_after: None,
-        };
-        let Some(request) = self.vendor.adapter.lookup_request(key, to) else {
-            return (look, None);
-        };
-        let exchange =
-            self.transport.exchange(request, Instant::now() + self.vendor.policy.timeout).await;
-        let excerpt = self.vendor.excerpt(&exchange);
-        if let Exchange::Replied(reply) = &exchange {
-            look.listing = self.vendor.adapter.read_lookup(reply, key, to);
-            look.retry_after = reply.retry_after;
-            look.status = Some(reply.status);
+    /// Reads every page. One acceptance is proof whatever stands beside it, and anything less
+    /// needs every record to be understood.
+    pub async fn list(&self, question: &Question<'_>) -> (Look, Option<String>) {
+        let Vendor { adapter, policy, .. } = &*self.vendor;
+        let (mut cursor, mut records) = (Some(Cursor::default()), Vec::new());
+        let (mut status, mut retry_after, mut excerpt) = (None, None, None);
+        for _ in 0..MOST_PAGES {
+            let Some(at) = cursor.take() else { break };
+            let Some(request) = adapter.lookup_request(question, &at) else {
+                records.push(Err(LookupFault::NoReply));
+                break;
+            };
+            let exchange = self.transport.exchange(request, Instant::now() + policy.timeout).await;
+            let page = match &exchange {
+                Exchange::Replied(reply) => {
+                    (status, retry_after) = (Some(reply.status), reply.retry_after);
+                    adapter.read_lookup(question, &at, reply)
+                }
+                _ => {
+                    status = None;
+                    Err(LookupFault::NoReply)
+                }
+            };
+            let is_error = matches!(page, Err(LookupFault::ErrorStatus | LookupFault::NoReply));
+            if !records.iter().flatten().any(Listed::is_accepted) {
+                excerpt = self
+                    .vendor
+                    .excerpt(&exchange)
+                    .filter(|_| is_error || !adapter.lists_others(question));
+            }
+            match page {
+                Ok(page) => {
+                    records.extend(page.records);
+                    cursor = page.next;
+                }
+                Err(fault) => records.push(Err(fault)),
+            }
         }
-        (look, excerpt)
+        records.extend(cursor.map(|_| Err(LookupFault::TooManyPages)));
+        if records.iter().flatten().any(Listed::is_accepted) {
+            records.retain(Result::is_ok);
+        }
+        let (began, terms, listing) =
+            (question.now, policy.terms.fingerprint, records.into_iter().collect());
+        (Look { began, terms, status, listing, witness: Witness::NotAsked, retry_after }, excerpt)
+    }
+}
+
+/// A message that is known to be another notification's is no hint about this one.
+async fn sift_hints(ledger: &Ledger, listing: &mut Vec<Listed>) {
+    fn hinted(listed: &Listed) -> Option<&String> {
+        if let Listed::Likely(hint) = listed { Some(&hint.message_id) } else { None }
+    }
+    let ids: Vec<_> = listing.iter().filter_map(hinted).collect();
+    if !ids.is_empty() {
+        let claimed = ledger.claimed_message_ids(&ids).await.unwrap_or_default();
+        listing.retain(|listed| hinted(listed).is_none_or(|id| !claimed.contains(id)));
+        listing.truncate(MOST_HINTS);
     }
 }

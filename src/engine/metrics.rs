@@ -9,12 +9,12 @@ use prometheus_client::{
 };
 use strum::IntoEnumIterator;
 
-use super::{Gateway, alerts, sources::Status};
+use super::{Gateway, Heard, alerts, sources::Status};
 use crate::{
     config::Config,
     intake::Outcome,
     ledger::{Archived, LedgerError},
-    model::{Listing, Record, State, Tenant, Verdict},
+    model::{Listed, Listing, Record, State, Tenant, VendorName, Verdict},
 };
 
 type Labels = Vec<(&'static str, String)>;
@@ -23,6 +23,8 @@ type Labels = Vec<(&'static str, String)>;
 pub struct Metrics {
     all: Counters,
     by_tenant: BTreeMap<Tenant, Counters>,
+    /// A callback is no tenant's until it is matched.
+    callbacks: Family<Labels, Counter>,
 }
 
 #[derive(Clone, Default)]
@@ -38,7 +40,11 @@ struct Counters {
 impl Metrics {
     pub fn new(config: &Config) -> Self {
         let by_tenant = config.tenants.keys().map(|tenant| (tenant.clone(), Counters::default()));
-        Self { all: Counters::default(), by_tenant: by_tenant.collect() }
+        Self {
+            all: Counters::default(),
+            by_tenant: by_tenant.collect(),
+            callbacks: Family::default(),
+        }
     }
 
     fn count(&self, tenant: &Tenant, increase: impl Fn(&Counters) -> u64) {
@@ -65,9 +71,15 @@ impl Metrics {
         self.count(&record.tenant, |counters| counters.calls.get_or_create(&labels).inc());
     }
 
+    /// Returns how many like it there have been.
+    pub fn count_callback(&self, vendor: &VendorName, heard: Heard) -> u64 {
+        let labels = labels([("vendor", vendor.as_str()), ("outcome", heard.into())]);
+        self.callbacks.get_or_create(&labels).inc() + 1
+    }
+
     pub fn count_lookup(&self, record: &Record, listing: &Listing) {
         let answer = match listing {
-            Ok(records) if records.is_empty() => "not_listed",
+            Ok(records) if records.iter().all(|it| matches!(it, Listed::Likely(_))) => "not_listed",
             Ok(_) => "listed",
             Err(_) => "failed",
         };
@@ -83,6 +95,11 @@ impl Gateway {
         self.register_notifications(&mut registry, tenant).await?;
         if tenant.is_none() {
             self.register_cluster(&mut registry).await?;
+            registry.register(
+                "callbacks",
+                "Requests from vendors, by outcome",
+                self.metrics.callbacks.clone(),
+            );
         }
         self.register_sources(&mut registry, tenant);
         let own = tenant.and_then(|tenant| self.metrics.by_tenant.get(tenant));

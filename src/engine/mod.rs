@@ -1,6 +1,7 @@
 //! The loops that work the ledger, under one supervisor.
 
 pub mod alerts;
+mod callbacks;
 mod check_back;
 mod events;
 mod lane;
@@ -17,8 +18,8 @@ use strum::IntoEnumIterator;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+pub use self::{callbacks::Heard, line::Line, metrics::Metrics};
 use self::{check_back::Producers, lane::Errands, pause::Pause, sources::HealthCell};
-pub use self::{line::Line, metrics::Metrics};
 use crate::{
     config::Config,
     ledger::{Ledger, LedgerError, POLL},
@@ -67,6 +68,9 @@ impl Gateway {
             loops.spawn(events::run(self.clone(), subscriber.clone()));
         }
         loops.spawn(alerts::run(self.clone()));
+        if self.config.vendors.values().any(|vendor| vendor.lock.is_some()) {
+            loops.spawn(callbacks::sweep(self.clone()));
+        }
         loops.spawn(self.clone().replan_parked());
         tokio::select! {
             ended = supervise(loops, &self.draining) => ended,

@@ -121,10 +121,9 @@ fn route(config: &Config, tenant: &Tenant, message: &Message) -> Result<Routing,
         let trouble = if message.route.is_some() { "is not known" } else { "is required" };
         Rejection::invalid("route", format!("{trouble}; use one of {routes}"))
     })?;
-    vendor
-        .adapter
-        .check(message)
-        .map_err(|refusal| Rejection::invalid(refusal.field, refusal.why))?;
+    if !message.is_bare() {
+        vendor.check(message).map_err(|refusal| Rejection::invalid(refusal.field, refusal.why))?;
+    }
     let route = default_route.map(ToString::to_string);
     let defaults = Defaults { route, from: vendor.from.clone() };
     Ok(Routing { vendor: vendor.name.clone(), hash: message.hash(&defaults), defaults })

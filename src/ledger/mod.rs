@@ -6,6 +6,7 @@
 mod alerts;
 mod archive;
 mod batch;
+mod callbacks;
 mod commit;
 mod duty;
 mod events;
@@ -26,9 +27,7 @@ pub use events::QueuedEvent;
 pub use jobs::{
     Admission, Change, Changed, Claim, Offer, Routing, Submission, Task, Ticket, Work, Worked,
 };
-pub use query::{
-    AlertPost, Backlog, Filter, Firing, Page, Stored, StoredEntry, Tally, WitnessCandidate,
-};
+pub use query::{AlertPost, Backlog, Filter, Firing, Page, Stored, StoredEntry, Tally};
 pub use store::{Database, Opening};
 
 use self::{

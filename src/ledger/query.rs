@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{
-    Entry, IdempotencyKey, NotificationId, Record, Seq, State, Tenant, Time, VendorName,
-};
+use crate::model::{Entry, NotificationId, Record, Seq, State, Tenant, Time, VendorName};
 
 /// A record, with the parts of its submission that people search by.
 #[derive(Clone, Debug)]
@@ -55,12 +53,6 @@ pub struct Backlog {
     pub count: u64,
     pub oldest_id: NotificationId,
     pub oldest_since: Time,
-}
-
-pub struct WitnessCandidate {
-    pub key: IdempotencyKey,
-    pub to: String,
-    pub first_call_began: Time,
 }
 
 pub struct Firing {

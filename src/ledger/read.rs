@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use super::{
-    Filter, Page, Result, Stored, StoredEntry, Tally, WitnessCandidate,
+    Filter, Page, Result, Stored, StoredEntry, Tally,
     rows::{RECORD, RECORD_WIDTH, queues},
-    store::{Row, Sql, Store},
+    store::{Row, Sql, Store, row},
 };
-use crate::model::{Entry, Fingerprint, Lane, Record, Seq, State, Time, VendorName};
+use crate::model::{Entry, Fingerprint, Lane, Message, Record, Seq, State, Time, VendorName};
 
 impl Store {
     /// Up to `limit` rows numbered below `before`.
@@ -99,19 +99,29 @@ impl Store {
         terms: Fingerprint,
         after: Time,
         oldest: Time,
-    ) -> Result<Option<WitnessCandidate>> {
-        let sql = Sql::new(
-            "SELECT idempotency_key, recipient, witness_at
-             FROM notifications JOIN contents USING (seq) WHERE seq = coalesce(
+    ) -> Result<Option<(Record, Message)>> {
+        let sql = Sql::new(format!(
+            "SELECT {RECORD}, message FROM notifications AS n JOIN contents USING (seq) WHERE seq = coalesce(
                  (SELECT seq FROM notifications WHERE witness_terms = $1 AND witness_at > $2
                   ORDER BY witness_at LIMIT 1),
                  (SELECT seq FROM notifications WHERE witness_terms = $1 AND witness_at > $3
-                  ORDER BY witness_at DESC LIMIT 1))",
-        );
+                  ORDER BY witness_at DESC LIMIT 1))"
+        ));
         let found = self.all(sql.bind(terms).bind(after).bind(oldest)).await?.pop();
-        let Some(row) = found else { return Ok(None) };
-        let (key, to, first_call_began) = (row.parsed(0)?, row.get(1)?, row.time(2)?);
-        Ok(Some(WitnessCandidate { key, to, first_call_began }))
+        found.map(|row| Ok((row.record()?, row.json(RECORD_WIDTH)?))).transpose()
+    }
+
+    pub async fn message(&self, seq: Seq) -> Result<Message> {
+        self.one(Sql::new("SELECT message FROM contents WHERE seq = $1").bind(seq)).await?.json(0)
+    }
+
+    /// Those of the vendor's message IDs that some notification already has.
+    pub async fn claimed_message_ids(&self, ids: &[&String]) -> Result<Vec<String>> {
+        let sql =
+            "SELECT j.id FROM @set CROSS JOIN notifications AS n @by(notifications_by_message_id)
+                   WHERE n.vendor_message_id = j.id";
+        let found = self.all_over(ids.iter().map(|&id| row! { id: id }).collect(), sql).await?;
+        found.iter().map(|row| row.get(0)).collect()
     }
 }
 

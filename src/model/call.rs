@@ -71,6 +71,8 @@ pub enum NoEffect {
     NotStarted,
     /// The config can no longer carry the message, so no call was made.
     Unsendable,
+    /// `allow_recipients` bars its recipient, so no call was made.
+    NotAllowed,
     /// A refusal about the message. It is final.
     Refused,
     /// It was in doubt until a lookup proved it absent.
@@ -86,6 +88,8 @@ pub enum Doubt {
     UnreadableReply,
     AmbiguousReply,
     LeaseLapsed,
+    /// The vendor has had another request under our key, and we cannot tell what that one sent.
+    KeyTaken,
 }
 
 impl Verdict {
@@ -106,7 +110,9 @@ impl Verdict {
         use NoEffect::*;
         !matches!(
             self,
-            Self::NoEffect(ConnectionFailed | Throttled | AccessRefused | NotStarted | Unsendable)
+            Self::NoEffect(
+                ConnectionFailed | Throttled | AccessRefused | NotStarted | Unsendable | NotAllowed
+            )
         )
     }
 
@@ -126,6 +132,7 @@ impl Verdict {
             Self::NoEffect(NoEffect::NotProcessed) => Reason::NotProcessed,
             Self::NoEffect(NoEffect::NotStarted) => Reason::NotStarted,
             Self::NoEffect(NoEffect::Unsendable) => Reason::Unsendable,
+            Self::NoEffect(NoEffect::NotAllowed) => Reason::NotAllowed,
             Self::NoEffect(NoEffect::Refused) => Reason::Refused,
             Self::NoEffect(NoEffect::Absent) => Reason::Absent,
             Self::Doubt(Doubt::Timeout) => Reason::Timeout,
@@ -133,6 +140,7 @@ impl Verdict {
             Self::Doubt(Doubt::UnreadableReply) => Reason::UnreadableReply,
             Self::Doubt(Doubt::AmbiguousReply) => Reason::AmbiguousReply,
             Self::Doubt(Doubt::LeaseLapsed) => Reason::LeaseLapsed,
+            Self::Doubt(Doubt::KeyTaken) => Reason::KeyTaken,
         }
     }
 }
@@ -146,10 +154,19 @@ pub struct CallReport {
     pub code: Option<String>,
     pub message_id: Option<String>,
     pub retry_after: Option<RetryAfter>,
+    /// The vendor's lookup never shows this message, so it can be no witness.
+    pub unlisted: bool,
 }
 
 impl From<Verdict> for CallReport {
     fn from(verdict: Verdict) -> Self {
-        Self { verdict, status: None, code: None, message_id: None, retry_after: None }
+        Self {
+            verdict,
+            status: None,
+            code: None,
+            message_id: None,
+            retry_after: None,
+            unlisted: false,
+        }
     }
 }

@@ -16,6 +16,8 @@ pub enum NoRepeat {
     NoKey,
     #[error("the vendor's config has changed since the doubtful call")]
     ConfigChanged,
+    #[error("the vendor has had another request under its key")]
+    KeyTaken,
     #[error("it was cancelled, has expired or is superseded")]
     Stopped,
     #[error("the vendor has refused it for good")]
@@ -39,6 +41,9 @@ impl Record {
         let window = policy.terms.key_window().ok_or(NoRepeat::NoKey)?;
         let changed = self.standing_doubts().any(|call| call.terms != policy.terms.fingerprint);
         refuse_if(changed, NoRepeat::ConfigChanged)?;
+        // That request's window began before ours, and a repeat after its end would be sent.
+        let taken = facts.calls.iter().any(|call| call.verdict == Verdict::Doubt(Doubt::KeyTaken));
+        refuse_if(taken, NoRepeat::KeyTaken)?;
         refuse_if(facts.stop.is_some() || self.has_expired(at), NoRepeat::Stopped)?;
         refuse_if(facts.refusal.is_some(), NoRepeat::Refused)?;
         refuse_if(self.spent_budget(policy, at).is_some(), NoRepeat::BudgetSpent)?;
@@ -56,6 +61,14 @@ impl Record {
     pub fn witness_needed_after(&self, policy: &Policy, began: Time) -> Option<Time> {
         let doubtful = self.facts.calls.iter().filter(|call| call.is_in_doubt());
         doubtful.map(|call| call.deadline + policy.settle).filter(|&ripe| ripe <= began).max()
+    }
+
+    /// The time in which the vendor can have taken the message.
+    pub fn period_of_effect(&self, policy: &Policy) -> Option<(Time, Time)> {
+        let calls = &self.facts.calls;
+        // An outage can put hours between the first call and the first that could have counted.
+        let first = calls.iter().find(|call| call.verdict.spends_attempt()).or(calls.first())?;
+        Some((first.began, calls.last()?.deadline + policy.settle))
     }
 
     /// The one call that can have produced a record of a refusal, if only one can have.

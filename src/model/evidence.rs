@@ -3,7 +3,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Answer, CallReport, Decision, Lane, Look, NoRepeat, Receipt, State, Supersession, Time,
+    Answer, CallReport, Callback, Decision, Lane, Look, NoRepeat, Receipt, State, Supersession,
+    Time,
 };
 
 /// Anything that can change a notification.
@@ -24,6 +25,7 @@ pub enum Evidence {
         look: Look,
         by: Option<Actor>,
     },
+    CalledBack(Callback),
     Delivery {
         receipt: Receipt,
         duplicate: bool,

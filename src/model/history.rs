@@ -1,8 +1,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Actor, Answer, CallReason, Conclusion, Contradiction, Decision, Finding, Reason, SourceName,
-    Supersession, Terms, Time, Verdict,
+    Actor, Answer, CallReason, Conclusion, Contradiction, Decision, Delivery, Finding, Hint,
+    Reason, SourceName, Supersession, Terms, Time, Verdict,
 };
 
 /// One line of a notification's history. It holds no personal data.
@@ -77,6 +77,15 @@ pub enum Event {
         code: Option<String>,
         #[serde(skip_serializing_if = "Option::is_none")]
         by: Option<Actor>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        hints: Vec<Hint>,
+    },
+    CalledBack {
+        status: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        message_id: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        delivery: Option<Delivery>,
     },
     Contradicted {
         contradiction: Contradiction,

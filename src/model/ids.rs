@@ -124,7 +124,7 @@ impl Namespace {
 }
 
 /// Our name for a notification at the vendor: a lowercase UUID.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct IdempotencyKey(Uuid);
 
 impl IdempotencyKey {

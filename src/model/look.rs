@@ -24,6 +24,21 @@ pub type Listing = Result<Vec<Listed>, LookupFault>;
 pub enum Listed {
     Accepted { message_id: Option<String>, delivery: Option<Delivery> },
     Refused { code: String },
+    Likely(Hint),
+}
+
+impl Listed {
+    pub fn is_accepted(&self) -> bool {
+        matches!(self, Self::Accepted { .. })
+    }
+}
+
+/// A message that is like ours but lacks our key. It is for a person to weigh, and proves nothing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hint {
+    pub message_id: String,
+    pub status: String,
+    pub created_at: Time,
 }
 
 /// Ordered by precedence: a bounce outranks a delivery, whichever is heard first.
@@ -47,6 +62,8 @@ pub enum LookupFault {
     UnknownStatusWord,
     OtherReference,
     OtherRecipient,
+    TooManyPages,
+    ForeignPage,
 }
 
 /// Whether the lookup could show a message that we know the vendor accepted.
@@ -78,5 +95,8 @@ pub enum Conclusion {
     PastRetention,
     ConfigChanged,
     Held,
+    /// The vendor's list has no key of ours, so it can only hint.
+    Hinted,
+    NoHint,
     Failed(LookupFault),
 }

@@ -4,6 +4,7 @@
 //! notification goes through [`Record::apply`].
 
 mod call;
+mod callback;
 mod doubt;
 mod evidence;
 mod half;
@@ -15,6 +16,7 @@ mod notice;
 mod order;
 mod plan;
 mod policy;
+mod recipient;
 mod record;
 mod state;
 mod time;
@@ -24,6 +26,7 @@ mod transition;
 mod tests;
 
 pub use call::{Call, CallReason, CallReport, Doubt, NoEffect, Verdict};
+pub use callback::Callback;
 pub use doubt::NoRepeat;
 pub use evidence::{Actor, Evidence, Finding, Objection};
 pub use half::{Answer, CheckBackPolicy, Decision, Half};
@@ -32,14 +35,17 @@ pub use ids::{
     Fingerprint, IdempotencyKey, Namespace, NotificationId, Seq, SourceName, SubscriberName,
     Tenant, VendorName,
 };
-pub use look::{Conclusion, Delivery, Listed, Listing, Look, LookupFault, Witness};
-pub use message::{Compose, Defaults, FixedRequest, Message, Notification, PayloadHash, Priority};
+pub use look::{Conclusion, Delivery, Hint, Listed, Listing, Look, LookupFault, Witness};
+pub use message::{
+    Attachment, Compose, Defaults, FixedRequest, Message, Notification, PayloadHash, Priority,
+};
 pub use notice::{Notice, Subscription, Topic};
 pub use order::{Cancellation, Order, Purpose, Rank, Supersession};
 pub use plan::{Lane, Next, Step};
 pub use policy::{
     CheckBacks, Delays, LookupPolicy, OnAbsent, Policies, Policy, Retry, RetryAfter, Terms, backoff,
 };
+pub use recipient::{AllowList, mail_address};
 pub use record::{Contradiction, Facts, Record, StopMark};
 pub use state::{Reason, State};
 pub use time::{Time, spell_duration};

@@ -107,7 +107,12 @@ impl Record {
             let remembered = |call: &Call| inquiry.last_step_at < call.began + lookup.retention;
             inquiry.last_look.is_none() || self.standing_doubts().any(remembered)
         });
-        let look = worth_a_look.then(|| Step::Look.at(not_before(ready, inquiry.no_look_before)));
+        // Hints prove nothing, so they are sought only for as long as a list is likely to lag.
+        let is_recent = |call: &Call| inquiry.last_step_at < call.deadline + policy.settle * 10;
+        let worth_a_hint = policy.gives_hints
+            && (inquiry.last_look.is_none() || self.standing_doubts().any(is_recent));
+        let look = (worth_a_look || worth_a_hint)
+            .then(|| Step::Look.at(not_before(ready, inquiry.no_look_before)));
         match (look, repeat) {
             (Some(look), Some(repeat)) if inquiry.last_look.is_some() && repeat.at <= look.at => {
                 Some(repeat)

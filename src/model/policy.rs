@@ -17,6 +17,9 @@ pub struct Policy {
     /// How long after its deadline a request may still take effect.
     pub settle: Duration,
     pub lookup: Option<LookupPolicy>,
+    /// Whether a vendor with no lookup has a list in which to seek likely matches.
+    pub gives_hints: bool,
+    pub calls_back: bool,
     /// The wait before each look or repeat.
     pub reconcile: Delays,
     pub check_backs: CheckBacks,
@@ -147,6 +150,8 @@ impl Policies {
             retry: Retry { attempts: u32::MAX, delays: None, max_age: Duration::MAX },
             settle: Policy::DEFAULT_SETTLE,
             lookup: None,
+            gives_hints: false,
+            calls_back: false,
             reconcile: Delays(Vec::new()),
         };
         Self { configured, unconfigured }

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Call, Conclusion, Delivery, Finding, Fingerprint, Half, IdempotencyKey, Next, NotificationId,
-    Priority, Purpose, Reason, Seq, State, Tenant, Time, VendorName, Verdict,
+    Call, Conclusion, Delivery, Finding, Fingerprint, Half, Hint, IdempotencyKey, Next,
+    NotificationId, Priority, Purpose, Reason, Seq, State, Tenant, Time, VendorName, Verdict,
 };
 
 /// A notification as the rules see it: no recipient and no content.
@@ -36,6 +36,9 @@ pub struct Facts {
     /// Whether any call reached the vendor and was refused, for good or for the moment.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub turned_away: bool,
+    /// Whether it is one that the vendor's lookup never shows.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unlisted: bool,
     /// The vendor's `Retry-After` for sends.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub not_before: Option<Time>,
@@ -77,6 +80,9 @@ pub struct Acceptance {
     pub message_ids: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delivery: Option<Delivery>,
+    /// Whether a callback was the first to tell of it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_callback: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -144,6 +150,8 @@ pub struct Inquiry {
     /// A running look's lease, or the lookup's `Retry-After`.
     pub no_look_before: Option<Time>,
     pub acknowledged_until: Option<Time>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hints: Vec<Hint>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -154,6 +162,8 @@ pub enum Contradiction {
     SecondMessage,
     /// A person found that it was sent, and then every call proved to have had no effect.
     NotSentAfterAll,
+    /// The vendor has had a request under our key that this ledger did not make.
+    KeyTaken,
 }
 
 impl Record {
@@ -165,9 +175,10 @@ impl Record {
     pub fn reason(&self) -> Reason {
         let facts = &self.facts;
         let finding = facts.finding.map(|standing| standing.finding);
-        if facts.accepted.is_some() {
+        if let Some(accepted) = &facts.accepted {
             return match self.success() {
                 Some(_) => Reason::Accepted,
+                None if accepted.by_callback => Reason::FoundByCallback,
                 None => Reason::FoundByLookup,
             };
         }
@@ -226,6 +237,10 @@ impl Record {
         self.facts.accepted.as_ref()?.delivery
     }
 
+    pub fn hints(&self) -> &[Hint] {
+        self.facts.inquiry.as_ref().map_or(&[], |inquiry| &inquiry.hints)
+    }
+
     pub fn unknown_since(&self) -> Option<Time> {
         self.facts.inquiry.as_ref().and(self.facts.first_doubt).map(|doubt| doubt.at)
     }
@@ -246,7 +261,7 @@ impl Record {
     /// A message that got a success reply can vouch for the lookup: under which terms, and as of
     /// when.
     pub fn as_witness(&self) -> Option<(Fingerprint, Time)> {
-        Some((self.success()?.terms, self.facts.first_call_at?))
+        Some((self.success().filter(|_| !self.facts.unlisted)?.terms, self.facts.first_call_at?))
     }
 
     fn success(&self) -> Option<&Call> {

@@ -57,12 +57,14 @@ pub enum Reason {
     NotProcessed,
     NotStarted,
     Unsendable,
+    NotAllowed,
     Absent,
 
     InFlight,
 
     Accepted,
     FoundByLookup,
+    FoundByCallback,
     ResolvedSent,
 
     Timeout,
@@ -70,6 +72,7 @@ pub enum Reason {
     UnreadableReply,
     AmbiguousReply,
     LeaseLapsed,
+    KeyTaken,
 
     Refused,
     AttemptsSpent,
@@ -91,12 +94,11 @@ impl Reason {
         match self {
             AwaitingDecision | Undecided => State::Prepared,
             Queued | Scheduled | ConnectionFailed | Throttled | AccessRefused | NotProcessed
-            | NotStarted | Unsendable | Absent => State::Pending,
+            | NotStarted | Unsendable | NotAllowed | Absent => State::Pending,
             InFlight => State::Sending,
-            Accepted | FoundByLookup | ResolvedSent => State::Sent,
-            Timeout | ConnectionLost | UnreadableReply | AmbiguousReply | LeaseLapsed => {
-                State::Unknown
-            }
+            Accepted | FoundByLookup | FoundByCallback | ResolvedSent => State::Sent,
+            Timeout | ConnectionLost | UnreadableReply | AmbiguousReply | LeaseLapsed
+            | KeyTaken => State::Unknown,
             Refused | AttemptsSpent | MaxAgeReached | ResolvedFailed => State::Failed,
             Cancelled | Expired | RolledBack | SameEffect | Stale | OrderCancelled
             | NoRecipient => State::Skipped,

@@ -1,7 +1,9 @@
 //! What an operator can do, written once for the CLI and the API.
 
+pub mod probe;
 mod reconcile;
 pub mod story;
+pub mod vendors;
 mod view;
 
 use std::{collections::BTreeMap, time::Duration};

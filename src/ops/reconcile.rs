@@ -10,6 +10,7 @@ use crate::{
     engine::Line,
     ledger::{Change, Filter, LedgerError, Stored, Task, Ticket, Work},
     model::{Actor, Evidence, NotificationId, Record, State, VendorName},
+    vendor::{Cursor, Question},
 };
 
 const PAGE: u32 = 256;
@@ -65,7 +66,7 @@ impl Ops<'_> {
         vendors.map(|(name, vendor)| Ok((name.clone(), Line::new(vendor.clone())?))).collect()
     }
 
-    /// Looks if the vendor has a lookup. Otherwise the only question it understands is a repeat.
+    /// Looks if the vendor can be asked about this row. Otherwise the only question it understands is a repeat.
     async fn ask(
         &self,
         lines: &Lines,
@@ -78,11 +79,17 @@ impl Ops<'_> {
             Some(_) if stored.record.calls_made() == 0 => {
                 Err("Not asked: no call has been made.".into())
             }
-            Some(line) if line.vendor.policy.lookup.is_some() => {
-                let (now, by) = (self.ledger.now(), Some(by.clone()));
-                Ok(line.look(self.ledger, &stored.record, &stored.to, now, by).await)
+            Some(line) => {
+                let (record, now) = (&stored.record, self.ledger.now());
+                let message = self.ledger.message(*seq).await?;
+                let question = Question::about(record, &message, &line.vendor.policy, now);
+                match line.vendor.adapter.lookup_request(&question, &Cursor::default()) {
+                    Some(_) => {
+                        Ok(line.look(self.ledger, record, &message, now, Some(by.clone())).await)
+                    }
+                    None => self.repeat(line, Change::new(*seq, Evidence::RepeatNow)).await?,
+                }
             }
-            Some(line) => self.repeat(line, Change::new(*seq, Evidence::RepeatNow)).await?,
         };
         let change = match change {
             Ok(change) => change,

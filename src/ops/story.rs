@@ -3,9 +3,9 @@
 use crate::{
     config::Config,
     model::{
-        Answer, CallReason, Conclusion, Contradiction, Decision, Doubt, Event, LookupFault, Next,
-        NoEffect, Reason, Receipt, Record, State, Step, StopMark, Supersession, Time, Verdict,
-        spell_duration,
+        Answer, CallReason, Conclusion, Contradiction, Decision, Doubt, Event, Hint, LookupFault,
+        Next, NoEffect, Reason, Receipt, Record, State, Step, StopMark, Supersession, Time,
+        Verdict, spell_duration,
     },
 };
 
@@ -80,10 +80,11 @@ pub fn event(event: &Event) -> String {
                 fate(Verdict::Doubt(Doubt::LeaseLapsed))
             )
         }
-        Event::Looked { conclusion, status, cleared, witness, message_ids, code, by } => {
+        Event::Looked { conclusion, status, cleared, witness, message_ids, code, by, hints } => {
             let asker = by.as_ref().map_or("Asked".into(), |by| format!("{} asked", by.0));
             let failure = status.filter(|_| matches!(conclusion, Conclusion::Failed(_)));
             let details = (message_ids.iter().map(|id| format!("message {id}")))
+                .chain(hints.iter().map(hint))
                 .chain(code.iter().map(|code| format!("status {code}")))
                 .chain(failure.map(|status| format!("HTTP {status}")))
                 .chain(witness.map(|time| format!("it shows a message of {time}")));
@@ -94,6 +95,14 @@ pub fn event(event: &Event) -> String {
                 aside(details),
                 cleared.collect::<String>()
             )
+        }
+        Event::CalledBack { status, message_id, delivery } => {
+            let details = message_id
+                .iter()
+                .map(|id| format!("message {id}"))
+                .chain([format!("status {status}")]);
+            let fate = delivery.map(|it| format!(", and it is {it}")).unwrap_or_default();
+            format!("The vendor called back{}. It was sent{fate}.", aside(details))
         }
         Event::Contradicted { contradiction: what } => contradiction(*what).into(),
         Event::Expired => "It expired, so no further call will be made.".into(),
@@ -127,6 +136,7 @@ pub fn why(record: &Record) -> String {
         Reason::Scheduled => "It is waiting for its `send_at`.".into(),
         Reason::Accepted => "The vendor accepted it, and said so in its reply.".into(),
         Reason::FoundByLookup => "The vendor's own records show that it accepted it.".into(),
+        Reason::FoundByCallback => "The vendor called back about it, so it accepted it.".into(),
         Reason::ResolvedSent => "A person found that it was sent.".into(),
         Reason::ResolvedFailed => "A person found that it was not sent.".into(),
         Reason::Refused => {
@@ -182,9 +192,14 @@ fn doubt(record: &Record) -> String {
         .map(|call| format!("Call {} {}. ", call.number, fate(call.verdict)));
     let mut text = calls.collect::<String>() + "It may or may not have been sent.";
     if let Some(conclusion) = record.facts.inquiry.as_ref().and_then(|inquiry| inquiry.last_look) {
-        text += &format!(" When the vendor was last asked, {}.", answer(conclusion));
+        let hints = aside(record.hints().iter().map(hint));
+        text += &format!(" When the vendor was last asked, {}{hints}.", answer(conclusion));
     }
     text
+}
+
+fn hint(Hint { message_id, status, created_at }: &Hint) -> String {
+    format!("{message_id} {status} from {created_at}")
 }
 
 pub fn next(record: &Record, config: &Config, now: Time) -> String {
@@ -196,7 +211,7 @@ pub fn next(record: &Record, config: &Config, now: Time) -> String {
     let policy = config.policies.of(vendor);
     let Some(Next { step, at }) = record.facts.next else {
         return match record.may_repeat(policy, now) {
-            _ if record.facts.contradiction.is_some() => {
+            _ if record.facts.contradiction.is_some() && !is_open => {
                 "Find out what the recipient got, and then run `didsend ack`.".into()
             }
             _ if record.state() == State::Prepared => {
@@ -206,10 +221,15 @@ pub fn next(record: &Record, config: &Config, now: Time) -> String {
             _ if !is_open => "Nothing: it is settled.".into(),
             Ok(()) => "The gateway will repeat the call when it next starts, or `didsend reconcile` can now.".into(),
             Err(obstacle) => {
-                let lookup = if policy.lookup.is_some() { "The vendor's records no longer reach back to it" } else { "The vendor has no lookup" };
+                let lookup = match policy.lookup {
+                    Some(_) => "The vendor's records no longer reach back to it",
+                    None if policy.gives_hints => "The vendor's records lack our key",
+                    None => "The vendor has no lookup",
+                };
+                let unless = if policy.calls_back { ", unless the vendor calls back" } else { "" };
                 format!(
-                    "It needs a person. {lookup}, and the call cannot be repeated: {obstacle}. Search the \
-                     vendor's logs, and record what you find with `didsend resolve`."
+                    "It needs a person{unless}. {lookup}, and the call cannot be repeated: {obstacle}. \
+                     Search the vendor's logs, and record what you find with `didsend resolve`."
                 )
             }
         };
@@ -217,6 +237,10 @@ pub fn next(record: &Record, config: &Config, now: Time) -> String {
     let what = match step {
         Step::Call => format!("Call {} is due", number + 1),
         Step::Repeat => "A repeat under the same key is due".into(),
+        Step::Look if policy.gives_hints => {
+            "Only a callback or a person can settle it. The vendor will be asked for likely matches"
+                .into()
+        }
         Step::Look => "The vendor will be asked".into(),
         Step::CheckBack => "Unless it decides first, the producer will be asked".into(),
         Step::LapseLease => {
@@ -238,7 +262,7 @@ pub fn next(record: &Record, config: &Config, now: Time) -> String {
 }
 
 /// Follows "Call 1".
-fn fate(verdict: Verdict) -> &'static str {
+pub fn fate(verdict: Verdict) -> &'static str {
     match verdict {
         Verdict::InFlight => "is in flight",
         Verdict::Sent => "was accepted",
@@ -251,6 +275,7 @@ fn fate(verdict: Verdict) -> &'static str {
             NoEffect::Unsendable => {
                 "was not made, as the config no longer carries all of the message"
             }
+            NoEffect::NotAllowed => "was not made, as its recipient is not in `allow_recipients`",
             NoEffect::Refused => "was refused for good",
             NoEffect::Absent => "never reached the vendor's records",
         },
@@ -259,6 +284,7 @@ fn fate(verdict: Verdict) -> &'static str {
             Doubt::ConnectionLost => "lost its connection before a reply",
             Doubt::UnreadableReply => "got a reply that could not be read",
             Doubt::AmbiguousReply => "got a reply that proves nothing",
+            Doubt::KeyTaken => "was told that another request has used our key",
             Doubt::LeaseLapsed => "was never reported on, as its gateway died or stalled",
         },
     }
@@ -292,17 +318,21 @@ pub fn answer(conclusion: Conclusion) -> &'static str {
         Conclusion::Held => {
             "it does not have the message, and `on_absent = \"hold\"` leaves that to a person"
         }
+        Conclusion::Hinted => "it lists a message like ours, which is a hint and no proof",
+        Conclusion::NoHint => "it lists no message like ours, which is no proof that there is none",
         Conclusion::Failed(fault) => match fault {
             LookupFault::NoReply => "the lookup gave no whole reply",
             LookupFault::ErrorStatus => "the lookup gave an error, which is not absence",
             LookupFault::Unreadable => {
-                "the reply has nothing at `lookup.records` or `lookup.status`"
+                "the reply is not a whole list of records, each with a status"
             }
             LookupFault::UnknownStatusWord => {
-                "a record's status is in neither `lookup.sent` nor `lookup.failed`"
+                "a record's status is not known to mean accepted or refused"
             }
             LookupFault::OtherReference => "the lookup listed messages that are not under our key",
             LookupFault::OtherRecipient => "a record under our key names another recipient",
+            LookupFault::TooManyPages => "the list had not ended after 200 pages",
+            LookupFault::ForeignPage => "the link to the next page leads to another host",
         },
     }
 }
@@ -314,6 +344,9 @@ fn contradiction(what: Contradiction) -> &'static str {
         }
         Contradiction::SecondMessage => {
             "The vendor has more than one message for it: a duplicate went out."
+        }
+        Contradiction::KeyTaken => {
+            "The vendor has had a different request under our key, which this ledger did not make."
         }
         Contradiction::NotSentAfterAll => {
             "It was resolved as sent, but the vendor shows that no call had any effect."

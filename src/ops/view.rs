@@ -8,8 +8,8 @@ use super::story;
 use crate::{
     ledger::{Stored, StoredEntry},
     model::{
-        Contradiction, Delivery, Event, IdempotencyKey, NotificationId, Order, Priority, Reason,
-        Receipt, State, Step, Tenant, Time, VendorName,
+        Contradiction, Delivery, Event, Hint, IdempotencyKey, NotificationId, Order, Priority,
+        Reason, Receipt, State, Step, Tenant, Time, VendorName,
     },
 };
 
@@ -34,6 +34,7 @@ pub struct View {
     pub unknown_since: Option<Time>,
     pub acknowledged_until: Option<Time>,
     pub contradiction: Option<Contradiction>,
+    pub hints: Vec<Hint>,
     pub send_at: Option<Time>,
     pub expires_at: Option<Time>,
     pub priority: Priority,
@@ -90,6 +91,7 @@ impl From<Stored> for View {
             unknown_since: record.unknown_since(),
             acknowledged_until: record.acknowledged_until(),
             contradiction: facts.contradiction,
+            hints: record.hints().to_vec(),
             send_at: record.send_at,
             expires_at: record.expires_at,
             priority: record.priority,

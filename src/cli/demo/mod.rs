@@ -11,19 +11,20 @@ use std::{
 };
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use mock_provider::{Behaviour, Faults, MockProvider};
-use serde_json::json;
+use mock_provider::{Behaviour, Dialect, Faults, MockProvider};
+use serde_json::{Value, json};
 use tokio::{net::TcpListener, time::sleep};
 
 use self::judge::{Belief, Judgement};
-use super::{Output, inspect, output::table, service::Signals, wait::Counts};
+use super::{Output, init, inspect, mock, output::table, service::Signals, wait::Counts};
 use crate::{
-    api,
+    api::{self, Listeners},
     config::Config,
     engine::Gateway,
     ledger::{Filter, Opening},
     model::{Namespace, NotificationId, State, Tenant},
-    ops::{Ops, View},
+    ops::{Ops, View, vendors},
+    vendor::Kind,
 };
 
 const NAMESPACE: &str = "demo";
@@ -38,8 +39,11 @@ const PATIENCE: Duration = Duration::from_secs(120);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// What the vendor offers to settle a doubt
-    #[arg(long, value_enum, default_value = "lookup")]
+    /// The kind of vendor that the mock plays
+    #[arg(long, value_enum, value_name = "KIND", default_value = "http")]
+    vendor: Kind,
+    /// What an `http` vendor offers to settle a doubt
+    #[arg(long, value_enum, default_value = "lookup", conflicts_with = "vendor")]
     offers: Offers,
     /// How many notifications to send
     #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..=20_000))]
@@ -58,10 +62,9 @@ enum Offers {
 }
 
 struct Order {
-    id: NotificationId,
     key: String,
-    to: String,
-    body: String,
+    /// As it is submitted.
+    notification: Value,
 }
 
 pub async fn run(args: Args, output: Output) -> anyhow::Result<ExitCode> {
@@ -74,27 +77,32 @@ pub async fn run(args: Args, output: Output) -> anyhow::Result<ExitCode> {
 }
 
 async fn demonstrate(args: Args, output: Output) -> anyhow::Result<ExitCode> {
-    let (key, lookup) = (
-        matches!(args.offers, Offers::Key | Offers::Both),
-        matches!(args.offers, Offers::Lookup | Offers::Both),
-    );
-    let behaviour = Behaviour { key, lookup, faults: Faults::ROUGH, lag: LAG, seed: args.seed };
-    output.narrate(&introduction(args.count, &behaviour))?;
-    let folder = tempfile::Builder::new().prefix("didsend-demo-").tempdir()?;
-    let (ours, theirs) = (
-        MockProvider::start(behaviour.clone()).await?,
-        MockProvider::start(behaviour.clone()).await?,
-    );
-    let config =
-        Config::parse(&config(&ours.url(), &behaviour), &folder.path().join("didsend.toml"))?;
-    let ledger = config.open_ledger(Opening::Migrate).await?;
-    let (gateway, orders) = (Gateway::new(config, ledger), orders(args.count)?);
-    let ops = Ops { config: &gateway.config, ledger: &gateway.ledger, tenant: None };
+    let (key, lookup) = match (args.vendor, args.offers) {
+        (Kind::Http, Offers::Neither) => (false, false),
+        (Kind::Http, Offers::Both) => (true, true),
+        (Kind::Http, Offers::Key) => (true, false),
+        (kind, _) => (matches!(kind, Kind::Resend | Kind::Webhook), true),
+    };
+    let (dialect, seed) = (mock::dialect(args.vendor), args.seed);
+    let behaviour = Behaviour { dialect, key, lookup, faults: Faults::ROUGH, lag: LAG, seed };
+    let ours = MockProvider::start(behaviour).await?;
+    let theirs = MockProvider::start(Behaviour { dialect: Dialect::Plain, ..behaviour }).await?;
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
     let (api_url, client) =
         (format!("http://{}", listener.local_addr()?), crate::vendor::client().build()?);
+    let folder = tempfile::Builder::new().prefix("didsend-demo-").tempdir()?;
+    let config = config(args.vendor, &api_url, &ours.url(), &behaviour);
+    let config = Config::parse(&config, &folder.path().join("didsend.toml"))?;
+    for vendor in vendors::describe(&config) {
+        output.narrate(&introduction(args.count, args.vendor, &vendor.lost_reply))?;
+        vendor.callback_url.map(|url| ours.call_back_to(&url)).transpose()?;
+    }
+    let ledger = config.open_ledger(Opening::Migrate).await?;
+    let (gateway, orders) = (Gateway::new(config, ledger), orders(args.vendor, args.count)?);
+    let ops = Ops { config: &gateway.config, ledger: &gateway.ledger, tenant: None };
 
-    let serving = tokio::spawn(api::serve(gateway.clone(), listener, None));
+    let listeners = Listeners { api: listener, metrics: None, callbacks: None };
+    let serving = tokio::spawn(api::serve(gateway.clone(), listeners));
     let views = submit_and_watch(&client, &api_url, &orders, &ops, output).await;
     gateway.draining.cancel();
     serving.await??;
@@ -111,10 +119,11 @@ async fn demonstrate(args: Args, output: Output) -> anyhow::Result<ExitCode> {
     let replies_lost = ours.record().replies_lost;
     let example =
         views.iter().filter(|view| replies_lost.contains(&view.idempotency_key.to_string()));
-    let example = match example.min_by_key(|view| (view.attempts, &view.id)) {
-        Some(view) => Some(ops.show(&view.id).await?),
-        None => None,
-    };
+    let example =
+        match example.min_by_key(|view| (view.attempts, view.state != State::Sent, &view.id)) {
+            Some(view) => Some(ops.show(&view.id).await?),
+            None => None,
+        };
     let report = json!({
         "ok": is_clean, "notifications": args.count, "states": ops.counts().await?,
         "didsend": didsend, "retry_loop": plain, "example": example,
@@ -150,9 +159,7 @@ async fn submit_and_watch(
         (Instant::now(), orders.chunks(orders.len().div_ceil(WAVES)), 0);
     loop {
         if let Some(wave) = waves.next() {
-            let batch = wave
-                .iter()
-                .map(|order| json!({ "id": order.id, "to": order.to, "body": order.body }));
+            let batch = wave.iter().map(|order| &order.notification);
             let request =
                 client.post(format!("{api_url}/v1/batches")).json(&batch.collect::<Vec<_>>());
             request.send().await?.error_for_status()?;
@@ -174,31 +181,41 @@ async fn submit_and_watch(
     }
 }
 
-fn orders(count: u32) -> anyhow::Result<Vec<Order>> {
+fn orders(kind: Kind, count: u32) -> anyhow::Result<Vec<Order>> {
     let order = |number| {
         let id: NotificationId =
             format!("order-{number:04}").parse().map_err(anyhow::Error::msg)?;
         let key = Namespace::named(NAMESPACE).key(&Tenant::default(), &id).to_string();
-        Ok(Order {
-            id,
-            key,
-            to: format!("+1555{number:07}"),
-            body: format!("Order {number} has shipped."),
-        })
+        let mut notification = mock::sample(kind, number);
+        notification["id"] = json!(id);
+        Ok(Order { key, notification })
     };
     (1..=count).map(order).collect()
 }
 
-fn config(url: &str, behaviour: &Behaviour) -> String {
-    let timeout = TIMEOUT.as_millis();
+fn config(kind: Kind, api_url: &str, url: &str, behaviour: &Behaviour) -> String {
+    let head = format!(
+        "namespace = '{NAMESPACE}'\npublic_url = '{api_url}'\nreconcile.delays = ['300ms']\n"
+    );
+    let limits = format!(
+        "concurrency = {CONCURRENCY}\ntimeout = '{}ms'\nretry.delays = ['100ms']\n",
+        TIMEOUT.as_millis()
+    );
+    let (vendor, has_lookup) = match kind {
+        Kind::Http => (described(url, behaviour), behaviour.lookup),
+        kind => (init::mock_table(kind, url), init::has_lookup(kind)),
+    };
+    let settling = match has_lookup {
+        true => "lookup.settle = '300ms'\nlookup.settle_unwitnessed = '1600ms'\n",
+        false => "settle = '300ms'\n",
+    };
+    head + &vendor + &limits + settling
+}
+
+fn described(url: &str, behaviour: &Behaviour) -> String {
     let mut config = format!(
-        r#"namespace = "{NAMESPACE}"
-        reconcile.delays = ["300ms"]
-        [vendors.mock]
+        r#"[vendors.mock]
         kind = "http"
-        concurrency = {CONCURRENCY}
-        timeout = "{timeout}ms"
-        retry.delays = ["100ms"]
         send.url = "{url}/send"
         send.json = {{ reference = "{{{{ idempotency_key }}}}", to = "{{{{ to }}}}", body = "{{{{ body }}}}" }}
         send.message_id = "$.id"
@@ -209,15 +226,12 @@ fn config(url: &str, behaviour: &Behaviour) -> String {
     }
     if behaviour.lookup {
         config += &format!(
-            r#"[vendors.mock.lookup]
-            url = "{url}/messages?reference={{{{ idempotency_key }}}}"
-            records = "$.messages"
-            status = "$.status"
-            message_id = "$.id"
-            sent = ["delivered"]
-            settle = "300ms"
-            settle_unwitnessed = "1600ms"
-            retention = "1d"
+            r#"lookup.url = "{url}/messages?reference={{{{ idempotency_key }}}}"
+            lookup.records = "$.messages"
+            lookup.status = "$.status"
+            lookup.message_id = "$.id"
+            lookup.sent = ["delivered"]
+            lookup.retention = "1d"
             "#
         );
     }
@@ -233,15 +247,11 @@ fn belief(view: &View) -> Belief {
     }
 }
 
-fn introduction(count: u32, behaviour: &Behaviour) -> String {
-    let offers = match (behaviour.key, behaviour.lookup) {
-        (false, true) => "It has no idempotency key, but it can be asked what it sent.",
-        (true, false) => "It cannot be asked what it sent, but it honours an idempotency key.",
-        (true, true) => "It honours an idempotency key, and it can be asked what it sent.",
-        (false, false) => "It has no idempotency key, and it cannot be asked what it sent.",
-    };
+fn introduction(count: u32, kind: Kind, lost_reply: &str) -> String {
+    let vendor = if kind == Kind::Http { "vendor".into() } else { format!("mock of `{kind}`") };
     format!(
-        "Sending {count} notifications through a vendor that gets a third of its calls wrong.\n{offers}\n"
+        "Sending {count} notifications through a {vendor} that gets a third of its calls wrong.\n\
+         When a reply is lost, {lost_reply}.\n"
     )
 }
 

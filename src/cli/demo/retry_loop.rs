@@ -23,7 +23,7 @@ pub async fn send_all(
 }
 
 async fn send(client: &reqwest::Client, vendor: &str, order: &Order) -> Belief {
-    let body = json!({ "reference": order.key, "to": order.to, "body": order.body });
+    let body = json!({ "reference": order.key, "to": order.notification["to"], "body": "Hello" });
     for _ in 0..ATTEMPTS {
         let request = client.post(format!("{vendor}/send")).header("Idempotency-Key", &order.key);
         if let Ok(reply) = request.json(&body).timeout(TIMEOUT).send().await {

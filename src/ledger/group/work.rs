@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::{Draft, missing};
+use super::{Draft, Origin, Row, missing};
 use crate::{
     ledger::{Change, Changed, Result, Task, Ticket, Work, Worked, store::Transaction},
-    model::{Applied, Evidence, Lane, Record},
+    model::{Applied, Evidence, Lane, Record, Seq},
 };
 
 impl<'a> Draft<'a> {
@@ -18,14 +18,15 @@ impl<'a> Draft<'a> {
         let mut answers: Vec<_> = works.iter().map(|_| Worked::default()).collect();
         let mut started = Vec::new();
         for (job, work) in works.iter().enumerate() {
-            for change in &work.changes {
+            for Change { seq, evidence, reply } in &work.changes {
                 let Applied { entries, objection, started: lane } =
-                    self.change(transaction, change).await?;
-                let record = self.record(change.seq)?.clone();
+                    self.change(transaction, *seq, evidence, reply.as_deref()).await?;
+                let record = self.record(*seq)?.clone();
                 started.extend(lane.map(|lane| (job, lane, record.clone())));
                 answers[job].changed.push(Changed { record, entries, objection });
             }
         }
+        self.hear_kept_callbacks(transaction).await?;
         for (job, work) in works.iter().enumerate() {
             let Some(claim) = &work.claim else { continue };
             let due = transaction.due(&claim.vendor, claim.lane, claim.limit).await?;
@@ -43,26 +44,42 @@ impl<'a> Draft<'a> {
         Ok(answers)
     }
 
+    /// For the rows that this group has given a name by which a callback could know them.
+    async fn hear_kept_callbacks(&mut self, transaction: &mut Transaction<'_>) -> Result<()> {
+        let newly_named = self.rows.values().filter(|Row { origin, current }| match origin {
+            _ if !self.rules.policies.of(&current.vendor).calls_back => false,
+            Origin::New(..) => true,
+            Origin::Stored(stored) => stored.vendor_message_id() != current.vendor_message_id(),
+        });
+        let records: Vec<_> = newly_named.map(|row| &row.current).collect();
+        for (seq, callback) in transaction.take_callbacks(&records).await? {
+            self.change(transaction, seq, &Evidence::CalledBack(callback), None).await?;
+        }
+        Ok(())
+    }
+
     async fn change(
         &mut self,
         transaction: &mut Transaction<'_>,
-        Change { seq, evidence, reply }: &'a Change,
+        seq: Seq,
+        evidence: &Evidence,
+        reply: Option<&'a str>,
     ) -> Result<Applied> {
-        let before = self.record(*seq)?;
+        let before = self.record(seq)?;
         let (was_committed, was_open, held) =
             (before.is_committed(), before.can_be_stopped(), before.holds_its_effect());
-        let applied = self.apply(*seq, evidence, reply.as_deref())?;
-        let after = self.record(*seq)?;
+        let applied = self.apply(seq, evidence, reply)?;
+        let after = self.record(seq)?;
         let is_revived =
             (after.can_be_stopped() && !was_open) || (after.holds_its_effect() && !held);
         if after.is_committed() && !was_committed {
-            self.take_place(*seq)?;
+            self.take_place(seq)?;
         } else if is_revived && after.purpose.order.is_some() {
             // Late evidence or a person did this. It is too rare to lock for in advance, and if
             // locking now makes a deadlock, the group starts again.
             let purpose = [(after.tenant.clone(), after.purpose.clone())];
             self.lock(transaction, &purpose, BTreeSet::new()).await?;
-            self.take_place(*seq)?;
+            self.take_place(seq)?;
         }
         Ok(applied)
     }

@@ -157,6 +157,14 @@ impl Store {
         })
     }
 
+    pub(super) async fn all_over(&self, set: Set, text: &str) -> Result<Vec<Row>> {
+        let mut rows = Vec::new();
+        for sql in set.statements(text) {
+            rows.extend(self.all(sql).await?);
+        }
+        Ok(rows)
+    }
+
     pub(super) async fn one(&self, sql: Sql<'_>) -> Result<Row> {
         Ok(self.all(sql).await?.pop().ok_or(sqlx::Error::RowNotFound)?)
     }

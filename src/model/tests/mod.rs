@@ -45,6 +45,8 @@ impl Case {
                 on_absent: OnAbsent::Retry,
             }),
             reconcile: Delays(vec![SECOND]),
+            gives_hints: false,
+            calls_back: true,
             is_configured: true,
             check_backs: CheckBacks::default(),
         };

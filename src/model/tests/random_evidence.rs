@@ -25,6 +25,8 @@ enum Move {
         which: usize,
         again: bool,
     },
+    /// The vendor reports on a message that it has, with this outcome.
+    CallBack(Option<Delivery>),
     /// Another message gets a success reply.
     OtherTraffic,
     Cancel,
@@ -65,6 +67,7 @@ fn a_move() -> impl Strategy<Value = Move> {
         2 => fate().prop_map(Move::RepeatNow),
         8 => (lag, prop::bool::weighted(0.1)).prop_map(|(lag, broken)| Move::Look { lag, broken }),
         16 => (0..4_usize, prop::bool::weighted(0.1)).prop_map(|(which, again)| Move::Report { which, again }),
+        1 => prop::sample::select(vec![None, Some(Delivery::Delivered), Some(Delivery::Undelivered)]).prop_map(Move::CallBack),
         4 => Just(Move::OtherTraffic),
         1 => prop::sample::select(vec![Move::Cancel, Move::ResolveTruthfully, Move::Withdraw, Move::SwitchAccount]),
     ]
@@ -114,7 +117,17 @@ impl World {
                 self.on_the_way.extend(again.then(|| evidence.clone()));
                 self.case.apply(evidence);
             }
-            Move::Look { .. } | Move::Report { .. } => {}
+            Move::CallBack(delivery) if self.arrivals.iter().any(|(at, _)| *at <= now) => {
+                let (key, message_id, status) =
+                    (Some(self.case.record.key), Some("m".into()), "any".into());
+                self.on_the_way.push(Evidence::CalledBack(Callback {
+                    key,
+                    message_id,
+                    status,
+                    delivery,
+                }));
+            }
+            Move::Look { .. } | Move::Report { .. } | Move::CallBack(_) => {}
             Move::OtherTraffic => self.successes.push((now, account)),
             Move::Cancel => {
                 if self.case.cancel().is_none() {

@@ -62,6 +62,7 @@ impl Transition<'_> {
                 self.weigh(|this| this.end_call(*number, report));
             }
             Evidence::Looked { look, by } => self.weigh(|this| this.read_look(look, by.as_ref())),
+            Evidence::CalledBack(callback) => self.weigh(|this| this.read_callback(callback)),
             Evidence::Delivery { receipt, duplicate } => {
                 self.note(Event::Delivery { receipt: receipt.clone(), duplicate: *duplicate });
             }
@@ -118,6 +119,7 @@ impl Transition<'_> {
                 last_look: None,
                 no_look_before: None,
                 acknowledged_until: None,
+                hints: Vec::new(),
             });
         } else {
             self.record.facts.inquiry = None;

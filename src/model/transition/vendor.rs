@@ -1,9 +1,9 @@
-//! What the vendor's word, in a reply or a lookup, does to a notification.
+//! What the vendor's word, in a reply, a lookup or a callback, does to a notification.
 
 use super::Transition;
 use crate::model::{
-    Actor, Call, CallReport, Conclusion, Contradiction, Delivery, Event, Listed, Look, NoEffect,
-    Reason, Record, State, Verdict, Witness,
+    Actor, Call, CallReport, Callback, Conclusion, Contradiction, Delivery, Doubt, Event, Listed,
+    Look, NoEffect, Reason, Record, State, Verdict, Witness,
     doubt::judge_absence,
     record::{Acceptance, Refusal},
 };
@@ -11,10 +11,8 @@ use crate::model::{
 impl Transition<'_> {
     /// Takes in someone's word, and raises whatever it contradicts.
     pub(super) fn weigh(&mut self, read: impl FnOnce(&mut Self) -> Option<Contradiction>) {
-        let disproved = |record: &Record| {
-            let no_effect = |call: &Call| matches!(call.verdict, Verdict::NoEffect(_));
-            record.reason() == Reason::ResolvedSent && record.facts.calls.iter().all(no_effect)
-        };
+        let disproved =
+            |record: &Record| record.reason() == Reason::ResolvedSent && no_call_had_effect(record);
         let was_disproved = disproved(self.record);
         let contradiction = read(self).or_else(|| {
             (!was_disproved && disproved(self.record)).then_some(Contradiction::NotSentAfterAll)
@@ -33,6 +31,7 @@ impl Transition<'_> {
         let mut contradiction = None;
         match report.verdict {
             Verdict::Sent => {
+                self.record.facts.unlisted = report.unlisted;
                 contradiction = self.accept(report.message_id.as_slice(), None);
                 contradiction =
                     contradiction.or((!was_open).then_some(Contradiction::SentAfterAll));
@@ -40,11 +39,16 @@ impl Transition<'_> {
             Verdict::NoEffect(NoEffect::Refused) => {
                 self.record.facts.refusal = Some(Refusal { code: report.code.clone() });
             }
+            Verdict::Doubt(Doubt::KeyTaken) => contradiction = Some(Contradiction::KeyTaken),
             _ => {}
         }
         // A lookup may have settled this call while its worker was frozen. Only a success is news.
         if was_open || report.verdict == Verdict::Sent {
             self.set_verdict(number, report.verdict, now);
+        }
+        // A callback that came before this refusal clashes with it as much as one that comes after.
+        if was_open && self.record.facts.accepted.is_some() && no_call_had_effect(self.record) {
+            contradiction = Some(Contradiction::SentAfterAll);
         }
         let not_before = report.retry_after.map(|retry_after| retry_after.not_before(now));
         let facts = &mut self.record.facts;
@@ -65,8 +69,13 @@ impl Transition<'_> {
 
     fn accept(&mut self, ids: &[String], delivery: Option<Delivery>) -> Option<Contradiction> {
         let ruled_out =
-            matches!(self.record.state(), State::Pending | State::Failed | State::Skipped);
-        let first = Acceptance { at: self.now, message_ids: Vec::new(), delivery: None };
+            !matches!(self.record.state(), State::Sending | State::Unknown | State::Sent);
+        let first = Acceptance {
+            at: self.now,
+            message_ids: Vec::new(),
+            delivery: None,
+            by_callback: false,
+        };
         let accepted = self.record.facts.accepted.get_or_insert(first);
         accepted.delivery = accepted.delivery.max(delivery);
         let known = accepted.message_ids.len();
@@ -81,8 +90,23 @@ impl Transition<'_> {
         ruled_out.then_some(Contradiction::SentAfterAll)
     }
 
+    /// Only news goes into the history, so a callback that comes twice changes nothing.
+    pub(super) fn read_callback(&mut self, callback: &Callback) -> Option<Contradiction> {
+        let Callback { message_id, status, delivery, .. } = callback.clone();
+        let before = self.record.facts.accepted.clone();
+        let contradiction = self.accept(message_id.as_slice(), delivery);
+        if let (None, Some(first)) = (&before, &mut self.record.facts.accepted) {
+            first.by_callback = true;
+        }
+        if self.record.facts.accepted != before {
+            self.note(Event::CalledBack { status, message_id, delivery });
+        }
+        contradiction
+    }
+
     pub(super) fn read_look(&mut self, look: &Look, by: Option<&Actor>) -> Option<Contradiction> {
         let (mut found, mut message_ids, mut delivery, mut code) = (false, Vec::new(), None, None);
+        let mut hints = Vec::new();
         for listed in look.listing.iter().flatten() {
             match listed {
                 Listed::Accepted { message_id, delivery: fate } => {
@@ -91,6 +115,7 @@ impl Transition<'_> {
                     delivery = delivery.max(*fate);
                 }
                 Listed::Refused { code: word } => code = Some(word.clone()),
+                Listed::Likely(hint) => hints.push(hint.clone()),
             }
         }
         let (mut cleared, mut contradiction) = (Vec::new(), None);
@@ -100,12 +125,17 @@ impl Transition<'_> {
                 (contradiction, code) = (self.accept(&message_ids, delivery), None);
                 Conclusion::Found
             }
+            Ok(_) if !hints.is_empty() => Conclusion::Hinted,
+            Ok(_) if self.policy.gives_hints => Conclusion::NoHint,
             Ok(_) => self.clear_calls(look, code.clone(), &mut cleared),
         };
 
         let mut is_news = true;
         if let Some(inquiry) = &mut self.record.facts.inquiry {
             is_news = inquiry.last_look.replace(conclusion) != Some(conclusion);
+            if look.listing.is_ok() && inquiry.hints != hints {
+                (inquiry.hints, is_news) = (hints.clone(), true);
+            }
             inquiry.steps += 1;
             inquiry.last_step_at = self.now;
             inquiry.no_look_before = look.retry_after.map(|wait| wait.not_before(self.now));
@@ -125,6 +155,7 @@ impl Transition<'_> {
                 message_ids,
                 code,
                 by,
+                hints,
             });
         }
         contradiction
@@ -164,4 +195,8 @@ impl Transition<'_> {
             false => Conclusion::Absent,
         })
     }
+}
+
+fn no_call_had_effect(record: &Record) -> bool {
+    record.facts.calls.iter().all(|call: &Call| matches!(call.verdict, Verdict::NoEffect(_)))
 }

@@ -1,0 +1,122 @@
+//! Twilio: forms, no key, a list with no reference, and callbacks signed with their URL.
+
+use hmac::{Hmac, KeyInit, Mac};
+use serde_json::json;
+use wiremock::{Request, ResponseTemplate};
+
+use super::*;
+
+const ACCOUNT: &str = "AC00000000000000000000000000000000";
+const TOKEN: &str = "mock-twilio-auth-token";
+
+pub struct Twilio;
+
+impl Api for Twilio {
+    fn settings(&self) -> &'static [(&'static str, &'static str)] {
+        &[
+            ("TWILIO_ACCOUNT_SID", ACCOUNT),
+            ("TWILIO_AUTH_TOKEN", TOKEN),
+            ("TWILIO_FROM", "+15550000000"),
+        ]
+    }
+
+    fn is_authentic(&self, request: &Request) -> bool {
+        header(request, "authorization") == basic(ACCOUNT, TOKEN)
+    }
+
+    fn is_send(&self, request: &Request) -> bool {
+        request.method == "POST" && resource(request) == Some(".json")
+    }
+
+    /// Twilio knows no reference. The judge reads one out of the callback's URL.
+    fn read(&self, request: &Request) -> Option<Entry> {
+        let is_form = header(request, "content-type") == "application/x-www-form-urlencoded";
+        let form: Value = form_urlencoded::parse(&request.body).filter(|_| is_form).collect();
+        filled(&form["From"]).or(filled(&form["MessagingServiceSid"]))?;
+        let (body, callback) =
+            (filled(&form["Body"]).or(filled(&form["ContentSid"]))?, text(&form["StatusCallback"]));
+        let reference = callback.rsplit_once('=').map_or("", |(_, reference)| reference);
+        Some(Entry { extra: callback.into(), ..Entry::new(reference, filled(&form["To"])?, body) })
+    }
+
+    fn message_id(&self, number: usize) -> String {
+        format!("SM{number:032x}")
+    }
+
+    fn accepted(&self, entry: &Entry) -> ResponseTemplate {
+        reply(201, listed(entry, "queued"))
+    }
+
+    fn refusal(&self, why: Refusal) -> ResponseTemplate {
+        let (status, code) = match why {
+            Refusal::Throttled => (429, 20429),
+            Refusal::Credentials => (401, 20003),
+            _ => (400, 21211),
+        };
+        reply(status, json!({ "code": code, "message": format!("{why:?}"), "status": status }))
+    }
+
+    fn look_up(&self, request: &Request, shelf: &Shelf) -> Option<ResponseTemplate> {
+        let current = |entry: &&Entry| listed(entry, entry.fate("delivered", "undelivered"));
+        if let Some(sid) = resource(request)?.strip_prefix('/') {
+            return Some(reply(200, current(shelf.under(sid.strip_suffix(".json")?).first()?)));
+        }
+        let query = query(request);
+        let (size, number) = (
+            number(&query["PageSize"]).unwrap_or(50).clamp(1, 1000),
+            number(&query["Page"]).unwrap_or(0),
+        );
+        let all = shelf.under(text(&query["To"]));
+        let next = (number.saturating_add(1) < all.len().div_ceil(size)).then(|| {
+            let to: String =
+                form_urlencoded::byte_serialize(text(&query["To"]).as_bytes()).collect();
+            format!(
+                "{}?To={to}&PageSize={size}&Page={}&PageToken=PA",
+                request.url.path(),
+                number + 1
+            )
+        });
+        let messages: Value = page(&all, size, number).iter().map(current).collect();
+        Some(reply(200, json!({ "messages": messages, "page": number, "next_page_uri": next })))
+    }
+
+    fn callback(&self, entry: &Entry, stage: Stage) -> Option<Post> {
+        let status = match stage {
+            Stage::Queued => "queued",
+            Stage::Sent => "sent",
+            Stage::Delivered => "delivered",
+            Stage::Bounced => "undelivered",
+        };
+        let (url, query) = entry.extra.split_at(entry.extra.find('?')?);
+        let query = if entry.message.reference.is_empty() { "" } else { query };
+        let sorted = [
+            ("AccountSid", ACCOUNT),
+            ("MessageSid", &entry.message.id),
+            ("MessageStatus", status),
+            ("To", &entry.message.to),
+        ];
+        let signed =
+            sorted.iter().fold(format!("{url}{query}"), |text, (name, value)| text + name + value);
+        let mac = Hmac::<sha1::Sha1>::new_from_slice(TOKEN.as_bytes()).ok()?.chain_update(signed);
+        let headers = vec![
+            ("content-type", "application/x-www-form-urlencoded".into()),
+            ("x-twilio-signature", STANDARD.encode(mac.finalize().into_bytes())),
+        ];
+        let body = form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(sorted.iter().rev())
+            .finish();
+        Some(Post { query: query.into(), headers, body })
+    }
+}
+
+fn resource(request: &Request) -> Option<&str> {
+    request.url.path().strip_prefix(&format!("/2010-04-01/Accounts/{ACCOUNT}/Messages"))
+}
+
+fn listed(Entry { message, at, .. }: &Entry, status: &str) -> Value {
+    json!({
+        "sid": message.id, "account_sid": ACCOUNT, "to": message.to, "body": message.body,
+        "status": status, "direction": "outbound-api", "date_sent": null, "error_code": null,
+        "date_created": at.strftime("%a, %d %b %Y %H:%M:%S +0000").to_string(),
+    })
+}

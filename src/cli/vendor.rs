@@ -1,0 +1,167 @@
+//! `vendor list` and `vendor probe`.
+
+use std::{io, process::ExitCode, time::Duration};
+
+use anyhow::{Context as _, anyhow, bail};
+use serde_json::{Value, json};
+
+use super::{
+    Context,
+    check::{CANNOT_TELL, NEEDS_A_PERSON},
+    output::{harmless, table, to_stderr},
+};
+use crate::{
+    config::{Config, parse_duration},
+    engine::Line,
+    intake,
+    ledger::Opening,
+    model::{Message, VendorName, spell_duration},
+    ops::{
+        probe::{Outcome, Probe},
+        vendors,
+    },
+    vendor::Vendor,
+};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Say what happens to a lost reply with each vendor
+    List,
+    /// Send a real message, to test what the config claims of a vendor
+    #[command(
+        after_help = "Exits 0 if every claim holds, 2 if one fails, and 3 if one is unclear."
+    )]
+    Probe(ProbeArgs),
+}
+
+#[derive(clap::Args)]
+pub struct ProbeArgs {
+    /// The vendor's name in the config
+    name: VendorName,
+    /// A recipient of your own
+    #[arg(long, value_name = "ADDRESS")]
+    to: String,
+    /// The sender [default: the vendor's]
+    #[arg(long, value_name = "SENDER")]
+    from: Option<String>,
+    /// For a vendor that sends only templates
+    #[arg(long, value_name = "ID")]
+    vendor_template: Option<String>,
+    /// The template's values, as a JSON object
+    #[arg(long, value_name = "JSON", value_parser = str::parse::<Value>)]
+    data: Option<Value>,
+    /// How long to wait for the lookup and the callback
+    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = parse_duration)]
+    wait: Duration,
+    /// Send without asking
+    #[arg(long, short)]
+    yes: bool,
+}
+
+pub async fn run(command: Command, context: &Context) -> anyhow::Result<ExitCode> {
+    let config = Config::load(&context.config)?;
+    match command {
+        Command::List => list(&config, context).map(|()| ExitCode::SUCCESS),
+        Command::Probe(args) => probe(args, &config, context).await,
+    }
+}
+
+fn list(config: &Config, context: &Context) -> anyhow::Result<()> {
+    let vendors = vendors::describe(config);
+    Ok(context.output.print(&json!({ "items": vendors }), || {
+        let paragraphs = vendors.iter().map(|vendor| {
+            let callbacks =
+                vendor.callback_url.as_ref().map(|url| format!("\n  Callbacks come to {url}"));
+            let (name, kind, fate) = (&vendor.name, &vendor.kind, &vendor.lost_reply);
+            format!(
+                "{name} ({kind})\n  When a reply is lost, {fate}.{}",
+                callbacks.unwrap_or_default()
+            )
+        });
+        paragraphs.collect::<Vec<_>>().join("\n\n")
+    })?)
+}
+
+async fn probe(args: ProbeArgs, config: &Config, context: &Context) -> anyhow::Result<ExitCode> {
+    let vendor = config.vendors.get(&args.name).with_context(|| {
+        let names: Vec<_> = config.vendors.keys().map(VendorName::as_str).collect();
+        format!("there is no vendor `{}`; use one of {}", args.name, names.join(", "))
+    })?;
+    let (message, policy) = (message(&args, vendor)?, &vendor.policy);
+    let more = match policy.terms.key_window() {
+        Some(_) => ", and a second if it does not honour its key",
+        None => "",
+    };
+    let (to, origin) = (harmless(&args.to), &policy.terms.origin);
+    to_stderr(&format!(
+        "This sends 1 real message to {to} through `{}` at {origin}{more}.",
+        args.name
+    ));
+    if !args.yes && !confirmed()? {
+        bail!("nothing was sent; answer y, or pass --yes");
+    }
+    let ledger = match policy.calls_back {
+        true => config.open_ledger(Opening::Existing).await.ok(),
+        false => None,
+    };
+    if policy.lookup.is_some() || ledger.is_some() {
+        context
+            .output
+            .narrate(&format!("Sending, and waiting up to {}.", spell_duration(args.wait)))?;
+    }
+    let probe = Probe {
+        line: Line::new(vendor.clone())?,
+        message,
+        ledger: ledger.as_ref(),
+        patience: args.wait,
+    };
+    let tested = probe.run().await?;
+    let worst = tested.iter().map(|it| it.result).max();
+    let report =
+        json!({ "vendor": args.name, "ok": worst == Some(Outcome::Holds), "claims": tested });
+    context.output.print(&report, || {
+        table(
+            tested
+                .iter()
+                .map(|it| [it.result.to_string(), it.claim.to_string(), it.detail.clone()]),
+        )
+    })?;
+    Ok(match worst {
+        Some(Outcome::Holds) => ExitCode::SUCCESS,
+        Some(Outcome::Fails) => NEEDS_A_PERSON.into(),
+        _ => CANNOT_TELL.into(),
+    })
+}
+
+/// An e-mail needs a subject and an SMS takes none, so both are tried.
+fn message(args: &ProbeArgs, vendor: &Vendor) -> anyhow::Result<Message> {
+    let body = args.vendor_template.is_none().then_some("This is a test message from didsend.");
+    let with = |subject: Option<&str>| {
+        let ProbeArgs { to, from, vendor_template, data, .. } = args;
+        let json = json!({
+            "id": "probe", "to": to, "from": from, "subject": subject, "body": body,
+            "vendor_template": vendor_template, "data": data,
+        });
+        let message =
+            intake::parse(json.to_string().as_bytes()).map_err(|it| anyhow!("{it}"))?.message;
+        anyhow::Ok(vendor.check(&message).map(|()| message))
+    };
+    let message = match with(None)? {
+        Err(refusal) if refusal.field == "subject" => with(Some("A test from didsend"))?,
+        message => message,
+    };
+    message.map_err(|refusal| match refusal.field.as_str() {
+        "body" => anyhow!(
+            "`{}` takes no free text; pass --vendor-template, and --data if it has values",
+            vendor.name
+        ),
+        field => anyhow!("`{field}` {}", refusal.why),
+    })
+}
+
+fn confirmed() -> io::Result<bool> {
+    to_stderr("Go ahead? [y/N]");
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+}

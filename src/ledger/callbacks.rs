@@ -1,0 +1,142 @@
+//! Finds the notification that a callback is about, and keeps the callback until there is one.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use super::{
+    Change, Ledger, Result, Work,
+    rows::json,
+    store::{Row, Sql, Store, Transaction, row},
+};
+use crate::model::{Callback, Evidence, IdempotencyKey, Record, Seq, Time, VendorName};
+
+const KEPT_FOR: Duration = Duration::from_secs(86_400);
+const AT_ONCE: u32 = 1000;
+
+/// The notification that the callback `j` is about. Our key outranks the vendor's ID.
+const MATCH: &str = "coalesce(
+    (SELECT seq FROM notifications @by(notifications_by_key)
+     WHERE idempotency_key = j.idempotency_key AND vendor || '' = j.vendor LIMIT 1),
+    (SELECT seq FROM notifications @by(notifications_by_message_id)
+     WHERE vendor_message_id = j.message_id AND vendor || '' = j.vendor LIMIT 1))";
+
+impl Ledger {
+    /// Returns once each is durable, as evidence or kept. The count is of those kept.
+    pub async fn hear(&self, vendor: &VendorName, callbacks: &[Callback]) -> Result<usize> {
+        let names = callbacks.iter().enumerate().map(|(position, it)| {
+            let key = it.key.map(|key| key.to_string());
+            row! { position: position, vendor: vendor, idempotency_key: key, message_id: it.message_id.as_ref() }
+        });
+        let sql = format!("SELECT position, {MATCH} FROM @set");
+        let mut matches = BTreeMap::new();
+        for row in self.all_over(names.collect(), &sql).await? {
+            matches.insert(row.count::<usize>(0)?, row.get::<Option<i64>>(1)?.map(Seq));
+        }
+        let (mut changes, mut strangers) = (Vec::new(), Vec::new());
+        for (callback, seq) in callbacks.iter().zip(matches.into_values()) {
+            match seq {
+                Some(seq) => changes.push(Change::new(seq, Evidence::CalledBack(callback.clone()))),
+                None => strangers.push(callback),
+            }
+        }
+        if !changes.is_empty() {
+            self.work(Work { changes, claim: None }).await?;
+        }
+        if !strangers.is_empty() {
+            self.keep_callbacks(vendor, &strangers).await?;
+        }
+        Ok(strangers.len())
+    }
+
+    /// A group takes the kept callbacks of the rows that it names. This catches one that was being
+    /// kept at that very moment, among those received after `since`.
+    pub async fn match_kept_callbacks(&self, since: Time) -> Result<()> {
+        let sql = format!(
+            "SELECT {MATCH}, number, callback FROM callbacks AS j
+             WHERE received_at >= $1 AND {MATCH} IS NOT NULL LIMIT {AT_ONCE}"
+        );
+        while let found @ [_, ..] = &*self.all(Sql::new(&sql).bind(since)).await? {
+            let change =
+                |row: &Row| Ok(Change::new(row.seq()?, Evidence::CalledBack(row.json(2)?)));
+            let changes = found.iter().map(change).collect::<Result<_>>()?;
+            self.work(Work { changes, claim: None }).await?;
+            let mut transaction = self.begin().await?;
+            transaction.forget_callbacks(found).await?;
+            transaction.commit().await?;
+        }
+        Ok(())
+    }
+}
+
+impl Store {
+    async fn keep_callbacks(&self, vendor: &VendorName, callbacks: &[&Callback]) -> Result<()> {
+        let mut transaction = self.begin().await?;
+        let rows = callbacks.iter().map(|it| {
+            row! {
+                vendor: vendor,
+                idempotency_key: it.key.map(|key| key.to_string()),
+                message_id: it.message_id.as_ref(),
+                received_at: transaction.now,
+                callback: json(it),
+            }
+        });
+        transaction.insert("callbacks", rows.collect()).await?;
+        transaction.commit().await
+    }
+
+    pub async fn drop_old_callbacks(&self) -> Result<()> {
+        let old = "SELECT number FROM callbacks WHERE received_at < $1";
+        let limit = self.now() - KEPT_FOR;
+        // It reads first, so that an idle gateway takes no write lock.
+        while !self.all(Sql::new(format!("{old} LIMIT 1")).bind(limit)).await?.is_empty() {
+            let drop = format!("DELETE FROM callbacks WHERE number IN ({old} LIMIT {AT_ONCE})");
+            self.write(Sql::new(drop).bind(limit)).await?;
+        }
+        Ok(())
+    }
+
+    /// The first that names a message which is in no notification, as a probe's is.
+    pub async fn kept_callback(
+        &self,
+        vendor: &VendorName,
+        key: IdempotencyKey,
+        message_id: Option<&str>,
+    ) -> Result<Option<Callback>> {
+        let sql = Sql::new(
+            "SELECT callback FROM callbacks
+             WHERE vendor = $1 AND (idempotency_key = $2 OR message_id = $3) ORDER BY number LIMIT 1",
+        );
+        let found = self.all(sql.bind(vendor).bind(key.to_string()).bind(message_id)).await?;
+        found.first().map(|row| row.json(0)).transpose()
+    }
+}
+
+impl Transaction<'_> {
+    /// Removes and returns the kept callbacks that name these records, oldest first.
+    pub(super) async fn take_callbacks(
+        &mut self,
+        records: &[&Record],
+    ) -> Result<Vec<(Seq, Callback)>> {
+        let names = records.iter().map(|it| {
+            let (key, message_id) = (it.key.to_string(), it.vendor_message_id());
+            row! { seq: it.seq, vendor: &it.vendor, idempotency_key: key, message_id: message_id }
+        });
+        let sql = "
+            WITH wanted AS MATERIALIZED (SELECT * FROM @set)
+            SELECT w.seq, c.number, c.callback FROM wanted AS w CROSS JOIN callbacks AS c @by(callbacks_by_key)
+            WHERE c.idempotency_key = w.idempotency_key AND c.vendor = w.vendor
+            UNION
+            SELECT w.seq, c.number, c.callback FROM wanted AS w CROSS JOIN callbacks AS c @by(callbacks_by_message_id)
+            WHERE c.message_id = w.message_id AND c.vendor = w.vendor
+            ORDER BY 2";
+        let found = self.all_over(names.collect(), sql).await?;
+        self.forget_callbacks(&found).await?;
+        found.iter().map(|row| Ok((row.seq()?, row.json(2)?))).collect()
+    }
+
+    /// By the number in each row's second column.
+    async fn forget_callbacks(&mut self, found: &[Row]) -> Result<()> {
+        let numbers = found.iter().map(|row| Ok(row! { number: row.get::<i64>(1)? }));
+        let forget = "DELETE FROM callbacks WHERE number IN (SELECT number FROM @set)";
+        self.execute_over(numbers.collect::<Result<_>>()?, forget).await.map(drop)
+    }
+}
