@@ -22,7 +22,10 @@ async fn each_mistake_names_the_file_the_key_and_the_fix() {
             "vendors.acme.timeout: `soon` is no duration; write one as",
         ),
         ("vendors.acme.timeout = '0s'", "vendors.acme.timeout: must be at least 1ms"),
-        ("vendors.acme.kind = 'fax'", "vendors.acme.kind: unknown value `fax`, expected `http`"),
+        (
+            "vendors.acme.kind = 'fax'",
+            "vendors.acme.kind: unknown value `fax`, expected one of `http`, `twilio`",
+        ),
         ("vendors.acme.concurrency = 0", "vendors.acme.concurrency: must be from 1"),
         ("vendors.acme.retry.delays = []", "vendors.acme.retry.delays: needs at least one"),
         ("vendors.acme.from = 'Shop'", "vendors.acme.from: is never sent; put `{{ from }}`"),
@@ -120,6 +123,38 @@ async fn each_mistake_names_the_file_the_key_and_the_fix() {
             "subscribers.s = { kind = 'webhook', url = 'https://h', events = ['sent'] }",
             "subscribers.s.events[0]: unknown value `sent`, expected one of `notification.sent`",
         ),
+        (
+            "allow_recipients = ['*@*.example']",
+            "allow_recipients[0]: must be a recipient with at most one",
+        ),
+        ("public_url = 'https://shop.example/?a'", "public_url: must end with its host or path"),
+        ("vendors.acme.api_key = 'k'", "vendors.acme.api_key: is not for kind = \"http\""),
+        (
+            "vendors.acme.lookup.pages.parameter = 'page'",
+            "vendors.acme.lookup.pages: give `next` for a link",
+        ),
+        (
+            "vendors.acme.callback.status = '$.status'",
+            "vendors.acme.callback: needs one way to tell it from a forgery",
+        ),
+        ("vendors.acme.callback.bearer_token = ''", "vendors.acme.callback.bearer_token: is empty"),
+        ("vendors.v.kind = 'resend'", "vendors.v.api_key: is missing; add it"),
+        (
+            "vendors.v = { kind = 'twilio', account_sid = 'me' }",
+            "vendors.v.account_sid: must be the account's SID",
+        ),
+        (
+            "vendors.v = { kind = 'govuk-notify', api_key = 'short' }",
+            "vendors.v.api_key: must be the whole key",
+        ),
+        (
+            "vendors.v = { kind = 'postmark', server_token = 't', idempotency.window = '1d' }",
+            "vendors.v.idempotency: is not for kind = \"postmark\"",
+        ),
+        (
+            "vendors.v = { kind = 'postmark', server_token = 't', callback.username = 'u' }",
+            "vendors.v.callback.password: is missing",
+        ),
         ("default_route = 'other'", "default_route: `other` is no vendor; use one of acme"),
         (
             "tenants = { a.api_keys = ['k'], b.api_keys = ['k'] }",
@@ -208,6 +243,8 @@ async fn every_config_in_the_docs_is_valid_and_draws_no_warning() {
     let names =
         ["ACME_TOKEN", "SHOP_KEY", "PGPASSWORD", "AMQP_PASSWORD", "SHOP_SECRET", "CRM_SECRET"];
     rig.env.extend(names.map(|name| (name, SECRET.to_owned())));
+    let settings = adapter::ADAPTERS.iter().flat_map(|it| it.dialect.settings());
+    rig.env.extend(settings.map(|&(name, value)| (name, value.to_owned())));
     let docs = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/docs")).unwrap();
     let pages = docs.map(|page| std::fs::read_to_string(page.unwrap().path()).unwrap());
     let text = include_str!("../../README.md").to_owned() + &pages.collect::<String>();

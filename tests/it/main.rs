@@ -3,9 +3,12 @@
 // In a helper, as in a test, a failed unwrap is the failure report.
 #![allow(clippy::unwrap_used)]
 
+mod adapters;
 mod alerts;
+mod allow_list;
 mod api;
 mod broker;
+mod callbacks;
 mod cluster;
 mod config;
 mod crashes;
@@ -21,7 +24,10 @@ mod mock;
 mod operator;
 mod orders;
 mod outbox;
+mod probe;
+mod quirks;
 mod requests;
 mod restarts;
 mod rig;
 mod tenants;
+mod vendor_fields;

@@ -1,5 +1,6 @@
 //! A folder, a config and a mock vendor for each test.
 
+pub mod adapter;
 mod database;
 mod endpoint;
 mod gateway;
@@ -14,7 +15,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use mock_provider::{Act, Behaviour, Faults, Lookup, MockProvider, ResponseTemplate, Wire};
+pub use mock_provider::{
+    Act, Behaviour, Dialect, Faults, Lookup, MockProvider, Refusal, ResponseTemplate, Stage, Wire,
+};
 pub use serde_json::{Value, json};
 use tempfile::TempDir;
 use toml::Table;
