@@ -16,7 +16,7 @@ CREATE TABLE notifications (
     tenant             TEXT COLLATE "C" NOT NULL,
     id                 TEXT COLLATE "C" NOT NULL,
     idempotency_key    TEXT COLLATE "C" NOT NULL,
-    vendor             TEXT COLLATE "C" NOT NULL,
+    route              TEXT,
     payload_hash       TEXT NOT NULL,
     size               BIGINT NOT NULL,
     defaults           TEXT NOT NULL,
@@ -29,11 +29,15 @@ CREATE TABLE notifications (
     order_rank         BIGINT,
     effect             TEXT COLLATE "C",
 
+    vendor             TEXT COLLATE "C" NOT NULL,
+
     -- `facts` is the truth. The columns before it are derived from it, to be indexed.
     state              TEXT COLLATE "C" NOT NULL,
     reason             TEXT NOT NULL,
     queue              BIGINT,
     due_at             BIGINT,
+    movable_on         TEXT COLLATE "C",
+    expiring_at        BIGINT,
     vendor_message_id  TEXT COLLATE "C",
     retrying_since     BIGINT,
     unknown_since      BIGINT,
@@ -56,6 +60,10 @@ ALTER TABLE notifications SET (
 CREATE UNIQUE INDEX notifications_by_id ON notifications (tenant, id);
 CREATE INDEX notifications_by_key ON notifications (idempotency_key);
 CREATE INDEX notifications_due ON notifications (queue, vendor, due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX notifications_movable ON notifications (queue, movable_on, vendor, due_at)
+    WHERE movable_on IS NOT NULL;
+CREATE INDEX notifications_expiring ON notifications (vendor, expiring_at)
+    WHERE expiring_at IS NOT NULL;
 CREATE INDEX notifications_unsent ON notifications (state, seq) WHERE state <> 'SENT';
 CREATE INDEX notifications_unknown ON notifications (vendor, unknown_since, acknowledged_until)
     WHERE unknown_since IS NOT NULL;
@@ -188,6 +196,14 @@ CREATE TABLE events (
 );
 
 CREATE INDEX events_due ON events (subscriber, due_at, number);
+
+-- What all gateways share of a vendor (its breaker, pause and pace) or a tenant (its intake rate).
+CREATE TABLE gates (
+    kind TEXT NOT NULL,
+    name TEXT COLLATE "C" NOT NULL,
+    gate TEXT NOT NULL,
+    PRIMARY KEY (kind, name)
+);
 
 -- Which gateway does each job that only one should.
 CREATE TABLE duties (

@@ -15,7 +15,7 @@ CREATE TABLE notifications (
     tenant             TEXT NOT NULL,
     id                 TEXT NOT NULL,
     idempotency_key    TEXT NOT NULL,
-    vendor             TEXT NOT NULL,
+    route              TEXT,
     payload_hash       TEXT NOT NULL,
     size               INTEGER NOT NULL,
     defaults           TEXT NOT NULL,
@@ -28,11 +28,15 @@ CREATE TABLE notifications (
     order_rank         INTEGER,
     effect             TEXT,
 
+    vendor             TEXT NOT NULL,
+
     -- `facts` is the truth. The columns before it are derived from it, to be indexed.
     state              TEXT NOT NULL,
     reason             TEXT NOT NULL,
     queue              INTEGER,
     due_at             INTEGER,
+    movable_on         TEXT,
+    expiring_at        INTEGER,
     vendor_message_id  TEXT,
     retrying_since     INTEGER,
     unknown_since      INTEGER,
@@ -46,6 +50,10 @@ CREATE TABLE notifications (
 CREATE UNIQUE INDEX notifications_by_id ON notifications (tenant, id);
 CREATE INDEX notifications_by_key ON notifications (idempotency_key);
 CREATE INDEX notifications_due ON notifications (queue, vendor, due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX notifications_movable ON notifications (queue, movable_on, vendor, due_at)
+    WHERE movable_on IS NOT NULL;
+CREATE INDEX notifications_expiring ON notifications (vendor, expiring_at)
+    WHERE expiring_at IS NOT NULL;
 CREATE INDEX notifications_unsent ON notifications (state) WHERE state <> 'SENT';
 CREATE INDEX notifications_unknown ON notifications (vendor, unknown_since, acknowledged_until)
     WHERE unknown_since IS NOT NULL;
@@ -177,6 +185,14 @@ CREATE TABLE events (
 ) STRICT;
 
 CREATE INDEX events_due ON events (subscriber, due_at, number);
+
+-- What all gateways share of a vendor (its breaker, pause and pace) or a tenant (its intake rate).
+CREATE TABLE gates (
+    kind TEXT NOT NULL,
+    name TEXT NOT NULL,
+    gate TEXT NOT NULL,
+    PRIMARY KEY (kind, name)
+) STRICT, WITHOUT ROWID;
 
 -- Which gateway does each job that only one should.
 CREATE TABLE duties (

@@ -46,6 +46,8 @@ pub struct Faults {
     pub timeout: f64,
     /// Of calls: delivered, and answered with a 5xx.
     pub server_error: f64,
+    /// Of calls: answered with a 503, and nothing is delivered. At 1, lookups get it too.
+    pub unavailable: f64,
     /// Of calls: throttled.
     pub throttle: f64,
     /// Of messages: refused on every call, as for a number that does not exist.
@@ -62,17 +64,31 @@ pub(crate) enum Fault {
     RequestLost,
     Timeout,
     ServerError,
+    Unavailable,
     Throttle,
 }
 
 impl Faults {
+    pub const NONE: Self = Self {
+        reply_lost: 0.0,
+        request_lost: 0.0,
+        timeout: 0.0,
+        server_error: 0.0,
+        unavailable: 0.0,
+        throttle: 0.0,
+        refuse: 0.0,
+        lookup_lag: 0.0,
+        callback_lost: 0.0,
+    };
+
     /// A third of calls go wrong.
     pub const ROUGH: Self = Self {
         reply_lost: 0.12,
         request_lost: 0.05,
         timeout: 0.04,
-        server_error: 0.06,
-        throttle: 0.05,
+        server_error: 0.10,
+        unavailable: 0.0,
+        throttle: 0.01,
         refuse: 0.02,
         lookup_lag: 0.01,
         callback_lost: 0.2,
@@ -101,13 +117,14 @@ impl Faults {
         })
     }
 
-    fn of_calls(self) -> [(f64, Fault); 5] {
+    fn of_calls(self) -> [(f64, Fault); 6] {
         [
             (self.reply_lost, Fault::ReplyLost),
             (self.request_lost, Fault::RequestLost),
             (self.timeout, Fault::Timeout),
             (self.server_error, Fault::ServerError),
             (self.throttle, Fault::Throttle),
+            (self.unavailable, Fault::Unavailable),
         ]
     }
 }

@@ -26,6 +26,7 @@ use std::{
     io,
     net::{Ipv4Addr, SocketAddr},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Instant,
 };
 
 use tokio::{net::TcpListener, sync::watch, task::JoinHandle};
@@ -83,6 +84,11 @@ impl MockProvider {
     /// Every send request so far, whatever came of it.
     pub fn received(&self) -> Vec<Received> {
         lock(&self.vendor).received.clone()
+    }
+
+    /// When each send and lookup arrived.
+    pub fn request_times(&self) -> Vec<Instant> {
+        lock(&self.vendor).request_times.clone()
     }
 
     pub fn set_faults(&self, faults: Faults) {

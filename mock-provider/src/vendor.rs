@@ -65,6 +65,7 @@ pub(crate) struct Vendor {
     pub behaviour: Behaviour,
     pub record: Record,
     pub received: Vec<Received>,
+    pub request_times: Vec<Instant>,
     pub scripts: HashMap<String, VecDeque<Act>>,
     pub caller: Option<Caller>,
     shelf: Shelf,
@@ -86,6 +87,7 @@ impl Vendor {
             behaviour,
             record: Record::default(),
             received: Vec::new(),
+            request_times: Vec::new(),
             scripts: HashMap::new(),
             caller: None,
             shelf: Shelf::default(),
@@ -149,6 +151,7 @@ impl Vendor {
         let api = self.behaviour.dialect.api();
         let entry = api.read(request);
         self.record.calls += 1;
+        self.request_times.push(Instant::now());
         self.received.push(received(request, entry.as_ref().map_or("", |it| &it.message.to)));
         let entry = match entry {
             _ if !api.is_authentic(request) => return api.refusal(Refusal::Credentials),
@@ -194,6 +197,7 @@ impl Vendor {
             Some(Fault::ServerError) => {
                 Act::deliver().saying(error([500, 502, 503, 504][dice.usize(..4)], "internal"))
             }
+            Some(Fault::Unavailable) => Act::answer(error(503, "unavailable")),
             Some(Fault::Throttle) => Act::answer(dialect.refusal(Refusal::Throttled)),
         }
     }
@@ -242,8 +246,10 @@ impl Vendor {
         };
         let usual = api.look_up(request, &self.shelf)?;
         self.record.lookups += 1;
+        self.request_times.push(Instant::now());
         Some(match &self.lookup {
             Lookup::Answering(reply) => ResponseTemplate::clone(reply),
+            _ if self.behaviour.faults.unavailable >= 1.0 => error(503, "unavailable"),
             _ if !api.is_authentic(request) => api.refusal(Refusal::Credentials),
             _ => usual,
         })

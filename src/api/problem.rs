@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use crate::{
     intake::Rejection,
-    ledger::{Fault, LedgerError},
+    ledger::{Fault, LedgerError, Pressure},
     ops::OpError,
 };
 
@@ -24,6 +24,9 @@ pub struct Problem {
     detail: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     field: Option<String>,
+    /// In seconds. It is the `Retry-After` header too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry_after: Option<u64>,
     /// From `/readyz`.
     #[serde(skip_serializing_if = "Option::is_none")]
     sources: Option<Box<serde_json::Value>>,
@@ -38,6 +41,7 @@ impl Problem {
             status: status.as_u16(),
             detail: detail.into(),
             field: None,
+            retry_after: None,
             sources: None,
         }
     }
@@ -67,6 +71,14 @@ impl From<Rejection> for Problem {
     }
 }
 
+impl From<Pressure> for Problem {
+    fn from(pressure: Pressure) -> Self {
+        let seconds = pressure.wait().as_millis().div_ceil(1000).try_into().unwrap_or(u64::MAX);
+        let detail = format!("{pressure}, so this was not stored; submit it again in {seconds} s");
+        Self { retry_after: Some(seconds), ..Self::new(StatusCode::TOO_MANY_REQUESTS, detail) }
+    }
+}
+
 impl From<LedgerError> for Problem {
     fn from(error: LedgerError) -> Self {
         Self::new(
@@ -80,7 +92,7 @@ impl From<OpError> for Problem {
     fn from(error: OpError) -> Self {
         let status = match error {
             OpError::Ledger(error) => return error.into(),
-            OpError::NotFound(_) => StatusCode::NOT_FOUND,
+            OpError::NotFound(_) | OpError::NoVendor(_) => StatusCode::NOT_FOUND,
             OpError::Refused(_) => StatusCode::CONFLICT,
             OpError::Ambiguous(_) | OpError::BadNote => StatusCode::BAD_REQUEST,
         };
@@ -91,6 +103,7 @@ impl From<OpError> for Problem {
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        let wait = self.retry_after.map(|seconds| (RETRY_AFTER, seconds.into()));
         let mut response =
             (status, [(CONTENT_TYPE, "application/problem+json")], Json(self)).into_response();
         let hint = match status {
@@ -98,7 +111,7 @@ impl IntoResponse for Problem {
                 Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")))
             }
             StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, HeaderValue::from_static("1"))),
-            _ => None,
+            _ => wait,
         };
         response.headers_mut().extend(hint);
         response

@@ -6,7 +6,7 @@ use axum::{
     Json,
     body::Body,
     extract::State,
-    http::StatusCode,
+    http::{StatusCode, header::RETRY_AFTER},
     response::{IntoResponse, Response},
 };
 
@@ -42,6 +42,7 @@ pub async fn one(State(gateway): Shared, caller: Caller, body: Body) -> Result<R
         (Some(Outcome::Duplicate(id, _)), _) => {
             Ok(Json(caller.ops(&gateway).show(&id).await?).into_response())
         }
+        (Some(Outcome::Deferred(_, pressure)), _) => Err(pressure.into()),
         (Some(Outcome::Rejected(rejection)), _) => Err(rejection.into()),
         _ => Err(Problem::new(
             StatusCode::INTERNAL_SERVER_ERROR,
@@ -67,19 +68,24 @@ pub async fn batch(
     State(gateway): Shared,
     caller: Caller,
     body: Body,
-) -> Result<Json<Results>, Problem> {
+) -> Result<impl IntoResponse, Problem> {
     let body = read(body, BATCH_BYTES, "a batch").await?;
     let parsed = items(&body)?.iter().map(|item| intake::parse(item.get().as_bytes())).collect();
     let results =
         submit(&gateway, &caller, parsed).await?.into_iter().map(|outcome| match outcome {
             Outcome::New(record) => ItemResult { id: Some(record.id), status: 202, problem: None },
             Outcome::Duplicate(id, _) => ItemResult { id: Some(id), status: 200, problem: None },
+            Outcome::Deferred(id, pressure) => {
+                ItemResult { id: Some(id), status: 429, problem: Some(pressure.into()) }
+            }
             Outcome::Rejected(rejection) => {
                 let (id, problem) = (rejection.id.clone(), Problem::from(rejection));
                 ItemResult { id, status: problem.status, problem: Some(problem) }
             }
         });
-    Ok(Json(Results { results: results.collect() }))
+    let results: Vec<_> = results.collect();
+    let wait = results.iter().filter_map(|it| it.problem.as_ref()?.retry_after).max();
+    Ok((wait.map(|seconds| [(RETRY_AFTER, seconds)]), Json(Results { results })))
 }
 
 async fn submit(

@@ -151,6 +151,7 @@ pub fn story(view: &View) -> String {
     let facts = [
         ("To", view.to.clone()),
         ("Tenant", Some(view.tenant.to_string()).filter(|_| view.tenant != Default::default())),
+        ("Route", Some(view.route.to_string()).filter(|route| route != view.vendor.as_str())),
         ("Vendor", Some(view.vendor.to_string())),
         ("Our key", Some(view.idempotency_key.to_string())),
         ("Their ID", view.vendor_message_id.clone()),

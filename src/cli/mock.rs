@@ -38,6 +38,9 @@ pub struct Args {
     /// Deliver, and answer 5xx
     #[arg(long, value_name = "RATE")]
     server_error: Option<f64>,
+    /// Deliver nothing, and answer 503. At 1, the vendor is down
+    #[arg(long, value_name = "RATE")]
+    unavailable: Option<f64>,
     /// Throttle the call
     #[arg(long, value_name = "RATE")]
     throttle: Option<f64>,
@@ -71,6 +74,7 @@ pub async fn run(args: Args, output: Output) -> anyhow::Result<()> {
         request_lost: args.request_lost.unwrap_or(base.request_lost),
         timeout: args.timeout.unwrap_or(base.timeout),
         server_error: args.server_error.unwrap_or(base.server_error),
+        unavailable: args.unavailable.unwrap_or(base.unavailable),
         throttle: args.throttle.unwrap_or(base.throttle),
         refuse: args.refuse.unwrap_or(base.refuse),
         lookup_lag: args.lookup_lag.unwrap_or(base.lookup_lag),

@@ -1,6 +1,7 @@
 //! `didsend send`. It writes to the ledger, and a running gateway does the sending.
 
 use std::{
+    cell::Cell,
     collections::BTreeMap,
     fs::File,
     io::{self, IsTerminal, Read},
@@ -22,9 +23,9 @@ use super::{
 };
 use crate::{
     config::parse_duration,
-    intake::{self, Outcome, SIZE_LIMIT, file},
+    intake::{self, Outcome, Rejection, SIZE_LIMIT, file},
     ledger::Opening,
-    model::{NotificationId, Seq, State, Tenant},
+    model::{Notification, NotificationId, Seq, State, Tenant},
     ops::{Ops, parse_label},
 };
 
@@ -122,6 +123,7 @@ struct Sender<'a> {
     context: &'a Context,
     /// How long to wait for outcomes, if at all.
     patience: Option<Duration>,
+    has_waited: Cell<bool>,
 }
 
 pub async fn run(args: Args, context: &Context) -> anyhow::Result<ExitCode> {
@@ -136,7 +138,13 @@ pub async fn run(args: Args, context: &Context) -> anyhow::Result<ExitCode> {
             "say whose notifications these are: give --tenant a name from the config's [tenants]"
         ),
     };
-    let sender = Sender { desk, tenant, context, patience: args.wait.then_some(args.timeout) };
+    let sender = Sender {
+        desk,
+        tenant,
+        context,
+        patience: args.wait.then_some(args.timeout),
+        has_waited: Cell::default(),
+    };
     let succeeded = match args.flags {
         Some(flags) => sender.one(flags).await?,
         None => sender.file(args.file.as_deref().filter(|path| *path != Path::new("-"))).await?,
@@ -166,6 +174,9 @@ impl Sender<'_> {
                     (id, seq, "This was submitted before, so nothing was added.")
                 }
                 Some(Outcome::Rejected(rejection)) => bail!("{rejection}"),
+                Some(Outcome::Deferred(_, pressure)) => {
+                    bail!("{pressure}, so this was not stored; send it again later")
+                }
                 None => bail!("the submission went unanswered; send it again"),
             };
         self.context.output.narrate(news)?;
@@ -242,8 +253,7 @@ impl Sender<'_> {
                     None => break,
                 }
             }
-            let outcomes =
-                intake::submit(&self.desk.config, &self.desk.ledger, &self.tenant, items).await?;
+            let outcomes = self.submit_in_turn(items, bar).await?;
             for (line, outcome) in lines.into_iter().zip(outcomes) {
                 match summary.count(outcome) {
                     Ok(seq) => summary.seqs.extend(self.patience.map(|_| seq)),
@@ -266,6 +276,38 @@ impl Sender<'_> {
             ));
         }
         Ok(())
+    }
+
+    /// Waits for as long as the tenant's limits keep any of them out.
+    async fn submit_in_turn(
+        &self,
+        items: Vec<Result<Notification, Rejection>>,
+        bar: &ProgressBar,
+    ) -> anyhow::Result<Vec<Outcome>> {
+        let Desk { config, ledger, .. } = &self.desk;
+        if !config.policies.limits.contains_key(&self.tenant) {
+            return Ok(intake::submit(config, ledger, &self.tenant, items).await?);
+        }
+        let mut outcomes = Vec::from_iter(items.iter().map(|_| None));
+        loop {
+            let waiting = outcomes.iter().zip(&items).filter(|(outcome, _)| outcome.is_none());
+            let answers = intake::submit(
+                config,
+                ledger,
+                &self.tenant,
+                waiting.map(|(_, it)| it.clone()).collect(),
+            )
+            .await?;
+            let Some(pressure) = intake::fill_in(&mut outcomes, answers) else {
+                return Ok(outcomes.into_iter().flatten().collect());
+            };
+            if !self.has_waited.replace(true) {
+                bar.suspend(|| {
+                    output::warn(&format!("{pressure}, so the rest goes in as that allows"))
+                });
+            }
+            tokio::time::sleep(pressure.wait()).await;
+        }
     }
 
     async fn wait(&self, mut seqs: Vec<Seq>) -> anyhow::Result<Option<Counts>> {
@@ -295,10 +337,13 @@ impl Sender<'_> {
 }
 
 impl Summary {
-    fn count(&mut self, outcome: Outcome) -> Result<Seq, intake::Rejection> {
+    fn count(&mut self, outcome: Outcome) -> Result<Seq, Rejection> {
         let (total, seq) = match outcome {
             Outcome::New(record) => (&mut self.accepted, Ok(record.seq)),
             Outcome::Duplicate(_, seq) => (&mut self.duplicates, Ok(seq)),
+            Outcome::Deferred(id, why) => {
+                (&mut self.rejected, Err(Rejection::malformed(why.to_string()).about(&id)))
+            }
             Outcome::Rejected(rejection) => (&mut self.rejected, Err(rejection)),
         };
         *total += 1;

@@ -1,4 +1,4 @@
-//! `vendor list` and `vendor probe`.
+//! `didsend vendor`.
 
 use std::{io, process::ExitCode, time::Duration};
 
@@ -8,25 +8,40 @@ use serde_json::{Value, json};
 use super::{
     Context,
     check::{CANNOT_TELL, NEEDS_A_PERSON},
-    output::{harmless, table, to_stderr},
+    output::{harmless, table, to_stderr, warn},
+    system_user,
 };
 use crate::{
-    config::{Config, parse_duration},
+    config::{Config, one_of, parse_duration},
     engine::Line,
     intake,
-    ledger::Opening,
-    model::{Message, VendorName, spell_duration},
+    ledger::{LedgerError, Opening},
+    model::{Message, OnDoubt, VendorName, spell_duration},
     ops::{
+        Ops,
         probe::{Outcome, Probe},
-        vendors,
+        vendors::{self, VendorView},
     },
     vendor::Vendor,
 };
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Say what happens to a lost reply with each vendor
+    /// Say what happens to a lost reply with each vendor, and whether it is taking calls
     List,
+    /// Stop calls to a vendor, on all gateways. Its notifications wait, or go to a backup
+    Pause {
+        /// The vendor's name in the config
+        name: VendorName,
+        /// Why
+        #[arg(long, value_name = "TEXT")]
+        note: Option<String>,
+    },
+    /// End a pause, and close the vendor's breaker
+    Resume {
+        /// The vendor's name in the config
+        name: VendorName,
+    },
     /// Send a real message, to test what the config claims of a vendor
     #[command(
         after_help = "Exits 0 if every claim holds, 2 if one fails, and 3 if one is unclear."
@@ -60,32 +75,69 @@ pub struct ProbeArgs {
 
 pub async fn run(command: Command, context: &Context) -> anyhow::Result<ExitCode> {
     let config = Config::load(&context.config)?;
-    match command {
-        Command::List => list(&config, context).map(|()| ExitCode::SUCCESS),
-        Command::Probe(args) => probe(args, &config, context).await,
-    }
+    let (output, desk) = (context.output, async || context.open(Opening::Existing).await);
+    let view = match command {
+        Command::Probe(args) => return probe(args, &config, context).await,
+        Command::List => return list(&config, context).await.map(|()| ExitCode::SUCCESS),
+        _ if context.tenant.is_some() => bail!("a pause covers every tenant; leave out --tenant"),
+        Command::Pause { name, note } => {
+            desk().await?.ops().pause(&name, system_user(), note).await?
+        }
+        Command::Resume { name } => desk().await?.ops().resume(&name).await?,
+    };
+    output.print(&view, || paragraph(&view))?;
+    Ok(ExitCode::SUCCESS)
 }
 
-fn list(config: &Config, context: &Context) -> anyhow::Result<()> {
-    let vendors = vendors::describe(config);
-    Ok(context.output.print(&json!({ "items": vendors }), || {
-        let paragraphs = vendors.iter().map(|vendor| {
-            let callbacks =
-                vendor.callback_url.as_ref().map(|url| format!("\n  Callbacks come to {url}"));
-            let (name, kind, fate) = (&vendor.name, &vendor.kind, &vendor.lost_reply);
-            format!(
-                "{name} ({kind})\n  When a reply is lost, {fate}.{}",
-                callbacks.unwrap_or_default()
-            )
-        });
-        paragraphs.collect::<Vec<_>>().join("\n\n")
-    })?)
+async fn list(config: &Config, context: &Context) -> anyhow::Result<()> {
+    let vendors = match config.open_ledger(Opening::Existing).await {
+        Ok(ledger) => Ops { config, ledger: &ledger, tenant: None }.vendors().await?,
+        Err(error) => {
+            if !matches!(error, LedgerError::Missing(_)) {
+                warn(&format!("pauses and breakers are not shown, because {error}"));
+            }
+            vendors::describe(config)
+        }
+    };
+    let routes = config
+        .policies
+        .routes
+        .iter()
+        .filter(|(name, it)| it.vendors.iter().all(|vendor| vendor.as_str() != name.as_str()));
+    let listed = routes
+        .clone()
+        .map(|(name, it)| json!({ "name": name, "vendors": it.vendors, "on_doubt": it.on_doubt }));
+    Ok(context.output.print(
+        &json!({ "items": vendors, "routes": listed.collect::<Value>() }),
+        || {
+            let routes = routes.map(|(name, route)| {
+                let risk = match route.on_doubt {
+                    OnDoubt::Wait => "A doubt stays with its vendor.",
+                    OnDoubt::Resend => {
+                        "A doubt is sent once more at once, which can be a duplicate."
+                    }
+                };
+                format!("{name} (a route)\n  It tries {}. {risk}", one_of(&route.vendors))
+            });
+            vendors.iter().map(paragraph).chain(routes).collect::<Vec<_>>().join("\n\n")
+        },
+    )?)
+}
+
+fn paragraph(
+    VendorView { name, kind, lost_reply, callback_url, health, .. }: &VendorView,
+) -> String {
+    let lines = [
+        health.as_ref().map(|health| harmless(&health.status)),
+        Some(format!("When a reply is lost, {lost_reply}.")),
+        callback_url.as_ref().map(|url| format!("Callbacks come to {url}")),
+    ];
+    lines.into_iter().flatten().fold(format!("{name} ({kind})"), |text, line| text + "\n  " + &line)
 }
 
 async fn probe(args: ProbeArgs, config: &Config, context: &Context) -> anyhow::Result<ExitCode> {
     let vendor = config.vendors.get(&args.name).with_context(|| {
-        let names: Vec<_> = config.vendors.keys().map(VendorName::as_str).collect();
-        format!("there is no vendor `{}`; use one of {}", args.name, names.join(", "))
+        format!("there is no vendor `{}`; use one of {}", args.name, one_of(config.vendors.keys()))
     })?;
     let (message, policy) = (message(&args, vendor)?, &vendor.policy);
     let more = match policy.terms.key_window() {

@@ -118,9 +118,19 @@ pub fn check(
     let all = templates.iter().map(|(_, template)| *template).chain(of_lookup);
     // A short value is no secret, and blanking it would mangle replies.
     let secrets = all.flat_map(Template::environment_values).filter(|value| value.len() >= 8);
-    let secrets = secrets.map(str::to_owned).collect();
+    let secrets = secrets
+        .flat_map(|value| [value.to_owned()].into_iter().chain(values::tokens_in(value)))
+        .collect();
     let adapter = Http { name: name.clone(), default_from, send, lookup, callback };
-    Ok(Built { endpoint, secrets, key_window, timing, lock, ..Built::new(adapter, &url) })
+    Ok(Built {
+        endpoint,
+        secrets,
+        key_window,
+        timing,
+        lock,
+        callback_has_key: by_reference,
+        ..Built::new(adapter, &url)
+    })
 }
 
 fn has_key(template: &Template) -> bool {

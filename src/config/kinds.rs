@@ -32,6 +32,7 @@ pub struct Built {
     pub key_window: Option<Duration>,
     pub timing: Option<Timing>,
     pub lock: Option<Lock>,
+    pub callback_has_key: bool,
 }
 
 impl Built {
@@ -41,6 +42,7 @@ impl Built {
             origin: url.origin().ascii_serialization(),
             endpoint: vec![url.to_string()],
             secrets: Vec::new(),
+            callback_has_key: true,
             key_window: None,
             timing: None,
             lock: None,
@@ -193,6 +195,7 @@ impl Section {
         )?;
         Ok(Built {
             key_window: idempotency.map(|it| it.window.0),
+            secrets: values::tokens_in(url.as_str()).collect(),
             ..Built::new(Webhook { endpoint, secrets }, &url)
         })
     }

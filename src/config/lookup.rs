@@ -48,6 +48,7 @@ struct PagesSection {
     next: Option<Path>,
     parameter: Option<String>,
     first: Option<u32>,
+    size: Option<usize>,
 }
 
 /// A bare status could come from any proxy, so the body is required.
@@ -151,6 +152,7 @@ impl LookupSection {
             url,
             headers,
             asks_by_key,
+            page_size: self.pages.as_ref().and_then(|pages| pages.size),
             paging: self.pages.map(PagesSection::check).transpose()?,
             records: required("lookup.records", self.records)?.0,
             record,

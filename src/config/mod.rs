@@ -4,6 +4,7 @@ mod callback;
 mod http;
 mod kinds;
 mod lookup;
+mod route;
 mod source;
 mod subscriber;
 mod tenant;
@@ -26,11 +27,14 @@ use self::values::{Address, Span, Text, WebUrl};
 pub use self::{
     source::{Carries, Queue, Relay, Source, SourceKind},
     subscriber::{Exchange, Subscriber, Target},
-    values::parse_duration,
+    values::{one_of, parse_duration},
 };
 use crate::{
     ledger::{Database, Ledger, LedgerError, Opening},
-    model::{AllowList, Delays, Policies, SourceName, SubscriberName, Tenant, VendorName},
+    model::{
+        AllowList, Delays, Limits, Policies, RouteName, SourceName, SubscriberName, Tenant,
+        VendorName,
+    },
     vendor::Vendor,
 };
 
@@ -43,7 +47,7 @@ pub struct Config {
     pub public_url: Option<Url>,
     pub database: Database,
     pub namespace: Option<String>,
-    pub default_route: Option<VendorName>,
+    pub default_route: Option<RouteName>,
     pub vendors: BTreeMap<VendorName, Arc<Vendor>>,
     pub policies: Arc<Policies>,
     pub tenants: tenant::Tenants,
@@ -161,9 +165,11 @@ struct File {
     allow_recipients: Option<Vec<Text>>,
     database: Option<Text>,
     namespace: Option<Text>,
-    default_route: Option<VendorName>,
+    default_route: Option<RouteName>,
     #[serde(default)]
     vendors: BTreeMap<VendorName, vendor::Section>,
+    #[serde(default)]
+    routes: BTreeMap<RouteName, route::Section>,
     #[serde(default)]
     reconcile: ReconcileSection,
     #[serde(default)]
@@ -205,8 +211,9 @@ impl File {
         if self.vendors.is_empty() && self.relay.is_none() {
             return Err(Remark::new("vendors", NO_VENDOR));
         }
-        let tenants =
-            tenant::check(self.tenants, &self.vendors.keys().cloned().collect::<Vec<_>>())?;
+        let routes = route::check(self.routes, &self.vendors.keys().cloned().collect::<Vec<_>>())?;
+        let default_route = route::check_default(self.default_route, &routes)?;
+        let tenants = tenant::check(self.tenants, &routes.keys().cloned().collect::<Vec<_>>())?;
         let askable =
             tenants.iter().filter_map(|(name, it)| Some((name.clone(), it.check_back.clone()?.1)));
         let shared = vendor::Shared {
@@ -230,6 +237,10 @@ impl File {
         });
         let relay = self.relay.map(|section| section.check(&tenants, folder)).transpose();
         let policies = vendors.iter().map(|(name, vendor)| (name.clone(), vendor.policy.clone()));
+        let limited = tenants.iter().filter(|(_, it)| it.limits != Limits::default());
+        let mut policies = Policies::new(policies.collect(), shared.check_backs);
+        (policies.routes, policies.limits) =
+            (routes, limited.map(|(name, it)| (name.clone(), it.limits)).collect());
         let listen =
             self.listen.map_or(SocketAddr::from(([127, 0, 0, 1], 8080)), |listen| listen.0);
         if tenants.values().all(|it| it.api_keys.is_empty()) && !listen.ip().is_loopback() {
@@ -244,8 +255,8 @@ impl File {
             public_url: shared.public_url,
             database: check_database(self.database, folder)?,
             namespace: self.namespace.map(|namespace| namespace.0),
-            default_route: check_default_route(self.default_route, &vendors)?,
-            policies: Arc::new(Policies::new(policies.collect(), shared.check_backs)),
+            default_route,
+            policies: Arc::new(policies),
             sources: sources.collect::<Result<_, _>>()?,
             subscribers: subscribers.collect::<Result<_, _>>()?,
             relay: relay.map_err(|remark| remark.within("relay"))?,
@@ -298,19 +309,5 @@ fn check_database(url: Option<Text>, folder: &Path) -> Result<Database, Remark> 
             url.parse().map(Database::Postgres).map_err(|text| Remark::new("database", text))
         }
         None => refuse("must start with sqlite:// or postgres://, as in \"sqlite://didsend.db\""),
-    }
-}
-
-fn check_default_route(
-    route: Option<VendorName>,
-    vendors: &BTreeMap<VendorName, Arc<Vendor>>,
-) -> Result<Option<VendorName>, Remark> {
-    match route {
-        Some(route) if !vendors.contains_key(&route) => {
-            let names = vendors.keys().map(VendorName::as_str).collect::<Vec<_>>().join(", ");
-            Err(Remark::new("default_route", format!("`{route}` is no vendor; use one of {names}")))
-        }
-        None if vendors.len() == 1 => Ok(vendors.keys().next().cloned()),
-        route => Ok(route),
     }
 }

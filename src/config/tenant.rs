@@ -7,10 +7,10 @@ use url::Url;
 
 use super::{
     Remark,
-    values::{self, SigningSecret, Span, Text, WebUrl},
+    values::{self, PerTime, SigningSecret, Span, Text, WebUrl},
 };
 use crate::{
-    model::{CheckBackPolicy, Tenant, VendorName},
+    model::{CheckBackPolicy, Limits, RouteName, Tenant},
     signature::Secret,
 };
 
@@ -19,7 +19,8 @@ pub type Tenants = BTreeMap<Tenant, Settings>;
 pub struct Settings {
     pub api_keys: Vec<String>,
     /// The routes that it may use.
-    pub routes: Vec<VendorName>,
+    pub routes: Vec<RouteName>,
+    pub limits: Limits,
     pub signing_secrets: Vec<Secret>,
     pub check_back: Option<(Url, CheckBackPolicy)>,
 }
@@ -29,7 +30,9 @@ pub struct Settings {
 pub struct Section {
     #[serde(default)]
     api_keys: Vec<Text>,
-    routes: Option<Vec<VendorName>>,
+    routes: Option<Vec<RouteName>>,
+    max_backlog: Option<u64>,
+    intake_rate: Option<PerTime>,
     #[serde(default)]
     signing_secrets: Vec<SigningSecret>,
     check_back: Option<CheckBackSection>,
@@ -48,14 +51,14 @@ struct CheckBackSection {
 /// With no tenant configured there is one, named `default`.
 pub fn check(
     mut sections: BTreeMap<Tenant, Section>,
-    vendors: &[VendorName],
+    known: &[RouteName],
 ) -> Result<Tenants, Remark> {
     if sections.is_empty() {
         sections.insert(Tenant::default(), Section::default());
     }
     let mut tenants = Tenants::new();
     for (tenant, section) in sections {
-        let settings = section.check(&tenants, vendors);
+        let settings = section.check(&tenants, known);
         tenants.insert(
             tenant.clone(),
             settings.map_err(|it| it.within(&format!("tenants.{tenant}")))?,
@@ -69,13 +72,13 @@ pub fn named(tenant: Option<Tenant>, tenants: &Tenants) -> Result<Tenant, Remark
     let trouble = if tenant.is_some() { "is no tenant" } else { "is missing" };
     let only_default = (tenants.len() == 1).then(Tenant::default);
     tenant.or(only_default).filter(|tenant| tenants.contains_key(tenant)).ok_or_else(|| {
-        let names = tenants.keys().map(Tenant::as_str).collect::<Vec<_>>().join(", ");
+        let names = values::one_of(tenants.keys());
         Remark::new("tenant", format!("{trouble}; use one of {names}"))
     })
 }
 
 impl Section {
-    fn check(self, others: &Tenants, vendors: &[VendorName]) -> Result<Settings, Remark> {
+    fn check(self, others: &Tenants, known: &[RouteName]) -> Result<Settings, Remark> {
         let api_keys: Vec<_> = self.api_keys.into_iter().map(|key| key.0).collect();
         let is_plain =
             |key: &String| !key.is_empty() && key.bytes().all(|it| it.is_ascii_graphic());
@@ -89,14 +92,18 @@ impl Section {
             return Err(Remark::new("api_keys", text));
         }
         let is_wrong =
-            |routes: &Vec<_>| routes.is_empty() || routes.iter().any(|it| !vendors.contains(it));
+            |routes: &Vec<_>| routes.is_empty() || routes.iter().any(|it| !known.contains(it));
         if self.routes.as_ref().is_some_and(is_wrong) {
-            let names = vendors.iter().map(VendorName::as_str).collect::<Vec<_>>().join(", ");
+            let names = values::one_of(known);
             return Err(Remark::new("routes", format!("must list one or more of {names}")));
+        }
+        if self.max_backlog == Some(0) {
+            return Err(Remark::new("max_backlog", "must be 1 or more; remove it for no limit"));
         }
         Ok(Settings {
             api_keys,
-            routes: self.routes.unwrap_or_else(|| vendors.to_vec()),
+            limits: Limits { backlog: self.max_backlog, rate: self.intake_rate.map(|rate| rate.0) },
+            routes: self.routes.unwrap_or_else(|| known.to_vec()),
             signing_secrets: self.signing_secrets.into_iter().map(|secret| secret.0).collect(),
             check_back: self.check_back.map(CheckBackSection::check).transpose()?,
         })

@@ -13,7 +13,7 @@ use url::Url;
 use super::Remark;
 use crate::{
     broker::Broker,
-    model::Delays,
+    model::{Delays, Rate},
     outbox::Table,
     postgres::Server,
     signature::Secret,
@@ -45,6 +45,7 @@ from_text!(Credential(String), |text: &str| match text {
     _ => Ok(text.to_owned()),
 });
 from_text!(Span(Duration), parse_duration);
+from_text!(PerTime(Rate), parse_rate);
 from_text!(WebUrl(Url), parse_url);
 from_text!(Address(SocketAddr), |text: &str| {
     let text = text.replace("localhost:", "127.0.0.1:");
@@ -86,6 +87,24 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
         Ok(_) => Err(format!("`{text}` is too long; the most is 3650d")),
         Err(_) => Err(format!("`{text}` is no duration; write one as 500ms, 10s, 5m, 24h or 7d")),
     }
+}
+
+/// `100/s`, `600/m` or `5/10s`.
+pub fn parse_rate(text: &str) -> Result<Rate, String> {
+    let rate = text.split_once('/').and_then(|(count, per)| {
+        let one = if per.trim().starts_with(|c: char| c.is_ascii_digit()) { "" } else { "1" };
+        Some(Rate {
+            count: count.trim().parse().ok()?,
+            per: parse_duration(&format!("{one}{}", per.trim())).ok()?,
+        })
+    });
+    rate.filter(|rate| rate.count > 0 && rate.gap() >= Duration::from_micros(1))
+        .ok_or_else(|| format!("`{text}` is no rate; write one as 100/s, 600/m or 5/10s"))
+}
+
+/// Names, for a message that offers a choice.
+pub fn one_of(names: impl IntoIterator<Item: ToString>) -> String {
+    names.into_iter().map(|name| name.to_string()).collect::<Vec<_>>().join(", ")
 }
 
 pub fn parse_url(text: &str) -> Result<Url, String> {
@@ -149,6 +168,17 @@ pub fn no_user(key: &str, url: Url) -> Result<Url, Remark> {
             Err(Remark::new(key, "has a user or password, which would never be sent; remove it"))
         }
     }
+}
+
+/// The parts of a URL's path and query that are long enough to be a credential. An error page may
+/// echo them without the rest.
+pub fn tokens_in(url: &str) -> impl Iterator<Item = String> {
+    let tail = url
+        .split_once("://")
+        .and_then(|(_, rest)| rest.split_once(['/', '?']))
+        .unwrap_or_default()
+        .1;
+    tail.split(['/', '?', '&', '=']).filter(|part| part.len() >= 12).map(str::to_owned)
 }
 
 /// A URL that paths are added to.
@@ -244,11 +274,11 @@ pub fn explain(message: &str) -> String {
     // The value that was found is left out, in case it is a secret.
     match message.strip_prefix("invalid type: ").and_then(|rest| rest.rsplit_once(", expected ")) {
         Some((_, "a string")) => {
-            "must be text in quotes; a duration needs its unit too, as in \"10s\"".into()
+            "must be text in quotes; a duration needs its unit too, as in \"10s\", and a rate as in \"10/s\"".into()
         }
         Some((_, "a boolean")) => "must be true or false, with no quotes".into(),
         Some((_, "a sequence")) => "must be a list, in [ and ]".into(),
-        Some((_, "u16" | "u32" | "usize")) => "must be a whole number, with no quotes".into(),
+        Some((_, "u16" | "u32" | "u64" | "usize")) => "must be a whole number, with no quotes".into(),
         Some(_) => "must be a table, as in { key = \"value\" }".into(),
         None => message.replace("unknown variant", "unknown value"),
     }

@@ -12,10 +12,12 @@ use super::{
     callback::CallbackSection,
     http::{IdempotencySection, SendSection},
     lookup::LookupSection,
-    values::{self, Credential, SigningSecret, Span, Text, WebUrl},
+    values::{self, Credential, PerTime, SigningSecret, Span, Text, WebUrl},
 };
 use crate::{
-    model::{AllowList, CheckBacks, Delays, Fingerprint, Policy, Retry, Terms, VendorName},
+    model::{
+        AllowList, BreakerPolicy, CheckBacks, Delays, Fingerprint, Policy, Retry, Terms, VendorName,
+    },
     vendor::{Kind, Vendor},
 };
 
@@ -31,6 +33,9 @@ pub struct Section {
     timeout: Option<Span>,
     #[serde(default)]
     retry: RetrySection,
+    rate: Option<PerTime>,
+    #[serde(default)]
+    breaker: BreakerSection,
     settle: Option<Span>,
     unknown_older_than: Option<Span>,
     proxy: Option<WebUrl>,
@@ -72,6 +77,14 @@ struct RetrySection {
     attempts: Option<u32>,
     delays: Option<Vec<Span>>,
     max_age: Option<Span>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct BreakerSection {
+    failures: Option<u32>,
+    first_probe: Option<Span>,
+    longest_probe: Option<Span>,
 }
 
 impl Section {
@@ -125,6 +138,8 @@ impl Section {
             terms: Terms { kind, origin: built.origin, account, key_window_ms, fingerprint },
             timeout,
             retry: self.retry.check(warnings)?,
+            rate: self.rate.map(|rate| rate.0),
+            breaker: self.breaker.check()?,
             settle,
             lookup,
             gives_hints: self.kind == Kind::Twilio,
@@ -138,6 +153,7 @@ impl Section {
         Ok(Vendor {
             name,
             adapter: built.adapter,
+            callback_has_key: built.lock.is_some() && built.callback_has_key,
             lock: built.lock,
             allowed: shared.allowed.clone(),
             policy,
@@ -151,6 +167,24 @@ impl Section {
 
     pub fn sender(&self) -> Option<String> {
         self.from.clone().map(|from| from.0).filter(|from| !from.is_empty())
+    }
+}
+
+impl BreakerSection {
+    fn check(self) -> Result<BreakerPolicy, Remark> {
+        let usual = BreakerPolicy::default();
+        if self.failures == Some(0) {
+            return Err(Remark::new("breaker.failures", "must be 1 or more"));
+        }
+        let first_probe =
+            values::positive("breaker.first_probe", self.first_probe, usual.first_probe)?;
+        let longest_probe =
+            values::positive("breaker.longest_probe", self.longest_probe, usual.longest_probe)?;
+        Ok(BreakerPolicy {
+            failures: self.failures.unwrap_or(usual.failures),
+            first_probe,
+            longest_probe,
+        })
     }
 }
 

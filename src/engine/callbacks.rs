@@ -68,7 +68,7 @@ impl Gateway {
                 tracing::warn!(
                     vendor,
                     count,
-                    "an authenticated callback could not be read; check what the vendor is set to send"
+                    "an authenticated callback could not be read; check what the vendor is set to send, and the paths in `callback`"
                 );
             }
             _ => tracing::debug!(vendor, outcome = <&str>::from(heard), "callback"),

@@ -9,10 +9,14 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::{Gateway, Line, check_back::Producers};
+use super::{
+    Gateway, Line, Pacer,
+    check_back::Producers,
+    streak::{Streak, WaveId},
+};
 use crate::{
     ledger::{Change, Changed, Claim, LedgerError, POLL, Task, Ticket, Work},
-    model::{Conclusion, Evidence, Lane, NoEffect, State, Verdict},
+    model::{Conclusion, Evidence, Lane, Listed, NoEffect, Sign, State, Time, Verdict},
 };
 
 const TIMERS_AT_ONCE: usize = 1000;
@@ -31,7 +35,17 @@ pub async fn run(errands: Arc<Errands>, lane: Lane) -> anyhow::Result<()> {
         Lane::Timers => TIMERS_AT_ONCE,
     };
     let (gateway, running, unrecorded) = (errands.gateway.clone(), JoinSet::new(), Vec::new());
-    Worker { gateway, errands, lane, slots, running, unrecorded, last_warning: None }.run().await
+    Worker {
+        gateway,
+        errands,
+        lane,
+        streak: Streak::new(slots),
+        running,
+        unrecorded,
+        last_warning: None,
+    }
+    .run()
+    .await
 }
 
 /// What it takes to act on one vendor's tickets.
@@ -41,16 +55,37 @@ pub struct Errands {
     pub producers: Arc<Producers>,
 }
 
+enum Done {
+    /// `began` is when the row's latest call did.
+    Row {
+        change: Box<Change>,
+        wave: WaveId,
+        began: Time,
+    },
+    Read {
+        passed: bool,
+    },
+}
+
 impl Errands {
-    async fn run(self: Arc<Self>, Ticket { record, message, task }: Ticket) -> Change {
-        let Gateway { config, ledger, .. } = &*self.gateway;
-        match task {
+    async fn run(self: Arc<Self>, ticket: Ticket, wave: WaveId) -> Done {
+        let (Gateway { config, ledger, .. }, Ticket { record, message, task }) =
+            (&*self.gateway, ticket);
+        let change = match task {
             Task::Call { request, deadline } => {
                 self.line.call(&record, &message, request, deadline).await
             }
-            Task::Look { began } => self.line.look(ledger, &record, &message, began, None).await,
+            Task::Look { began, wait } => {
+                self.line.look(Pacer::booked(ledger, wait), &record, &message, began, None).await
+            }
             Task::CheckBack => self.producers.ask(config, &record).await,
-        }
+            Task::Read => {
+                return Done::Read {
+                    passed: self.line.answers(&record, &message, ledger.now()).await,
+                };
+            }
+        };
+        Done::Row { change: change.into(), wave, began: record.last_called_at() }
     }
 }
 
@@ -58,8 +93,8 @@ struct Worker {
     gateway: Arc<Gateway>,
     errands: Arc<Errands>,
     lane: Lane,
-    slots: usize,
-    running: JoinSet<Change>,
+    streak: Streak,
+    running: JoinSet<Done>,
     /// Kept until it is committed. A claim only ever commits together with it.
     unrecorded: Vec<Change>,
     last_warning: Option<Instant>,
@@ -68,11 +103,16 @@ struct Worker {
 impl Worker {
     async fn run(mut self) -> anyhow::Result<()> {
         let gateway = self.gateway.clone();
+        if self.lane == Lane::Calls {
+            // If this fails, the next probe only comes at its usual time.
+            drop(gateway.ledger.probe_soon(&self.errands.line.vendor.name).await);
+        }
         while !gateway.draining.is_cancelled() {
             if self.unrecorded.is_empty() {
+                let has_room = self.streak.free_slots(self.running.len()) > 0;
                 tokio::select! {
-                    Some(ended) = self.running.join_next() => self.unrecorded.push(ended?),
-                    () = until_due(&gateway, &self.errands.line, self.lane), if self.running.len() < self.slots => {}
+                    Some(ended) = self.running.join_next() => self.take(ended?),
+                    () = until_due(&gateway, &self.errands.line, self.lane), if has_room => {}
                     () = gateway.draining.cancelled() => break,
                 }
             }
@@ -88,17 +128,39 @@ impl Worker {
         self.drain().await
     }
 
+    fn take(&mut self, done: Done) {
+        let (change, wave, began) = match done {
+            Done::Read { passed } => return self.streak.signs.push(Sign::Read { passed }),
+            Done::Row { change, wave, began } => (change, wave, began),
+        };
+        match &change.evidence {
+            Evidence::CallEnded { report, .. } => self.streak.end(wave, began, report),
+            // Only its reply was lost, so the call did work.
+            Evidence::Looked { look, .. }
+                if look.listing.iter().flatten().any(Listed::is_accepted) =>
+            {
+                self.streak.signs.push(Sign::Worked { began });
+            }
+            Evidence::Looked { look, .. } if look.status == Some(429) => {
+                self.streak.signs.push(Sign::LookupThrottled(look.retry_after));
+            }
+            _ => {}
+        }
+        self.unrecorded.push(*change);
+    }
+
     /// Records what has ended, and fills the free slots.
     async fn step(&mut self) -> anyhow::Result<Result<(), LedgerError>> {
         while let Some(ended) = self.running.try_join_next() {
-            self.unrecorded.push(ended?);
+            self.take(ended?);
         }
         let vendor = &self.errands.line.vendor;
-        let limit = self.slots - self.running.len();
-        let claim = (!self.gateway.draining.is_cancelled()).then(|| Claim {
+        let is_draining = self.gateway.draining.is_cancelled();
+        let claim = Some(Claim {
             vendor: vendor.name.clone(),
             lane: self.lane,
-            limit,
+            limit: if is_draining { 0 } else { self.streak.free_slots(self.running.len()) },
+            signs: self.streak.signs.clone(),
             compose: vendor.adapter.clone(),
         });
         let worked = match self
@@ -113,8 +175,15 @@ impl Worker {
         if worked.tickets.is_empty() && worked.changed.is_empty() {
             sleep(YIELD).await;
         }
+        self.streak.signs.clear();
+        let wave = match worked.tickets.first() {
+            Some(Ticket { record, task: Task::Call { .. }, .. }) => {
+                self.streak.begin(worked.tickets.len(), record.last_called_at())
+            }
+            _ => WaveId::default(),
+        };
         for ticket in worked.tickets {
-            self.running.spawn(self.errands.clone().run(ticket));
+            self.running.spawn(self.errands.clone().run(ticket, wave));
         }
         for (change, changed) in std::mem::take(&mut self.unrecorded).iter().zip(&worked.changed) {
             self.report(&change.evidence, changed);
@@ -131,7 +200,7 @@ impl Worker {
         loop {
             if self.unrecorded.is_empty() {
                 let Some(ended) = self.running.join_next().await else { return Ok(()) };
-                self.unrecorded.push(ended.context("a call has died")?);
+                self.take(ended.context("a call has died")?);
             }
             let Err(error) = self.step().await? else {
                 failing_since = None;

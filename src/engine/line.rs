@@ -1,14 +1,14 @@
 //! The two errands to a vendor: the dispatcher's call, and the reconciler's look.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use crate::{
     ledger::{Change, Ledger},
     model::{
-        Actor, CallReport, Evidence, FixedRequest, Listed, Look, LookupFault, Message, NoEffect,
-        Record, Time, Verdict, Witness,
+        Actor, CallReport, Evidence, FixedRequest, Gate, Listed, Look, LookupFault, Message,
+        NoEffect, Record, Time, Verdict, Witness,
     },
     vendor::{Cursor, Exchange, Question, Transport, Vendor},
 };
@@ -21,6 +21,35 @@ const MOST_HINTS: usize = 10;
 pub struct Line {
     pub vendor: Arc<Vendor>,
     transport: Transport,
+}
+
+/// Fits each request of a look into the vendor's `rate`.
+pub struct Pacer<'a> {
+    ledger: &'a Ledger,
+    /// The wait for a request that has been booked already.
+    booked: Option<Duration>,
+}
+
+impl<'a> Pacer<'a> {
+    pub fn new(ledger: &'a Ledger) -> Self {
+        Self { ledger, booked: None }
+    }
+
+    pub fn booked(ledger: &'a Ledger, wait: Duration) -> Self {
+        Self { ledger, booked: Some(wait) }
+    }
+
+    pub async fn wait(&mut self, Vendor { name, policy, .. }: &Vendor) {
+        let book = |gate: &mut Gate, now| gate.book_lookups(1, policy, now).since(now);
+        let wait = match self.booked.take() {
+            Some(wait) => wait,
+            None if policy.rate.is_none() => return,
+            None => self.ledger.change_gate(name, book).await.unwrap_or(policy.gap()),
+        };
+        if !wait.is_zero() {
+            sleep(wait).await;
+        }
+    }
 }
 
 impl Line {
@@ -80,39 +109,50 @@ impl Line {
     /// a call costs more: the witness, and then the question again, which the witness vouches for.
     pub async fn look(
         &self,
-        ledger: &Ledger,
+        mut pacer: Pacer<'_>,
         record: &Record,
         message: &Message,
         began: Time,
         by: Option<Actor>,
     ) -> Change {
         let question = Question::about(record, message, &self.vendor.policy, began);
-        let (mut look, mut reply) = self.list(&question).await;
+        let (mut look, mut reply) = self.list(&question, Some(&mut pacer)).await;
         if look.listing.as_ref().is_ok_and(|listing| !listing.iter().any(Listed::is_accepted))
             && let Some(after) = record.witness_needed_after(&self.vendor.policy, began)
         {
-            let witness = self.witness(ledger, after, began).await;
+            let witness = self.witness(&mut pacer, after, began).await;
             if let Witness::Visible { .. } = witness {
-                (look, reply) = self.list(&question).await;
+                (look, reply) = self.list(&question, Some(&mut pacer)).await;
             }
             look.witness = witness;
         }
         if let Ok(listing) = &mut look.listing {
-            sift_hints(ledger, listing).await;
+            sift_hints(pacer.ledger, listing).await;
         }
         Change { seq: record.seq, evidence: Evidence::Looked { look, by }, reply }
     }
 
-    async fn witness(&self, ledger: &Ledger, after: Time, began: Time) -> Witness {
+    /// Whether the vendor's records can be read. One page shows that.
+    pub async fn answers(&self, record: &Record, message: &Message, now: Time) -> bool {
+        let Vendor { adapter, policy, .. } = &*self.vendor;
+        let (question, cursor) =
+            (Question::about(record, message, policy, now).by_key(), Cursor::default());
+        let Some(request) = adapter.lookup_request(&question, &cursor) else { return false };
+        let exchange = self.transport.exchange(request, Instant::now() + policy.timeout).await;
+        matches!(exchange, Exchange::Replied(reply) if adapter.read_lookup(&question, &cursor, &reply).is_ok())
+    }
+
+    async fn witness(&self, pacer: &mut Pacer<'_>, after: Time, began: Time) -> Witness {
         let policy = &self.vendor.policy;
         let Some(lookup) = &policy.lookup else { return Witness::NotAsked };
-        match ledger.witness(policy.terms.fingerprint, after, began - lookup.retention).await {
+        match pacer.ledger.witness(policy.terms.fingerprint, after, began - lookup.retention).await
+        {
             Err(_) => Witness::NotAsked,
             Ok(None) => Witness::NoneExists,
             Ok(Some((record, message))) => {
                 // By its ID it might be found while the search that it vouches for is behind.
                 let question = Question::about(&record, &message, policy, began).by_key();
-                match (self.list(&question).await.0.listing, record.as_witness()) {
+                match (self.list(&question, Some(pacer)).await.0.listing, record.as_witness()) {
                     (Ok(listing), Some((_, first_call_began))) if !listing.is_empty() => {
                         Witness::Visible { first_call_began }
                     }
@@ -124,12 +164,19 @@ impl Line {
 
     /// Reads every page. One acceptance is proof whatever stands beside it, and anything less
     /// needs every record to be understood.
-    pub async fn list(&self, question: &Question<'_>) -> (Look, Option<String>) {
+    pub async fn list(
+        &self,
+        question: &Question<'_>,
+        mut pacer: Option<&mut Pacer<'_>>,
+    ) -> (Look, Option<String>) {
         let Vendor { adapter, policy, .. } = &*self.vendor;
         let (mut cursor, mut records) = (Some(Cursor::default()), Vec::new());
         let (mut status, mut retry_after, mut excerpt) = (None, None, None);
         for _ in 0..MOST_PAGES {
             let Some(at) = cursor.take() else { break };
+            if let Some(pacer) = &mut pacer {
+                pacer.wait(&self.vendor).await;
+            }
             let Some(request) = adapter.lookup_request(question, &at) else {
                 records.push(Err(LookupFault::NoReply));
                 break;
@@ -166,7 +213,11 @@ impl Line {
         }
         let (began, terms, listing) =
             (question.now, policy.terms.fingerprint, records.into_iter().collect());
-        (Look { began, terms, status, listing, witness: Witness::NotAsked, retry_after }, excerpt)
+        let vendor = self.vendor.name.clone();
+        (
+            Look { began, vendor, terms, status, listing, witness: Witness::NotAsked, retry_after },
+            excerpt,
+        )
     }
 }
 

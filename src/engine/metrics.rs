@@ -32,6 +32,7 @@ struct Counters {
     accepted: Counter,
     duplicates: Counter,
     rejected: Counter,
+    deferred: Counter,
     archived: Family<Labels, Counter>,
     calls: Family<Labels, Counter>,
     lookups: Family<Labels, Counter>,
@@ -58,6 +59,7 @@ impl Metrics {
             Outcome::New(_) => counters.accepted.inc(),
             Outcome::Duplicate(..) => counters.duplicates.inc(),
             Outcome::Rejected(_) => counters.rejected.inc(),
+            Outcome::Deferred(..) => counters.deferred.inc(),
         });
     }
 
@@ -107,6 +109,7 @@ impl Gateway {
         registry.register("accepted", "New notifications", it.accepted);
         registry.register("duplicates_skipped", "Submissions of one already held", it.duplicates);
         registry.register("rejected", "Submissions refused over HTTP", it.rejected);
+        registry.register("deferred", "Submissions answered with 429", it.deferred);
         registry.register("archived", "Messages from a source that were archived", it.archived);
         registry.register("calls", "Send calls, by what they proved", it.calls);
         registry.register("lookups", "Looks at a vendor's records, by the answer", it.lookups);
@@ -127,7 +130,10 @@ impl Gateway {
             gauge(registry, "unknown_oldest_age_seconds", "Age of the oldest unacknowledged doubt");
         let is_shown = |owner: &Tenant| tenant.is_none_or(|tenant| tenant == owner);
         let routes = self.config.tenants.iter().filter(|(owner, _)| is_shown(owner));
-        let routes = routes.flat_map(|(_, settings)| settings.routes.iter().cloned());
+        let routes = routes.flat_map(|(_, settings)| &settings.routes);
+        let routes = routes
+            .flat_map(|route| self.config.policies.routes.get(route))
+            .flat_map(|it| it.vendors.clone());
         let mut totals: BTreeMap<_, BTreeMap<_, u64>> =
             routes.map(|it| (it, BTreeMap::new())).collect();
         for tally in self.ledger.tallies().await?.into_iter().filter(|it| is_shown(&it.tenant)) {
@@ -155,6 +161,15 @@ impl Gateway {
                 let fires = alerts.iter().any(|it| it.alert == kind && it.vendor == vendor);
                 firing(labels([("vendor", vendor.as_str()), ("alert", kind)]), fires.into());
             }
+        }
+        let open = gauge(registry, "breaker_open", "1 while the vendor's breaker is open");
+        let paused = gauge(registry, "vendor_paused", "1 while a person has paused the vendor");
+        let mut gates = self.ledger.gates().await?;
+        for vendor in self.config.vendors.keys() {
+            let (gate, labels) =
+                (gates.remove(vendor).unwrap_or_default(), labels([("vendor", vendor.as_str())]));
+            open(labels.clone(), gate.outage.is_some().into());
+            paused(labels, gate.paused.is_some().into());
         }
         let waiting = gauge(registry, "events_waiting", "Events that a subscriber has yet to take");
         let idle = self.config.subscribers.iter().map(|it| (it.subscription.name.clone(), 0));

@@ -10,6 +10,7 @@ mod metrics;
 mod pause;
 pub mod relay;
 mod sources;
+mod streak;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -18,7 +19,11 @@ use strum::IntoEnumIterator;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-pub use self::{callbacks::Heard, line::Line, metrics::Metrics};
+pub use self::{
+    callbacks::Heard,
+    line::{Line, Pacer},
+    metrics::Metrics,
+};
 use self::{check_back::Producers, lane::Errands, pause::Pause, sources::HealthCell};
 use crate::{
     config::Config,

@@ -11,7 +11,7 @@ pub use rejection::Rejection;
 
 use crate::{
     config::Config,
-    ledger::{Admission, Fault, Ledger, LedgerError, Offer, Routing, Submission},
+    ledger::{Admission, Fault, Ledger, LedgerError, Offer, Pressure, Routing, Submission},
     model::{Defaults, Message, Notification, NotificationId, Receipt, Record, Seq, Tenant},
 };
 
@@ -34,6 +34,8 @@ pub enum Outcome {
     New(Box<Record>),
     Duplicate(NotificationId, Seq),
     Rejected(Rejection),
+    /// It was not stored, and can be submitted again.
+    Deferred(NotificationId, Pressure),
 }
 
 impl Outcome {
@@ -41,7 +43,7 @@ impl Outcome {
         match self {
             Self::New(record) => Some(record.seq),
             Self::Duplicate(_, seq) => Some(*seq),
-            Self::Rejected(_) => None,
+            Self::Rejected(_) | Self::Deferred(..) => None,
         }
     }
 }
@@ -70,6 +72,7 @@ pub async fn submit(
         Ok((id, refusal)) => match (admissions.next(), refusal) {
             (Some(Admission::New(record)), _) => Ok(Outcome::New(record)),
             (Some(Admission::Duplicate(seq)), _) => Ok(Outcome::Duplicate(id, seq)),
+            (Some(Admission::Deferred(pressure)), _) => Ok(Outcome::Deferred(id, pressure)),
             (Some(Admission::Conflict), refusal) => {
                 let forged = refusal.filter(|refusal| refusal.fault == Fault::BadSignature);
                 Ok(Outcome::Rejected(forged.unwrap_or_else(Rejection::conflict).about(&id)))
@@ -79,6 +82,19 @@ pub async fn submit(
         },
     });
     outcomes.collect()
+}
+
+/// For a submitter that waits: puts each answer in the next empty place, and leaves the places of
+/// deferred ones empty. Returns why, if there are any.
+pub fn fill_in(outcomes: &mut [Option<Outcome>], answers: Vec<Outcome>) -> Option<Pressure> {
+    let mut pressure = None;
+    for (place, answer) in outcomes.iter_mut().filter(|it| it.is_none()).zip(answers) {
+        match answer {
+            Outcome::Deferred(_, why) => pressure = Some(why),
+            answer => *place = Some(answer),
+        }
+    }
+    pressure
 }
 
 /// Even what the config refuses goes to the ledger, which may know it from before.
@@ -116,15 +132,24 @@ fn route(config: &Config, tenant: &Tenant, message: &Message) -> Result<Routing,
         // A bare cancellation is never sent, so any vendor's books will do.
         None => default_route.or(routes.first().filter(|_| message.is_bare())),
     };
-    let vendor = chosen.and_then(|route| config.vendors.get(route)).ok_or_else(|| {
-        let routes = routes.iter().map(|route| route.as_str()).collect::<Vec<_>>().join(", ");
-        let trouble = if message.route.is_some() { "is not known" } else { "is required" };
-        Rejection::invalid("route", format!("{trouble}; use one of {routes}"))
-    })?;
-    if !message.is_bare() {
+    let (name, route) =
+        chosen.and_then(|it| config.policies.routes.get_key_value(it)).ok_or_else(|| {
+            let routes = routes.iter().map(|route| route.as_str()).collect::<Vec<_>>().join(", ");
+            let trouble = if message.route.is_some() { "is not known" } else { "is required" };
+            Rejection::invalid("route", format!("{trouble}; use one of {routes}"))
+        })?;
+    if let Some(other) = message.options.keys().find(|vendor| !route.vendors.contains(vendor)) {
+        let why = format!("is for a vendor that is not on its route, `{name}`");
+        return Err(Rejection::invalid(format!("options.{other}"), why));
+    }
+    // A backup that cannot carry it would be found out only in an outage.
+    let mut vendors = route.vendors.iter().flat_map(|name| config.vendors.get(name));
+    for vendor in vendors.clone().filter(|_| !message.is_bare()) {
         vendor.check(message).map_err(|refusal| Rejection::invalid(refusal.field, refusal.why))?;
     }
-    let route = default_route.map(ToString::to_string);
-    let defaults = Defaults { route, from: vendor.from.clone() };
-    Ok(Routing { vendor: vendor.name.clone(), hash: message.hash(&defaults), defaults })
+    let first = vendors.next().ok_or_else(|| Rejection::invalid("route", "has no vendor"))?;
+    let defaults =
+        Defaults { route: default_route.map(ToString::to_string), from: first.from.clone() };
+    let route = Some(name.clone()).filter(|name| name.as_str() != first.name.as_str());
+    Ok(Routing { vendor: first.name.clone(), route, hash: message.hash(&defaults), defaults })
 }

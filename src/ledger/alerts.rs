@@ -40,7 +40,7 @@ impl Store {
         let rows = format!(
             "@by(notifications_unsent) WHERE state = 'PREPARED' AND state <> 'SENT' AND vendor = $1
              AND coalesce(queue, 0) <> {} AND (reason = 'undecided' OR created_at <= $2)",
-            queues(Lane::CheckBacks)
+            queues(Lane::CheckBacks)[0]
         );
         self.backlog(backlog("created_at", &rows).bind(vendor).bind(cutoff)).await
     }

@@ -1,22 +1,19 @@
 //! What a group reads, with one statement each.
 //!
-//! To avoid deadlocks, each gateway takes its locks in the same order: orders by name, rows
-//! by number, due rows that no one holds, new IDs by name, and counts.
+//! To avoid deadlocks, each gateway takes its locks in the same order: gates and orders by name,
+//! rows by number, due rows that no one holds, new IDs by name, and counts.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{
     Result,
-    rows::{RECORD, RECORD_WIDTH, queues},
-    store::{Row, Sql, Transaction, row},
+    rows::RECORD,
+    store::{Row, Transaction, row},
 };
 use crate::model::{
-    Cancellation, Defaults, Fingerprint, FixedRequest, Lane, Message, NotificationId, PayloadHash,
-    Purpose, Rank, Record, Seq, Tenant, VendorName,
+    Cancellation, Defaults, Fingerprint, FixedRequest, Message, NotificationId, PayloadHash,
+    Purpose, Rank, Record, Seq, Tenant,
 };
-
-/// Keeps a transaction far shorter than the time after which it counts as frozen.
-const CLAIM_BYTES: i64 = 16 << 20;
 
 pub(super) type Name = (Tenant, NotificationId);
 pub(super) type OrderName = (Tenant, String);
@@ -124,30 +121,6 @@ impl Transaction<'_> {
              ORDER BY j.seq @lock"
         );
         self.all_over(set, &sql).await?.iter().map(Row::record).collect()
-    }
-
-    /// Locks the most urgent rows whose next step has come, passing over another gateway's.
-    pub async fn due(
-        &mut self,
-        vendor: &VendorName,
-        lane: Lane,
-        limit: usize,
-    ) -> Result<Vec<Record>> {
-        let sql = Sql::new(format!(
-            "SELECT {RECORD}, n.size FROM notifications AS n @by(notifications_due)
-             WHERE queue IN ({}) AND vendor = $1 AND due_at <= $2
-             ORDER BY queue, due_at LIMIT $3 @skip_locked",
-            queues(lane)
-        ));
-        let (mut records, mut room) = (Vec::new(), CLAIM_BYTES);
-        for row in self.all(sql.bind(vendor).bind(self.now).bind(limit)).await? {
-            records.push(row.record()?);
-            room -= row.get::<i64>(RECORD_WIDTH)?;
-            if room <= 0 {
-                break;
-            }
-        }
-        Ok(records)
     }
 
     /// Each row's message, and the request fixed under the given terms, if there is one.

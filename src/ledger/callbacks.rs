@@ -12,10 +12,11 @@ use crate::model::{Callback, Evidence, IdempotencyKey, Record, Seq, Time, Vendor
 const KEPT_FOR: Duration = Duration::from_secs(86_400);
 const AT_ONCE: u32 = 1000;
 
-/// The notification that the callback `j` is about. Our key outranks the vendor's ID.
+/// The notification that the callback `j` is about. Our key outranks the vendor's ID, and counts
+/// from any vendor for a row that may have moved.
 const MATCH: &str = "coalesce(
     (SELECT seq FROM notifications @by(notifications_by_key)
-     WHERE idempotency_key = j.idempotency_key AND vendor || '' = j.vendor LIMIT 1),
+     WHERE idempotency_key = j.idempotency_key AND (vendor = j.vendor OR route IS NOT NULL) LIMIT 1),
     (SELECT seq FROM notifications @by(notifications_by_message_id)
      WHERE vendor_message_id = j.message_id AND vendor || '' = j.vendor LIMIT 1))";
 
@@ -34,7 +35,8 @@ impl Ledger {
         let (mut changes, mut strangers) = (Vec::new(), Vec::new());
         for (callback, seq) in callbacks.iter().zip(matches.into_values()) {
             match seq {
-                Some(seq) => changes.push(Change::new(seq, Evidence::CalledBack(callback.clone()))),
+                Some(seq) => changes
+                    .push(Change::new(seq, Evidence::CalledBack(vendor.clone(), callback.clone()))),
                 None => strangers.push(callback),
             }
         }
@@ -51,12 +53,11 @@ impl Ledger {
     /// kept at that very moment, among those received after `since`.
     pub async fn match_kept_callbacks(&self, since: Time) -> Result<()> {
         let sql = format!(
-            "SELECT {MATCH}, number, callback FROM callbacks AS j
+            "SELECT {MATCH}, number, callback, vendor FROM callbacks AS j
              WHERE received_at >= $1 AND {MATCH} IS NOT NULL LIMIT {AT_ONCE}"
         );
         while let found @ [_, ..] = &*self.all(Sql::new(&sql).bind(since)).await? {
-            let change =
-                |row: &Row| Ok(Change::new(row.seq()?, Evidence::CalledBack(row.json(2)?)));
+            let change = |row: &Row| Ok(Change::new(row.seq()?, evidence(row)?));
             let changes = found.iter().map(change).collect::<Result<_>>()?;
             self.work(Work { changes, claim: None }).await?;
             let mut transaction = self.begin().await?;
@@ -115,22 +116,22 @@ impl Transaction<'_> {
     pub(super) async fn take_callbacks(
         &mut self,
         records: &[&Record],
-    ) -> Result<Vec<(Seq, Callback)>> {
+    ) -> Result<Vec<(Seq, Evidence)>> {
         let names = records.iter().map(|it| {
             let (key, message_id) = (it.key.to_string(), it.vendor_message_id());
             row! { seq: it.seq, vendor: &it.vendor, idempotency_key: key, message_id: message_id }
         });
         let sql = "
             WITH wanted AS MATERIALIZED (SELECT * FROM @set)
-            SELECT w.seq, c.number, c.callback FROM wanted AS w CROSS JOIN callbacks AS c @by(callbacks_by_key)
+            SELECT w.seq, c.number, c.callback, c.vendor FROM wanted AS w CROSS JOIN callbacks AS c @by(callbacks_by_key)
             WHERE c.idempotency_key = w.idempotency_key AND c.vendor = w.vendor
             UNION
-            SELECT w.seq, c.number, c.callback FROM wanted AS w CROSS JOIN callbacks AS c @by(callbacks_by_message_id)
+            SELECT w.seq, c.number, c.callback, c.vendor FROM wanted AS w CROSS JOIN callbacks AS c @by(callbacks_by_message_id)
             WHERE c.message_id = w.message_id AND c.vendor = w.vendor
             ORDER BY 2";
         let found = self.all_over(names.collect(), sql).await?;
         self.forget_callbacks(&found).await?;
-        found.iter().map(|row| Ok((row.seq()?, row.json(2)?))).collect()
+        found.iter().map(|row| Ok((row.seq()?, evidence(row)?))).collect()
     }
 
     /// By the number in each row's second column.
@@ -139,4 +140,8 @@ impl Transaction<'_> {
         let forget = "DELETE FROM callbacks WHERE number IN (SELECT number FROM @set)";
         self.execute_over(numbers.collect::<Result<_>>()?, forget).await.map(drop)
     }
+}
+
+fn evidence(row: &Row) -> Result<Evidence> {
+    Ok(Evidence::CalledBack(row.parsed(3)?, row.json(2)?))
 }

@@ -75,7 +75,7 @@ impl Transaction<'_> {
                 tenant: &record.tenant,
                 id: &record.id,
                 idempotency_key: record.key.to_string(),
-                vendor: &record.vendor,
+                route: record.route.as_ref(),
                 payload_hash: &routing.hash.0,
                 size: notification.size,
                 defaults: json(&routing.defaults),
@@ -115,6 +115,7 @@ const INSERT: &str = "
 
 const UPDATE: &str = "
     UPDATE notifications AS n SET
+        vendor = j.vendor, movable_on = j.movable_on, expiring_at = j.expiring_at,
         state = j.state, reason = j.reason, queue = j.queue, due_at = j.due_at,
         vendor_message_id = j.vendor_message_id, retrying_since = j.retrying_since,
         unknown_since = j.unknown_since, acknowledged_until = j.acknowledged_until,

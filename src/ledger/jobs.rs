@@ -1,13 +1,13 @@
 //! What the writer can be asked, and what it answers.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use tokio::{sync::oneshot, time::Instant};
 
 use super::{LedgerError, Result};
 use crate::model::{
     Compose, Defaults, Entry, Evidence, FixedRequest, Lane, Message, Notification, NotificationId,
-    Objection, PayloadHash, Receipt, Record, Seq, Tenant, Time, VendorName,
+    Objection, PayloadHash, Receipt, Record, RouteName, Seq, Sign, Tenant, Time, VendorName,
 };
 
 pub(super) enum Job {
@@ -57,6 +57,7 @@ pub enum Offer {
 
 pub struct Routing {
     pub vendor: VendorName,
+    pub route: Option<RouteName>,
     pub defaults: Defaults,
     pub hash: PayloadHash,
 }
@@ -67,6 +68,27 @@ pub enum Admission {
     Conflict,
     /// It is new, and came without routing.
     NotRouted,
+    /// It is new, and was not stored.
+    Deferred(Pressure),
+}
+
+/// Why a tenant's new notification has to wait.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub enum Pressure {
+    #[error("the tenant has reached its `max_backlog` of {0} PENDING notifications")]
+    Backlog(u64),
+    #[error("the tenant has reached its `intake_rate`")]
+    Rate(Duration),
+}
+
+impl Pressure {
+    /// How long until it is worth trying again.
+    pub fn wait(self) -> Duration {
+        match self {
+            Self::Backlog(_) => super::POLL,
+            Self::Rate(wait) => wait.max(super::POLL),
+        }
+    }
 }
 
 /// Evidence to record and rows to claim, in one commit. So a worker's slot passes to a new call
@@ -96,6 +118,8 @@ pub struct Claim {
     pub vendor: VendorName,
     pub lane: Lane,
     pub limit: usize,
+    /// What the lane has seen of the vendor since its last commit.
+    pub signs: Vec<Sign>,
     pub compose: Arc<dyn Compose>,
 }
 
@@ -135,6 +159,10 @@ pub enum Task {
     },
     Look {
         began: Time,
+        /// Until its turn in the vendor's `rate`.
+        wait: Duration,
     },
     CheckBack,
+    /// Asks about the record only to see whether the vendor answers.
+    Read,
 }

@@ -8,8 +8,10 @@ mod archive;
 mod batch;
 mod callbacks;
 mod commit;
+mod due;
 mod duty;
 mod events;
+mod gates;
 mod group;
 mod jobs;
 mod query;
@@ -25,7 +27,8 @@ use tokio::sync::{Notify, mpsc, oneshot};
 pub use archive::{ArchiveFilter, Archived, Fault, Legible, Poison};
 pub use events::QueuedEvent;
 pub use jobs::{
-    Admission, Change, Changed, Claim, Offer, Routing, Submission, Task, Ticket, Work, Worked,
+    Admission, Change, Changed, Claim, Offer, Pressure, Routing, Submission, Task, Ticket, Work,
+    Worked,
 };
 pub use query::{AlertPost, Backlog, Filter, Firing, Page, Stored, StoredEntry, Tally};
 pub use store::{Database, Opening};

@@ -1,13 +1,11 @@
 //! Reads. None of them costs more as finished rows pile up, unless it lists those rows.
 
-use std::time::Duration;
-
 use super::{
     Filter, Page, Result, Stored, StoredEntry, Tally,
-    rows::{RECORD, RECORD_WIDTH, queues},
+    rows::{RECORD, RECORD_WIDTH},
     store::{Row, Sql, Store, row},
 };
-use crate::model::{Entry, Fingerprint, Lane, Message, Record, Seq, State, Time, VendorName};
+use crate::model::{Entry, Fingerprint, Message, Record, Seq, State, Time};
 
 impl Store {
     /// Up to `limit` rows numbered below `before`.
@@ -50,23 +48,6 @@ impl Store {
             Ok(Tally { tenant, vendor, state, total: row.count(3)? })
         };
         self.all(sql).await?.iter().map(tally).collect()
-    }
-
-    /// How long until the lane next has something to do.
-    pub async fn next_due(&self, vendor: &VendorName, lane: Lane) -> Result<Option<Duration>> {
-        // One seek per queue. A plain min() over several queues would read them whole.
-        let seeks = queues(lane).split(", ").map(|queue| {
-            format!(
-                "SELECT min(due_at) AS due_at FROM notifications
-                 WHERE queue = {queue} AND vendor = $1 AND due_at IS NOT NULL"
-            )
-        });
-        let seeks = seeks.collect::<Vec<_>>().join(" UNION ALL ");
-        let sql = Sql::new(format!("SELECT min(due_at), @now FROM ({seeks}) AS queues"));
-        let row = self.one(sql.bind(vendor)).await?;
-        let now = row.time(1)?;
-        self.set_clock(now);
-        Ok(row.get::<Option<i64>>(0)?.map(|due| Time::from_millis(due).since(now)))
     }
 
     /// Whether any row still has something to wait for.

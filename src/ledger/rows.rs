@@ -12,8 +12,8 @@ use crate::model::{Lane, Priority, Record, Seq, Step, Time};
 
 /// The columns that [`Row::record`] reads, from `notifications AS n`.
 pub const RECORD: &str = "n.seq, n.tenant, n.id, n.idempotency_key, n.vendor, n.created_at, \
-                          n.send_at, n.expires_at, n.priority, n.purpose, n.facts";
-pub const RECORD_WIDTH: usize = 11;
+                          n.send_at, n.expires_at, n.priority, n.purpose, n.facts, n.route";
+pub const RECORD_WIDTH: usize = 12;
 
 impl Row {
     pub fn record(&self) -> Result<Record> {
@@ -23,6 +23,7 @@ impl Row {
             id: self.parsed(2)?,
             key: self.parsed(3)?,
             vendor: self.parsed(4)?,
+            route: self.get::<Option<&str>>(11)?.map(|_| self.parsed(11)).transpose()?,
             created_at: self.time(5)?,
             send_at: self.get::<Option<i64>>(6)?.map(Time::from_millis),
             expires_at: self.get::<Option<i64>>(7)?.map(Time::from_millis),
@@ -67,14 +68,18 @@ pub fn json(value: &impl Serialize) -> String {
 }
 
 /// A record's facts, and the columns that are derived from them.
-pub fn changing(record: &Record) -> [(&'static str, Cell<'_>); 13] {
+pub fn changing(record: &Record) -> [(&'static str, Cell<'_>); 16] {
     let (next, witness, reason) = (record.facts.next, record.as_witness(), record.reason());
+    let awaits_call = next.is_some_and(|next| next.step.lane() == Lane::Calls);
     row! {
         seq: record.seq,
+        vendor: &record.vendor,
         state: <&str>::from(reason.state()),
         reason: <&str>::from(reason),
         queue: next.map(|next| queue(next.step, record.priority)),
         due_at: next.map(|next| next.at),
+        movable_on: record.route.as_ref().filter(|_| awaits_call && record.may_change_vendor()),
+        expiring_at: record.expires_at.filter(|_| awaits_call),
         vendor_message_id: record.vendor_message_id(),
         retrying_since: record.retrying_since(),
         unknown_since: record.unknown_since(),
@@ -86,26 +91,29 @@ pub fn changing(record: &Record) -> [(&'static str, Cell<'_>); 13] {
     }
 }
 
+/// The queue of calls that are `high`.
+pub const URGENT: u32 = 2;
+
 /// The stored number of the queue that a step waits in. Within a lane, lower goes first: a repeat
-/// has a window to meet, so it passes any backlog.
-fn queue(step: Step, priority: Priority) -> u32 {
+/// has a window to meet, so it passes any backlog of its own priority or lower.
+pub fn queue(step: Step, priority: Priority) -> u32 {
     match (step, priority) {
         (Step::LapseLease | Step::Expire | Step::GiveUp, _) => 0,
         (Step::Look, _) => 1,
-        (Step::Repeat, _) => 2,
-        (Step::Call, Priority::High) => 3,
+        (Step::Call | Step::Repeat | Step::Resend, Priority::High) => URGENT,
+        (Step::Repeat | Step::Resend, _) => 3,
         (Step::Call, Priority::Normal) => 4,
         (Step::Call, Priority::Low) => 5,
         (Step::CheckBack, _) => 6,
     }
 }
 
-pub fn queues(lane: Lane) -> &'static str {
+pub fn queues(lane: Lane) -> &'static [u32] {
     match lane {
-        Lane::Timers => "0",
-        Lane::Looks => "1",
-        Lane::Calls => "2, 3, 4, 5",
-        Lane::CheckBacks => "6",
+        Lane::Timers => &[0],
+        Lane::Looks => &[1],
+        Lane::Calls => &[URGENT, 3, 4, 5],
+        Lane::CheckBacks => &[6],
     }
 }
 

@@ -88,6 +88,14 @@ impl Askers {
         tell(self.worked, served.worked.into_iter().map(Ok));
         tell(self.admissions, served.admissions.into_iter().map(Ok));
         tell(self.probes, std::iter::repeat(Ok(())));
+        for (vendor, is_open) in served.breakers {
+            match is_open {
+                true => {
+                    tracing::warn!(%vendor, "the breaker is open: only probes are made until one succeeds")
+                }
+                false => tracing::info!(%vendor, "the breaker is closed"),
+            }
+        }
         for (vendor, lane) in served.stirred {
             wakers.of(&vendor, lane).notify_one();
         }

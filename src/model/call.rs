@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Fingerprint, Reason, RetryAfter, Time};
+use super::{Fingerprint, Reason, RetryAfter, Time, VendorName};
 
 /// How long past its deadline a worker has to record its verdict.
 pub(super) const LEASE_GRACE: Duration = Duration::from_secs(3);
@@ -12,6 +12,9 @@ pub(super) const LEASE_GRACE: Duration = Duration::from_secs(3);
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Call {
     pub number: u32,
+    /// Only on a route that has a name of its own. Elsewhere it is the record's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vendor: Option<VendorName>,
     pub began: Time,
     pub deadline: Time,
     pub terms: Fingerprint,
@@ -44,6 +47,8 @@ pub enum CallReason {
     Retry,
     /// An earlier call is in doubt, and the vendor's idempotency key covers it.
     Repeat,
+    /// An earlier call is in doubt, and someone has accepted the risk of a duplicate.
+    Resend,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
@@ -156,6 +161,8 @@ pub struct CallReport {
     pub retry_after: Option<RetryAfter>,
     /// The vendor's lookup never shows this message, so it can be no witness.
     pub unlisted: bool,
+    /// The throttling is of this recipient, and not of our account.
+    pub throttles_recipient: bool,
 }
 
 impl From<Verdict> for CallReport {
@@ -167,6 +174,7 @@ impl From<Verdict> for CallReport {
             message_id: None,
             retry_after: None,
             unlisted: false,
+            throttles_recipient: false,
         }
     }
 }

@@ -16,6 +16,8 @@ pub enum NoRepeat {
     NoKey,
     #[error("the vendor's config has changed since the doubtful call")]
     ConfigChanged,
+    #[error("a call to another vendor is in doubt too")]
+    DoubtElsewhere,
     #[error("the vendor has had another request under its key")]
     KeyTaken,
     #[error("it was cancelled, has expired or is superseded")]
@@ -39,6 +41,8 @@ impl Record {
         let first_doubt = in_doubt.ok_or(NoRepeat::NoDoubt)?;
         refuse_if(self.call_in_flight().is_some(), NoRepeat::InFlight)?;
         let window = policy.terms.key_window().ok_or(NoRepeat::NoKey)?;
+        let elsewhere = self.standing_doubts().any(|call| *self.vendor_of(call) != self.vendor);
+        refuse_if(elsewhere, NoRepeat::DoubtElsewhere)?;
         let changed = self.standing_doubts().any(|call| call.terms != policy.terms.fingerprint);
         refuse_if(changed, NoRepeat::ConfigChanged)?;
         // That request's window began before ours, and a repeat after its end would be sent.
@@ -59,22 +63,22 @@ impl Record {
     /// The moment that a witness must have been first called after, if a look begun at `began`
     /// could clear any call at all.
     pub fn witness_needed_after(&self, policy: &Policy, began: Time) -> Option<Time> {
-        let doubtful = self.facts.calls.iter().filter(|call| call.is_in_doubt());
+        let doubtful = self.calls_here().filter(|call| call.is_in_doubt());
         doubtful.map(|call| call.deadline + policy.settle).filter(|&ripe| ripe <= began).max()
     }
 
     /// The time in which the vendor can have taken the message.
     pub fn period_of_effect(&self, policy: &Policy) -> Option<(Time, Time)> {
-        let calls = &self.facts.calls;
         // An outage can put hours between the first call and the first that could have counted.
-        let first = calls.iter().find(|call| call.verdict.spends_attempt()).or(calls.first())?;
-        Some((first.began, calls.last()?.deadline + policy.settle))
+        let counted = self.calls_here().find(|call| call.verdict.spends_attempt());
+        let (first, last) = (counted.or(self.calls_here().next())?, self.calls_here().next_back()?);
+        Some((first.began, last.deadline + policy.settle))
     }
 
     /// The one call that can have produced a record of a refusal, if only one can have.
     /// A vendor may list any call that it turned away, so those stay candidates.
     pub(super) fn sole_cause_of_refusal(&self, look: &Look) -> Option<u32> {
-        let mut open = self.facts.calls.iter().filter(|call| call.is_open());
+        let mut open = self.calls_here().filter(|call| call.is_open());
         let call = open.next().filter(|_| open.next().is_none() && !self.facts.turned_away)?;
         (call.is_in_doubt() && call.began <= look.began).then_some(call.number)
     }

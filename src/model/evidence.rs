@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Answer, CallReport, Callback, Decision, Lane, Look, NoRepeat, Receipt, State, Supersession,
-    Time,
+    Time, VendorName,
 };
 
 /// Anything that can change a notification.
@@ -12,10 +12,10 @@ use super::{
 pub enum Evidence {
     /// Nothing but time, or the config, has moved.
     TimePassed,
-    /// A worker in this lane has a slot free.
-    Turn(Lane),
+    /// A worker in this vendor's lane has a slot free.
+    Turn(VendorName, Lane),
     /// A person asks for the repeat that would otherwise wait its turn.
-    RepeatNow,
+    RepeatNow(VendorName),
     CallEnded {
         number: u32,
         report: CallReport,
@@ -25,7 +25,7 @@ pub enum Evidence {
         look: Look,
         by: Option<Actor>,
     },
-    CalledBack(Callback),
+    CalledBack(VendorName, Callback),
     Delivery {
         receipt: Receipt,
         duplicate: bool,

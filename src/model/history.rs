@@ -2,7 +2,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Actor, Answer, CallReason, Conclusion, Contradiction, Decision, Delivery, Finding, Hint,
-    Reason, SourceName, Supersession, Terms, Time, Verdict,
+    Reason, SourceName, Supersession, Terms, Time, VendorName, Verdict,
 };
 
 /// One line of a notification's history. It holds no personal data.
@@ -41,6 +41,13 @@ pub enum Event {
     },
     Abandoned,
     Superseded(Supersession),
+    /// `was_shut` if no call failed, but the vendor that it left was taking none.
+    Moved {
+        to: VendorName,
+        was_shut: bool,
+    },
+    /// By its route's `on_doubt`.
+    RiskAccepted,
     CallStarted {
         call: u32,
         why: CallReason,
@@ -79,6 +86,9 @@ pub enum Event {
         by: Option<Actor>,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         hints: Vec<Hint>,
+        /// Only on a route that has a name of its own.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        vendor: Option<VendorName>,
     },
     CalledBack {
         status: String,

@@ -64,6 +64,11 @@ checked_text!(
 );
 
 checked_text!(
+    /// A route's name in the config. Each vendor is also a route of its own name.
+    RouteName,
+    check_name
+);
+checked_text!(
     /// A source's name in the config.
     SourceName,
     check_name
@@ -77,6 +82,12 @@ checked_text!(
 impl Default for Tenant {
     fn default() -> Self {
         Self("default".into())
+    }
+}
+
+impl From<&VendorName> for RouteName {
+    fn from(vendor: &VendorName) -> Self {
+        Self(vendor.0.clone())
     }
 }
 

@@ -2,13 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Fingerprint, RetryAfter, Time};
+use super::{Fingerprint, RetryAfter, Time, VendorName};
 
 /// One round of asking the vendor about one notification.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Look {
     /// No later than the first request of the round.
     pub began: Time,
+    pub vendor: VendorName,
     /// The account that was asked.
     pub terms: Fingerprint,
     pub status: Option<u16>,
@@ -62,6 +63,7 @@ pub enum LookupFault {
     UnknownStatusWord,
     OtherReference,
     OtherRecipient,
+    NoNextPage,
     TooManyPages,
     ForeignPage,
 }

@@ -7,6 +7,7 @@ mod call;
 mod callback;
 mod doubt;
 mod evidence;
+mod gate;
 mod half;
 mod history;
 mod ids;
@@ -14,10 +15,12 @@ mod look;
 mod message;
 mod notice;
 mod order;
+mod pace;
 mod plan;
 mod policy;
 mod recipient;
 mod record;
+mod route;
 mod state;
 mod time;
 mod transition;
@@ -29,11 +32,12 @@ pub use call::{Call, CallReason, CallReport, Doubt, NoEffect, Verdict};
 pub use callback::Callback;
 pub use doubt::NoRepeat;
 pub use evidence::{Actor, Evidence, Finding, Objection};
+pub use gate::{BreakerPolicy, Gate, Gates, Passage, Paused, Sign};
 pub use half::{Answer, CheckBackPolicy, Decision, Half};
 pub use history::{Entry, Event, Receipt};
 pub use ids::{
-    Fingerprint, IdempotencyKey, Namespace, NotificationId, Seq, SourceName, SubscriberName,
-    Tenant, VendorName,
+    Fingerprint, IdempotencyKey, Namespace, NotificationId, RouteName, Seq, SourceName,
+    SubscriberName, Tenant, VendorName,
 };
 pub use look::{Conclusion, Delivery, Hint, Listed, Listing, Look, LookupFault, Witness};
 pub use message::{
@@ -41,12 +45,15 @@ pub use message::{
 };
 pub use notice::{Notice, Subscription, Topic};
 pub use order::{Cancellation, Order, Purpose, Rank, Supersession};
+pub use pace::{Pace, Rate};
 pub use plan::{Lane, Next, Step};
 pub use policy::{
-    CheckBacks, Delays, LookupPolicy, OnAbsent, Policies, Policy, Retry, RetryAfter, Terms, backoff,
+    CheckBacks, Delays, Limits, LookupPolicy, OnAbsent, Policies, Policy, Retry, RetryAfter, Terms,
+    backoff,
 };
 pub use recipient::{AllowList, mail_address};
 pub use record::{Contradiction, Facts, Record, StopMark};
+pub use route::{OnDoubt, Resend, Route};
 pub use state::{Reason, State};
 pub use time::{Time, spell_duration};
 pub use transition::Applied;

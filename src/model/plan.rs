@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Call, Policy, Record, State, Time, record::Inquiry};
+use super::{Call, Policy, Record, Route, State, Time, record::Inquiry};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Next {
@@ -17,6 +17,8 @@ pub enum Step {
     /// A first call or a retry.
     Call,
     Repeat,
+    /// A call at accepted risk.
+    Resend,
     Look,
     /// The producer of a half message is asked for its decision.
     CheckBack,
@@ -39,7 +41,7 @@ pub enum Lane {
 impl Step {
     pub fn lane(self) -> Lane {
         match self {
-            Self::Call | Self::Repeat => Lane::Calls,
+            Self::Call | Self::Repeat | Self::Resend => Lane::Calls,
             Self::Look => Lane::Looks,
             Self::CheckBack => Lane::CheckBacks,
             Self::LapseLease | Self::Expire | Self::GiveUp => Lane::Timers,
@@ -52,8 +54,8 @@ impl Step {
 }
 
 impl Record {
-    pub(super) fn replan(&mut self, policy: &Policy, now: Time) {
-        let planned = self.plan(policy, now);
+    pub(super) fn replan(&mut self, policy: &Policy, route: Option<&Route>, now: Time) {
+        let planned = self.plan(policy, route, now);
         self.facts.next = planned.map(|next| match self.facts.next {
             // A step that was due already keeps its place in the queue, and its lateness.
             Some(old) if old.step == next.step && old.at <= now && next.at <= now => old,
@@ -61,15 +63,18 @@ impl Record {
         });
     }
 
-    fn plan(&self, policy: &Policy, now: Time) -> Option<Next> {
+    fn plan(&self, policy: &Policy, route: Option<&Route>, now: Time) -> Option<Next> {
         if let Some(call) = self.call_in_flight() {
             return Some(Step::LapseLease.at(call.lease_end()));
         }
         match &self.facts.inquiry {
             // A gateway that knows the vendor will take this step, and plan the real one.
             Some(_) if !policy.is_configured => Some(Step::Look.at(now)),
+            Some(_) if self.facts.resend.is_some() => {
+                Some(Step::Resend.at(self.ready_to_call(policy, route)))
+            }
             Some(inquiry) => self.plan_inquiry(inquiry, policy, now),
-            None if self.state() == State::Pending => self.plan_call(policy),
+            None if self.state() == State::Pending => self.plan_call(policy, route),
             None if self.state() == State::Prepared => self.plan_check_back(policy),
             None => None,
         }
@@ -84,15 +89,23 @@ impl Record {
         [expire, ask].into_iter().flatten().min_by_key(|next| next.at)
     }
 
-    fn plan_call(&self, policy: &Policy) -> Option<Next> {
-        let ready = match self.facts.calls.last() {
-            None => self.send_at.unwrap_or(self.created_at),
-            Some(call) => {
-                let delay = policy.retry.delay(call.number, self.seq.0.cast_unsigned());
-                call.reported.unwrap_or(call.deadline) + delay
-            }
-        };
-        let call = Step::Call.at(not_before(ready, self.facts.not_before));
+    /// There is no backoff before a resend, or before a vendor further down the route.
+    fn ready_to_call(&self, policy: &Policy, route: Option<&Route>) -> Time {
+        let ready =
+            self.facts.calls.last().map_or(self.send_at.unwrap_or(self.created_at), |call| {
+                let moved_on = route.is_some_and(|it| {
+                    it.position(self.vendor_of(call)) < it.position(&self.vendor)
+                });
+                match call.reported.unwrap_or(call.deadline) {
+                    ended if moved_on || call.is_in_doubt() => ended,
+                    ended => ended + policy.retry.delay(call.number, self.seq.0.cast_unsigned()),
+                }
+            });
+        not_before(ready, self.facts.not_before)
+    }
+
+    fn plan_call(&self, policy: &Policy, route: Option<&Route>) -> Option<Next> {
+        let call = Step::Call.at(self.ready_to_call(policy, route));
         let expire = self.expires_at.map(|at| Step::Expire.at(at));
         let give_up = self.facts.first_call_at.map(|at| Step::GiveUp.at(at + policy.retry.max_age));
         [expire, give_up, Some(call)].into_iter().flatten().min_by_key(|next| next.at)

@@ -5,7 +5,9 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use backon::{BackoffBuilder, ExponentialBuilder};
 use serde::{Deserialize, Serialize};
 
-use super::{CheckBackPolicy, Fingerprint, Tenant, Time, VendorName};
+use super::{
+    BreakerPolicy, CheckBackPolicy, Fingerprint, Rate, Route, RouteName, Tenant, Time, VendorName,
+};
 
 #[derive(Clone, Debug)]
 pub struct Policy {
@@ -14,6 +16,8 @@ pub struct Policy {
     pub terms: Terms,
     pub timeout: Duration,
     pub retry: Retry,
+    pub rate: Option<Rate>,
+    pub breaker: BreakerPolicy,
     /// How long after its deadline a request may still take effect.
     pub settle: Duration,
     pub lookup: Option<LookupPolicy>,
@@ -126,11 +130,22 @@ impl RetryAfter {
     }
 }
 
-/// Every vendor's policy.
+/// Past these, a tenant's new notifications have to wait outside the ledger.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Limits {
+    /// Of PENDING notifications.
+    pub backlog: Option<u64>,
+    pub rate: Option<Rate>,
+}
+
+/// Every vendor's policy, and what the rules need to know of routes and tenants.
 #[derive(Debug)]
 pub struct Policies {
     configured: BTreeMap<VendorName, Policy>,
     unconfigured: Policy,
+    pub routes: BTreeMap<RouteName, Route>,
+    /// Only of the tenants that have any.
+    pub limits: BTreeMap<Tenant, Limits>,
 }
 
 impl Policies {
@@ -147,6 +162,8 @@ impl Policies {
                 fingerprint: Fingerprint(0),
             },
             timeout: Duration::ZERO,
+            rate: None,
+            breaker: BreakerPolicy::default(),
             retry: Retry { attempts: u32::MAX, delays: None, max_age: Duration::MAX },
             settle: Policy::DEFAULT_SETTLE,
             lookup: None,
@@ -154,7 +171,7 @@ impl Policies {
             calls_back: false,
             reconcile: Delays(Vec::new()),
         };
-        Self { configured, unconfigured }
+        Self { configured, unconfigured, routes: BTreeMap::new(), limits: BTreeMap::new() }
     }
 
     pub fn of(&self, vendor: &VendorName) -> &Policy {
@@ -164,4 +181,14 @@ impl Policies {
 
 impl Policy {
     pub const DEFAULT_SETTLE: Duration = Duration::from_secs(60);
+
+    /// Whether the vendor can be asked something that sends nothing.
+    pub fn has_read(&self) -> bool {
+        self.lookup.is_some() || self.gives_hints
+    }
+
+    /// Between one request and the next.
+    pub fn gap(&self) -> Duration {
+        self.rate.map_or(Duration::ZERO, Rate::gap)
+    }
 }

@@ -28,7 +28,10 @@ impl AllowList {
     }
 
     pub fn allows(&self, to: &str) -> bool {
-        let to = mail_address(to).unwrap_or(to).to_ascii_lowercase();
+        // To an SMS vendor, a number in the name could be the recipient.
+        let has_number =
+            to.split_once('<').is_some_and(|(name, _)| name.contains(char::is_numeric));
+        let to = mail_address(to).filter(|_| !has_number).unwrap_or(to).to_ascii_lowercase();
         // No separator and no `@`, so that a second recipient cannot hide in the part that varies.
         let is_harmless = |c: char| c.is_ascii_alphanumeric() || "._+-".contains(c);
         self.0.iter().any(|pattern| match pattern.split_once('*') {
@@ -62,8 +65,9 @@ mod tests {
             "+15550100,+447700900999",
             "+1555@real.example",
             "+4477009001234",
+            "+447700900999 <ada@shop.example>",
         ];
         assert_eq!(allowed.map(|to| list.allows(to)), [true; 4]);
-        assert_eq!(barred.map(|to| list.allows(to)), [false; 10]);
+        assert_eq!(barred.map(|to| list.allows(to)), [false; 11]);
     }
 }

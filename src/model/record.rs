@@ -1,10 +1,13 @@
 //! A notification's facts, and the state that follows from them.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::{
     Call, Conclusion, Delivery, Finding, Fingerprint, Half, Hint, IdempotencyKey, Next,
-    NotificationId, Priority, Purpose, Reason, Seq, State, Tenant, Time, VendorName, Verdict,
+    NotificationId, Priority, Purpose, Reason, Resend, RouteName, Seq, State, Tenant, Time,
+    VendorName, Verdict,
 };
 
 /// A notification as the rules see it: no recipient and no content.
@@ -14,7 +17,10 @@ pub struct Record {
     pub tenant: Tenant,
     pub id: NotificationId,
     pub key: IdempotencyKey,
+    /// Where its next step is, or its outcome was.
     pub vendor: VendorName,
+    /// `None` for a vendor's own route, which it can never leave.
+    pub route: Option<RouteName>,
     pub created_at: Time,
     pub send_at: Option<Time>,
     pub expires_at: Option<Time>,
@@ -42,6 +48,12 @@ pub struct Facts {
     /// The vendor's `Retry-After` for sends.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub not_before: Option<Time>,
+    /// The same, from the vendors that it has left.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub waits: BTreeMap<VendorName, Time>,
+    /// Present until the resend is made, or can no longer be.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resend: Option<Resend>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accepted: Option<Acceptance>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -83,6 +95,9 @@ pub struct Acceptance {
     /// Whether a callback was the first to tell of it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub by_callback: bool,
+    /// The other vendors that accepted it too. Each means a duplicate.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub elsewhere: Vec<VendorName>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -218,6 +233,11 @@ impl Record {
 
     pub fn calls_made(&self) -> u32 {
         self.facts.calls.last().map_or(0, |call| call.number)
+    }
+
+    /// When it was received, if it has had no call.
+    pub fn last_called_at(&self) -> Time {
+        self.facts.calls.last().map_or(self.created_at, |call| call.began)
     }
 
     pub fn sent_at(&self) -> Option<Time> {

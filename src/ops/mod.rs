@@ -17,7 +17,10 @@ pub use self::{
 use crate::{
     config::Config,
     ledger::{Filter, Ledger, LedgerError, Stored},
-    model::{Actor, Decision, Evidence, Finding, NotificationId, Objection, Seq, State, Tenant},
+    model::{
+        Actor, Decision, Evidence, Finding, NotificationId, Objection, Seq, State, Tenant,
+        VendorName,
+    },
 };
 
 const NOTE_LIMIT: usize = 2000;
@@ -28,6 +31,8 @@ pub enum OpError {
     NotFound(NotificationId),
     #[error("several tenants have a notification with that ID; choose one with --tenant: {0}")]
     Ambiguous(String),
+    #[error("there is no vendor `{0}`; see `didsend vendor list`")]
+    NoVendor(VendorName),
     #[error("a note must say what you found, in at most {NOTE_LIMIT} characters")]
     BadNote,
     #[error("nothing was changed: {0}")]
@@ -152,7 +157,8 @@ impl Ops<'_> {
 
     async fn in_full(&self, stored: Stored) -> Result<View, LedgerError> {
         let history = self.ledger.history(&stored.record).await?;
-        let next = story::next(&stored.record, self.config, self.ledger.now());
+        let gate = self.ledger.gates().await?.remove(&stored.record.vendor).unwrap_or_default();
+        let next = story::next(&stored.record, self.config, &gate, self.ledger.now());
         let why = story::why(&stored.record);
         let history = history.into_iter().map(EntryView::from).collect();
         Ok(View { why: Some(why), what_next: Some(next), history: Some(history), ..stored.into() })

@@ -175,12 +175,13 @@ impl Probe<'_> {
             Some((callback, delay, _)) if callback.key.is_some() => {
                 Claim::Callback.after(Outcome::Holds, delay, &format!(", with the status {}", callback.status))
             }
-            Some((_, delay, _)) => Claim::Callback.after(Outcome::Holds, delay, ", but without our key, so it cannot settle a lost reply"),
+            Some((_, delay, _)) if self.line.vendor.callback_has_key => Claim::Callback.after(Outcome::Fails, delay, ", but without our key; check `callback.reference`"),
+Some((_, delay, _)) => Claim::Callback.after(Outcome::Holds, delay, ", but without our key, so it cannot settle a lost reply"),
             None => Claim::Callback.is(
                 Outcome::Fails,
                 format!(
-                    "none within {}; check that `didsend serve` is running, that its log shows no failed \
-                     authentication, and that the vendor has the URL in `didsend vendor list`",
+                    "none within {}; check that `didsend serve` is running, that its log shows no refused \
+                     callback, and that the vendor has the URL in `didsend vendor list`",
                     spell_duration(self.patience)
                 ),
             ),
@@ -216,7 +217,7 @@ impl Probe<'_> {
         let (key, message, now) = (record.key, &self.message, now());
         let (look, reply) = self
             .line
-            .list(&Question { key, message, message_id: None, period: (began, now), now })
+            .list(&Question { key, message, message_id: None, period: (began, now), now }, None)
             .await;
         (look.listing, reply)
     }
@@ -231,6 +232,7 @@ impl Probe<'_> {
             tenant: Tenant::default(),
             id,
             vendor: self.line.vendor.name.clone(),
+            route: None,
             created_at: now(),
             send_at: None,
             expires_at: None,

@@ -7,9 +7,9 @@ use serde::Serialize;
 
 use super::{OpError, Ops, View, story};
 use crate::{
-    engine::Line,
+    engine::{Line, Pacer},
     ledger::{Change, Filter, LedgerError, Stored, Task, Ticket, Work},
-    model::{Actor, Evidence, NotificationId, Record, State, VendorName},
+    model::{Actor, Evidence, NotificationId, Record, Seq, State, VendorName},
     vendor::{Cursor, Question},
 };
 
@@ -84,10 +84,10 @@ impl Ops<'_> {
                 let message = self.ledger.message(*seq).await?;
                 let question = Question::about(record, &message, &line.vendor.policy, now);
                 match line.vendor.adapter.lookup_request(&question, &Cursor::default()) {
-                    Some(_) => {
-                        Ok(line.look(self.ledger, record, &message, now, Some(by.clone())).await)
-                    }
-                    None => self.repeat(line, Change::new(*seq, Evidence::RepeatNow)).await?,
+                    Some(_) => Ok(line
+                        .look(Pacer::new(self.ledger), record, &message, now, Some(by.clone()))
+                        .await),
+                    None => self.repeat(line, *seq).await?,
                 }
             }
         };
@@ -101,11 +101,21 @@ impl Ops<'_> {
         Ok((told.collect::<Vec<_>>().join(" "), Stored { record: changed.record, ..stored }))
     }
 
-    async fn repeat(
-        &self,
-        line: &Line,
-        repeat: Change,
-    ) -> Result<Result<Change, String>, LedgerError> {
+    async fn repeat(&self, line: &Line, seq: Seq) -> Result<Result<Change, String>, LedgerError> {
+        let name = &line.vendor.name;
+        if let Some(obstacle) = self
+            .ledger
+            .gates()
+            .await?
+            .get(name)
+            .and_then(|it| story::obstacle(it, self.ledger.now()))
+        {
+            return Ok(Err(format!(
+                "Not asked: only a repeat could tell, and `{name}` {obstacle}."
+            )));
+        }
+        Pacer::new(self.ledger).wait(&line.vendor).await;
+        let repeat = Change::new(seq, Evidence::RepeatNow(name.clone()));
         let mut worked = self.ledger.work(Work { changes: vec![repeat], claim: None }).await?;
         if let Some(Ticket { record, message, task: Task::Call { request, deadline } }) =
             worked.tickets.pop()

@@ -3,9 +3,9 @@
 use crate::{
     config::Config,
     model::{
-        Answer, CallReason, Conclusion, Contradiction, Decision, Doubt, Event, Hint, LookupFault,
-        Next, NoEffect, Reason, Receipt, Record, State, Step, StopMark, Supersession, Time,
-        Verdict, spell_duration,
+        Answer, CallReason, Conclusion, Contradiction, Decision, Doubt, Event, Gate, Hint, Lane,
+        LookupFault, Next, NoEffect, Reason, Receipt, Record, State, Step, StopMark, Supersession,
+        Time, Verdict, spell_duration,
     },
 };
 
@@ -45,11 +45,15 @@ pub fn event(event: &Event) -> String {
             format!("{}, so no further call will be made.", superseded(*mark, by.as_str()))
         }
         Event::Other => "Something happened that only a later version of didsend can tell.".into(),
-        Event::CallStarted { call, why, terms } => {
+        Event::Moved { to, was_shut: true } => format!("It moved to `{to}`, as its vendor was taking no calls."),
+Event::Moved { to, .. } => format!("It moved on to `{to}`."),
+Event::RiskAccepted => "Its route has `on_doubt = \"resend\"`, so it will be sent once more, at the risk of a duplicate.".into(),
+Event::CallStarted { call, why, terms } => {
             let why = match why {
                 CallReason::First => "",
                 CallReason::Retry => ": no earlier call had any effect",
-                CallReason::Repeat => {
+                CallReason::Resend => ": a resend, at the accepted risk of a duplicate",
+CallReason::Repeat => {
                     ": the same request under the same key, which cannot send twice"
                 }
             };
@@ -80,7 +84,8 @@ pub fn event(event: &Event) -> String {
                 fate(Verdict::Doubt(Doubt::LeaseLapsed))
             )
         }
-        Event::Looked { conclusion, status, cleared, witness, message_ids, code, by, hints } => {
+        Event::Looked { conclusion, status, cleared, witness, message_ids, code, by, hints, vendor } => {
+let vendor = vendor.as_ref().map_or("the vendor".into(), |name| format!("`{name}`"));
             let asker = by.as_ref().map_or("Asked".into(), |by| format!("{} asked", by.0));
             let failure = status.filter(|_| matches!(conclusion, Conclusion::Failed(_)));
             let details = (message_ids.iter().map(|id| format!("message {id}")))
@@ -90,7 +95,7 @@ pub fn event(event: &Event) -> String {
                 .chain(witness.map(|time| format!("it shows a message of {time}")));
             let cleared = cleared.iter().map(|call| format!(" Call {call} had no effect."));
             format!(
-                "{asker} the vendor: {}{}.{}",
+                "{asker} {vendor}: {}{}.{}",
                 answer(*conclusion),
                 aside(details),
                 cleared.collect::<String>()
@@ -202,7 +207,7 @@ fn hint(Hint { message_id, status, created_at }: &Hint) -> String {
     format!("{message_id} {status} from {created_at}")
 }
 
-pub fn next(record: &Record, config: &Config, now: Time) -> String {
+pub fn next(record: &Record, config: &Config, gate: &Gate, now: Time) -> String {
     let (vendor, number) = (&record.vendor, record.calls_made());
     let is_open = matches!(record.state(), State::Pending | State::Unknown);
     if is_open && !config.vendors.contains_key(vendor) {
@@ -226,7 +231,7 @@ pub fn next(record: &Record, config: &Config, now: Time) -> String {
                     None if policy.gives_hints => "The vendor's records lack our key",
                     None => "The vendor has no lookup",
                 };
-                let unless = if policy.calls_back { ", unless the vendor calls back" } else { "" };
+                let unless = if config.vendors.get(vendor).is_some_and(|it| it.callback_has_key) { ", unless the vendor calls back" } else { "" };
                 format!(
                     "It needs a person{unless}. {lookup}, and the call cannot be repeated: {obstacle}. \
                      Search the vendor's logs, and record what you find with `didsend resolve`."
@@ -237,6 +242,7 @@ pub fn next(record: &Record, config: &Config, now: Time) -> String {
     let what = match step {
         Step::Call => format!("Call {} is due", number + 1),
         Step::Repeat => "A repeat under the same key is due".into(),
+        Step::Resend => "A resend at accepted risk is due".into(),
         Step::Look if policy.gives_hints => {
             "Only a callback or a person can settle it. The vendor will be asked for likely matches"
                 .into()
@@ -249,7 +255,19 @@ pub fn next(record: &Record, config: &Config, now: Time) -> String {
         Step::Expire => "It expires".into(),
         Step::GiveUp => "It fails, having reached `max_age`,".into(),
     };
+    let obstacle = obstacle(gate, now).filter(|_| step.lane() == Lane::Calls);
+    if let Some(obstacle) = obstacle {
+        let backup = if record.may_change_vendor() { ", or for a backup on its route" } else { "" };
+        return format!(
+            "{what} at {at}, but `{vendor}` {obstacle}. It waits for that to end{backup}."
+        );
+    }
     match now.since(at) {
+        late if late.as_secs() >= 2 && policy.rate.is_some() => {
+            format!(
+                "{what} at {at}, and waits its turn in the vendor's `rate`. Or is `didsend serve` not running?"
+            )
+        }
         late if late.as_secs() >= 2 => {
             format!(
                 "{what} at {at}, which was {} ago. Is `didsend serve` running?",
@@ -259,6 +277,23 @@ pub fn next(record: &Record, config: &Config, now: Time) -> String {
         _ if at <= now => format!("{what} now."),
         _ => format!("{what} in {}, at {at}.", spell_duration(at.since(now))),
     }
+}
+
+/// Why a vendor is taking no calls. It follows the vendor's name.
+pub fn obstacle(gate: &Gate, now: Time) -> Option<String> {
+    let paused = gate.paused.as_ref().map(|it| {
+        let note = aside(it.note.as_ref().map(|note| format!("{note:?}")));
+        format!("was paused by {} at {}{note}", it.by.0, it.since)
+    });
+    let open = gate.outage.as_ref().map(|it| {
+        format!(
+            "has been failing since {}, so its breaker is open; the next probe is at {}",
+            it.since,
+            it.probe_at.max(now)
+        )
+    });
+    let held = gate.held_until.filter(|until| now < *until);
+    paused.or(open).or(held.map(|until| format!("has asked for no calls until {until}")))
 }
 
 /// Follows "Call 1".
@@ -331,6 +366,9 @@ pub fn answer(conclusion: Conclusion) -> &'static str {
             }
             LookupFault::OtherReference => "the lookup listed messages that are not under our key",
             LookupFault::OtherRecipient => "a record under our key names another recipient",
+            LookupFault::NoNextPage => {
+                "a page has nothing at `pages.next`; correct that path, or set `pages.size`"
+            }
             LookupFault::TooManyPages => "the list had not ended after 200 pages",
             LookupFault::ForeignPage => "the link to the next page leads to another host",
         },

@@ -9,7 +9,7 @@ use crate::{
     ledger::{Stored, StoredEntry},
     model::{
         Contradiction, Delivery, Event, Hint, IdempotencyKey, NotificationId, Order, Priority,
-        Reason, Receipt, State, Step, Tenant, Time, VendorName,
+        Reason, Receipt, RouteName, State, Step, Tenant, Time, VendorName,
     },
 };
 
@@ -22,6 +22,7 @@ pub struct View {
     pub state: State,
     pub reason: Reason,
     pub delivery: Option<Delivery>,
+    pub route: RouteName,
     pub vendor: VendorName,
     pub vendor_message_id: Option<String>,
     pub vendor_code: Option<String>,
@@ -104,6 +105,7 @@ impl From<Stored> for View {
             history: None,
             id: record.id,
             tenant: record.tenant,
+            route: record.route.unwrap_or_else(|| (&record.vendor).into()),
             vendor: record.vendor,
         }
     }

@@ -289,3 +289,15 @@ async fn an_http_vendors_callbacks_can_be_locked_in_five_ways() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_callback_in_which_the_configs_paths_find_nothing_is_refused_and_logged() {
+    let rig = Adapter::of("http").rig().await;
+    let gateway = rig.serve().await;
+
+    for body in [json!({ "id": "m", "state": "sent" }), json!({ "sid": "m", "status": "sent" })] {
+        let request = gateway.post("/v1/callbacks/acme").bearer_auth("mock-callback-token");
+        assert_eq!(Gateway::answer(request.json(&body)).await.0, 400);
+    }
+    assert_eq!(gateway.logged("the paths in `callback`").len(), 1);
+}

@@ -155,7 +155,16 @@ async fn each_mistake_names_the_file_the_key_and_the_fix() {
             "vendors.v = { kind = 'postmark', server_token = 't', callback.username = 'u' }",
             "vendors.v.callback.password: is missing",
         ),
-        ("default_route = 'other'", "default_route: `other` is no vendor; use one of acme"),
+        ("vendors.acme.rate = '100'", "vendors.acme.rate: `100` is no rate; write one as"),
+        ("vendors.acme.rate = '0/s'", "vendors.acme.rate: `0/s` is no rate"),
+        ("routes.acme.vendors = ['acme']", "routes.acme: is a vendor's name"),
+        ("routes.r.vendors = ['acme', 'fax']", "routes.r.vendors: must list one or more of acme"),
+        ("routes.r.vendors = ['acme', 'acme']", "routes.r.vendors: has `acme` twice"),
+        ("tenants.default.max_backlog = 0", "tenants.default.max_backlog: must be 1 or more"),
+        (
+            "default_route = 'other'",
+            "default_route: `other` is no route or vendor; use one of acme",
+        ),
         (
             "tenants = { a.api_keys = ['k'], b.api_keys = ['k'] }",
             "tenants.b.api_keys: `a` has one of these keys too",

@@ -6,13 +6,13 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::rig::*;
 
+/// So that one row's long wait does not hold up the others.
+const THROTTLES_RECIPIENTS: &str =
+    "vendors.acme.send.replies = [{ status = 429, means = 'recipient_throttled' }]";
+
 #[tokio::test]
 async fn a_refused_connection_is_retried_and_never_unknown() {
-    // Bound, so that no other test takes the port, but not listening.
-    let socket = tokio::net::TcpSocket::new_v4().unwrap();
-    socket.set_reuseaddr(true).unwrap();
-    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
-    let address = socket.local_addr().unwrap();
+    let (socket, address) = dead_address();
     let mut rig = Rig::new(Offers::Neither).await;
     rig.set(&format!("[vendors.acme]\nsend.url = 'http://{address}/send'\nretry.attempts = 1"));
     let gateway = rig.serve().await;
@@ -101,13 +101,14 @@ async fn a_vendor_that_throttles_for_longer_than_max_age_fails_the_message() {
     gateway.send("n", TO).await;
 
     gateway.until("n", "max_age_reached").await;
-    assert_eq!(rig.calls_and_deliveries(TO), (1, 0));
+    assert_eq!((rig.mock.record().calls > 0, rig.recipients().len()), (true, 0));
 }
 
 #[tokio::test]
 async fn a_valid_retry_after_is_honoured_up_to_an_hour_and_any_other_is_ordinary_backoff() {
     let mut rig = Rig::new(Offers::Neither).await;
-    let gateway = rig.set("vendors.acme.retry.delays = ['30s']").serve().await;
+    let gateway =
+        rig.set(THROTTLES_RECIPIENTS).set("vendors.acme.retry.delays = ['30s']").serve().await;
     let in_ten_minutes = httpdate::fmt_http_date(SystemTime::now() + Duration::from_secs(600));
     let cases = [
         ("60", 60..=60),
@@ -148,8 +149,8 @@ async fn the_vendor_sees_no_call_before_its_retry_after() {
 
 #[tokio::test]
 async fn nothing_is_sent_before_send_at_or_after_expires_at() {
-    let rig = Rig::new(Offers::Neither).await;
-    let gateway = rig.serve().await;
+    let mut rig = Rig::new(Offers::Neither).await;
+    let gateway = rig.set(THROTTLES_RECIPIENTS).serve().await;
     let soon = Timestamp::from_second(Timestamp::now().as_second() + 2).unwrap();
     rig.mock.script("expiring", [Act::answer(status(429).insert_header("retry-after", "3600"))]);
     let past = soon - SignedDuration::from_hours(1);

@@ -80,13 +80,13 @@ async fn an_error_a_web_page_or_an_unknown_word_is_not_absence_and_alerts() {
     let listing = |record| reply(200, json!({ "messages": [record] }));
     let answers = [
         (status(401), "which is not absence"),
-        (status(200).set_body_string("<html>No results</html>"), "has nothing at"),
+        (status(200).set_body_string("<html>No results</html>"), "not a whole list"),
         (status(404).set_body_string("<html>nginx</html>"), "which is not absence"),
-        (reply(200, json!({ "messages": null })), "has nothing at"),
+        (reply(200, json!({ "messages": null })), "not a whole list"),
         (reply(500, json!({ "messages": [] })), "which is not absence"),
-        (reply(200, json!({ "error": "try later" })), "has nothing at"),
+        (reply(200, json!({ "error": "try later" })), "not a whole list"),
         (reply(202, json!({ "messages": [] })), "which is not absence"),
-        (listing(json!({ "reference": key, "status": "pondering" })), "is in neither"),
+        (listing(json!({ "reference": key, "status": "pondering" })), "not known to mean"),
         (listing(json!({ "reference": "another", "status": "delivered" })), "not under our key"),
         (
             listing(json!({ "reference": key, "to": "+1999", "status": "delivered" })),

@@ -155,3 +155,47 @@ async fn a_list_that_never_ends_or_leads_to_another_host_is_not_absence() {
     }
     assert_eq!(elsewhere.record().lookups, 0);
 }
+
+#[tokio::test]
+async fn a_page_with_nothing_at_next_ends_the_list_only_if_it_is_known_to_be_short() {
+    let http = Adapter::of("http");
+    let mut rig = http.rig().await;
+    rig.set("reconcile.delays = ['1h']\nvendors.acme.lookup.pages.next = '$.nxet'");
+    let gateway = http.send(&rig, [Act::lose_request()]).await;
+    gateway.until("n", "UNKNOWN").await;
+    rig.mock.add_stranger(&http.to(1), "Hello");
+
+    assert_has(rig.run("reconcile n").await.stdout, &["nothing at `pages.next`"]);
+    rig.set("vendors.acme.lookup.pages.size = 20");
+    assert_has(rig.run("reconcile n").await.stdout, &["no accepted message is listed"]);
+}
+
+#[tokio::test]
+async fn postmarks_bounce_after_a_delivery_may_be_an_auto_reply_and_sets_no_delivery() {
+    let postmark = Adapter::of("postmark");
+    let rig = postmark.rig().await;
+    let id = postmark.send(&rig, []).await.until("n", "SENT").await["vendor_message_id"].clone();
+    let events = json!([{ "Type": "Delivered" }, { "Type": "Bounced" }]);
+    rig.mock.set_lookup(answering(reply(200, json!({ "MessageID": id, "MessageEvents": events }))));
+
+    assert_eq!(rig.json("reconcile n").await["delivery"], Value::Null);
+}
+
+#[tokio::test]
+async fn a_token_in_a_url_is_blanked_out_of_an_error_page_that_echoes_it() {
+    for (kind, key) in [("webhook", "url"), ("http", "send.url")] {
+        let adapter = Adapter::of(kind);
+        let mut rig = adapter.rig().await;
+        rig.env.push(("HOOK", rig.mock.url() + "/send?token=s3cret-s3cret"));
+        rig.set(&format!("vendors.acme.{key} = '${{HOOK}}'"));
+        let echo =
+            Act::answer(status(404).set_body_string("Cannot POST /send?token=s3cret-s3cret"));
+
+        let record = adapter.send(&rig, [echo]).await.until("n", "SENT").await;
+
+        assert_eq!(
+            entries(&record, "call_ended")[0]["reply"],
+            "Cannot POST /send?token=*************"
+        );
+    }
+}

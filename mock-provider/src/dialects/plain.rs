@@ -49,7 +49,7 @@ impl Api for Plain {
         let error = |status, code| reply(status, json!({ "error": code }));
         match why {
             Refusal::Invalid => error(422, "invalid_recipient"),
-            Refusal::Throttled => error(429, "slow_down").insert_header("retry-after", "1"),
+            Refusal::Throttled => error(429, "slow_down"),
             Refusal::Credentials => error(401, "unauthorised"),
             Refusal::KeyReused => error(409, "key_reused"),
             Refusal::KeyInUse => error(409, "key_in_use"),

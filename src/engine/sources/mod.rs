@@ -63,7 +63,8 @@ impl HealthCell {
 pub async fn run(gateway: Arc<Gateway>, source: Source) -> anyhow::Result<()> {
     let what = format!("the source `{}`", source.name);
     let (name, tenant) = (&source.name, &source.tenant);
-    let mut feed = Feed { gateway: &gateway, name, tenant, what, pause: Pause::default() };
+    let mut feed =
+        Feed { gateway: &gateway, name, tenant, what, pause: Pause::default(), is_limited: false };
     match &source.kind {
         SourceKind::Amqp(queue) => amqp::run(&mut feed, queue).await,
         SourceKind::Outbox { location, keep } => outbox::run(&mut feed, location, *keep).await,
@@ -134,6 +135,8 @@ struct Feed<'a> {
     tenant: &'a Tenant,
     what: String,
     pause: Pause,
+    /// Whether its last batch had to wait for its tenant's limits.
+    is_limited: bool,
 }
 
 /// The gateway began to drain while a source was paused. What it held will come again.
@@ -171,7 +174,7 @@ impl Feed<'_> {
         if self.is_stopped() { Err(Stopped) } else { Ok(()) }
     }
 
-    /// Answers in order.
+    /// Answers in order, once its tenant's limits have let them all in.
     async fn submit(&mut self, messages: &[&Message]) -> Result<Vec<Outcome>, Stopped> {
         let (Gateway { config, ledger, metrics, .. }, tenant) = (self.gateway, self.tenant);
         let arrival = |message: &&Message| Arrival {
@@ -179,18 +182,35 @@ impl Feed<'_> {
             objection: message.objection.clone(),
             receipt: Some(message.receipt.clone()),
         };
+        let (mut outcomes, mut was_limited) =
+            (Vec::from_iter(messages.iter().map(|_| None)), false);
         loop {
-            match intake::submit(config, ledger, tenant, messages.iter().map(arrival).collect())
-                .await
-            {
-                Ok(outcomes) => {
-                    let stored = outcomes.iter().filter(|it| !matches!(it, Outcome::Rejected(_)));
-                    stored.for_each(|outcome| metrics.count_submission(tenant, outcome));
-                    return Ok(outcomes);
+            let waiting = || outcomes.iter().zip(messages).filter(|(outcome, _)| outcome.is_none());
+            let arrivals: Vec<_> = waiting().map(|(_, message)| arrival(message)).collect();
+            let answers = match intake::submit(config, ledger, tenant, arrivals).await {
+                Ok(answers) => answers,
+                Err(error) => {
+                    self.wait_out(Status::Paused, error).await?;
+                    continue;
                 }
-                Err(error) => self.wait_out(Status::Paused, error).await?,
+            };
+            let Some(pressure) = intake::fill_in(&mut outcomes, answers) else { break };
+            self.report(Status::Paused, Some(pressure.to_string()));
+            if !std::mem::replace(&mut self.is_limited, true) {
+                tracing::warn!(cause = %pressure, "{} is paused", self.what);
             }
+            was_limited = true;
+            self.gateway
+                .draining
+                .run_until_cancelled(tokio::time::sleep(pressure.wait()))
+                .await
+                .ok_or(Stopped)?;
         }
+        self.is_limited = was_limited;
+        let outcomes: Vec<_> = outcomes.into_iter().flatten().collect();
+        let stored = outcomes.iter().filter(|it| !matches!(it, Outcome::Rejected(_)));
+        stored.for_each(|outcome| metrics.count_submission(tenant, outcome));
+        Ok(outcomes)
     }
 
     /// Archives those of `messages` that were rejected.

@@ -40,6 +40,12 @@ impl<'a> Draft<'a> {
         else {
             return Ok(Admission::NotRouted);
         };
+        if let Some(limits) = self.rules.policies.limits.get(&submission.tenant)
+            && let Err(pressure) =
+                self.intake.let_in(&submission.tenant, limits, notification.priority, self.now)
+        {
+            return Ok(Admission::Deferred(pressure));
+        }
         self.receive(seq, submission, notification, routing)?;
         self.note_delivery(seq, submission, false)?;
         self.take_place(seq)?;
@@ -61,6 +67,7 @@ impl<'a> Draft<'a> {
             id: id.clone(),
             key: self.rules.namespace.key(tenant, id),
             vendor: routing.vendor.clone(),
+            route: routing.route.clone(),
             created_at: self.now,
             send_at: notification.send_at,
             expires_at: notification.expires_at,
@@ -68,7 +75,7 @@ impl<'a> Draft<'a> {
             purpose: notification.message.purpose(),
             facts: Facts { half: notification.prepare.then(Half::default), ..Facts::default() },
         };
-        let applied = current.receive(self.rules.policies.of(&routing.vendor), self.now);
+        let applied = current.receive(&self.rules.policies, self.now);
         self.rows.insert(seq, Row { origin: Origin::New(notification, routing), current });
         self.write_down(seq, &applied, [None; 2], None)
     }

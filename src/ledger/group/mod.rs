@@ -1,6 +1,8 @@
 //! Serves a group of jobs with one transaction.
 
 mod admit;
+mod claim;
+mod limits;
 mod orders;
 mod work;
 
@@ -9,14 +11,14 @@ use std::{
     sync::Arc,
 };
 
-use self::orders::Orders;
+use self::{limits::Intake, orders::Orders};
 use super::{
     Admission, LedgerError, POLL, Result, Routing, Submission, Work, Worked, commit::Writes,
     store::Transaction,
 };
 use crate::model::{
-    Applied, Evidence, Lane, Namespace, Notification, Policies, Record, Seq, Subscription, Time,
-    Topic, VendorName,
+    Applied, Evidence, Gates, Lane, Namespace, Notification, Policies, Record, Seq, Subscription,
+    Time, Topic, VendorName,
 };
 
 pub(super) struct Rules {
@@ -36,6 +38,8 @@ pub(super) struct Group {
 pub(super) struct Served {
     pub admissions: Vec<Vec<Admission>>,
     pub worked: Vec<Worked>,
+    /// The vendors whose breaker has opened (true) or closed.
+    pub breakers: Vec<(VendorName, bool)>,
     /// The lanes that have a new step to take before their next poll.
     pub stirred: Vec<(VendorName, Lane)>,
 }
@@ -43,8 +47,16 @@ pub(super) struct Served {
 impl Group {
     pub async fn serve(&self, transaction: &mut Transaction<'_>, rules: &Rules) -> Result<Served> {
         let (now, writes) = (transaction.now, Writes { probe: self.probe, ..Writes::default() });
-        let mut draft =
-            Draft { rules, now, rows: BTreeMap::new(), orders: Orders::default(), writes };
+        let mut draft = Draft {
+            rules,
+            now,
+            rows: BTreeMap::new(),
+            orders: Orders::default(),
+            gates: Gates::new(),
+            intake: Intake::default(),
+            writes,
+        };
+        let locked = draft.open_gates(transaction, &self.works).await?;
 
         let submissions: Vec<_> = self.submissions.iter().flatten().collect();
         let changes: Vec<_> = self.works.iter().flat_map(|work| &work.changes).collect();
@@ -58,6 +70,7 @@ impl Group {
             }
         }
         touched.extend(changes.iter().map(|change| change.seq));
+        draft.intake = Intake::of(transaction, &rules.policies, &new).await?;
         let purposes = orders::foreseen(transaction, &new, &changes).await?;
         draft.lock(transaction, &purposes, touched).await?;
 
@@ -65,18 +78,35 @@ impl Group {
         let seqs = transaction.reserve(new.len() + usize::from(self.probe)).await?;
         let admissions = draft.admit(&self.submissions, known, seqs)?;
         let worked = draft.work(transaction, &self.works).await?;
+        let changed = draft
+            .gates
+            .iter()
+            .filter(|(vendor, gate)| locked.get(vendor).is_some_and(|old| old != *gate));
+        let changed: Vec<_> = changed.collect();
+        transaction.store_shared(changed.iter().copied()).await?;
+        transaction.store_shared(&draft.intake.paces).await?;
+        let breakers = changed
+            .iter()
+            .filter(|(vendor, gate)| locked[vendor].outage.is_some() != gate.outage.is_some());
+        let breakers =
+            breakers.map(|&(vendor, gate)| (vendor.clone(), gate.outage.is_some())).collect();
         let writes = draft.into_writes();
         transaction.store(&writes).await?;
-        Ok(Served { admissions, worked, stirred: stirred(&writes, now) })
+        Ok(Served { admissions, worked, breakers, stirred: stirred(&writes, &rules.policies, now) })
     }
 }
 
-fn stirred(writes: &Writes, now: Time) -> Vec<(VendorName, Lane)> {
+fn stirred(writes: &Writes, policies: &Policies, now: Time) -> Vec<(VendorName, Lane)> {
     let mut stirred = Vec::new();
     for record in writes.inserted.iter().map(|(record, ..)| record).chain(&writes.updated) {
-        let soon = record.facts.next.filter(|next| next.at < now + POLL);
-        let lane = soon.map(|next| (record.vendor.clone(), next.step.lane()));
-        stirred.extend(lane.filter(|lane| !stirred.contains(lane)));
+        let Some(next) = record.facts.next.filter(|next| next.at < now + POLL) else { continue };
+        let route = record.route.as_ref().filter(|_| record.may_change_vendor());
+        let backups =
+            route.and_then(|route| policies.routes.get(route)).map_or(&[][..], |it| &it.vendors);
+        for lane in backups.iter().chain([&record.vendor]).map(|it| (it.clone(), next.step.lane()))
+        {
+            stirred.extend(Some(lane).filter(|lane| !stirred.contains(lane)));
+        }
     }
     stirred
 }
@@ -87,6 +117,8 @@ struct Draft<'a> {
     now: Time,
     rows: BTreeMap<Seq, Row<'a>>,
     orders: Orders,
+    gates: Gates,
+    intake: Intake,
     writes: Writes<'a>,
 }
 
@@ -116,7 +148,7 @@ impl<'a> Draft<'a> {
     fn apply(&mut self, seq: Seq, evidence: &Evidence, reply: Option<&'a str>) -> Result<Applied> {
         let record = &mut self.rows.get_mut(&seq).ok_or_else(|| missing(seq))?.current;
         let told = record.topics();
-        let applied = record.apply(evidence, self.rules.policies.of(&record.vendor), self.now);
+        let applied = record.apply(evidence, &self.rules.policies, self.now);
         self.write_down(seq, &applied, told, reply)?;
         Ok(applied)
     }
@@ -147,7 +179,8 @@ impl<'a> Draft<'a> {
     fn into_writes(mut self) -> Writes<'a> {
         for Row { origin, current } in self.rows.into_values() {
             match origin {
-                Origin::Stored(stored) if stored.facts == current.facts => {}
+                Origin::Stored(stored)
+                    if stored.facts == current.facts && stored.vendor == current.vendor => {}
                 Origin::Stored(stored) => {
                     self.writes.count(&stored, -1);
                     self.writes.count(&current, 1);

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::{Draft, Origin, Row, missing};
+use super::{Draft, Origin, Row, claim::Start, missing};
 use crate::{
     ledger::{Change, Changed, Result, Task, Ticket, Work, Worked, store::Transaction},
-    model::{Applied, Evidence, Lane, Record, Seq},
+    model::{Applied, Evidence, Record, Seq},
 };
 
 impl<'a> Draft<'a> {
@@ -22,21 +22,15 @@ impl<'a> Draft<'a> {
                 let Applied { entries, objection, started: lane } =
                     self.change(transaction, *seq, evidence, reply.as_deref()).await?;
                 let record = self.record(*seq)?.clone();
-                started.extend(lane.map(|lane| (job, lane, record.clone())));
+                started.extend(lane.map(|_| (job, Start::Call, record.clone())));
                 answers[job].changed.push(Changed { record, entries, objection });
             }
         }
         self.hear_kept_callbacks(transaction).await?;
         for (job, work) in works.iter().enumerate() {
             let Some(claim) = &work.claim else { continue };
-            let due = transaction.due(&claim.vendor, claim.lane, claim.limit).await?;
-            let seqs: Vec<_> = due.iter().map(|record| record.seq).collect();
-            self.hold(due);
-            for seq in seqs {
-                if let Some(lane) = self.apply(seq, &Evidence::Turn(claim.lane), None)?.started {
-                    started.push((job, lane, self.record(seq)?.clone()));
-                }
-            }
+            let claimed = self.claim(transaction, claim).await?;
+            started.extend(claimed.into_iter().map(|(start, record)| (job, start, record)));
         }
         for (job, ticket) in self.issue_tickets(transaction, works, started).await? {
             answers[job].tickets.push(ticket);
@@ -52,8 +46,8 @@ impl<'a> Draft<'a> {
             Origin::Stored(stored) => stored.vendor_message_id() != current.vendor_message_id(),
         });
         let records: Vec<_> = newly_named.map(|row| &row.current).collect();
-        for (seq, callback) in transaction.take_callbacks(&records).await? {
-            self.change(transaction, seq, &Evidence::CalledBack(callback), None).await?;
+        for (seq, evidence) in transaction.take_callbacks(&records).await? {
+            self.change(transaction, seq, &evidence, None).await?;
         }
         Ok(())
     }
@@ -88,18 +82,18 @@ impl<'a> Draft<'a> {
         &mut self,
         transaction: &mut Transaction<'_>,
         works: &[Work],
-        started: Vec<(usize, Lane, Record)>,
+        started: Vec<(usize, Start, Record)>,
     ) -> Result<Vec<(usize, Ticket)>> {
         let policy = |record: &Record| self.rules.policies.of(&record.vendor);
         let wanted =
             started.iter().map(|(.., record)| (record.seq, policy(record).terms.fingerprint));
         let contents = transaction.contents(&wanted.collect::<Vec<_>>()).await?;
         let mut tickets = Vec::with_capacity(started.len());
-        for (job, lane, record) in started {
+        for (job, start, record) in started {
             let content = contents.get(&record.seq).ok_or_else(|| missing(record.seq))?.clone();
             let policy = self.rules.policies.of(&record.vendor);
-            let task = match lane {
-                Lane::Calls => {
+            let task = match start {
+                Start::Call => {
                     let request = content.request.or_else(|| {
                         let composer = &works[job].claim.as_ref()?.compose;
                         let request = composer.compose(&record, &content.message)?;
@@ -109,9 +103,11 @@ impl<'a> Draft<'a> {
                     });
                     Task::Call { request, deadline: transaction.began + policy.timeout }
                 }
-                Lane::Looks => Task::Look { began: self.now },
-                Lane::CheckBacks => Task::CheckBack,
-                Lane::Timers => continue,
+                Start::Look { not_before } => {
+                    Task::Look { began: self.now, wait: not_before.since(self.now) }
+                }
+                Start::CheckBack => Task::CheckBack,
+                Start::Read => Task::Read,
             };
             tickets.push((job, Ticket { record, message: content.message, task }));
         }

@@ -14,7 +14,8 @@ use std::borrow::Cow;
 use serde::Serialize;
 
 use crate::model::{
-    Fingerprint, NotificationId, Rank, Seq, SourceName, SubscriberName, Tenant, Time, VendorName,
+    Fingerprint, NotificationId, Rank, RouteName, Seq, SourceName, SubscriberName, Tenant, Time,
+    VendorName,
 };
 
 pub const POSTGRES_NOW: &str = "floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint";
@@ -69,6 +70,7 @@ cells_from!(Text:
     &'a Tenant => |it| it.as_str().into(),
     &'a NotificationId => |it| it.as_str().into(),
     &'a VendorName => |it| it.as_str().into(),
+    &'a RouteName => |it| it.as_str().into(),
     &'a SourceName => |it| it.as_str().into(),
     &'a SubscriberName => |it| it.as_str().into(),
 );
@@ -160,6 +162,11 @@ impl<'a> Sql<'a> {
         let Some(value) = value else { return self };
         let place = format!("${}", self.parameters.len() + 1);
         self.push(" AND ").push(&condition.replace('?', &place)).bind(value)
+    }
+
+    pub fn limit(self, limit: usize) -> Self {
+        let clause = format!(" LIMIT ${}", self.parameters.len() + 1);
+        self.push(&clause).bind(limit)
     }
 
     pub(super) fn spelled(&self, dialect: Dialect) -> String {

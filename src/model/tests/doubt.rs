@@ -151,7 +151,7 @@ fn a_repeat_that_was_due_is_dropped_if_its_turn_comes_after_the_window() {
     let mut case = Case::with_key();
     assert_eq!(case.call(TIMED_OUT).next_step(), Some(Step::Repeat));
     case.now = case.now + WINDOW;
-    assert_eq!(case.apply(Evidence::Turn(Lane::Calls)).started, None);
+    assert_eq!(case.apply(case.turn(Lane::Calls)).started, None);
     assert_eq!(case.next_step(), None);
 }
 
@@ -171,6 +171,7 @@ fn a_lookup_that_keeps_failing_the_same_way_adds_one_line_of_history() {
     for _ in 0..100 {
         let listing = Err(LookupFault::ErrorStatus);
         let look = Look {
+            vendor: name("acme"),
             began: case.now,
             terms: Fingerprint(1),
             status: Some(500),

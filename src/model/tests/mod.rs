@@ -1,6 +1,8 @@
 mod doubt;
+mod gates;
 mod people;
 mod random_evidence;
+mod routes;
 mod states;
 
 use std::time::Duration;
@@ -22,6 +24,8 @@ const REFUSED: Verdict = Verdict::NoEffect(NoEffect::Refused);
 struct Case {
     record: Record,
     policy: Policy,
+    /// What its route, if it has one, does about a doubt. The route goes on to `backup`.
+    on_doubt: OnDoubt,
     now: Time,
 }
 
@@ -37,6 +41,8 @@ impl Case {
                 fingerprint: Fingerprint(1),
             },
             timeout: TIMEOUT,
+            rate: None,
+            breaker: BreakerPolicy::default(),
             retry: Retry { attempts: 5, delays: Some(Delays(vec![SECOND])), max_age: RETENTION },
             settle: SETTLE,
             lookup: lookup.then_some(LookupPolicy {
@@ -51,12 +57,13 @@ impl Case {
             check_backs: CheckBacks::default(),
         };
         let (tenant, id) = (Tenant::default(), "n-1".parse().unwrap());
-        let mut record = Record {
+        let record = Record {
             seq: Seq(1),
             key: Namespace::named("test").key(&tenant, &id),
             tenant,
             id,
-            vendor: "acme".parse().unwrap(),
+            vendor: name("acme"),
+            route: None,
             created_at: now,
             send_at: None,
             expires_at: None,
@@ -64,8 +71,37 @@ impl Case {
             purpose: Purpose::default(),
             facts: Facts::default(),
         };
-        record.receive(&policy, now);
-        Self { record, policy, now }
+        let mut case = Self { record, policy, on_doubt: OnDoubt::Wait, now };
+        case.record.receive(&case.policies(), now);
+        case
+    }
+
+    fn on_route(mut self, on_doubt: OnDoubt) -> Self {
+        (self.record.route, self.on_doubt) = (Some(name("codes")), on_doubt);
+        self
+    }
+
+    /// The backup is another account with the same capabilities.
+    fn policies(&self) -> Policies {
+        let mut backup = self.policy.clone();
+        backup.terms.fingerprint.0 += 100;
+        let vendors = [(name("acme"), self.policy.clone()), (name("backup"), backup)];
+        let mut policies = Policies::new(vendors.into(), CheckBacks::default());
+        let route = Route { vendors: vec![name("acme"), name("backup")], on_doubt: self.on_doubt };
+        policies.routes.insert(name("codes"), route);
+        policies
+    }
+
+    fn account(&self) -> Fingerprint {
+        self.policies().of(&self.record.vendor).terms.fingerprint
+    }
+
+    fn turn(&self, lane: Lane) -> Evidence {
+        Evidence::Turn(self.record.vendor.clone(), lane)
+    }
+
+    fn repeat_now(&self) -> Evidence {
+        Evidence::RepeatNow(self.record.vendor.clone())
     }
 
     fn with_lookup() -> Self {
@@ -77,7 +113,7 @@ impl Case {
     }
 
     fn apply(&mut self, evidence: Evidence) -> Applied {
-        self.record.apply(&evidence, &self.policy, self.now)
+        self.record.apply(&evidence, &self.policies(), self.now)
     }
 
     fn wait(&mut self, duration: Duration) -> &mut Self {
@@ -88,12 +124,13 @@ impl Case {
 
     /// Waits for the next call, or asks for a repeat, and starts it.
     fn start(&mut self) -> &mut Self {
-        let applied = if self.record.state() == State::Unknown {
-            self.apply(Evidence::RepeatNow)
-        } else {
-            self.now = self.now.max(self.record.facts.next.expect("a next step").at);
-            self.apply(Evidence::Turn(Lane::Calls))
-        };
+        let applied =
+            if self.record.state() == State::Unknown && self.next_step() != Some(Step::Resend) {
+                self.apply(self.repeat_now())
+            } else {
+                self.now = self.now.max(self.record.facts.next.expect("a next step").at);
+                self.apply(self.turn(Lane::Calls))
+            };
         assert_eq!(applied.started, Some(Lane::Calls), "no call started: {:?}", applied.objection);
         self
     }
@@ -111,7 +148,8 @@ impl Case {
     fn look_begun(&mut self, began: Time, listing: Listing, witness: Witness) -> Conclusion {
         let look = Look {
             began,
-            terms: self.policy.terms.fingerprint,
+            vendor: self.record.vendor.clone(),
+            terms: self.account(),
             status: Some(200),
             listing,
             witness,
@@ -149,6 +187,10 @@ impl Case {
     fn next_step(&self) -> Option<Step> {
         self.record.facts.next.map(|next| next.step)
     }
+}
+
+fn name<T: std::str::FromStr<Err: std::fmt::Debug>>(text: &str) -> T {
+    text.parse().unwrap()
 }
 
 fn someone() -> Actor {

@@ -15,6 +15,8 @@ enum Move {
     /// If a call is due, it is made, and meets this fate.
     Call(Fate),
     RepeatNow(Fate),
+    /// This vendor offers to take it, as if the other were shut.
+    Divert(&'static str, Fate),
     /// The lookup is this many seconds behind, if the assumptions allow that.
     Look {
         lag: u32,
@@ -64,6 +66,7 @@ fn a_move() -> impl Strategy<Value = Move> {
         8 => prop_oneof![0..5_u32, 0..80_u32, 0..700_u32].prop_map(Move::Wait),
         5 => Just(Move::WaitForNextStep),
         12 => fate().prop_map(Move::Call),
+        3 => (prop::sample::select(vec!["acme", "backup"]), fate()).prop_map(|(to, fate)| Move::Divert(to, fate)),
         2 => fate().prop_map(Move::RepeatNow),
         8 => (lag, prop::bool::weighted(0.1)).prop_map(|(lag, broken)| Move::Look { lag, broken }),
         16 => (0..4_usize, prop::bool::weighted(0.1)).prop_map(|(which, again)| Move::Report { which, again }),
@@ -101,14 +104,15 @@ impl World {
     }
 
     fn play(&mut self, step: Move) {
-        let (now, account) = (self.case.now, self.case.policy.terms.fingerprint);
+        let (now, account) = (self.case.now, self.case.account());
         match step {
             Move::Wait(seconds) => self.case.now = now + SECOND * seconds,
             Move::WaitForNextStep => {
                 self.case.now = self.case.record.facts.next.map_or(now, |next| next.at.max(now))
             }
-            Move::Call(fate) => self.call(Evidence::Turn(Lane::Calls), fate),
-            Move::RepeatNow(fate) => self.call(Evidence::RepeatNow, fate),
+            Move::Call(fate) => self.call(self.case.turn(Lane::Calls), fate),
+            Move::RepeatNow(fate) => self.call(self.case.repeat_now(), fate),
+            Move::Divert(to, fate) => self.call(Evidence::Turn(name(to), Lane::Calls), fate),
             Move::Look { lag, broken } if self.case.policy.lookup.is_some() => {
                 self.look(SECOND * lag, broken)
             }
@@ -120,12 +124,10 @@ impl World {
             Move::CallBack(delivery) if self.arrivals.iter().any(|(at, _)| *at <= now) => {
                 let (key, message_id, status) =
                     (Some(self.case.record.key), Some("m".into()), "any".into());
-                self.on_the_way.push(Evidence::CalledBack(Callback {
-                    key,
-                    message_id,
-                    status,
-                    delivery,
-                }));
+                self.on_the_way.push(Evidence::CalledBack(
+                    self.case.record.vendor.clone(),
+                    Callback { key, message_id, status, delivery },
+                ));
             }
             Move::Look { .. } | Move::Report { .. } | Move::CallBack(_) => {}
             Move::OtherTraffic => self.successes.push((now, account)),
@@ -156,13 +158,13 @@ impl World {
             Fate::RequestLost => (None, Some(TIMED_OUT.into())),
             Fate::Status(status) => (None, Some(Verdict::of_status(status).into())),
         };
-        let (number, account) = (self.case.record.calls_made(), self.case.policy.terms.fingerprint);
+        let (number, account) = (self.case.record.calls_made(), self.case.account());
         self.arrivals.extend(delay.map(|delay| (self.case.now + SECOND * delay, account)));
         self.on_the_way.extend(report.map(|report| Evidence::CallEnded { number, report }));
     }
 
     fn look(&mut self, lag: Duration, broken: bool) {
-        let (began, account) = (self.case.now, self.case.policy.terms.fingerprint);
+        let (began, account) = (self.case.now, self.case.account());
         let after = self.case.record.witness_needed_after(&self.case.policy, began);
         let successes =
             || self.successes.iter().filter(|(_, other)| *other == account).map(|(at, _)| *at);
@@ -186,8 +188,15 @@ impl World {
         } else {
             Ok(shown.map(|_| accepted("m")).collect())
         };
-        let look =
-            Look { began, terms: account, status: None, listing, witness, retry_after: None };
+        let look = Look {
+            began,
+            vendor: self.case.record.vendor.clone(),
+            terms: account,
+            status: None,
+            listing,
+            witness,
+            retry_after: None,
+        };
         self.on_the_way.push(Evidence::Looked { look, by: None });
     }
 
@@ -225,7 +234,7 @@ impl World {
             self.play(Move::Wait(100));
             self.play(Move::OtherTraffic);
             self.play(Move::Call(Fate::Accepted));
-            if self.case.apply(Evidence::Turn(Lane::Looks)).started.is_some() {
+            if self.case.apply(self.case.turn(Lane::Looks)).started.is_some() {
                 self.look(Duration::ZERO, false);
             }
             self.judge()?;
@@ -241,10 +250,12 @@ proptest! {
     fn no_order_of_evidence_makes_a_duplicate_or_a_false_verdict(
         key: bool,
         lookup: bool,
+        has_backup: bool,
         expires_in in prop::option::weighted(0.2, 0..2000_u32),
         moves in prop::collection::vec(a_move(), 0..70),
     ) {
         let mut case = Case::new(key, lookup);
+        case.record.route = has_backup.then(|| name("codes"));
         case.record.expires_at = expires_in.map(|seconds| case.now + SECOND * seconds);
         let mut world = World { case, arrivals: vec![], successes: vec![], on_the_way: vec![], calls_when_cancelled: None };
         for &step in &moves {
@@ -257,8 +268,8 @@ proptest! {
 
         world.recover()?;
 
-        let Case { record, policy, .. } = &world.case;
-        let same_account = record.facts.calls.iter().all(|call| call.terms == policy.terms.fingerprint);
+        let (record, policies) = (&world.case.record, world.case.policies());
+        let same_account = record.facts.calls.iter().all(|call| call.terms == policies.of(record.vendor_of(call)).terms.fingerprint);
         let may_stay_unknown = !(lookup && same_account);
         let settled = matches!(record.state(), State::Sent | State::Failed | State::Skipped);
         prop_assert!(settled || (may_stay_unknown && record.state() == State::Unknown), "left {}", record.reason());

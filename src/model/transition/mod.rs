@@ -2,11 +2,12 @@
 
 mod person;
 mod producer;
+mod route;
 mod vendor;
 
 use super::{
-    Call, CallReason, Doubt, Entry, Event, Evidence, Lane, Objection, Policy, Record, State, Step,
-    Time, Verdict,
+    Call, CallReason, Doubt, Entry, Event, Evidence, Lane, NoRepeat, Objection, Policies, Policy,
+    Record, Route, State, Step, Time, VendorName, Verdict,
     call::LEASE_GRACE,
     record::{FirstDoubt, Inquiry, StopMark},
 };
@@ -22,16 +23,16 @@ pub struct Applied {
 
 impl Record {
     /// Opens the history of a record that has none yet.
-    pub fn receive(&mut self, policy: &Policy, now: Time) -> Applied {
-        let mut transition = Transition { record: self, policy, now, applied: Applied::default() };
+    pub fn receive(&mut self, policies: &Policies, now: Time) -> Applied {
+        let mut transition = Transition::new(self, policies, now);
         transition.stop_if_bare();
         transition.note(Event::Received);
         transition.pass_time();
         transition.applied
     }
 
-    pub fn apply(&mut self, evidence: &Evidence, policy: &Policy, now: Time) -> Applied {
-        let mut transition = Transition { record: self, policy, now, applied: Applied::default() };
+    pub fn apply(&mut self, evidence: &Evidence, policies: &Policies, now: Time) -> Applied {
+        let mut transition = Transition::new(self, policies, now);
         // A worker's own report is better than the lapse of its lease, so it is heard first.
         if !matches!(evidence, Evidence::CallEnded { .. } | Evidence::CheckedBack { .. }) {
             transition.pass_time();
@@ -44,17 +45,36 @@ impl Record {
 
 struct Transition<'a> {
     record: &'a mut Record,
+    policies: &'a Policies,
+    /// That of the vendor which the record is with.
     policy: &'a Policy,
     now: Time,
     applied: Applied,
 }
 
-impl Transition<'_> {
+impl<'a> Transition<'a> {
+    fn new(record: &'a mut Record, policies: &'a Policies, now: Time) -> Self {
+        Self {
+            policy: policies.of(&record.vendor),
+            record,
+            policies,
+            now,
+            applied: Applied::default(),
+        }
+    }
+
+    fn route(&self) -> Option<&'a Route> {
+        self.policies.routes.get(self.record.route.as_ref()?)
+    }
+
     fn hear(&mut self, evidence: &Evidence) -> Result<(), Objection> {
         match evidence {
             Evidence::TimePassed => {}
-            Evidence::Turn(lane) => self.take_turn(*lane),
-            Evidence::RepeatNow => {
+            Evidence::Turn(vendor, lane) => self.take_turn(vendor, *lane),
+            Evidence::RepeatNow(vendor) if *vendor != self.record.vendor => {
+                return Err(Objection::CannotRepeat(NoRepeat::DoubtElsewhere));
+            }
+            Evidence::RepeatNow(_) => {
                 self.record.may_repeat(self.policy, self.now).map_err(Objection::CannotRepeat)?;
                 self.start_call(CallReason::Repeat);
             }
@@ -62,7 +82,9 @@ impl Transition<'_> {
                 self.weigh(|this| this.end_call(*number, report));
             }
             Evidence::Looked { look, by } => self.weigh(|this| this.read_look(look, by.as_ref())),
-            Evidence::CalledBack(callback) => self.weigh(|this| this.read_callback(callback)),
+            Evidence::CalledBack(vendor, callback) => {
+                self.weigh(|this| this.read_callback(vendor, callback))
+            }
             Evidence::Delivery { receipt, duplicate } => {
                 self.note(Event::Delivery { receipt: receipt.clone(), duplicate: *duplicate });
             }
@@ -96,8 +118,12 @@ impl Transition<'_> {
         let now = self.now;
         let lapsed = self.record.call_in_flight().filter(|call| call.lease_end() <= now);
         if let Some((number, lease_end)) = lapsed.map(|call| (call.number, call.lease_end())) {
+            let is_first = self.record.facts.first_doubt.is_none();
             self.set_verdict(number, Verdict::Doubt(Doubt::LeaseLapsed), lease_end);
             self.note(Event::LeaseLapsed { call: number });
+            if is_first {
+                self.accept_routes_risk();
+            }
         }
         let waiting =
             matches!(self.record.state(), State::Prepared | State::Pending | State::Unknown);
@@ -124,15 +150,22 @@ impl Transition<'_> {
         } else {
             self.record.facts.inquiry = None;
         }
-        self.record.replan(self.policy, now);
+        self.return_to_doubt();
+        self.record.replan(self.policy, self.route(), now);
     }
 
-    fn take_turn(&mut self, lane: Lane) {
-        let due = self.record.facts.next.filter(|next| next.at <= self.now);
-        match due.map(|next| next.step).filter(|step| step.lane() == lane) {
+    fn take_turn(&mut self, vendor: &VendorName, lane: Lane) {
+        let now = self.now;
+        let due =
+            |record: &Record| record.facts.next.filter(|it| it.at <= now && it.step.lane() == lane);
+        if lane == Lane::Calls && *vendor != self.record.vendor && due(self.record).is_some() {
+            self.divert(vendor);
+        }
+        match due(self.record).map(|next| next.step).filter(|_| *vendor == self.record.vendor) {
             Some(Step::Call) if self.record.calls_made() == 0 => self.start_call(CallReason::First),
             Some(Step::Call) => self.start_call(CallReason::Retry),
             Some(Step::Repeat) => self.start_call(CallReason::Repeat),
+            Some(Step::Resend) => self.start_call(CallReason::Resend),
             Some(Step::Look) => {
                 if let Some(inquiry) = &mut self.record.facts.inquiry {
                     inquiry.no_look_before = Some(self.now + self.policy.timeout + LEASE_GRACE);
@@ -146,10 +179,12 @@ impl Transition<'_> {
 
     fn start_call(&mut self, why: CallReason) {
         let number = self.record.calls_made() + 1;
+        let vendor = self.record.route.as_ref().map(|_| self.record.vendor.clone());
         let facts = &mut self.record.facts;
         facts.calls.retain(|call| call.verdict.spends_attempt());
         facts.calls.push(Call {
             number,
+            vendor,
             began: self.now,
             deadline: self.now + self.policy.timeout,
             terms: self.policy.terms.fingerprint,
@@ -171,11 +206,16 @@ impl Transition<'_> {
     }
 
     fn set_verdict(&mut self, number: u32, verdict: Verdict, at: Time) {
+        let was_in_flight = self.record.call_in_flight().is_some_and(|call| call.number == number);
         let Some(call) = self.call(number) else { return };
         call.verdict = verdict;
         if call.is_in_doubt() {
             let first_doubt = FirstDoubt { at, call_began: call.began };
             self.record.facts.first_doubt.get_or_insert(first_doubt);
+        }
+        // A resend that had no effect has risked nothing, and is still owed.
+        if was_in_flight && !matches!(verdict, Verdict::NoEffect(_)) {
+            self.record.facts.resend = None;
         }
         self.record.facts.turned_away |= verdict.is_a_refusal();
     }

@@ -33,16 +33,16 @@ impl Transition<'_> {
         if self.record.facts.accepted.is_some() {
             return Err(Objection::VendorAccepted);
         }
-        if finding == Finding::Failed
-            && let Some(call) = self.record.facts.calls.iter().rfind(|call| call.is_open())
+        let open = self.record.facts.calls.iter().filter(|call| call.is_open());
+        let ends = open.map(|call| {
+            let settled = call.deadline + self.policies.of(self.record.vendor_of(call)).settle;
+            let is_leased = call.verdict == Verdict::InFlight;
+            (if is_leased { settled.max(call.lease_end()) } else { settled }, call.number)
+        });
+        if let Some((until, call)) = ends.max().filter(|(until, _)| self.now < *until)
+            && finding == Finding::Failed
         {
-            let mut until = call.deadline + self.policy.settle;
-            if call.verdict == Verdict::InFlight {
-                until = until.max(call.lease_end());
-            }
-            if self.now < until {
-                return Err(Objection::CouldStillTakeEffect { call: call.number, until });
-            }
+            return Err(Objection::CouldStillTakeEffect { call, until });
         }
         self.weigh(|this| {
             this.record.facts.finding = Some(StandingFinding { finding, at: this.now, covers });

@@ -3,7 +3,7 @@
 use super::Transition;
 use crate::model::{
     Actor, Call, CallReport, Callback, Conclusion, Contradiction, Delivery, Doubt, Event, Listed,
-    Look, NoEffect, Reason, Record, State, Verdict, Witness,
+    Look, NoEffect, Reason, Record, State, VendorName, Verdict, Witness,
     doubt::judge_absence,
     record::{Acceptance, Refusal},
 };
@@ -27,12 +27,14 @@ impl Transition<'_> {
         let now = self.now;
         let call = self.call(number).filter(|call| call.reported.is_none())?;
         call.reported = Some(now);
-        let was_open = call.is_open();
+        let (was_open, was_in_flight) = (call.is_open(), call.verdict == Verdict::InFlight);
+        let vendor = call.vendor.clone().unwrap_or_else(|| self.record.vendor.clone());
+        let was_never_in_doubt = self.record.facts.first_doubt.is_none();
         let mut contradiction = None;
         match report.verdict {
             Verdict::Sent => {
                 self.record.facts.unlisted = report.unlisted;
-                contradiction = self.accept(report.message_id.as_slice(), None);
+                contradiction = self.accept(&vendor, report.message_id.as_slice(), None);
                 contradiction =
                     contradiction.or((!was_open).then_some(Contradiction::SentAfterAll));
             }
@@ -52,7 +54,10 @@ impl Transition<'_> {
         }
         let not_before = report.retry_after.map(|retry_after| retry_after.not_before(now));
         let facts = &mut self.record.facts;
-        facts.not_before = facts.not_before.max(not_before);
+        match not_before {
+            Some(until) if vendor != self.record.vendor => drop(facts.waits.insert(vendor, until)),
+            _ => facts.not_before = facts.not_before.max(not_before),
+        }
         if let Some(inquiry) = &mut facts.inquiry {
             inquiry.last_step_at = now;
         }
@@ -64,10 +69,29 @@ impl Transition<'_> {
             message_id: report.message_id.clone(),
             not_before,
         });
+        if was_never_in_doubt && contradiction.is_none() && self.record.state() == State::Unknown {
+            self.accept_routes_risk();
+        } else if was_in_flight {
+            self.fail_over(report.verdict);
+        }
         contradiction
     }
 
-    fn accept(&mut self, ids: &[String], delivery: Option<Delivery>) -> Option<Contradiction> {
+    /// The record stays with the first vendor that is known to have accepted it.
+    fn accept(
+        &mut self,
+        vendor: &VendorName,
+        ids: &[String],
+        delivery: Option<Delivery>,
+    ) -> Option<Contradiction> {
+        match &mut self.record.facts.accepted {
+            Some(accepted) if *vendor != self.record.vendor => {
+                let is_news = !accepted.elsewhere.contains(vendor);
+                accepted.elsewhere.extend(is_news.then(|| vendor.clone()));
+                return is_news.then_some(Contradiction::SecondMessage);
+            }
+            _ => self.switch_to(vendor),
+        }
         let ruled_out =
             !matches!(self.record.state(), State::Sending | State::Unknown | State::Sent);
         let first = Acceptance {
@@ -75,6 +99,7 @@ impl Transition<'_> {
             message_ids: Vec::new(),
             delivery: None,
             by_callback: false,
+            elsewhere: Vec::new(),
         };
         let accepted = self.record.facts.accepted.get_or_insert(first);
         accepted.delivery = accepted.delivery.max(delivery);
@@ -91,10 +116,14 @@ impl Transition<'_> {
     }
 
     /// Only news goes into the history, so a callback that comes twice changes nothing.
-    pub(super) fn read_callback(&mut self, callback: &Callback) -> Option<Contradiction> {
+    pub(super) fn read_callback(
+        &mut self,
+        vendor: &VendorName,
+        callback: &Callback,
+    ) -> Option<Contradiction> {
         let Callback { message_id, status, delivery, .. } = callback.clone();
         let before = self.record.facts.accepted.clone();
-        let contradiction = self.accept(message_id.as_slice(), delivery);
+        let contradiction = self.accept(vendor, message_id.as_slice(), delivery);
         if let (None, Some(first)) = (&before, &mut self.record.facts.accepted) {
             first.by_callback = true;
         }
@@ -111,7 +140,7 @@ impl Transition<'_> {
             match listed {
                 Listed::Accepted { message_id, delivery: fate } => {
                     found = true;
-                    message_ids.extend(message_id.clone());
+                    message_ids.extend(message_id.clone().filter(|id| !message_ids.contains(id)));
                     delivery = delivery.max(*fate);
                 }
                 Listed::Refused { code: word } => code = Some(word.clone()),
@@ -122,9 +151,11 @@ impl Transition<'_> {
         let conclusion = match look.listing {
             Err(fault) => Conclusion::Failed(fault),
             Ok(_) if found => {
-                (contradiction, code) = (self.accept(&message_ids, delivery), None);
+                (contradiction, code) = (self.accept(&look.vendor, &message_ids, delivery), None);
                 Conclusion::Found
             }
+            // It has moved since the look began.
+            Ok(_) if look.vendor != self.record.vendor => return None,
             Ok(_) if !hints.is_empty() => Conclusion::Hinted,
             Ok(_) if self.policy.gives_hints => Conclusion::NoHint,
             Ok(_) => self.clear_calls(look, code.clone(), &mut cleared),
@@ -156,6 +187,7 @@ impl Transition<'_> {
                 code,
                 by,
                 hints,
+                vendor: self.record.route.as_ref().map(|_| look.vendor.clone()),
             });
         }
         contradiction
@@ -171,7 +203,7 @@ impl Transition<'_> {
     ) -> Conclusion {
         let Some(lookup) = &self.policy.lookup else { return Conclusion::ConfigChanged };
         let refused =
-            refusal.is_some() && self.record.facts.calls.iter().all(|c| c.terms == look.terms);
+            refusal.is_some() && self.record.calls_here().all(|call| call.terms == look.terms);
         if refused {
             if let Some(number) = self.record.sole_cause_of_refusal(look) {
                 self.set_verdict(number, Verdict::NoEffect(NoEffect::Refused), self.now);
@@ -180,7 +212,11 @@ impl Transition<'_> {
             self.record.facts.refusal.get_or_insert(Refusal { code: refusal });
         }
         let mut obstacle = None;
-        for call in self.record.facts.calls.iter_mut().filter(|call| call.is_in_doubt()) {
+        let is_here =
+            |call: &Call| call.vendor.as_ref().is_none_or(|vendor| *vendor == look.vendor);
+        for call in
+            self.record.facts.calls.iter_mut().filter(|call| call.is_in_doubt() && is_here(call))
+        {
             match judge_absence(call, look, self.policy, lookup, self.now) {
                 Conclusion::Absent => {
                     call.verdict = Verdict::NoEffect(NoEffect::Absent);

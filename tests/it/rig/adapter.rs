@@ -106,7 +106,7 @@ impl Adapter {
         rig.unset("vendors.acme")
             .set(&table.replace(&format!("[vendors.{}]", self.kind), "[vendors.acme]"));
         rig.set(&format!(
-            "public_url = '{PUBLIC_URL}'\n[vendors.acme]\ntimeout = '60s'\nretry.delays = ['50ms']"
+            "public_url = '{PUBLIC_URL}'\n[vendors.acme]\ntimeout = '60s'\nbreaker.failures = 1000\nretry.delays = ['50ms']"
         ));
         rig.set(match self.has(Has::Lookup) {
             true => "vendors.acme.lookup = { settle = '100ms', settle_unwitnessed = '300ms' }",

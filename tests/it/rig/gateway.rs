@@ -101,6 +101,10 @@ impl Gateway {
         .await;
     }
 
+    pub async fn count(&self, state: &str) -> usize {
+        usize::try_from(self.fetch("/v1/stats").await["states"][state].as_u64().unwrap()).unwrap()
+    }
+
     /// Waits until `/readyz` says this of the source named `orders`.
     pub async fn until_source(&self, status: &str) -> Value {
         until(&format!("the source is {status}"), async || {

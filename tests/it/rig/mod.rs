@@ -130,6 +130,23 @@ impl Rig {
         ))
     }
 
+    /// Makes `acme` and then `backup` the default route, `codes`. The backup offers nothing.
+    pub async fn add_backup(&mut self) -> MockProvider {
+        let backup = MockProvider::start(Behaviour::default()).await.unwrap();
+        self.add_vendor("backup", &backup.url());
+        self.set("default_route = 'codes'\nroutes.codes.vendors = ['acme', 'backup']");
+        backup
+    }
+
+    /// Stores `count` notifications, with no gateway.
+    pub async fn enqueue(&self, count: usize) {
+        self.write(
+            "backlog.jsonl",
+            ids(count).iter().map(|id| format!("{}\n", note(id))).collect::<String>(),
+        );
+        self.run("send --file backlog.jsonl").await.expect(0);
+    }
+
     fn save(&mut self) -> &mut Self {
         self.write("didsend.toml", self.config.to_string());
         self
@@ -183,8 +200,7 @@ impl Rig {
 
     /// Who got a message, once for each message, in order of name.
     pub fn recipients(&self) -> Vec<String> {
-        let delivered = self.mock.record().delivered.into_iter();
-        let mut recipients: Vec<_> = delivered.map(|message| message.to).collect();
+        let mut recipients = delivered(&self.mock);
         recipients.sort();
         recipients
     }
@@ -226,6 +242,20 @@ pub async fn until<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>) -> 
         assert!(Instant::now() < give_up, "gave up waiting until {what}");
         tokio::time::sleep(Duration::from_millis(25)).await;
     }
+}
+
+/// Who got a message from this vendor, once for each message.
+pub fn delivered(mock: &MockProvider) -> Vec<String> {
+    mock.record().delivered.into_iter().map(|message| message.to).collect()
+}
+
+/// An address that refuses connections, and that no other test can take while the socket lives.
+pub fn dead_address() -> (tokio::net::TcpSocket, std::net::SocketAddr) {
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.set_reuseaddr(true).unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let address = socket.local_addr().unwrap();
+    (socket, address)
 }
 
 /// A notification whose recipient is its ID, so that the vendor's record names it.

@@ -1,0 +1,100 @@
+use super::*;
+
+const DOWN: Verdict = Verdict::NoEffect(NoEffect::ConnectionFailed);
+
+impl Case {
+    /// Its vendor, and how many seconds until its next step.
+    fn place(&self) -> (&str, u64) {
+        (
+            self.record.vendor.as_str(),
+            self.record.facts.next.map_or(0, |it| it.at.since(self.now).as_secs()),
+        )
+    }
+}
+
+#[test]
+fn a_backup_is_called_at_once_and_going_round_again_backs_off() {
+    let mut case = Case::with_lookup().on_route(OnDoubt::Wait);
+    assert_eq!(case.call(DOWN).place(), ("backup", 0));
+    assert_eq!(case.call(DOWN).place(), ("acme", 1));
+}
+
+#[test]
+fn a_vendor_that_takes_a_row_back_from_its_shut_backup_still_backs_off() {
+    let mut case = Case::with_lookup().on_route(OnDoubt::Wait);
+    case.call(DOWN);
+    assert_eq!(case.apply(Evidence::Turn(name("acme"), Lane::Calls)).started, None);
+    assert_eq!(case.place(), ("acme", 1));
+}
+
+#[test]
+fn a_retry_after_binds_only_the_vendor_that_gave_it_however_the_row_moves() {
+    let mut case = Case::with_lookup().on_route(OnDoubt::Wait);
+    let throttled = CallReport { retry_after: Some(RetryAfter::Delay(SETTLE)), ..THROTTLED.into() };
+    assert_eq!(case.call(throttled).place(), ("backup", 0));
+    assert_eq!(case.call(DOWN).place(), ("backup", 1));
+    case.wait(SECOND).apply(Evidence::Turn(name("acme"), Lane::Calls));
+    assert_eq!(case.place(), ("acme", 59));
+}
+
+#[test]
+fn a_row_that_was_ever_in_doubt_stays_with_its_vendor_even_once_it_is_proved_absent() {
+    let mut case = Case::with_lookup().on_route(OnDoubt::Wait);
+    case.call(TIMED_OUT).wait(UNWITNESSED).look_absent();
+    assert_eq!(case.apply(Evidence::Turn(name("backup"), Lane::Calls)).started, None);
+    assert_eq!(case.call(DOWN).place().0, "acme");
+}
+
+#[test]
+fn a_resend_is_made_once_and_both_doubts_are_then_settled_each_at_its_own_vendor() {
+    let mut case = Case::with_lookup().on_route(OnDoubt::Resend);
+    assert_eq!(case.call(TIMED_OUT).place(), ("backup", 0));
+    assert_eq!(case.call(TIMED_OUT).next_step(), Some(Step::Look));
+
+    case.wait(UNWITNESSED).look_absent();
+    assert_eq!(case.record.standing_doubts().count(), 1);
+    case.look_absent();
+
+    assert_eq!(case.reason(), Reason::Absent);
+    assert_eq!(case.call(TIMED_OUT).next_step(), Some(Step::Look));
+}
+
+#[test]
+fn a_resend_that_had_no_effect_is_still_owed_unless_it_was_refused_or_cancelled() {
+    let in_doubt = || {
+        let mut case = Case::with_lookup().on_route(OnDoubt::Resend);
+        case.call(TIMED_OUT);
+        case
+    };
+    assert_eq!(in_doubt().call(DOWN).next_step(), Some(Step::Resend));
+
+    let (mut refused, mut cancelled) = (in_doubt(), in_doubt());
+    refused.call(REFUSED);
+    cancelled.cancel();
+    for case in [refused, cancelled] {
+        assert_eq!(
+            (case.reason(), case.place().0, case.next_step()),
+            (Reason::Timeout, "acme", Some(Step::Look))
+        );
+    }
+}
+
+#[test]
+fn late_word_from_the_first_vendor_stops_a_resend_or_exposes_the_duplicate() {
+    let late = |case: &mut Case| {
+        let callback = Callback {
+            key: None,
+            message_id: Some("m".into()),
+            status: "sent".into(),
+            delivery: None,
+        };
+        case.apply(Evidence::CalledBack(name("acme"), callback));
+        (case.record.vendor.to_string(), case.next_step(), case.record.facts.contradiction)
+    };
+    let mut case = Case::with_lookup().on_route(OnDoubt::Resend);
+    assert_eq!(late(case.call(TIMED_OUT)), ("acme".into(), None, None));
+
+    let mut case = Case::with_lookup().on_route(OnDoubt::Resend);
+    let duplicate = ("backup".into(), None, Some(Contradiction::SecondMessage));
+    assert_eq!(late(case.call(TIMED_OUT).call(sent_as("m"))), duplicate);
+}
