@@ -192,7 +192,8 @@ async fn under_faults_and_kills(offers: Offers) -> Vec<Value> {
         gateway.kill();
     }
     let gateway = rig.serve().await;
-    rig.until_calls(LOAD as u64).await;
+    // Each kill can leave rows claimed and never called, and nothing here may call those again.
+    rig.until_calls(LOAD as u64 - 3 * 16).await;
     rig.mock.set_faults(Faults { refuse, ..Faults::default() });
 
     let is_working = async |state| {
