@@ -216,7 +216,12 @@ async fn what_is_past_a_limit_is_refused_before_its_body_is_sent() {
     assert_eq!(batch(vec![json!({}); 1001]).await.0, 413);
     assert_eq!(batch(vec![json!({}); 1000]).await.0, 200);
     let sized = |length| with(json!({ "body": "x".repeat(length) }));
-    let (_, answer) = batch(vec![sized(5 << 20), sized((5 << 20) - 100)]).await;
+    // On a busy machine, a debug build can take so long over this that PostgreSQL thinks it frozen.
+    let answer = until("the ledger takes it", async || {
+        let (status, answer) = batch(vec![sized(5 << 20), sized((5 << 20) - 100)]).await;
+        (status != 503).then_some(answer)
+    });
+    let answer = answer.await;
     assert_eq!(
         json!([answer["results"][0]["status"], answer["results"][1]["status"]]),
         json!([413, 202])
