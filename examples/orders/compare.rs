@@ -44,7 +44,7 @@ pub async fn run(shop: &mut PgConnection, gateway: &str, vendor: &str) -> anyhow
     }
     let (mut ledger, mut cursor) = (Vec::new(), Some(String::new()));
     while let Some(after) = cursor {
-        let url = format!("{gateway}/v1/notifications?limit=1000&cursor={after}");
+        let url = format!("{gateway}/v1/notifications?limit=1000&reveal=true&cursor={after}");
         let page: Page = client.get(url).send().await?.json().await?;
         ledger.extend(page.items);
         cursor = page.next;

@@ -7,7 +7,11 @@ INSERT INTO format VALUES (1);
 CREATE TABLE ledger (
     only_row  INTEGER PRIMARY KEY CHECK (only_row = 1),
     namespace TEXT NOT NULL,
-    probes    INTEGER NOT NULL DEFAULT 0
+    probes    INTEGER NOT NULL DEFAULT 0,
+    -- The highest number of a notification that was removed. None is used twice.
+    last_seq  INTEGER NOT NULL DEFAULT 0,
+    -- Null, unless this is a backup, has been copied away, or is in a recovery.
+    standing  TEXT
 ) STRICT;
 
 CREATE TABLE notifications (
@@ -41,6 +45,9 @@ CREATE TABLE notifications (
     retrying_since     INTEGER,
     unknown_since      INTEGER,
     acknowledged_until INTEGER,
+    blind_since        INTEGER,
+    failed_at          INTEGER,
+    assignee           TEXT,
     contradicted       INTEGER NOT NULL,
     witness_terms      INTEGER,
     witness_at         INTEGER,
@@ -60,6 +67,8 @@ CREATE INDEX notifications_unknown ON notifications (vendor, unknown_since, ackn
 CREATE INDEX notifications_retrying ON notifications (vendor, retrying_since)
     WHERE retrying_since IS NOT NULL;
 CREATE INDEX notifications_contradicted ON notifications (vendor) WHERE contradicted = 1;
+CREATE INDEX notifications_failed ON notifications (vendor, failed_at) WHERE failed_at IS NOT NULL;
+CREATE INDEX notifications_assigned ON notifications (assignee, seq) WHERE assignee IS NOT NULL;
 CREATE INDEX notifications_witness ON notifications (witness_terms, witness_at)
     WHERE witness_at IS NOT NULL;
 CREATE INDEX notifications_by_message_id ON notifications (vendor_message_id)
@@ -67,12 +76,11 @@ CREATE INDEX notifications_by_message_id ON notifications (vendor_message_id)
 CREATE INDEX notifications_by_order ON notifications (order_id, tenant, state, effect, order_rank)
     WHERE order_id IS NOT NULL;
 
--- An order's row is its lock, and remembers its highest cancellation.
+-- An order's row is its lock, and holds the marks that outlive its notifications.
 CREATE TABLE orders (
-    tenant         TEXT NOT NULL,
-    id             TEXT NOT NULL,
-    cancelled_rank INTEGER,
-    cancelled_by   TEXT,
+    tenant TEXT NOT NULL,
+    id     TEXT NOT NULL,
+    marks  TEXT,
     PRIMARY KEY (tenant, id)
 ) STRICT, WITHOUT ROWID;
 
@@ -107,16 +115,18 @@ CREATE TABLE counts (
     PRIMARY KEY (tenant, vendor, state, shard)
 ) STRICT, WITHOUT ROWID;
 
--- Personal data is in the next five tables and nowhere else, so it can go while the history stays.
+-- Personal data is in the next six tables and nowhere else, so it can go while the history stays.
 
 CREATE TABLE contents (
     seq       INTEGER PRIMARY KEY,
     recipient TEXT NOT NULL,
+    -- The recipient, in the one spelling by which it is searched for.
+    address   TEXT NOT NULL,
     labels    TEXT NOT NULL,
     message   TEXT NOT NULL
 ) STRICT;
 
-CREATE INDEX contents_by_recipient ON contents (recipient);
+CREATE INDEX contents_by_address ON contents (address, seq);
 
 CREATE TABLE labels (
     name  TEXT NOT NULL,
@@ -156,10 +166,49 @@ CREATE TABLE archive (
     first_at       INTEGER NOT NULL,
     last_at        INTEGER NOT NULL,
     times          INTEGER NOT NULL,
-    raw            BLOB NOT NULL
+    size           INTEGER NOT NULL,
+    -- The three signature headers, so that they can be checked under another config.
+    signature      TEXT,
+    state          TEXT NOT NULL,
+    revision       INTEGER NOT NULL,
+    assignee       TEXT,
+    replayed_as    TEXT,
+    -- Null once it is erased.
+    raw            BLOB
 ) STRICT;
 
 CREATE UNIQUE INDEX archive_by_bytes ON archive (source, sha256, outbox_id);
+CREATE INDEX archive_open ON archive (source, number) WHERE state = 'open';
+CREATE INDEX archive_by_age ON archive (last_at);
+
+-- The replays that wait for a second operator. One may hold a corrected payload.
+CREATE TABLE approvals (
+    number       INTEGER PRIMARY KEY AUTOINCREMENT,
+    subject      TEXT NOT NULL,
+    tenant       TEXT NOT NULL,
+    id           TEXT NOT NULL,
+    requested_by TEXT NOT NULL,
+    requested_at INTEGER NOT NULL,
+    request      TEXT NOT NULL
+) STRICT;
+
+CREATE UNIQUE INDEX approvals_by_target ON approvals (subject, tenant, id);
+
+-- What operators have done.
+CREATE TABLE actions (
+    number  INTEGER PRIMARY KEY AUTOINCREMENT,
+    at      INTEGER NOT NULL,
+    actor   TEXT NOT NULL,
+    action  TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    tenant  TEXT,
+    id      TEXT,
+    detail  TEXT,
+    note    TEXT
+) STRICT;
+
+CREATE INDEX actions_by_id ON actions (id, number);
+CREATE INDEX actions_by_age ON actions (at);
 
 -- Authenticated callbacks that match no notification yet.
 CREATE TABLE callbacks (
@@ -204,10 +253,11 @@ CREATE TABLE duties (
 -- The alerts that are firing, and the webhook posts that are still owed.
 
 CREATE TABLE alerts (
-    alert  TEXT NOT NULL,
-    vendor TEXT NOT NULL,
-    since  INTEGER NOT NULL,
-    PRIMARY KEY (alert, vendor)
+    alert TEXT NOT NULL,
+    -- A vendor's name, a source's, or empty.
+    about TEXT NOT NULL,
+    since INTEGER NOT NULL,
+    PRIMARY KEY (alert, about)
 ) STRICT, WITHOUT ROWID;
 
 CREATE TABLE alert_posts (

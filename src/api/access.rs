@@ -5,7 +5,7 @@ use std::{net::IpAddr, sync::Arc};
 use axum::{
     extract::{FromRequestParts, Request, State},
     http::{
-        StatusCode,
+        HeaderMap, StatusCode,
         header::{AUTHORIZATION, HOST, ORIGIN},
         request::Parts,
         uri::Authority,
@@ -17,21 +17,27 @@ use subtle::ConstantTimeEq;
 
 use super::{Problem, Shared};
 use crate::{
+    config::{Config, Role},
     engine::Gateway,
-    model::{Actor, Tenant},
-    ops::Ops,
+    model::Tenant,
+    ops::{Ops, Who},
 };
 
-/// The tenant that the request's key belongs to.
-pub struct Caller(pub Tenant);
+/// An operator by their token, or a tenant's application by its key.
+pub struct Caller(pub Ops);
 
 impl Caller {
-    pub fn actor(&self) -> Actor {
-        Actor(format!("api:{}", self.0))
-    }
-
-    pub fn ops<'a>(&self, gateway: &'a Gateway) -> Ops<'a> {
-        Ops { config: &gateway.config, ledger: &gateway.ledger, tenant: Some(self.0.clone()) }
+    /// With no API keys, whoever presents nothing is taken for the one tenant.
+    pub fn expect(&self, roles: &[Role]) -> Result<(), Problem> {
+        match self.0.who.expect(roles) {
+            Err(_) if self.0.who.role == Role::Producer && !self.0.config.needs_api_key() => {
+                Err(Problem::new(
+                    StatusCode::UNAUTHORIZED,
+                    "present an operator's token as `Authorization: Bearer TOKEN`; they are set in [operators.NAME]",
+                ))
+            }
+            allowed => Ok(allowed?),
+        }
     }
 }
 
@@ -42,26 +48,44 @@ impl FromRequestParts<Arc<Gateway>> for Caller {
         parts: &mut Parts,
         gateway: &Arc<Gateway>,
     ) -> Result<Self, Problem> {
-        if !gateway.config.needs_api_key() {
-            return Ok(Self(Tenant::default()));
-        }
-        let credentials =
-            parts.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        let bearer = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let presented = bearer.map_or("", |(_, key)| key.trim()).as_bytes();
-        let is_presented = |key: &String| bool::from(key.as_bytes().ct_eq(presented));
-        let owner = gateway
-            .config
-            .tenants
-            .iter()
-            .find(|(_, tenant)| tenant.api_keys.iter().any(is_presented));
-        owner.map(|(tenant, _)| Self(tenant.clone())).ok_or_else(|| {
-            Problem::new(
-                StatusCode::UNAUTHORIZED,
-                "present one of your tenant's keys as `Authorization: Bearer KEY`",
-            )
-        })
+        let Gateway { config, ledger, lines, .. } = &**gateway;
+        let presented = bearer(&parts.headers);
+        let (who, tenant) = match presented.and_then(|token| Who::holding(token, config)) {
+            Some(operator) => (operator, None),
+            None => {
+                let why = "present one of your tenant's keys, or an operator's token, as `Authorization: Bearer KEY`";
+                let tenant = tenant_of(presented, config)
+                    .ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, why))?;
+                (Who::producer(&tenant), Some(tenant))
+            }
+        };
+        Ok(Self(Ops {
+            config: config.clone(),
+            ledger: ledger.clone(),
+            lines: lines.clone(),
+            who,
+            tenant,
+        }))
     }
+}
+
+fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, key) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| key.trim())
+}
+
+fn tenant_of(presented: Option<&str>, config: &Config) -> Option<Tenant> {
+    if !config.needs_api_key() {
+        // A mistyped token must not act as the tenant.
+        return (presented.is_none() || config.operators.is_empty()).then(Tenant::default);
+    }
+    let presented = presented?.as_bytes();
+    let is_presented = |key: &String| bool::from(key.as_bytes().ct_eq(presented));
+    config
+        .tenants
+        .iter()
+        .find(|(_, it)| it.api_keys.iter().any(is_presented))
+        .map(|(name, _)| name.clone())
 }
 
 /// With no keys, loopback is the only lock, and a browser can reach loopback. A page from
@@ -71,7 +95,9 @@ pub async fn refuse_web_pages(
     request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
-    if !gateway.config.needs_api_key() {
+    let is_operator =
+        bearer(request.headers()).and_then(|it| Who::holding(it, &gateway.config)).is_some();
+    if !gateway.config.needs_api_key() && !is_operator {
         let header =
             |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
         let refuse = |what| {

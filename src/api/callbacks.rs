@@ -16,10 +16,12 @@ use crate::{
     vendor::{Incoming, REPLY_LIMIT},
 };
 
+pub const PATH: &str = "/v1/callbacks/{vendor}";
+
 pub fn router() -> Router<Arc<Gateway>> {
     let wrong_method =
         async || Problem::new(StatusCode::METHOD_NOT_ALLOWED, "a callback is a POST");
-    Router::new().route("/v1/callbacks/{vendor}", post(receive).fallback(wrong_method))
+    Router::new().route(PATH, post(receive).fallback(wrong_method))
 }
 
 /// A 200 follows the commit. It has no body, which every vendor accepts.

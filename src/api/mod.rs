@@ -3,8 +3,11 @@
 mod access;
 mod body;
 mod callbacks;
-mod notifications;
+mod catalogue;
+mod files;
+mod parameters;
 mod problem;
+mod routes;
 mod submit;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
@@ -16,7 +19,7 @@ use axum::{
     http::{StatusCode, header::CONTENT_TYPE},
     middleware,
     response::{IntoResponse, Response},
-    routing::{get, post},
+    routing::get,
     serve::ListenerExt,
 };
 use serde_json::json;
@@ -71,20 +74,7 @@ pub async fn serve(gateway: Arc<Gateway>, listeners: Listeners) -> anyhow::Resul
 }
 
 fn router(gateway: &Arc<Gateway>) -> Router<Arc<Gateway>> {
-    let mut router = Router::new()
-        .route("/v1/notifications", post(submit::one).get(notifications::list))
-        .route("/v1/batches", post(submit::batch))
-        .route("/v1/notifications/{id}", get(notifications::show))
-        .route("/v1/notifications/{id}/cancel", post(notifications::cancel))
-        .route("/v1/notifications/{id}/commit", post(notifications::commit))
-        .route("/v1/notifications/{id}/rollback", post(notifications::roll_back))
-        .route("/v1/stats", get(notifications::stats))
-        .route("/healthz", get(alive))
-        .route("/readyz", get(ready));
-    if gateway.config.metrics_listen.is_none() {
-        router = router.route("/metrics", get(own_metrics));
-    }
-    router = router
+    let router = routes::router(&gateway.config)
         .fallback(async || {
             Problem::new(
                 StatusCode::NOT_FOUND,
@@ -129,8 +119,8 @@ async fn ready(State(gateway): Shared) -> Response {
 }
 
 /// Where there are several tenants, a key shows only its own.
-async fn own_metrics(gateway: Shared, Caller(tenant): Caller) -> impl IntoResponse {
-    let tenant = (gateway.config.tenants.len() > 1).then_some(tenant);
+async fn own_metrics(gateway: Shared, Caller(ops): Caller) -> impl IntoResponse {
+    let tenant = ops.tenant.filter(|_| gateway.config.tenants.len() > 1);
     metrics(gateway, tenant).await
 }
 

@@ -8,6 +8,7 @@ use axum::{
     },
     response::{IntoResponse, Response},
 };
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::{
@@ -16,7 +17,7 @@ use crate::{
     ops::OpError,
 };
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Problem {
     r#type: &'static str,
     title: &'static str,
@@ -81,6 +82,9 @@ impl From<Pressure> for Problem {
 
 impl From<LedgerError> for Problem {
     fn from(error: LedgerError) -> Self {
+        if let LedgerError::Refused(_) | LedgerError::Removed = error {
+            return Self::new(StatusCode::CONFLICT, error.to_string());
+        }
         Self::new(
             StatusCode::SERVICE_UNAVAILABLE,
             format!("{error}; it is safe to repeat this request"),
@@ -92,11 +96,22 @@ impl From<OpError> for Problem {
     fn from(error: OpError) -> Self {
         let status = match error {
             OpError::Ledger(error) => return error.into(),
-            OpError::NotFound(_) | OpError::NoVendor(_) => StatusCode::NOT_FOUND,
-            OpError::Refused(_) => StatusCode::CONFLICT,
-            OpError::Ambiguous(_) | OpError::BadNote => StatusCode::BAD_REQUEST,
+            OpError::NotFound(_) => StatusCode::NOT_FOUND,
+            OpError::Refused(_) | OpError::NotYet(_) => StatusCode::CONFLICT,
+            OpError::Invalid(_) => StatusCode::BAD_REQUEST,
+            OpError::Forbidden(_) => StatusCode::FORBIDDEN,
+            OpError::Broken(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(status, error.to_string())
+    }
+}
+
+impl From<std::io::Error> for Problem {
+    fn from(error: std::io::Error) -> Self {
+        Self::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            format!("the gateway's temporary file failed: {error}; make room in its TMPDIR"),
+        )
     }
 }
 

@@ -10,6 +10,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
+use schemars::JsonSchema;
 use serde::{
     Deserializer, Serialize,
     de::{self, SeqAccess, Visitor},
@@ -18,13 +19,15 @@ use serde_json::value::RawValue;
 
 use super::{Problem, Shared, access::Caller, body::read};
 use crate::{
+    config::Role,
     engine::Gateway,
     intake::{self, Outcome, Rejection, SIZE_LIMIT},
     ledger::Stored,
     model::{Notification, NotificationId},
-    ops::View,
+    ops::{View, notifications::Notifications, subject::Show},
 };
 
+pub const PRODUCERS: &[Role] = &[Role::Producer];
 const BATCH_ITEMS: usize = 1000;
 const BATCH_BYTES: usize = 16 << 20;
 
@@ -40,7 +43,7 @@ pub async fn one(State(gateway): Shared, caller: Caller, body: Body) -> Result<R
             Ok((StatusCode::ACCEPTED, Json(view)).into_response())
         }
         (Some(Outcome::Duplicate(id, _)), _) => {
-            Ok(Json(caller.ops(&gateway).show(&id).await?).into_response())
+            Ok(Json(caller.0.run(Show::<Notifications> { id }).await?).into_response())
         }
         (Some(Outcome::Deferred(_, pressure)), _) => Err(pressure.into()),
         (Some(Outcome::Rejected(rejection)), _) => Err(rejection.into()),
@@ -51,12 +54,14 @@ pub async fn one(State(gateway): Shared, caller: Caller, body: Body) -> Result<R
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "BatchResults")]
 pub struct Results {
     results: Vec<ItemResult>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[schemars(inline)]
 struct ItemResult {
     id: Option<NotificationId>,
     status: u16,
@@ -90,9 +95,11 @@ pub async fn batch(
 
 async fn submit(
     gateway: &Gateway,
-    Caller(tenant): &Caller,
+    caller: &Caller,
     items: Vec<Result<Notification, Rejection>>,
 ) -> Result<Vec<Outcome>, Problem> {
+    caller.expect(PRODUCERS)?;
+    let tenant = &caller.0.tenant.clone().unwrap_or_default();
     let outcomes = intake::submit(&gateway.config, &gateway.ledger, tenant, items).await?;
     outcomes.iter().for_each(|outcome| gateway.metrics.count_submission(tenant, outcome));
     Ok(outcomes)

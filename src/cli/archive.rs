@@ -1,19 +1,33 @@
 //! `didsend archive`.
 
-use std::io::{self, Write};
+use std::{
+    fs,
+    io::{self, Read, Write},
+    path::PathBuf,
+    process::ExitCode,
+};
 
-use anyhow::Context as _;
+use anyhow::{Context as _, ensure};
 use base64::{Engine, engine::general_purpose::STANDARD};
-use serde_json::json;
-use strum::IntoEnumIterator;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::{
-    Context, Desk,
-    output::{harmless, table, to_stderr},
+    Context,
+    act::{self, ActArgs, Told},
+    list::{self, ListArgs, Tabled},
+    output::{harmless, table},
 };
 use crate::{
-    ledger::{ArchiveFilter, Archived, Fault, Opening},
-    model::{SourceName, spell_duration},
+    intake::SIZE_LIMIT,
+    ledger::{Archived, EntryState, Logged},
+    model::{Time, spell_duration},
+    ops::{
+        actions::{Assign, Note},
+        approvals::Guarded,
+        archive::{AckEntry, Archive, ArchiveEntry},
+        mend::Mend,
+        subject::Show,
+    },
 };
 
 const BYTES_SHOWN: usize = 2048;
@@ -21,7 +35,7 @@ const BYTES_SHOWN: usize = 2048;
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List archived messages, newest first
-    List(ListArgs),
+    List(ListArgs<Archive>),
     /// Show one archived message
     Show {
         /// Its number in the list
@@ -30,92 +44,86 @@ pub enum Command {
         #[arg(long)]
         raw: bool,
     },
+    /// Submit one, corrected or under a corrected config
+    Replay {
+        /// The corrected message
+        #[arg(long, requires = "target")]
+        file: Option<PathBuf>,
+        #[command(flatten)]
+        args: ActArgs<Archive, Guarded<Mend>>,
+    },
+    /// Take one out of its alert, without sending it
+    Ack(ActArgs<Archive, AckEntry>),
+    /// Say who is looking into one
+    Assign(ActArgs<Archive, Assign>),
+    /// Add a note to one
+    Note(ActArgs<Archive, Note>),
 }
 
-#[derive(clap::Args)]
-pub struct ListArgs {
-    /// Archived for this reason, such as `unparsable`
-    #[arg(long, value_parser = parse_reason)]
-    reason: Option<Fault>,
-    /// From this source
-    #[arg(long, value_name = "NAME")]
-    source: Option<SourceName>,
-    /// With this event ID
-    #[arg(long)]
-    id: Option<String>,
-    /// At most this many
-    #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..=10_000))]
-    limit: u32,
-    /// Go on from where an earlier list stopped
-    #[arg(long)]
-    cursor: Option<i64>,
-}
-
-fn parse_reason(text: &str) -> Result<Fault, String> {
-    let reasons = || Fault::iter().map(<&str>::from).collect::<Vec<_>>().join(", ");
-    text.parse().map_err(|_| format!("use one of {}", reasons()))
-}
-
-pub async fn run(command: Command, context: &Context) -> anyhow::Result<()> {
-    let desk = context.open(Opening::Existing).await?;
+pub async fn run(command: Command, context: &Context) -> anyhow::Result<ExitCode> {
     match command {
-        Command::List(args) => list(args, &desk, context).await,
-        Command::Show { number, raw } => show(number, raw, &desk, context).await,
+        Command::List(args) => list::run(args, context).await?,
+        Command::Show { number, raw: false } => act::show::<Archive>(number, context).await?,
+        Command::Show { number: id, raw: true } => {
+            let bytes = bytes(&context.desk().await?.run(Show::<Archive> { id }).await?)
+                .context(NO_BYTES)?;
+            io::stdout().write_all(&bytes).and_then(|()| io::stdout().flush())?;
+        }
+        Command::Replay { file, mut args } => {
+            args.action.replay.payload = file.map(correction).transpose()?;
+            return act::run(args, context).await;
+        }
+        Command::Ack(args) => return act::run(args, context).await,
+        Command::Assign(args) => return act::run(args, context).await,
+        Command::Note(args) => return act::run(args, context).await,
     }
+    Ok(ExitCode::SUCCESS)
 }
 
-async fn list(args: ListArgs, desk: &Desk, context: &Context) -> anyhow::Result<()> {
-    let filter = ArchiveFilter {
-        number: None,
-        before: args.cursor,
-        tenant: desk.tenant.clone(),
-        source: args.source,
-        reason: args.reason,
-        event_id: args.id,
-    };
-    let mut items = desk.ledger.archived(&filter, args.limit + 1).await?;
-    let has_more = items.len() > args.limit as usize;
-    items.truncate(args.limit as usize);
-    let next = items.last().filter(|_| has_more).map(|last| last.number.to_string());
-    let row = |entry: &Archived| {
-        [
+const NO_BYTES: &str = "its bytes are erased, or your role may not see them";
+
+fn bytes(entry: &ArchiveEntry) -> Option<Vec<u8>> {
+    STANDARD.decode(entry.raw_base64.as_ref()?).ok()
+}
+
+fn correction(path: PathBuf) -> anyhow::Result<String> {
+    let file = fs::File::open(&path).map(|file| {
+        DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file)
+    });
+    let text = file.and_then(|file| io::read_to_string(file.take(SIZE_LIMIT as u64 + 4)));
+    let text = text.with_context(|| format!("{} cannot be read as text", path.display()))?;
+    ensure!(text.len() <= SIZE_LIMIT, "a notification may be 5 MiB at most");
+    Ok(text)
+}
+
+impl Tabled for Archive {
+    const HEADER: &str = "NUMBER STATE REASON SOURCE ID COUNT AGE ERROR";
+
+    fn row(entry: &Archived, _: &Context, now: Time) -> Vec<String> {
+        vec![
             entry.number.to_string(),
+            entry
+                .assignee
+                .iter()
+                .fold(entry.state.to_string(), |state, assignee| format!("{state} ({assignee})")),
             entry.reason.to_string(),
             entry.source.to_string(),
             entry.legible.event_id.as_deref().unwrap_or("-").chars().take(60).collect(),
             entry.count.to_string(),
-            spell_duration(desk.ledger.now().since(entry.last_at)),
+            spell_duration(now.since(entry.last_at)),
             entry.last_error.chars().take(100).collect(),
         ]
-    };
-    let header = ["NUMBER", "REASON", "SOURCE", "ID", "COUNT", "AGE", "ERROR"].map(String::from);
-    context.output.print(&json!({ "items": items, "next": next }), || match items.is_empty() {
-        true => "No archived message matches.".into(),
-        false => table([header].into_iter().chain(items.iter().map(row))),
-    })?;
-    if let Some(next) = next.filter(|_| !context.output.json) {
-        to_stderr(&format!("There are more: raise --limit, or go on with --cursor {next}."));
     }
-    Ok(())
 }
 
-async fn show(number: i64, raw: bool, desk: &Desk, context: &Context) -> anyhow::Result<()> {
-    let filter =
-        ArchiveFilter { number: Some(number), tenant: desk.tenant.clone(), ..Default::default() };
-    let entry = desk.ledger.archived(&filter, 1).await?.pop();
-    let entry = entry.with_context(|| {
-        format!("the archive has no number {number}; see `didsend archive list`")
-    })?;
-    let bytes = desk.ledger.archived_bytes(&entry).await?;
-    if raw {
-        return Ok(io::stdout().write_all(&bytes).and_then(|()| io::stdout().flush())?);
+impl Told for Archive {
+    fn story(detail: &ArchiveEntry) -> String {
+        describe(detail)
     }
-    let mut report = json!(entry);
-    report["raw_base64"] = STANDARD.encode(&bytes).into();
-    Ok(context.output.print(&report, || describe(&entry, &bytes))?)
 }
 
-fn describe(entry: &Archived, bytes: &[u8]) -> String {
+fn describe(detail: &ArchiveEntry) -> String {
+    let entry = &detail.entry;
     let Archived { number, reason, legible, first_error, last_error, size, .. } = entry;
     let facts = [
         ("Source", Some(entry.source.to_string())),
@@ -130,14 +138,36 @@ fn describe(entry: &Archived, bytes: &[u8]) -> String {
         ("Gateway", Some(entry.gateway_version.clone())),
         ("Bytes", Some(size.to_string())),
         ("SHA-256", Some(entry.sha256.clone())),
+        ("Assigned to", entry.assignee.clone()),
+        ("Revision", Some(entry.revision.to_string())),
     ];
     let facts = facts.into_iter().filter_map(|(name, value)| Some([format!("  {name}"), value?]));
-    let start = harmless(&String::from_utf8_lossy(&bytes[..bytes.len().min(BYTES_SHOWN)]));
-    let more = if bytes.len() > BYTES_SHOWN { "..." } else { "" };
-    format!(
-        "Number {number} was archived ({reason})\n\n{}\n\n  {start}{more}\n\n\
-         These bytes were not taken. `didsend archive show {number} --raw` prints them, to correct \
-         and pipe to `didsend send`.",
-        table(facts)
-    )
+    let start = bytes(detail).map_or(format!("({NO_BYTES})"), |bytes| {
+        let more = if bytes.len() > BYTES_SHOWN { "..." } else { "" };
+        harmless(&String::from_utf8_lossy(&bytes[..bytes.len().min(BYTES_SHOWN)])) + more
+    });
+    let log = detail.log.iter().map(|Logged { at, deed, .. }| {
+        [
+            format!("  {at}"),
+            deed.by.0.clone(),
+            deed.action.clone(),
+            deed.detail.clone().unwrap_or_default(),
+            deed.note.clone().unwrap_or_default(),
+        ]
+    });
+    let next = match (&entry.replayed_as, entry.state) {
+        (Some(id), _) => harmless(&format!("It was replayed as {:?}.", id.as_str())),
+        (_, EntryState::Acknowledged) => "It is acknowledged, and was not sent.".into(),
+        _ => format!(
+            "It was not taken. Print it with --raw, correct it, and run `didsend archive replay {number} --file FILE --note TEXT`."
+        ),
+    };
+    let parts = [
+        format!("Number {number} was archived ({reason})"),
+        table(facts),
+        format!("  {start}"),
+        table(log),
+        next,
+    ];
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
 }

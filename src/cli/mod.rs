@@ -1,33 +1,43 @@
 //! The command line.
 
+mod act;
+mod approval;
 mod archive;
 mod check;
 mod demo;
+mod desk;
+mod erase;
 mod init;
 mod inspect;
+mod ledger;
+mod list;
 mod mock;
-mod operate;
 mod outbox;
 mod output;
 mod send;
 mod serve;
 mod service;
 mod setup;
+mod statement;
 mod vendor;
 mod wait;
 
 use std::{io, path::PathBuf, process::ExitCode};
 
-use anyhow::{Context as _, bail};
+use anyhow::Context as _;
 use clap::{Parser, Subcommand};
 
-use self::output::Output;
+use self::{act::ActArgs, list::ListArgs, output::Output};
 use crate::{
-    config::Config,
-    ledger::{Ledger, Opening},
-    model::{Actor, Decision, Tenant},
-    ops::Ops,
+    config::parse_url,
+    model::{NotificationId, State, Tenant},
+    ops::{
+        actions, approvals::Guarded, health::Check, log::Log, notifications::Notifications,
+        reconcile::Reconcile, replay::Replay,
+    },
 };
+
+type Act<A> = Box<ActArgs<Notifications, A>>;
 
 /// A notification gateway that records SENT, FAILED or UNKNOWN, and acts only on evidence.
 #[derive(Parser)]
@@ -37,17 +47,30 @@ struct Cli {
     #[arg(
         long,
         global = true,
+        help_heading = "Options for every command",
         value_name = "FILE",
         env = "DIDSEND_CONFIG",
         default_value = "didsend.toml"
     )]
     config: PathBuf,
     /// Print JSON, for scripts
-    #[arg(long, global = true)]
+    #[arg(long, global = true, help_heading = "Options for every command")]
     json: bool,
     /// Act on this tenant's notifications only
-    #[arg(long, global = true, value_name = "NAME")]
+    #[arg(long, global = true, help_heading = "Options for every command", value_name = "NAME")]
     tenant: Option<Tenant>,
+    /// Go through this gateway's API, and need no config
+    #[arg(long, global = true, help_heading = "Options for every command", env = "DIDSEND_URL", value_parser = parse_url)]
+    url: Option<url::Url>,
+    /// Your token as an operator
+    #[arg(
+        long,
+        global = true,
+        help_heading = "Options for every command",
+        env = "DIDSEND_TOKEN",
+        hide_env_values = true
+    )]
+    token: Option<String>,
     #[command(subcommand)]
     command: Command,
 }
@@ -65,31 +88,56 @@ enum Command {
     /// Submit one notification, or a file of them
     Send(Box<send::Args>),
     /// List notifications, newest first
-    List(Box<inspect::ListArgs>),
+    List(Box<inspect::Args>),
     /// Tell one notification's story
-    Show(inspect::ShowArgs),
+    Show {
+        /// The notification's ID
+        id: NotificationId,
+    },
     /// Ask the vendor now, about one notification or every UNKNOWN one
-    Reconcile(operate::ReconcileArgs),
+    #[command(
+        after_help = "A vendor with a key and no lookup is asked by repeating the call under that key. \
+                      That cannot send twice, but it does send a message that never arrived."
+    )]
+    Reconcile(Act<Reconcile>),
     /// Record what a person found out, or withdraw that
-    Resolve(operate::ResolveArgs),
+    Resolve(Act<actions::Resolve>),
+    /// Send an UNKNOWN or FAILED notification again, unless the vendor has it
+    Replay(Act<Guarded<Replay>>),
     /// Take a notification out of its alert, leaving its state alone
-    Ack(operate::AckArgs),
+    Ack(Act<actions::Ack>),
     /// Stop any further call for a notification
-    Cancel(operate::CancelArgs),
+    Cancel(Act<actions::Cancel>),
     /// Let a half message go out, in its producer's place
-    Commit(inspect::ShowArgs),
+    Commit(Act<actions::Commit>),
     /// Stop a half message for good, in its producer's place
-    Rollback(inspect::ShowArgs),
-    /// Read the messages that a source brought and the gateway could not take
+    Rollback(Act<actions::Rollback>),
+    /// Say who is looking into a notification
+    Assign(Act<actions::Assign>),
+    /// Add a note to a notification's history
+    Note(Act<actions::Note>),
+    /// Approve or reject another operator's replay
     #[command(subcommand)]
-    Archive(archive::Command),
+    Approval(Box<approval::Command>),
+    /// List what operators have done, newest first
+    Log(Box<ListArgs<Log>>),
+    /// Hold the ledger against a vendor's export
+    Statement(Box<statement::Args>),
+    /// Stop one person's notifications, and remove their data
+    Erase(erase::Args),
+    /// See to the messages that a source brought and the gateway could not take
+    #[command(subcommand)]
+    Archive(Box<archive::Command>),
+    /// Back up, move, verify or recover the ledger
+    #[command(subcommand)]
+    Ledger(ledger::Command),
     /// Create or rewind a transactional outbox
     #[command(subcommand)]
     Outbox(outbox::Command),
     /// Publish an outbox to RabbitMQ
     Relay(service::LogArgs),
     /// Exit 0 if all is well, 2 if something needs a person, 3 if it cannot tell
-    Check(check::Args),
+    Check(Check),
     /// See and test what each vendor offers
     #[command(subcommand)]
     Vendor(vendor::Command),
@@ -136,6 +184,8 @@ impl Cli {
         let context = Context {
             config: self.config,
             tenant: self.tenant,
+            url: self.url,
+            token: self.token.filter(|it| !it.is_empty()),
             output: Output { json: self.json },
         };
         match self.command {
@@ -145,22 +195,33 @@ impl Cli {
             Command::Vendor(command) => return vendor::run(command, &context).await,
             Command::Serve(args) => return Ok(serve::run(args, &context).await),
             Command::Relay(args) => return Ok(outbox::relay(args, &context).await),
-            Command::Archive(command) => archive::run(command, &context).await?,
-            Command::Outbox(command) => outbox::run(command, &context).await?,
-            Command::Commit(args) => operate::decide(&args.id, Decision::Commit, &context).await?,
-            Command::Rollback(args) => {
-                operate::decide(&args.id, Decision::Rollback, &context).await?
+            Command::Archive(command) => return archive::run(*command, &context).await,
+            Command::Approval(command) => return approval::run(*command, &context).await,
+            Command::Ledger(command) => return ledger::run(command, &context).await,
+            Command::Statement(args) => return statement::run(*args, &context).await,
+            Command::Reconcile(mut args) => {
+                args.filter.state =
+                    args.filter.state.or(args.target.is_none().then_some(State::Unknown));
+                args.yes = true;
+                return act::run(*args, &context).await;
             }
+            Command::Resolve(args) => return act::run(*args, &context).await,
+            Command::Replay(args) => return act::run(*args, &context).await,
+            Command::Ack(args) => return act::run(*args, &context).await,
+            Command::Cancel(args) => return act::run(*args, &context).await,
+            Command::Commit(args) => return act::run(*args, &context).await,
+            Command::Rollback(args) => return act::run(*args, &context).await,
+            Command::Assign(args) => return act::run(*args, &context).await,
+            Command::Note(args) => return act::run(*args, &context).await,
+            Command::Outbox(command) => outbox::run(command, &context).await?,
             Command::Init(args) => init::run(args, &context)?,
             Command::Config(ConfigCommand::Check) => setup::check_config(&context)?,
             Command::Migrate => setup::migrate(&context).await?,
             Command::Mock(args) => mock::run(args, context.output).await?,
             Command::List(args) => inspect::list(*args, &context).await?,
-            Command::Show(args) => inspect::show(args, &context).await?,
-            Command::Reconcile(args) => operate::reconcile(args, &context).await?,
-            Command::Resolve(args) => operate::resolve(args, &context).await?,
-            Command::Ack(args) => operate::ack(args, &context).await?,
-            Command::Cancel(args) => operate::cancel(args, &context).await?,
+            Command::Show { id } => act::show::<Notifications>(id, &context).await?,
+            Command::Log(args) => list::run(*args, &context).await?,
+            Command::Erase(args) => erase::run(args, &context).await?,
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -170,41 +231,17 @@ impl Cli {
 struct Context {
     config: PathBuf,
     tenant: Option<Tenant>,
+    url: Option<url::Url>,
+    token: Option<String>,
     output: Output,
 }
 
-/// An open ledger, and the config that it is worked under.
-struct Desk {
-    config: Config,
-    ledger: Ledger,
-    tenant: Option<Tenant>,
-}
-
 impl Context {
-    async fn open(&self, opening: Opening) -> anyhow::Result<Desk> {
-        let config = Config::load(&self.config)?;
-        let ledger = config.open_ledger(opening).await?;
-        // A tenant that has left the config still has rows to look at.
-        if let Some(tenant) =
-            self.tenant.as_ref().filter(|tenant| !config.tenants.contains_key(tenant))
-            && !ledger.tallies().await?.iter().any(|tally| tally.tenant == *tenant)
-        {
-            bail!("there is no tenant `{tenant}`; check [tenants] in {}", self.config.display());
+    /// An ID, with its tenant where that is not plain.
+    fn named(&self, id: &str, tenant: Option<&Tenant>) -> String {
+        match tenant.filter(|it| self.tenant.is_none() && **it != Tenant::default()) {
+            Some(tenant) => format!("{id} ({tenant})"),
+            None => id.into(),
         }
-        let desk = Desk { config, ledger, tenant: self.tenant.clone() };
-        if let Err(error) = desk.ops().catch_up().await {
-            output::warn(&format!("some rows shown as SENDING are really UNKNOWN, but {error}"));
-        }
-        Ok(desk)
     }
-}
-
-impl Desk {
-    fn ops(&self) -> Ops<'_> {
-        Ops { config: &self.config, ledger: &self.ledger, tenant: self.tenant.clone() }
-    }
-}
-
-fn system_user() -> Actor {
-    Actor(whoami::username().unwrap_or_else(|_| "an unnamed user".into()))
 }

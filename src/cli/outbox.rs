@@ -54,7 +54,7 @@ pub async fn run(command: Command, context: &Context) -> anyhow::Result<()> {
                 context.tenant.is_none(),
                 "a rewind covers every tenant; leave out --tenant"
             );
-            let config = Config::load(&context.config)?;
+            let config = context.local_config()?;
             let mut outbox = Outbox::at(location(&config, args.source.as_ref())?);
             let rows = outbox.rewind(args.since, args.id.as_deref()).await?;
             Ok(context.output.print(&json!({ "rewound": rows }), || {

@@ -43,6 +43,18 @@ pub fn to_stderr(line: &str) {
     drop(writeln!(io::stderr(), "{line}"));
 }
 
+/// Anything but a yes is an error that starts with `otherwise`.
+pub fn confirm(otherwise: &str) -> anyhow::Result<()> {
+    to_stderr("Go ahead? [y/N]");
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    anyhow::ensure!(
+        ["y", "yes"].contains(&answer.trim().to_lowercase().as_str()),
+        "{otherwise}; answer y, or pass --yes"
+    );
+    Ok(())
+}
+
 /// Spells out control characters, and those that reorder a line.
 pub fn harmless(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
@@ -57,9 +69,11 @@ pub fn harmless(text: &str) -> String {
 }
 
 /// Columns with no rules between them, so that `grep` and `awk` work.
-pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
+pub fn table(rows: impl IntoIterator<Item: IntoIterator<Item = String>>) -> String {
     let mut table = Table::new();
-    table.load_style(NOTHING).add_rows(rows.into_iter().map(|row| row.map(|cell| harmless(&cell))));
+    table
+        .load_style(NOTHING)
+        .add_rows(rows.into_iter().map(|row| row.into_iter().map(|cell| harmless(&cell))));
     for column in table.column_iter_mut() {
         column.set_padding((0, 2));
     }

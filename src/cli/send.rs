@@ -16,17 +16,17 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
-    Context, Desk,
-    operate::summary,
+    Context,
+    inspect::summary,
     output::{self, harmless, plural},
     wait::{self, Counts},
 };
 use crate::{
-    config::parse_duration,
+    config::{Role, parse_duration},
     intake::{self, Outcome, Rejection, SIZE_LIMIT, file},
     ledger::Opening,
     model::{Notification, NotificationId, Seq, State, Tenant},
-    ops::{Ops, parse_label},
+    ops::{Ops, notifications::Notifications, subject::Show, values::parse_pair},
 };
 
 const ROWS_PER_COMMIT: usize = 1000;
@@ -91,7 +91,7 @@ struct Flags {
     #[arg(long)]
     priority: Option<String>,
     /// For display and search; can be repeated
-    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_label)]
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_pair)]
     #[serde(skip)]
     label: Vec<(String, String)>,
 }
@@ -118,7 +118,7 @@ struct Problem {
 }
 
 struct Sender<'a> {
-    desk: Desk,
+    desk: Ops,
     tenant: Tenant,
     context: &'a Context,
     /// How long to wait for outcomes, if at all.
@@ -131,6 +131,7 @@ pub async fn run(args: Args, context: &Context) -> anyhow::Result<ExitCode> {
         bail!("there is nothing to send; give --to and --body, or --file, or pipe a file in");
     }
     let desk = context.open(Opening::CreateIfMissing).await?;
+    desk.who.expect(&[Role::Operator])?;
     let tenant = match (&desk.tenant, &*desk.config.tenants.keys().collect::<Vec<_>>()) {
         (Some(tenant), _) if desk.config.tenants.contains_key(tenant) => tenant.clone(),
         (None, [only]) => Tenant::clone(only),
@@ -165,7 +166,7 @@ impl Sender<'_> {
         flags.id.get_or_insert_with(|| uuid::Uuid::new_v4().to_string());
         let mut fields = json!(flags);
         fields["labels"] = json!(BTreeMap::from_iter(flags.label));
-        let Desk { config, ledger, .. } = &self.desk;
+        let Ops { config, ledger, .. } = &self.desk;
         let parsed = intake::parse(fields.to_string().as_bytes());
         let (id, seq, news) =
             match intake::submit(config, ledger, &self.tenant, vec![parsed]).await?.pop() {
@@ -181,7 +182,9 @@ impl Sender<'_> {
             };
         self.context.output.narrate(news)?;
         let states = self.wait(vec![seq]).await?;
-        let view = Ops { tenant: Some(self.tenant.clone()), ..self.desk.ops() }.show(&id).await?;
+        let view = Ops { tenant: Some(self.tenant.clone()), ..self.desk.clone() }
+            .run(Show::<Notifications> { id })
+            .await?;
         self.context.output.print(&view, || summary(&view))?;
         Ok(states.is_none() || view.state == State::Sent)
     }
@@ -284,7 +287,7 @@ impl Sender<'_> {
         items: Vec<Result<Notification, Rejection>>,
         bar: &ProgressBar,
     ) -> anyhow::Result<Vec<Outcome>> {
-        let Desk { config, ledger, .. } = &self.desk;
+        let Ops { config, ledger, .. } = &self.desk;
         if !config.policies.limits.contains_key(&self.tenant) {
             return Ok(intake::submit(config, ledger, &self.tenant, items).await?);
         }

@@ -17,6 +17,7 @@ use crate::{
     config::{Config, NO_VENDOR},
     engine::Gateway,
     ledger::Opening,
+    ops::care::LedgerStatus,
 };
 
 #[derive(clap::Args)]
@@ -52,6 +53,12 @@ async fn serve(context: &Context, opening: Opening) -> anyhow::Result<()> {
         callbacks: bind_if_set("callbacks_listen", config.callbacks_listen).await?,
     };
     let ledger = config.open_ledger(opening).await?;
+    let standing = ledger.standing().await?;
+    if standing.gap_if_live()?.is_some() {
+        let LedgerStatus { standing, text } = standing.into();
+        anyhow::ensure!(!standing.is_marking(), text);
+        tracing::warn!("{text}");
+    }
     let [metrics, callbacks] = [&listeners.metrics, &listeners.callbacks]
         .map(|listener| listener.as_ref()?.local_addr().ok().map(tracing::field::display));
     let address = listeners.api.local_addr()?;

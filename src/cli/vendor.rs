@@ -1,15 +1,15 @@
 //! `didsend vendor`.
 
-use std::{io, process::ExitCode, time::Duration};
+use std::{process::ExitCode, time::Duration};
 
-use anyhow::{Context as _, anyhow, bail};
+use anyhow::{Context as _, anyhow};
 use serde_json::{Value, json};
 
 use super::{
     Context,
     check::{CANNOT_TELL, NEEDS_A_PERSON},
-    output::{harmless, table, to_stderr, warn},
-    system_user,
+    list,
+    output::{confirm, harmless, table, to_stderr, warn},
 };
 use crate::{
     config::{Config, one_of, parse_duration},
@@ -18,9 +18,10 @@ use crate::{
     ledger::{LedgerError, Opening},
     model::{Message, OnDoubt, VendorName, spell_duration},
     ops::{
-        Ops,
+        export::Format,
         probe::{Outcome, Probe},
-        vendors::{self, VendorView},
+        subject::List,
+        vendors::{self, Pause, Resume, RouteView, Routes, VendorView, Vendors},
     },
     vendor::Vendor,
 };
@@ -28,20 +29,15 @@ use crate::{
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Say what happens to a lost reply with each vendor, and whether it is taking calls
-    List,
+    List {
+        /// Export the vendors
+        #[arg(long, value_enum, ignore_case = true, conflicts_with = "json")]
+        format: Option<Format>,
+    },
     /// Stop calls to a vendor, on all gateways. Its notifications wait, or go to a backup
-    Pause {
-        /// The vendor's name in the config
-        name: VendorName,
-        /// Why
-        #[arg(long, value_name = "TEXT")]
-        note: Option<String>,
-    },
+    Pause(Pause),
     /// End a pause, and close the vendor's breaker
-    Resume {
-        /// The vendor's name in the config
-        name: VendorName,
-    },
+    Resume(Resume),
     /// Send a real message, to test what the config claims of a vendor
     #[command(
         after_help = "Exits 0 if every claim holds, 2 if one fails, and 3 if one is unclear."
@@ -74,54 +70,44 @@ pub struct ProbeArgs {
 }
 
 pub async fn run(command: Command, context: &Context) -> anyhow::Result<ExitCode> {
-    let config = Config::load(&context.config)?;
-    let (output, desk) = (context.output, async || context.open(Opening::Existing).await);
     let view = match command {
-        Command::Probe(args) => return probe(args, &config, context).await,
-        Command::List => return list(&config, context).await.map(|()| ExitCode::SUCCESS),
-        _ if context.tenant.is_some() => bail!("a pause covers every tenant; leave out --tenant"),
-        Command::Pause { name, note } => {
-            desk().await?.ops().pause(&name, system_user(), note).await?
-        }
-        Command::Resume { name } => desk().await?.ops().resume(&name).await?,
+        Command::Probe(args) => return probe(args, &context.local_config()?, context).await,
+        Command::List { format } => return list(format, context).await.map(|()| ExitCode::SUCCESS),
+        Command::Pause(pause) => context.desk().await?.run(pause).await?,
+        Command::Resume(resume) => context.desk().await?.run(resume).await?,
     };
-    output.print(&view, || paragraph(&view))?;
+    context.output.print(&view, || paragraph(&view))?;
     Ok(ExitCode::SUCCESS)
 }
 
-async fn list(config: &Config, context: &Context) -> anyhow::Result<()> {
-    let vendors = match config.open_ledger(Opening::Existing).await {
-        Ok(ledger) => Ops { config, ledger: &ledger, tenant: None }.vendors().await?,
-        Err(error) => {
+async fn list(format: Option<Format>, context: &Context) -> anyhow::Result<()> {
+    let (vendors, routes) = match (context.desk().await, format) {
+        (desk, Some(format)) => {
+            return list::export(&desk?, List::<Vendors>::default(), format).await;
+        }
+        (Ok(desk), None) => (
+            desk.run(List::<Vendors>::default()).await?.items,
+            desk.run(List::<Routes>::default()).await?.items,
+        ),
+        (Err(error), None) => {
+            let error = error.downcast::<LedgerError>()?;
             if !matches!(error, LedgerError::Missing(_)) {
                 warn(&format!("pauses and breakers are not shown, because {error}"));
             }
-            vendors::describe(config)
+            let config = context.local_config()?;
+            (vendors::describe(&config), vendors::routes(&config))
         }
     };
-    let routes = config
-        .policies
-        .routes
-        .iter()
-        .filter(|(name, it)| it.vendors.iter().all(|vendor| vendor.as_str() != name.as_str()));
-    let listed = routes
-        .clone()
-        .map(|(name, it)| json!({ "name": name, "vendors": it.vendors, "on_doubt": it.on_doubt }));
-    Ok(context.output.print(
-        &json!({ "items": vendors, "routes": listed.collect::<Value>() }),
-        || {
-            let routes = routes.map(|(name, route)| {
-                let risk = match route.on_doubt {
-                    OnDoubt::Wait => "A doubt stays with its vendor.",
-                    OnDoubt::Resend => {
-                        "A doubt is sent once more at once, which can be a duplicate."
-                    }
-                };
-                format!("{name} (a route)\n  It tries {}. {risk}", one_of(&route.vendors))
-            });
-            vendors.iter().map(paragraph).chain(routes).collect::<Vec<_>>().join("\n\n")
-        },
-    )?)
+    Ok(context.output.print(&json!({ "items": vendors, "routes": routes }), || {
+        let routes = routes.iter().map(|RouteView { name, vendors, on_doubt }| {
+            let risk = match on_doubt {
+                OnDoubt::Wait => "A doubt stays with its vendor.",
+                OnDoubt::Resend => "A doubt is sent once more at once, which can be a duplicate.",
+            };
+            format!("{name} (a route)\n  It tries {}. {risk}", one_of(vendors))
+        });
+        vendors.iter().map(paragraph).chain(routes).collect::<Vec<_>>().join("\n\n")
+    })?)
 }
 
 fn paragraph(
@@ -149,8 +135,8 @@ async fn probe(args: ProbeArgs, config: &Config, context: &Context) -> anyhow::R
         "This sends 1 real message to {to} through `{}` at {origin}{more}.",
         args.name
     ));
-    if !args.yes && !confirmed()? {
-        bail!("nothing was sent; answer y, or pass --yes");
+    if !args.yes {
+        confirm("nothing was sent")?;
     }
     let ledger = match policy.calls_back {
         true => config.open_ledger(Opening::Existing).await.ok(),
@@ -209,11 +195,4 @@ fn message(args: &ProbeArgs, vendor: &Vendor) -> anyhow::Result<Message> {
         ),
         field => anyhow!("`{field}` {}", refusal.why),
     })
-}
-
-fn confirmed() -> io::Result<bool> {
-    to_stderr("Go ahead? [y/N]");
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer)?;
-    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }

@@ -4,6 +4,7 @@ mod callback;
 mod http;
 mod kinds;
 mod lookup;
+mod operator;
 mod route;
 mod source;
 mod subscriber;
@@ -25,9 +26,10 @@ use url::Url;
 
 use self::values::{Address, Span, Text, WebUrl};
 pub use self::{
+    operator::{Retention, Role},
     source::{Carries, Queue, Relay, Source, SourceKind},
     subscriber::{Exchange, Subscriber, Target},
-    values::{one_of, parse_duration},
+    values::{one_of, parse_duration, parse_url},
 };
 use crate::{
     ledger::{Database, Ledger, LedgerError, Opening},
@@ -55,6 +57,9 @@ pub struct Config {
     pub subscribers: Vec<Subscriber>,
     pub relay: Option<Relay>,
     pub alerts: Alerts,
+    pub operators: operator::Operators,
+    pub replays: operator::Replays,
+    pub retention: Retention,
     /// What is allowed, and looks unsafe.
     pub warnings: Vec<Remark>,
 }
@@ -65,6 +70,8 @@ pub struct Alerts {
     pub overdue_after: Duration,
     pub stalled_after: Duration,
     pub undecided_after: Duration,
+    pub failing_after: Duration,
+    pub failed_within: Duration,
     pub interval: Duration,
     pub webhook: Option<Url>,
     /// What goes before a runbook's file name.
@@ -181,6 +188,12 @@ struct File {
     #[serde(default)]
     subscribers: BTreeMap<SubscriberName, subscriber::Section>,
     relay: Option<source::RelaySection>,
+    #[serde(default)]
+    operators: operator::Operators,
+    #[serde(default)]
+    replay: operator::ReplaySection,
+    #[serde(default)]
+    retention: operator::RetentionSection,
 }
 
 #[derive(Default, Deserialize)]
@@ -196,6 +209,8 @@ struct AlertsSection {
     overdue_after: Option<Span>,
     stalled_after: Option<Span>,
     undecided_after: Option<Span>,
+    failing_after: Option<Span>,
+    failed_within: Option<Span>,
     interval: Option<Span>,
     webhook: Option<WebUrl>,
     runbooks: Option<Text>,
@@ -248,7 +263,11 @@ impl File {
                         127.0.0.1, or add [tenants.NAME] with api_keys";
             return Err(Remark::new("listen", text));
         }
+        operator::check(&self.operators, &tenants, &mut warnings)?;
         Ok(Config {
+            replays: self.replay.check(&self.operators, &mut warnings)?,
+            retention: self.retention.check(&vendors)?,
+            operators: self.operators,
             listen,
             metrics_listen: self.metrics_listen.map(|listen| listen.0),
             callbacks_listen: self.callbacks_listen.map(|listen| listen.0),
@@ -279,6 +298,8 @@ impl AlertsSection {
             undecided_after: self.undecided_after.map_or(minute, |span| span.0),
             overdue_after: self.overdue_after.map_or(quarter_hour, |span| span.0),
             stalled_after: self.stalled_after.map_or(quarter_hour, |span| span.0),
+            failing_after: self.failing_after.map_or(Duration::from_secs(60), |span| span.0),
+            failed_within: self.failed_within.map_or(quarter_hour, |span| span.0),
             interval: values::positive("alerts.interval", self.interval, Duration::from_secs(30))?,
             webhook: self.webhook.map(|webhook| webhook.0),
             runbooks: format!("{}/", runbooks.trim_end_matches('/')),

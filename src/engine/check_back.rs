@@ -34,7 +34,10 @@ impl Producers {
             None => (Answer::NoReply, None, String::new()),
         };
         let evidence = Evidence::CheckedBack { number, answer, status };
-        Change { seq: record.seq, evidence, reply: Some(reply).filter(|text| !text.is_empty()) }
+        Change {
+            reply: Some(reply).filter(|text| !text.is_empty()),
+            ..Change::new(record.seq, evidence)
+        }
     }
 
     async fn exchange(&self, config: &Config, record: &Record, number: u32) -> Option<Exchange> {

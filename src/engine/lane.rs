@@ -186,7 +186,7 @@ impl Worker {
             self.running.spawn(self.errands.clone().run(ticket, wave));
         }
         for (change, changed) in std::mem::take(&mut self.unrecorded).iter().zip(&worked.changed) {
-            self.report(&change.evidence, changed);
+            changed.iter().for_each(|changed| self.report(&change.evidence, changed));
         }
         Ok(Ok(()))
     }

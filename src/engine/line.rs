@@ -1,6 +1,10 @@
 //! The two errands to a vendor: the dispatcher's call, and the reconciler's look.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
 
 use tokio::time::{Instant, sleep};
 
@@ -8,7 +12,7 @@ use crate::{
     ledger::{Change, Ledger},
     model::{
         Actor, CallReport, Evidence, FixedRequest, Gate, Listed, Look, LookupFault, Message,
-        NoEffect, Record, Time, Verdict, Witness,
+        NoEffect, Record, Time, VendorName, Verdict, Witness,
     },
     vendor::{Cursor, Exchange, Question, Transport, Vendor},
 };
@@ -21,6 +25,22 @@ const MOST_HINTS: usize = 10;
 pub struct Line {
     pub vendor: Arc<Vendor>,
     transport: Transport,
+}
+
+/// Lines that are set up when they are first needed.
+#[derive(Default)]
+pub struct Lines(Mutex<BTreeMap<VendorName, Arc<Line>>>);
+
+impl Lines {
+    pub fn to(&self, vendor: &Arc<Vendor>) -> anyhow::Result<Arc<Line>> {
+        let mut lines = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let line = match lines.get(&vendor.name) {
+            Some(line) => line.clone(),
+            None => Arc::new(Line::new(vendor.clone())?),
+        };
+        lines.insert(vendor.name.clone(), line.clone());
+        Ok(line)
+    }
 }
 
 /// Fits each request of a look into the vendor's `rate`.
@@ -44,7 +64,7 @@ impl<'a> Pacer<'a> {
         let wait = match self.booked.take() {
             Some(wait) => wait,
             None if policy.rate.is_none() => return,
-            None => self.ledger.change_gate(name, book).await.unwrap_or(policy.gap()),
+            None => self.ledger.change_gate(name, None, book).await.unwrap_or(policy.gap()),
         };
         if !wait.is_zero() {
             sleep(wait).await;
@@ -67,7 +87,7 @@ impl Line {
     ) -> Change {
         let (report, reply) = self.send(record, message, fixed, deadline).await;
         let evidence = Evidence::CallEnded { number: record.calls_made(), report };
-        Change { seq: record.seq, evidence, reply }
+        Change { reply, ..Change::new(record.seq, evidence) }
     }
 
     /// Only a probe calls this with no committed intent.
@@ -129,7 +149,7 @@ impl Line {
         if let Ok(listing) = &mut look.listing {
             sift_hints(pacer.ledger, listing).await;
         }
-        Change { seq: record.seq, evidence: Evidence::Looked { look, by }, reply }
+        Change { reply, ..Change::new(record.seq, Evidence::Looked { look, by }) }
     }
 
     /// Whether the vendor's records can be read. One page shows that.

@@ -1,6 +1,9 @@
 //! Prometheus metrics. Counters are this process's; gauges are read from the ledger when scraped.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use prometheus_client::{
     encoding::text::encode,
@@ -9,7 +12,11 @@ use prometheus_client::{
 };
 use strum::IntoEnumIterator;
 
-use super::{Gateway, Heard, alerts, sources::Status};
+use super::{
+    Gateway, Heard,
+    alerts::{self, Scope},
+    sources::Status,
+};
 use crate::{
     config::Config,
     intake::Outcome,
@@ -156,10 +163,25 @@ impl Gateway {
     async fn register_cluster(&self, registry: &mut Registry) -> Result<(), LedgerError> {
         let firing = gauge(registry, "alert_firing", "1 while the alert fires");
         let alerts = self.ledger.firing().await?;
-        for vendor in alerts::vendors(&self.config, &self.ledger).await? {
-            for kind in alerts::Kind::iter().map(<&str>::from) {
-                let fires = alerts.iter().any(|it| it.alert == kind && it.vendor == vendor);
-                firing(labels([("vendor", vendor.as_str()), ("alert", kind)]), fires.into());
+        let vendors = alerts::vendors(&self.config, &self.ledger).await?;
+        for kind in alerts::Kind::iter() {
+            let (label, mut names): (_, BTreeSet<_>) = match kind.scope() {
+                Scope::Vendor => (Some("vendor"), vendors.iter().map(|it| it.as_str()).collect()),
+                Scope::Source => {
+                    (Some("source"), self.sources.keys().map(|it| it.as_str()).collect())
+                }
+                Scope::Ledger => (None, [""].into()),
+            };
+            let kind = <&str>::from(kind);
+            let fired: Vec<_> =
+                alerts.iter().filter(|it| it.alert == kind).map(|it| it.about.as_str()).collect();
+            names.extend(&fired);
+            for name in names {
+                let about = label.map(|label| (label, name.to_owned()));
+                firing(
+                    about.into_iter().chain(labels([("alert", kind)])).collect(),
+                    fired.contains(&name).into(),
+                );
             }
         }
         let open = gauge(registry, "breaker_open", "1 while the vendor's breaker is open");

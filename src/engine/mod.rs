@@ -9,6 +9,7 @@ mod line;
 mod metrics;
 mod pause;
 pub mod relay;
+mod retention;
 mod sources;
 mod streak;
 
@@ -21,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::{
     callbacks::Heard,
-    line::{Line, Pacer},
+    line::{Line, Lines, Pacer},
     metrics::Metrics,
 };
 use self::{check_back::Producers, lane::Errands, pause::Pause, sources::HealthCell};
@@ -33,8 +34,10 @@ use crate::{
 
 /// What every loop and every request shares.
 pub struct Gateway {
-    pub config: Config,
+    pub config: Arc<Config>,
     pub ledger: Ledger,
+    /// For operators' own questions to the vendors.
+    pub lines: Arc<Lines>,
     pub metrics: Metrics,
     pub sources: BTreeMap<SourceName, HealthCell>,
     /// Once this is cancelled, readiness fails and nothing more is claimed.
@@ -50,8 +53,9 @@ impl Gateway {
                 .iter()
                 .map(|it| (it.name.clone(), HealthCell::default()))
                 .collect(),
-            config,
+            config: Arc::new(config),
             ledger,
+            lines: Arc::default(),
             draining: CancellationToken::new(),
         })
     }
@@ -73,6 +77,7 @@ impl Gateway {
             loops.spawn(events::run(self.clone(), subscriber.clone()));
         }
         loops.spawn(alerts::run(self.clone()));
+        loops.spawn(retention::run(self.clone()));
         if self.config.vendors.values().any(|vendor| vendor.lock.is_some()) {
             loops.spawn(callbacks::sweep(self.clone()));
         }

@@ -6,6 +6,8 @@ mod parse;
 mod rejection;
 
 pub use legible::{legible, only_id};
+#[cfg(test)]
+pub use parse::FIELDS;
 pub use parse::{SIZE_LIMIT, parse};
 pub use rejection::Rejection;
 
@@ -60,7 +62,13 @@ pub async fn submit(
     for item in items {
         let Arrival { parsed, objection, receipt } = item.into();
         waiting.push(offer(config, tenant, parsed, objection).map(|(id, offer, refusal)| {
-            submissions.push(Submission { tenant: tenant.clone(), id: id.clone(), offer, receipt });
+            submissions.push(Submission {
+                tenant: tenant.clone(),
+                id: id.clone(),
+                offer,
+                receipt,
+                lineage: None,
+            });
             (id, refusal)
         }));
     }
@@ -121,7 +129,7 @@ fn offer(
     })
 }
 
-fn route(config: &Config, tenant: &Tenant, message: &Message) -> Result<Routing, Rejection> {
+pub fn route(config: &Config, tenant: &Tenant, message: &Message) -> Result<Routing, Rejection> {
     let routes = config.tenants.get(tenant).map_or(&[][..], |tenant| &tenant.routes);
     let default_route = match routes {
         [only] => Some(only),

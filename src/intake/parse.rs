@@ -21,7 +21,7 @@ const RECIPIENT_LIMIT: usize = 512;
 const NAME_LIMIT: usize = 255;
 const LABEL_LIMIT: usize = 32;
 
-pub(super) const FIELDS: [&str; 21] = [
+pub const FIELDS: [&str; 21] = [
     "id",
     "to",
     "body",

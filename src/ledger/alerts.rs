@@ -5,7 +5,7 @@ use super::{
     rows::{ALL_QUEUES, queues},
     store::{Row, Sql, Store},
 };
-use crate::model::{Lane, Tenant, Time, VendorName};
+use crate::model::{Lane, SourceName, Tenant, Time, VendorName};
 
 impl Store {
     /// UNKNOWN rows in doubt since `cutoff` or before, less those that are acknowledged.
@@ -45,6 +45,29 @@ impl Store {
         self.backlog(backlog("created_at", &rows).bind(vendor).bind(cutoff)).await
     }
 
+    /// UNKNOWN rows for which the lookup has been of no use since `cutoff` or before.
+    pub async fn blind(&self, vendor: &VendorName, cutoff: Time) -> Result<Option<Backlog>> {
+        let rows = "@by(notifications_unknown) WHERE vendor = $1 AND unknown_since <= $2
+            AND blind_since <= $2 AND coalesce(acknowledged_until, 0) <= $3";
+        self.backlog(backlog("blind_since", rows).bind(vendor).bind(cutoff).bind(self.now())).await
+    }
+
+    /// Rows that have failed or expired since `cutoff`, and that no one has seen to.
+    pub async fn failed(&self, vendor: &VendorName, cutoff: Time) -> Result<Option<Backlog>> {
+        let rows = "@by(notifications_failed) WHERE vendor = $1 AND failed_at > $2";
+        self.backlog(backlog("failed_at", rows).bind(vendor).bind(cutoff)).await
+    }
+
+    /// For each source, how many archive entries no one has seen to, and the first one's number.
+    pub async fn open_entries(&self) -> Result<Vec<(SourceName, u64, i64)>> {
+        let sql = "SELECT source, count(*), min(number) FROM archive WHERE state = 'open' GROUP BY source";
+        self.all(Sql::new(sql))
+            .await?
+            .iter()
+            .map(|row| Ok((row.parsed(0)?, row.count(1)?, row.get(2)?)))
+            .collect()
+    }
+
     pub async fn contradicted(&self, vendor: &VendorName) -> Result<Option<Backlog>> {
         let rows = "@by(notifications_contradicted) WHERE vendor = $1 AND contradicted = 1";
         self.backlog(backlog("created_at", rows).bind(vendor)).await
@@ -57,10 +80,9 @@ impl Store {
     }
 
     pub async fn firing(&self) -> Result<Vec<Firing>> {
-        let firing = |row: &Row| {
-            Ok(Firing { alert: row.get(0)?, vendor: row.parsed(1)?, since: row.time(2)? })
-        };
-        self.all(Sql::new("SELECT alert, vendor, since FROM alerts"))
+        let firing =
+            |row: &Row| Ok(Firing { alert: row.get(0)?, about: row.get(1)?, since: row.time(2)? });
+        self.all(Sql::new("SELECT alert, about, since FROM alerts"))
             .await?
             .iter()
             .map(firing)
@@ -70,19 +92,19 @@ impl Store {
     /// Records that an alert began, together with the post that says so. False if it was known.
     pub async fn fire(&self, firing: &Firing, post: Option<&str>) -> Result<bool> {
         let sql =
-            "INSERT INTO alerts (alert, vendor, since) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
+            "INSERT INTO alerts (alert, about, since) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
         self.change_alert(sql, firing, post).await
     }
 
     /// The opposite of [`Self::fire`].
     pub async fn resolve(&self, firing: &Firing, post: Option<&str>) -> Result<bool> {
-        let sql = "DELETE FROM alerts WHERE alert = $1 AND vendor = $2 AND since = $3";
+        let sql = "DELETE FROM alerts WHERE alert = $1 AND about = $2 AND since = $3";
         self.change_alert(sql, firing, post).await
     }
 
     async fn change_alert(&self, sql: &str, firing: &Firing, post: Option<&str>) -> Result<bool> {
         let mut transaction = self.begin().await?;
-        let sql = Sql::new(sql).bind(&firing.alert).bind(&firing.vendor).bind(firing.since);
+        let sql = Sql::new(sql).bind(&firing.alert).bind(&firing.about).bind(firing.since);
         let changed = transaction.execute(sql).await? > 0;
         if let Some(post) = post.filter(|_| changed) {
             let insert = Sql::new("INSERT INTO alert_posts (body) VALUES ($1)").bind(post);

@@ -1,14 +1,18 @@
 //! The failure archive: what a source brought that can never be taken as it is.
 
-use serde::Serialize;
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::{
-    Ledger, Result,
-    store::{Cell, Row, Sql},
+    Deed, Ledger, Page, Result,
+    rows::json,
+    store::{Cell, Row, Sql, Transaction, row},
 };
-use crate::model::{Notice, SourceName, Tenant, Time, Topic};
+use crate::model::{Notice, NotificationId, Original, SourceName, Tenant, Time, Topic};
 
 #[derive(
     Clone,
@@ -17,6 +21,8 @@ use crate::model::{Notice, SourceName, Tenant, Time, Topic};
     PartialEq,
     Eq,
     Serialize,
+    Deserialize,
+    JsonSchema,
     strum::Display,
     strum::EnumIter,
     strum::EnumString,
@@ -36,16 +42,45 @@ pub enum Fault {
     UnknownEvent,
 }
 
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    clap::ValueEnum,
+    strum::Display,
+    strum::EnumString,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum EntryState {
+    Open,
+    Acknowledged,
+    Replayed,
+}
+
+/// What a person can do to an entry, short of replaying it.
+pub enum Handling {
+    Acknowledge,
+    Assign(Option<String>),
+    Note,
+}
+
 pub struct Poison<'a> {
     pub raw: &'a [u8],
     pub outbox_id: Option<&'a str>,
     pub reason: Fault,
     pub error: String,
     pub legible: Legible,
+    pub signature: &'a [Option<String>; 3],
 }
 
 /// What a message says of itself, as far as that can be read. None of it is verified.
-#[derive(Default, Serialize)]
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Legible {
     pub event_id: Option<String>,
     pub claimed_tenant: Option<String>,
@@ -53,7 +88,7 @@ pub struct Legible {
 }
 
 /// An entry, as `--json` returns it.
-#[derive(Serialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Archived {
     pub number: i64,
     pub source: SourceName,
@@ -71,21 +106,42 @@ pub struct Archived {
     pub first_at: Time,
     pub last_at: Time,
     pub count: u64,
+    pub state: EntryState,
+    /// It rises with every change.
+    pub revision: u32,
+    pub assignee: Option<String>,
+    pub replayed_as: Option<NotificationId>,
+    /// Whether its bytes and errors are gone.
+    pub erased: bool,
+    #[serde(skip)]
+    pub signature: [Option<String>; 3],
 }
 
 #[derive(Default)]
 pub struct ArchiveFilter {
     pub number: Option<i64>,
-    pub before: Option<i64>,
+    pub state: Option<EntryState>,
+    pub assignee: Option<String>,
+    pub before: Option<Time>,
+    pub after: Option<Time>,
     pub tenant: Option<Tenant>,
     pub source: Option<SourceName>,
     pub reason: Option<Fault>,
     pub event_id: Option<String>,
 }
 
-const ENTRY: &str = "number, source, reason, tenant, event_id, claimed_tenant, order_id, sha256, \
-                     CAST(length(raw) AS BIGINT), version, first_error, last_error, first_at, \
-                     last_at, times, nullif(outbox_id, '')";
+const ENTRY: &str =
+    "number, source, reason, tenant, event_id, claimed_tenant, order_id, sha256, size,
+    version, first_error, last_error, first_at, last_at, times, nullif(outbox_id, ''), state,
+    revision, assignee, replayed_as, CAST(length(raw) AS BIGINT), signature";
+
+/// An error may quote the message, so it goes too.
+pub(super) const ERASE: &str =
+    "UPDATE archive SET raw = NULL, first_error = '', last_error = '', revision = revision + 1";
+
+pub fn digest(bytes: &[u8]) -> String {
+    hex::encode(Sha256::digest(bytes))
+}
 
 impl Ledger {
     /// The same bytes from the same source, or outbox row, make one entry, and one event.
@@ -95,20 +151,21 @@ impl Ledger {
         tenant: &Tenant,
         poisons: &[Poison<'_>],
     ) -> Result<Vec<Archived>> {
-        let digest = |poison: &Poison| hex::encode(Sha256::digest(poison.raw));
-        let mut poisons: Vec<_> = poisons.iter().map(|poison| (digest(poison), poison)).collect();
+        let mut poisons: Vec<_> =
+            poisons.iter().map(|poison| (digest(poison.raw), poison)).collect();
         // In one order, so that two gateways cannot deadlock.
         poisons.sort_by_cached_key(|(sha256, poison)| (sha256.clone(), poison.outbox_id));
         let (mut transaction, mut entries) = (self.begin().await?, Vec::new());
-        for (sha256, Poison { raw, outbox_id, reason, error, legible }) in poisons {
+        transaction.standing().await?.gap_if_live()?;
+        for (sha256, Poison { raw, outbox_id, reason, error, legible, signature }) in poisons {
             let sql = Sql::new(format!(
                 "INSERT INTO archive (source, sha256, reason, tenant, claimed_tenant, event_id,
-                     order_id, version, first_error, last_error, first_at, last_at, times, raw,
-                     outbox_id)
-                 VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $9, $10, $10, 1, $11, $12)
-                 ON CONFLICT (source, sha256, outbox_id) DO UPDATE SET
-                     reason = $3, version = $8, last_error = $9, last_at = $10,
-                     times = archive.times + 1
+                     order_id, version, first_error, last_error, first_at, last_at, times, raw, outbox_id,
+                     size, signature, state, revision)
+                 VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $9, $10, $10, 1, $11, $12, $13, $14, 'open', 1)
+                 ON CONFLICT (source, sha256, outbox_id) DO UPDATE SET reason = $3, version = $8,
+                     last_error = $9, last_at = $10, times = archive.times + 1, raw = $11,
+                     revision = archive.revision + 1, state = replace(archive.state, 'acknowledged', 'open')
                  RETURNING {ENTRY}"
             ));
             let sql = sql
@@ -123,7 +180,9 @@ impl Ledger {
                 .bind(error)
                 .bind(transaction.now)
                 .bind(Cell::Bytes(raw))
-                .bind(outbox_id.unwrap_or_default());
+                .bind(outbox_id.unwrap_or_default())
+                .bind(raw.len())
+                .bind(json(signature));
             entries.extend(transaction.all(sql).await?.first().map(entry).transpose()?);
         }
         let mut events = Vec::new();
@@ -138,21 +197,100 @@ impl Ledger {
     }
 
     /// Newest first.
-    pub async fn archived(&self, filter: &ArchiveFilter, limit: u32) -> Result<Vec<Archived>> {
+    pub async fn archived(
+        &self,
+        filter: &ArchiveFilter,
+        before: Option<i64>,
+        limit: u32,
+    ) -> Result<Page<Archived>> {
         let sql = Sql::new(format!("SELECT {ENTRY} FROM archive WHERE true"))
             .and("number = ?", filter.number)
-            .and("number < ?", filter.before)
+            .and("number < ?", before)
             .and("tenant = ?", filter.tenant.as_ref())
             .and("source = ?", filter.source.as_ref())
             .and("reason = ?", filter.reason.map(<&str>::from))
+            .and("state = ?", filter.state.map(|it| it.to_string()))
+            .and("assignee = ?", filter.assignee.as_ref())
+            .and("last_at <= ?", filter.before)
+            .and("last_at >= ?", filter.after)
             .and("? IN (event_id, outbox_id)", filter.event_id.as_ref())
-            .push(&format!(" ORDER BY number DESC LIMIT {limit}"));
-        self.all(sql).await?.iter().map(entry).collect()
+            .push(" ORDER BY number DESC")
+            .limit(limit as usize + 1);
+        Ok(Page::of(self.all(sql).await?.iter().map(entry).collect::<Result<_>>()?, limit, |it| {
+            it.number
+        }))
     }
 
-    pub async fn archived_bytes(&self, entry: &Archived) -> Result<Vec<u8>> {
-        let sql = Sql::new("SELECT raw FROM archive WHERE number = $1").bind(entry.number);
-        self.one(sql).await?.get(0)
+    /// `None` once they are erased.
+    pub async fn archived_bytes(&self, entry: &Archived) -> Result<Option<Vec<u8>>> {
+        let sql = Sql::new("SELECT raw FROM archive WHERE number = $1 AND raw IS NOT NULL")
+            .bind(entry.number);
+        self.all(sql).await?.first().map(|row| row.get(0)).transpose()
+    }
+
+    /// `None` if the entry is not at `revision`.
+    pub async fn handle_entry(
+        &self,
+        number: i64,
+        revision: Option<u32>,
+        handling: Handling,
+        deed: &Deed,
+    ) -> Result<Option<Archived>> {
+        let update = |change| {
+            Sql::new(format!(
+                "UPDATE archive SET revision = revision + 1{change} WHERE number = $1"
+            ))
+            .bind(number)
+        };
+        let sql = match handling {
+            Handling::Acknowledge => update(", state = replace(state, 'open', 'acknowledged')"),
+            Handling::Assign(assignee) => update(", assignee = $2").bind(assignee),
+            Handling::Note => update(""),
+        };
+        let mut transaction = self.begin().await?;
+        let changed = transaction
+            .all(sql.and("revision = ?", revision).push(&format!(" RETURNING {ENTRY}")))
+            .await?
+            .pop();
+        transaction.log(changed.as_ref().map(|_| deed)).await?;
+        transaction.commit().await?;
+        changed.as_ref().map(entry).transpose()
+    }
+
+    pub async fn erase_entry(&self, entry: &Archived) -> Result<()> {
+        self.write(Sql::new(format!("{ERASE} WHERE number = $1")).bind(entry.number))
+            .await
+            .map(drop)
+    }
+}
+
+impl Transaction<'_> {
+    /// Returns the revisions of those that are entries, and have not been replayed.
+    pub(super) async fn lock_unreplayed(
+        &mut self,
+        originals: &[&Original],
+    ) -> Result<BTreeMap<i64, u32>> {
+        let numbers = originals.iter().filter_map(|original| match original {
+            Original::Archived(correction) => Some(row! { number: correction.archive_entry }),
+            Original::Notification(_) => None,
+        });
+        let sql = "SELECT n.number, n.revision FROM @set CROSS JOIN archive AS n
+            WHERE n.number = j.number AND n.replayed_as IS NULL ORDER BY n.number @lock";
+        self.all_over(numbers.collect(), sql)
+            .await?
+            .iter()
+            .map(|row| Ok((row.get(0)?, row.count(1)?)))
+            .collect()
+    }
+
+    pub(super) async fn close_entries(
+        &mut self,
+        replayed: &[(i64, &NotificationId)],
+    ) -> Result<()> {
+        let set = replayed.iter().map(|&(number, id)| row! { number: number, id: id }).collect();
+        let sql = "UPDATE archive AS a SET state = 'replayed', replayed_as = j.id, revision = revision + 1
+            FROM @set WHERE a.number = j.number";
+        self.execute_over(set, sql).await.map(drop)
     }
 }
 
@@ -187,5 +325,11 @@ fn entry(row: &Row) -> Result<Archived> {
         last_at: row.time(13)?,
         count: row.count(14)?,
         outbox_id: row.get(15)?,
+        state: row.parsed(16)?,
+        revision: row.count(17)?,
+        assignee: row.get(18)?,
+        replayed_as: row.optional(19)?,
+        erased: row.get::<Option<i64>>(20)?.is_none(),
+        signature: row.json(21)?,
     })
 }

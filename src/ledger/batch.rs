@@ -1,7 +1,7 @@
 //! What a group reads, with one statement each.
 //!
 //! To avoid deadlocks, each gateway takes its locks in the same order: gates and orders by name,
-//! rows by number, due rows that no one holds, new IDs by name, and counts.
+//! rows and archive entries by number, due rows that no one holds, new IDs by name, and counts.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -11,8 +11,8 @@ use super::{
     store::{Row, Transaction, row},
 };
 use crate::model::{
-    Cancellation, Defaults, Fingerprint, FixedRequest, Message, NotificationId, PayloadHash,
-    Purpose, Rank, Record, Seq, Tenant,
+    Defaults, Fingerprint, FixedRequest, Marks, Message, NotificationId, PayloadHash, Purpose,
+    Record, Seq, Tenant,
 };
 
 pub(super) type Name = (Tenant, NotificationId);
@@ -55,24 +55,18 @@ impl Transaction<'_> {
         rows.iter().map(|row| Ok((row.parsed(0)?, row.json(1)?))).collect()
     }
 
-    /// Until the transaction ends, no other can add to these orders. Returns their cancellations.
+    /// Until the transaction ends, no other can add to these orders. Returns their marks.
     pub async fn lock_orders(
         &mut self,
         orders: &BTreeSet<OrderName>,
-    ) -> Result<BTreeMap<OrderName, Cancellation>> {
+    ) -> Result<BTreeMap<OrderName, Marks>> {
         let set = orders.iter().map(|(tenant, id)| row! { tenant: tenant, id: id }).collect();
         // `WHERE true` tells SQLite's parser that `ON CONFLICT` is no join condition.
         let sql = "INSERT INTO orders (@columns) SELECT @columns FROM @set WHERE true
-                   ON CONFLICT (tenant, id) DO UPDATE SET cancelled_rank = orders.cancelled_rank
-                   RETURNING tenant, id, cancelled_rank, cancelled_by";
-        let mut cancellations = BTreeMap::new();
-        for row in self.all_over(set, sql).await? {
-            if let Some(rank) = row.get::<Option<i64>>(2)? {
-                let cancellation = Cancellation { rank: Rank(rank), by: row.parsed(3)? };
-                cancellations.insert((row.parsed(0)?, row.get(1)?), cancellation);
-            }
-        }
-        Ok(cancellations)
+                   ON CONFLICT (tenant, id) DO UPDATE SET marks = orders.marks
+            RETURNING tenant, id, coalesce(marks, '{}')";
+        let marks = |row: &Row| Ok(((row.parsed(0)?, row.get(1)?), row.json(2)?));
+        self.all_over(set, sql).await?.iter().map(marks).collect()
     }
 
     /// The rows that these could stop or be stopped by: for an effect, its open holders and its

@@ -1,6 +1,6 @@
 //! Finds the notification that a callback is about, and keeps the callback until there is one.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use super::{
     Change, Ledger, Result, Work,
@@ -14,7 +14,7 @@ const AT_ONCE: u32 = 1000;
 
 /// The notification that the callback `j` is about. Our key outranks the vendor's ID, and counts
 /// from any vendor for a row that may have moved.
-const MATCH: &str = "coalesce(
+pub(super) const MATCH: &str = "coalesce(
     (SELECT seq FROM notifications @by(notifications_by_key)
      WHERE idempotency_key = j.idempotency_key AND (vendor = j.vendor OR route IS NOT NULL) LIMIT 1),
     (SELECT seq FROM notifications @by(notifications_by_message_id)
@@ -23,17 +23,10 @@ const MATCH: &str = "coalesce(
 impl Ledger {
     /// Returns once each is durable, as evidence or kept. The count is of those kept.
     pub async fn hear(&self, vendor: &VendorName, callbacks: &[Callback]) -> Result<usize> {
-        let names = callbacks.iter().enumerate().map(|(position, it)| {
-            let key = it.key.map(|key| key.to_string());
-            row! { position: position, vendor: vendor, idempotency_key: key, message_id: it.message_id.as_ref() }
-        });
-        let sql = format!("SELECT position, {MATCH} FROM @set");
-        let mut matches = BTreeMap::new();
-        for row in self.all_over(names.collect(), &sql).await? {
-            matches.insert(row.count::<usize>(0)?, row.get::<Option<i64>>(1)?.map(Seq));
-        }
+        let names: Vec<_> = callbacks.iter().map(|it| (it.key, it.message_id.as_ref())).collect();
+        let matches = self.identify(vendor, &names).await?;
         let (mut changes, mut strangers) = (Vec::new(), Vec::new());
-        for (callback, seq) in callbacks.iter().zip(matches.into_values()) {
+        for (callback, seq) in callbacks.iter().zip(matches) {
             match seq {
                 Some(seq) => changes
                     .push(Change::new(seq, Evidence::CalledBack(vendor.clone(), callback.clone()))),
@@ -85,14 +78,8 @@ impl Store {
     }
 
     pub async fn drop_old_callbacks(&self) -> Result<()> {
-        let old = "SELECT number FROM callbacks WHERE received_at < $1";
-        let limit = self.now() - KEPT_FOR;
-        // It reads first, so that an idle gateway takes no write lock.
-        while !self.all(Sql::new(format!("{old} LIMIT 1")).bind(limit)).await?.is_empty() {
-            let drop = format!("DELETE FROM callbacks WHERE number IN ({old} LIMIT {AT_ONCE})");
-            self.write(Sql::new(drop).bind(limit)).await?;
-        }
-        Ok(())
+        let cutoff = self.now() - KEPT_FOR;
+        self.in_batches("callbacks", "received_at < $1", "DELETE FROM callbacks", cutoff).await
     }
 
     /// The first that names a message which is in no notification, as a probe's is.

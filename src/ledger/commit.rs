@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use super::{
-    LedgerError, Result, Routing,
+    Deed, LedgerError, Result, Routing,
     batch::OrderName,
     rows::{changing, json},
     store::{Set, Sql, Transaction, row},
 };
 use crate::model::{
-    Cancellation, Entry, Fingerprint, FixedRequest, Notice, Notification, Record, Seq, State,
-    SubscriberName, Tenant, VendorName,
+    Entry, Fingerprint, FixedRequest, Marks, Notice, Notification, NotificationId, Record, Seq,
+    State, SubscriberName, Tenant, VendorName, canonical_address,
 };
 
 #[derive(Default)]
@@ -21,7 +21,12 @@ pub(super) struct Writes<'a> {
     /// By history position.
     pub replies: Vec<(Seq, u32, &'a str)>,
     pub requests: Vec<(Seq, Fingerprint, FixedRequest)>,
-    pub cancellations: BTreeMap<OrderName, Cancellation>,
+    pub marks: BTreeMap<OrderName, Marks>,
+    /// The rows whose personal data goes.
+    pub erased: Vec<Seq>,
+    /// Archive entries, and what each was replayed as.
+    pub mended: Vec<(i64, &'a NotificationId)>,
+    pub deeds: Vec<&'a Deed>,
     pub events: Vec<(&'a SubscriberName, Notice)>,
     pub counts: BTreeMap<(Tenant, VendorName, State), i64>,
     pub probe: bool,
@@ -50,10 +55,10 @@ impl Transaction<'_> {
             row! { seq: *seq, terms: *terms, request: json(request) }
         });
         self.insert("requests", requests.collect()).await?;
-        let cancellations = writes.cancellations.iter().map(|((tenant, id), it)| {
-            row! { tenant: tenant, id: id, cancelled_rank: it.rank, cancelled_by: &it.by }
-        });
-        self.execute_over(cancellations.collect(), CANCEL_ORDERS).await?;
+        self.erase_rows(&writes.erased).await?;
+        self.store_marks(&writes.marks).await?;
+        self.close_entries(&writes.mended).await?;
+        self.log(writes.deeds.iter().copied()).await?;
         self.queue_events(&writes.events).await?;
         let counts = writes.counts.iter().filter(|(_, change)| **change != 0);
         let counts = counts.map(|((tenant, vendor, state), change)| {
@@ -65,6 +70,13 @@ impl Transaction<'_> {
             self.execute(Sql::new("UPDATE ledger SET probes = probes + 1")).await?;
         }
         Ok(())
+    }
+
+    async fn store_marks(&mut self, marks: &BTreeMap<OrderName, Marks>) -> Result<()> {
+        let marks =
+            marks.iter().map(|((tenant, id), it)| row! { tenant: tenant, id: id, marks: json(it) });
+        let sql = "UPDATE orders AS o SET marks = j.marks FROM @set WHERE o.tenant = j.tenant AND o.id = j.id";
+        self.execute_over(marks.collect(), sql).await.map(drop)
     }
 
     async fn insert_new(&mut self, inserted: &[(Record, &Notification, &Routing)]) -> Result<()> {
@@ -94,7 +106,8 @@ impl Transaction<'_> {
             return Err(LedgerError::Contended);
         }
         let contents = inserted.iter().map(|(record, Notification { message, labels, .. }, _)| {
-            row! { seq: record.seq, recipient: &message.to, labels: json(labels), message: json(message) }
+            let (to, address) = (&message.to, canonical_address(&message.to));
+row! { seq: record.seq, recipient: to, address: address, labels: json(labels), message: json(message) }
         });
         self.insert("contents", contents.collect()).await?;
         self.insert("labels", labels(inserted)).await
@@ -120,12 +133,9 @@ const UPDATE: &str = "
         vendor_message_id = j.vendor_message_id, retrying_since = j.retrying_since,
         unknown_since = j.unknown_since, acknowledged_until = j.acknowledged_until,
         contradicted = j.contradicted, witness_terms = j.witness_terms, witness_at = j.witness_at,
+        blind_since = j.blind_since, failed_at = j.failed_at, assignee = j.assignee,
         facts = j.facts
     FROM @set WHERE n.seq = j.seq";
-
-const CANCEL_ORDERS: &str = "
-    UPDATE orders AS o SET cancelled_rank = j.cancelled_rank, cancelled_by = j.cancelled_by
-    FROM @set WHERE o.tenant = j.tenant AND o.id = j.id";
 
 const ADD_TO_COUNTS: &str = "
     INSERT INTO counts (@columns, shard) SELECT @columns, @shard FROM @set WHERE true

@@ -1,15 +1,16 @@
-//! The small states that all gateways share: each vendor's gate, and each tenant's pace of intake.
+//! The small states that all gateways share: each vendor's gate, each tenant's pace of intake, and
+//! the pace of replays.
 
-use std::{collections::BTreeMap, fmt::Display, str::FromStr};
+use std::{collections::BTreeMap, fmt::Display, str::FromStr, time::Duration};
 
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
-    Result,
+    Deed, Result,
     rows::json,
     store::{Row, Sql, Store, Transaction, row},
 };
-use crate::model::{Gate, Gates, Pace, Tenant, Time, VendorName};
+use crate::model::{Gate, Gates, Pace, Rate, Tenant, Time, VendorName};
 
 /// What is stored under one kind of name.
 pub(super) trait Shared: Default + Serialize + DeserializeOwned {
@@ -27,6 +28,14 @@ impl Shared for Pace {
     const KIND: &str = "tenant";
 }
 
+#[derive(Default, Serialize, Deserialize)]
+struct Replays(Pace);
+
+impl Shared for Replays {
+    type Name = String;
+    const KIND: &str = "replays";
+}
+
 const VENDORS: &str = "SELECT name, gate FROM gates WHERE kind = 'vendor'";
 
 impl Store {
@@ -38,7 +47,9 @@ impl Store {
     /// For a gateway that has just started, perhaps with a corrected config.
     pub async fn probe_soon(&self, vendor: &VendorName) -> Result<()> {
         match self.gates().await?.get(vendor) {
-            Some(Gate { outage: Some(_), .. }) => self.change_gate(vendor, Gate::probe_now).await,
+            Some(Gate { outage: Some(_), .. }) => {
+                self.change_gate(vendor, None, Gate::probe_now).await
+            }
             _ => Ok(()),
         }
     }
@@ -46,6 +57,7 @@ impl Store {
     pub async fn change_gate<T>(
         &self,
         vendor: &VendorName,
+        deed: Option<&Deed>,
         change: impl FnOnce(&mut Gate, Time) -> T,
     ) -> Result<T> {
         let mut transaction = self.begin().await?;
@@ -53,7 +65,18 @@ impl Store {
             transaction.lock_shared([vendor]).await?.remove(vendor).unwrap_or_default();
         let answer = change(&mut gate, transaction.now);
         transaction.store_shared([(vendor, &gate)]).await?;
+        transaction.log(deed).await?;
         transaction.commit().await.map(|()| answer)
+    }
+
+    /// Takes a turn to replay if one is free, and otherwise says how long until there is.
+    pub async fn turn_to_replay(&self, gap: Duration) -> Result<Result<(), Duration>> {
+        let (mut transaction, name) = (self.begin().await?, String::new());
+        let mut shared: Replays =
+            transaction.lock_shared([&name]).await?.remove(&name).unwrap_or_default();
+        let turn = shared.0.take_from_bucket(Rate { count: 1, per: gap }, transaction.now);
+        transaction.store_shared([(&name, &shared)]).await?;
+        transaction.commit().await.map(|()| turn)
     }
 }
 

@@ -4,10 +4,11 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::{sync::oneshot, time::Instant};
 
-use super::{LedgerError, Result};
+use super::{Deed, LedgerError, Result};
 use crate::model::{
     Compose, Defaults, Entry, Evidence, FixedRequest, Lane, Message, Notification, NotificationId,
-    Objection, PayloadHash, Receipt, Record, RouteName, Seq, Sign, Tenant, Time, VendorName,
+    Objection, Original, PayloadHash, Receipt, Record, RouteName, Seq, Sign, Tenant, Time,
+    VendorName, Warrant,
 };
 
 pub(super) enum Job {
@@ -39,6 +40,19 @@ pub struct Submission {
     pub offer: Offer,
     /// If a source brought it.
     pub receipt: Option<Receipt>,
+    /// If it is a replay.
+    pub lineage: Option<Box<Lineage>>,
+}
+
+/// A replay is stored in the same commit as the mark on its original, so there can be only one.
+pub struct Lineage {
+    pub original: Original,
+    /// The original's number, if it is a notification.
+    pub parent: Option<Seq>,
+    /// Nothing is done unless the original is at this revision.
+    pub revision: Option<u32>,
+    pub warrant: Warrant,
+    pub deed: Deed,
 }
 
 impl Submission {
@@ -70,6 +84,8 @@ pub enum Admission {
     NotRouted,
     /// It is new, and was not stored.
     Deferred(Pressure),
+    /// It is a replay, and its original does not allow that.
+    Refused(Objection),
 }
 
 /// Why a tenant's new notification has to wait.
@@ -105,11 +121,15 @@ pub struct Change {
     pub evidence: Evidence,
     /// The start of the vendor's reply, kept apart from the history.
     pub reply: Option<String>,
+    /// Nothing is done unless the row is at this revision.
+    pub revision: Option<u32>,
+    /// For the action log, if the evidence changes anything.
+    pub deed: Option<Box<Deed>>,
 }
 
 impl Change {
     pub fn new(seq: Seq, evidence: Evidence) -> Self {
-        Self { seq, evidence, reply: None }
+        Self { seq, evidence, reply: None, revision: None, deed: None }
     }
 }
 
@@ -125,16 +145,14 @@ pub struct Claim {
 
 #[derive(Default)]
 pub struct Worked {
-    /// One for each change, in order.
-    pub changed: Vec<Changed>,
+    /// One for each change, in order. `None` if retention has removed its row.
+    pub changed: Vec<Option<Changed>>,
     pub tickets: Vec<Ticket>,
 }
 
 impl Worked {
     pub fn only_change(&mut self) -> Result<Changed> {
-        self.changed
-            .pop()
-            .ok_or_else(|| LedgerError::Unavailable("a change went unanswered".into()))
+        self.changed.pop().flatten().ok_or(LedgerError::Removed)
     }
 }
 

@@ -3,7 +3,9 @@
 //! Every write is a job for one writer, which serves all the jobs that are waiting with one
 //! commit. Reads go straight to the database.
 
+mod actions;
 mod alerts;
+mod approvals;
 mod archive;
 mod batch;
 mod callbacks;
@@ -16,22 +18,29 @@ mod group;
 mod jobs;
 mod query;
 mod read;
+mod retention;
 mod rows;
+mod standing;
 mod store;
+mod verify;
 mod writer;
 
 use std::{ops::Deref, sync::Arc, time::Duration};
 
 use tokio::sync::{Notify, mpsc, oneshot};
 
-pub use archive::{ArchiveFilter, Archived, Fault, Legible, Poison};
+pub use actions::{About, Deed, LogFilter, Logged};
+pub use approvals::{Approval, ApprovalFilter};
+pub use archive::{ArchiveFilter, Archived, EntryState, Fault, Handling, Legible, Poison, digest};
 pub use events::QueuedEvent;
 pub use jobs::{
-    Admission, Change, Changed, Claim, Offer, Pressure, Routing, Submission, Task, Ticket, Work,
-    Worked,
+    Admission, Change, Changed, Claim, Lineage, Offer, Pressure, Routing, Submission, Task, Ticket,
+    Work, Worked,
 };
 pub use query::{AlertPost, Backlog, Filter, Firing, Page, Stored, StoredEntry, Tally};
+pub use standing::Standing;
 pub use store::{Database, Opening};
+pub use verify::Flaw;
 
 use self::{
     group::Rules,
@@ -39,7 +48,7 @@ use self::{
     store::{Sql, Store},
     writer::Wakers,
 };
-use crate::model::{Evidence, Lane, Namespace, Policies, Seq, Subscription, VendorName};
+use crate::model::{Evidence, Lane, Namespace, Policies, Seq, Subscription, Time, VendorName};
 
 /// How often a waiting worker asks what is due, and so how soon it sees another process's write.
 pub const POLL: Duration = Duration::from_millis(250);
@@ -67,6 +76,18 @@ pub enum LedgerError {
     Unreadable(String),
     #[error("the ledger is unavailable: {0}")]
     Unavailable(String),
+    #[error("the notification has just been removed, as `retention.records` asks")]
+    Removed,
+    #[error(
+        "the ledger is a backup, which has forgotten whatever was sent since {0}; if it is to take the place of the original, run `didsend ledger restored`"
+    )]
+    Backup(Time),
+    #[error(
+        "the ledger has been copied to {0}, and two would send everything twice; point `database` there, or go back to this one with `didsend ledger restored`"
+    )]
+    Copied(String),
+    #[error("{0}")]
+    Refused(String),
     #[error("other gateways kept writing the same rows first")]
     Contended,
 }
@@ -122,15 +143,22 @@ impl Ledger {
         self.ask(|answer| Job::Work(work, answer)).await
     }
 
-    pub async fn change(&self, seq: Seq, evidence: Evidence) -> Result<Changed> {
-        let work = Work { changes: vec![Change::new(seq, evidence)], claim: None };
-        self.work(work).await?.only_change()
+    pub async fn change(&self, change: Change) -> Result<Changed> {
+        self.work(Work { changes: vec![change], claim: None }).await?.only_change()
     }
 
     /// Has the rules look at these rows again, with nothing new but the time and the config.
     pub async fn pass_time(&self, seqs: &[Seq]) -> Result<()> {
-        let changes = seqs.iter().map(|&seq| Change::new(seq, Evidence::TimePassed)).collect();
-        self.work(Work { changes, claim: None }).await.map(drop)
+        self.tell(seqs, &Evidence::TimePassed).await.map(drop)
+    }
+
+    /// The same evidence for each, in one commit. Returns those that are still there.
+    pub async fn tell(&self, seqs: &[Seq], evidence: &Evidence) -> Result<Vec<Changed>> {
+        if seqs.is_empty() {
+            return Ok(Vec::new());
+        }
+        let changes = seqs.iter().map(|&seq| Change::new(seq, evidence.clone())).collect();
+        Ok(self.work(Work { changes, claim: None }).await?.changed.into_iter().flatten().collect())
     }
 
     /// Succeeds only if a write can be committed now.

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{Entry, NotificationId, Record, Seq, State, Tenant, Time, VendorName};
+use crate::model::{Entry, NotificationId, Reason, Record, Seq, State, Tenant, Time, VendorName};
 
 /// A record, with the parts of its submission that people search by.
 #[derive(Clone, Debug)]
 pub struct Stored {
     pub record: Record,
+    /// Empty in a bare cancellation, and once it is erased.
     pub to: String,
     pub labels: BTreeMap<String, String>,
 }
@@ -24,6 +25,8 @@ pub struct Filter {
     pub id: Option<NotificationId>,
     pub seqs: Option<Vec<Seq>>,
     pub state: Option<State>,
+    pub reason: Option<Reason>,
+    pub assignee: Option<String>,
     pub to: Option<String>,
     pub order: Option<String>,
     pub label: Option<(String, String)>,
@@ -34,10 +37,19 @@ pub struct Filter {
 }
 
 /// Newest first.
-pub struct Page {
-    pub items: Vec<Stored>,
+pub struct Page<T> {
+    pub items: Vec<T>,
     /// Where the next page starts, if there is one.
-    pub next: Option<Seq>,
+    pub next: Option<i64>,
+}
+
+impl<T> Page<T> {
+    /// From up to one more item than was asked for.
+    pub(super) fn of(mut items: Vec<T>, limit: u32, number: impl Fn(&T) -> i64) -> Self {
+        let has_more = items.len() > limit as usize;
+        items.truncate(limit as usize);
+        Self { next: items.last().filter(|_| has_more).map(number), items }
+    }
 }
 
 pub struct Tally {
@@ -57,7 +69,8 @@ pub struct Backlog {
 
 pub struct Firing {
     pub alert: String,
-    pub vendor: VendorName,
+    /// A vendor's name, a source's, or empty.
+    pub about: String,
     pub since: Time,
 }
 

@@ -1,27 +1,36 @@
 //! Reads. None of them costs more as finished rows pile up, unless it lists those rows.
 
+use std::collections::BTreeMap;
+
 use super::{
     Filter, Page, Result, Stored, StoredEntry, Tally,
+    callbacks::MATCH,
     rows::{RECORD, RECORD_WIDTH},
     store::{Row, Sql, Store, row},
 };
-use crate::model::{Entry, Fingerprint, Message, Record, Seq, State, Time};
+use crate::model::{
+    Fingerprint, IdempotencyKey, Marks, Message, Reason, Record, Seq, State, Tenant, Time,
+    VendorName, canonical_address,
+};
 
 impl Store {
     /// Up to `limit` rows numbered below `before`.
-    pub async fn page(&self, filter: &Filter, before: Option<Seq>, limit: u32) -> Result<Page> {
+    pub async fn page(
+        &self,
+        filter: &Filter,
+        before: Option<i64>,
+        limit: u32,
+    ) -> Result<Page<Stored>> {
         let sql = Sql::new(format!(
-            "SELECT {RECORD}, c.recipient, c.labels
-             FROM notifications AS n CROSS JOIN contents AS c WHERE c.seq = n.seq"
+            "SELECT {RECORD}, coalesce(c.recipient, ''), coalesce(c.labels, '{{}}')
+             FROM notifications AS n LEFT JOIN contents AS c ON c.seq = n.seq WHERE true"
         ));
         // For a rare value, `+ 0` stops PostgreSQL from walking the whole table in order.
         let is_rare = filter.order.is_some() || filter.vendor_message_id.is_some();
         let order = if is_rare { "n.seq + 0" } else { "n.seq" };
         let newest = format!(" ORDER BY {order} DESC LIMIT {}", u64::from(limit) + 1);
         let found = self.all(filtered(sql, filter).and("n.seq < ?", before).push(&newest)).await?;
-        let items: Vec<_> = found.iter().take(limit as usize).map(stored).collect::<Result<_>>()?;
-        let next = items.last().filter(|_| found.len() > items.len()).map(|last| last.record.seq);
-        Ok(Page { items, next })
+        Ok(Page::of(found.iter().map(stored).collect::<Result<_>>()?, limit, |it| it.record.seq.0))
     }
 
     /// The history as far as `record` knows of it, oldest first.
@@ -31,11 +40,7 @@ impl Store {
              FROM history LEFT JOIN replies USING (seq, position)
              WHERE seq = $1 AND position <= $2 ORDER BY position",
         );
-        let entry = |row: &Row| {
-            let (position, at) = (row.count(0)?, row.time(1)?);
-            let entry = Entry { position, at, reason: row.parsed(2)?, event: row.json(3)? };
-            Ok(StoredEntry { entry, reply: row.get(4)? })
-        };
+        let entry = |row: &Row| Ok(StoredEntry { entry: row.entry()?, reply: row.get(4)? });
         self.all(sql.bind(record.seq).bind(record.facts.entries)).await?.iter().map(entry).collect()
     }
 
@@ -92,8 +97,38 @@ impl Store {
         found.map(|row| Ok((row.record()?, row.json(RECORD_WIDTH)?))).transpose()
     }
 
-    pub async fn message(&self, seq: Seq) -> Result<Message> {
-        self.one(Sql::new("SELECT message FROM contents WHERE seq = $1").bind(seq)).await?.json(0)
+    /// `None` once it is erased.
+    pub async fn message(&self, seq: Seq) -> Result<Option<Message>> {
+        let found =
+            self.all(Sql::new("SELECT message FROM contents WHERE seq = $1").bind(seq)).await?;
+        found.first().map(|row| row.json(0)).transpose()
+    }
+
+    pub async fn marks(&self, tenant: &Tenant, order: &str) -> Result<Marks> {
+        let sql = Sql::new(
+            "SELECT marks FROM orders WHERE tenant = $1 AND id = $2 AND marks IS NOT NULL",
+        );
+        self.all(sql.bind(tenant).bind(order))
+            .await?
+            .first()
+            .map_or(Ok(Marks::default()), |row| row.json(0))
+    }
+
+    /// The row that each names, by our key or else by the vendor's ID.
+    pub async fn identify(
+        &self,
+        vendor: &VendorName,
+        names: &[(Option<IdempotencyKey>, Option<&String>)],
+    ) -> Result<Vec<Option<Seq>>> {
+        let names = names.iter().enumerate().map(|(position, &(key, message_id))| {
+let key = key.map(|key| key.to_string());
+row! { position: position, vendor: vendor, idempotency_key: key, message_id: message_id }
+});
+        let (names, mut matches) = (names.collect(), BTreeMap::new());
+        for row in self.all_over(names, &format!("SELECT position, {MATCH} FROM @set")).await? {
+            matches.insert(row.count::<usize>(0)?, row.get::<Option<i64>>(1)?.map(Seq));
+        }
+        Ok(matches.into_values().collect())
     }
 
     /// Those of the vendor's message IDs that some notification already has.
@@ -118,7 +153,12 @@ fn filtered<'a>(sql: Sql<'a>, filter: &'a Filter) -> Sql<'a> {
         .and("n.vendor_message_id = ?", filter.vendor_message_id.as_ref())
         .and("n.created_at <= ?", filter.created_before)
         .and("n.created_at >= ?", filter.created_after)
-        .and("n.seq IN (SELECT seq FROM contents WHERE recipient = ?)", filter.to.as_ref());
+        .and("n.reason = ?", filter.reason.map(<&str>::from))
+        .and("n.assignee = ?", filter.assignee.as_ref())
+        .and(
+            "n.seq IN (SELECT seq FROM contents WHERE address = ?)",
+            filter.to.as_deref().map(canonical_address),
+        );
     if filter.id.is_some() && filter.tenant.is_none() {
         sql = sql.push(" AND n.tenant IN (SELECT tenant FROM counts)");
     }
@@ -130,7 +170,7 @@ fn filtered<'a>(sql: Sql<'a>, filter: &'a Filter) -> Sql<'a> {
         let labelled = "n.seq IN (SELECT seq FROM labels WHERE name = ?";
         sql = sql.and(labelled, Some(name)).and("value = ?)", Some(value));
     }
-    match filter.state {
+    match filter.state.or(filter.reason.map(Reason::state)) {
         None => sql,
         Some(State::Sent) => sql.push(" AND n.state = 'SENT'"),
         // A partial index is used only if the query repeats its condition.

@@ -8,7 +8,7 @@ use super::{
     LedgerError, Result,
     store::{Cell, Row, row},
 };
-use crate::model::{Lane, Priority, Record, Seq, Step, Time};
+use crate::model::{Entry, Lane, Priority, Record, Seq, Step, Time};
 
 /// The columns that [`Row::record`] reads, from `notifications AS n`.
 pub const RECORD: &str = "n.seq, n.tenant, n.id, n.idempotency_key, n.vendor, n.created_at, \
@@ -23,13 +23,23 @@ impl Row {
             id: self.parsed(2)?,
             key: self.parsed(3)?,
             vendor: self.parsed(4)?,
-            route: self.get::<Option<&str>>(11)?.map(|_| self.parsed(11)).transpose()?,
+            route: self.optional(11)?,
             created_at: self.time(5)?,
             send_at: self.get::<Option<i64>>(6)?.map(Time::from_millis),
             expires_at: self.get::<Option<i64>>(7)?.map(Time::from_millis),
             priority: self.parsed(8)?,
             purpose: self.json(9)?,
             facts: self.json(10)?,
+        })
+    }
+
+    /// From `position, at, reason, event`.
+    pub fn entry(&self) -> Result<Entry> {
+        Ok(Entry {
+            position: self.count(0)?,
+            at: self.time(1)?,
+            reason: self.parsed(2)?,
+            event: self.json(3)?,
         })
     }
 
@@ -52,6 +62,10 @@ impl Row {
         text.parse().map_err(|error: T::Err| LedgerError::Unreadable(error.to_string()))
     }
 
+    pub fn optional<T: FromStr<Err: Display>>(&self, column: usize) -> Result<Option<T>> {
+        self.get::<Option<&str>>(column)?.map(|_| self.parsed(column)).transpose()
+    }
+
     /// A null column reads as JSON's null.
     pub fn json<T: DeserializeOwned>(&self, column: usize) -> Result<T> {
         // serde's own message may quote the value, which can be personal.
@@ -68,7 +82,7 @@ pub fn json(value: &impl Serialize) -> String {
 }
 
 /// A record's facts, and the columns that are derived from them.
-pub fn changing(record: &Record) -> [(&'static str, Cell<'_>); 16] {
+pub fn changing(record: &Record) -> [(&'static str, Cell<'_>); 19] {
     let (next, witness, reason) = (record.facts.next, record.as_witness(), record.reason());
     let awaits_call = next.is_some_and(|next| next.step.lane() == Lane::Calls);
     row! {
@@ -84,6 +98,9 @@ pub fn changing(record: &Record) -> [(&'static str, Cell<'_>); 16] {
         retrying_since: record.retrying_since(),
         unknown_since: record.unknown_since(),
         acknowledged_until: record.acknowledged_until(),
+        blind_since: record.blind_since(),
+        failed_at: record.failed_at(),
+        assignee: record.facts.assignee.as_ref(),
         contradicted: record.facts.contradiction.is_some(),
         witness_terms: witness.map(|(terms, _)| terms),
         witness_at: witness.map(|(_, at)| at),

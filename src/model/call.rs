@@ -22,6 +22,9 @@ pub struct Call {
     /// When its own worker reported. A worker is heard once.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reported: Option<Time>,
+    /// It stands for whatever calls a restored ledger may have forgotten.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub forgotten: bool,
 }
 
 impl Call {
@@ -95,6 +98,8 @@ pub enum Doubt {
     LeaseLapsed,
     /// The vendor has had another request under our key, and we cannot tell what that one sent.
     KeyTaken,
+    /// The ledger was restored, and may have forgotten a call.
+    Forgotten,
 }
 
 impl Verdict {
@@ -146,6 +151,7 @@ impl Verdict {
             Self::Doubt(Doubt::AmbiguousReply) => Reason::AmbiguousReply,
             Self::Doubt(Doubt::LeaseLapsed) => Reason::LeaseLapsed,
             Self::Doubt(Doubt::KeyTaken) => Reason::KeyTaken,
+            Self::Doubt(Doubt::Forgotten) => Reason::Forgotten,
         }
     }
 }

@@ -22,6 +22,10 @@ pub enum NoRepeat {
     KeyTaken,
     #[error("it was cancelled, has expired or is superseded")]
     Stopped,
+    #[error("it is a half message that is not committed")]
+    Uncommitted,
+    #[error("its `send_at` has not come")]
+    NotYet,
     #[error("the vendor has refused it for good")]
     Refused,
     #[error("its retry budget is spent")]
@@ -49,6 +53,8 @@ impl Record {
         let taken = facts.calls.iter().any(|call| call.verdict == Verdict::Doubt(Doubt::KeyTaken));
         refuse_if(taken, NoRepeat::KeyTaken)?;
         refuse_if(facts.stop.is_some() || self.has_expired(at), NoRepeat::Stopped)?;
+        refuse_if(!self.is_committed(), NoRepeat::Uncommitted)?;
+        refuse_if(self.send_at > Some(at), NoRepeat::NotYet)?;
         refuse_if(facts.refusal.is_some(), NoRepeat::Refused)?;
         refuse_if(self.spent_budget(policy, at).is_some(), NoRepeat::BudgetSpent)?;
         // The last tenth of the window is a margin for the vendor's clock.
@@ -77,22 +83,29 @@ impl Record {
 
     /// The one call that can have produced a record of a refusal, if only one can have.
     /// A vendor may list any call that it turned away, so those stay candidates.
-    pub(super) fn sole_cause_of_refusal(&self, look: &Look) -> Option<u32> {
+    pub(super) fn sole_cause_of_refusal(&self, heard: Time) -> Option<u32> {
         let mut open = self.calls_here().filter(|call| call.is_open());
         let call = open.next().filter(|_| open.next().is_none() && !self.facts.turned_away)?;
-        (call.is_in_doubt() && call.began <= look.began).then_some(call.number)
+        (call.is_in_doubt() && !call.forgotten && call.began <= heard).then_some(call.number)
     }
 
     pub(super) fn has_expired(&self, at: Time) -> bool {
         self.expires_at.is_some_and(|expiry| expiry <= at)
     }
 
+    pub(super) fn budget_began(&self) -> Option<Time> {
+        self.facts.renewal.map(|renewal| renewal.at).or(self.facts.first_call_at)
+    }
+
     pub(super) fn spent_budget(&self, policy: &Policy, at: Time) -> Option<Budget> {
-        let attempts = self.facts.calls.iter().filter(|call| call.verdict.spends_attempt());
+        let renewed_after = self.facts.renewal.map_or(0, |renewal| renewal.after_call);
+        let counts = |call: &&Call| call.number > renewed_after && !call.forgotten;
+        let attempts =
+            self.facts.calls.iter().filter(counts).filter(|call| call.verdict.spends_attempt());
         if attempts.count() >= policy.retry.attempts as usize {
             return Some(Budget::Attempts);
         }
-        (self.facts.first_call_at? + policy.retry.max_age <= at).then_some(Budget::MaxAge)
+        (self.budget_began()? + policy.retry.max_age <= at).then_some(Budget::MaxAge)
     }
 }
 

@@ -1,10 +1,11 @@
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Answer, CallReport, Callback, Decision, Lane, Look, NoRepeat, Receipt, State, Supersession,
-    Time, VendorName,
+    Answer, CallReport, Callback, Decision, Gap, Lane, Listed, Look, NoRepeat, NoReplay,
+    NotificationId, Original, Receipt, State, Supersession, Time, VendorName, Warrant,
 };
 
 /// Anything that can change a notification.
@@ -59,6 +60,32 @@ pub enum Evidence {
         by: Actor,
         note: String,
     },
+    Assign {
+        assignee: Option<String>,
+        by: Actor,
+        note: Option<String>,
+    },
+    Note {
+        by: Actor,
+        note: String,
+    },
+    /// What a vendor's statement lists for it.
+    Stated {
+        vendor: VendorName,
+        listing: Vec<Listed>,
+        by: Actor,
+    },
+    /// A person accepts the risk of a duplicate.
+    Resend(Warrant),
+    ReplayedAs(NotificationId, Warrant),
+    ReplayOf(Original, Warrant),
+    /// The ledger was restored, and knows nothing of this time.
+    Forgotten(Gap),
+    Erase {
+        by: Actor,
+    },
+    /// Personal data is not kept of what was finished by this time.
+    Outlived(Time),
 }
 
 impl Evidence {
@@ -71,8 +98,8 @@ impl Evidence {
     }
 }
 
-/// Who acted: a system user, or a tenant through the API.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// Who acted: an operator, a system user, or a tenant through the API.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Actor(pub String);
 
 /// What a person found out.
@@ -105,4 +132,10 @@ pub enum Objection {
     AlreadyRolledBack,
     #[error("{0}")]
     CannotRepeat(NoRepeat),
+    #[error("{0}")]
+    CannotReplay(#[from] NoReplay),
+    #[error("it has changed since it was shown, and is at revision {0}; look at it again")]
+    Changed(u32),
+    #[error("it was replayed, or its data is to be erased, so it cannot be opened again")]
+    Closed,
 }

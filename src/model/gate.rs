@@ -3,6 +3,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Actor, Lane, Pace, Policy, RetryAfter, Time, VendorName, call::LEASE_GRACE};
@@ -51,7 +52,7 @@ pub struct Gate {
     lookups: Pace,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Paused {
     pub since: Time,
     pub by: Actor,

@@ -1,8 +1,10 @@
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Actor, Answer, CallReason, Conclusion, Contradiction, Decision, Delivery, Finding, Hint,
-    Reason, SourceName, Supersession, Terms, Time, VendorName, Verdict,
+    Actor, Answer, CallReason, Conclusion, Contradiction, Decision, Delivery, Finding, Gap, Hint,
+    NotificationId, Original, Reason, SourceName, Supersession, Terms, Time, VendorName, Verdict,
+    Warrant,
 };
 
 /// One line of a notification's history. It holds no personal data.
@@ -122,13 +124,50 @@ pub enum Event {
         by: Actor,
         note: String,
     },
+    Assigned {
+        assignee: Option<String>,
+        by: Actor,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        note: Option<String>,
+    },
+    Noted {
+        by: Actor,
+        note: String,
+    },
+    /// With a `code` it is listed as refused, and otherwise as accepted.
+    Stated {
+        vendor: VendorName,
+        by: Actor,
+        message_ids: Vec<String>,
+        delivery: Option<Delivery>,
+        code: Option<String>,
+        cleared: Option<u32>,
+    },
+    ResendAllowed(Warrant),
+    Replayed {
+        child: NotificationId,
+        warrant: Warrant,
+    },
+    ReplayOf {
+        original: Original,
+        warrant: Warrant,
+    },
+    Forgotten {
+        call: u32,
+        vendor: VendorName,
+        gap: Gap,
+    },
+    ErasureAsked {
+        by: Actor,
+    },
+    Erased,
     /// Written by a later version, during a rolling deploy.
     #[serde(other)]
     Other,
 }
 
 /// One delivery, as its source described it. None of this decides what is a duplicate.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Receipt {
     pub source: SourceName,
     pub message_id: Option<String>,

@@ -1,5 +1,6 @@
 use std::{fmt, str::FromStr, sync::Arc};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -7,8 +8,9 @@ use uuid::Uuid;
 macro_rules! checked_text {
     ($(#[$doc:meta])* $name:ident, $check:expr) => {
         $(#[$doc])*
-        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, JsonSchema)]
         #[serde(try_from = "String")]
+        #[schemars(inline)]
         pub struct $name(Arc<str>);
 
         impl $name {
@@ -74,6 +76,11 @@ checked_text!(
     check_name
 );
 checked_text!(
+    /// An operator's name in the config.
+    OperatorName,
+    check_name
+);
+checked_text!(
     /// A subscriber's name in the config.
     SubscriberName,
     check_name
@@ -135,8 +142,8 @@ impl Namespace {
 }
 
 /// Our name for a notification at the vendor: a lowercase UUID.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct IdempotencyKey(Uuid);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct IdempotencyKey(#[schemars(with = "String")] Uuid);
 
 impl IdempotencyKey {
     /// A stable ID for something that happened to this notification.

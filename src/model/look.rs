@@ -1,5 +1,6 @@
 //! What a vendor's lookup can say.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Fingerprint, RetryAfter, Time, VendorName};
@@ -34,8 +35,38 @@ impl Listed {
     }
 }
 
+/// What some records say together.
+#[derive(Default)]
+pub struct Gist {
+    pub found: bool,
+    pub message_ids: Vec<String>,
+    pub delivery: Option<Delivery>,
+    /// Of a refusal.
+    pub code: Option<String>,
+    pub hints: Vec<Hint>,
+}
+
+impl Gist {
+    pub fn of(listing: &[Listed]) -> Self {
+        let mut gist = Self::default();
+        for listed in listing {
+            match listed {
+                Listed::Accepted { message_id, delivery } => {
+                    gist.found = true;
+                    gist.message_ids
+                        .extend(message_id.clone().filter(|id| !gist.message_ids.contains(id)));
+                    gist.delivery = gist.delivery.max(*delivery);
+                }
+                Listed::Refused { code } => gist.code = Some(code.clone()),
+                Listed::Likely(hint) => gist.hints.push(hint.clone()),
+            }
+        }
+        gist
+    }
+}
+
 /// A message that is like ours but lacks our key. It is for a person to weigh, and proves nothing.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Hint {
     pub message_id: String,
     pub status: String,
@@ -44,7 +75,17 @@ pub struct Hint {
 
 /// Ordered by precedence: a bounce outranks a delivery, whichever is heard first.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    JsonSchema,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]

@@ -3,6 +3,7 @@
 //! Nothing here does I/O, reads a clock or draws a random number. Every change to a
 //! notification goes through [`Record::apply`].
 
+mod audit;
 mod call;
 mod callback;
 mod doubt;
@@ -11,6 +12,7 @@ mod gate;
 mod half;
 mod history;
 mod ids;
+mod lifetime;
 mod look;
 mod message;
 mod notice;
@@ -20,6 +22,7 @@ mod plan;
 mod policy;
 mod recipient;
 mod record;
+mod replay;
 mod route;
 mod state;
 mod time;
@@ -28,6 +31,7 @@ mod transition;
 #[cfg(test)]
 mod tests;
 
+pub use audit::{Breach, audit};
 pub use call::{Call, CallReason, CallReport, Doubt, NoEffect, Verdict};
 pub use callback::Callback;
 pub use doubt::NoRepeat;
@@ -36,23 +40,25 @@ pub use gate::{BreakerPolicy, Gate, Gates, Passage, Paused, Sign};
 pub use half::{Answer, CheckBackPolicy, Decision, Half};
 pub use history::{Entry, Event, Receipt};
 pub use ids::{
-    Fingerprint, IdempotencyKey, Namespace, NotificationId, RouteName, Seq, SourceName,
-    SubscriberName, Tenant, VendorName,
+    Fingerprint, IdempotencyKey, Namespace, NotificationId, OperatorName, RouteName, Seq,
+    SourceName, SubscriberName, Tenant, VendorName,
 };
-pub use look::{Conclusion, Delivery, Hint, Listed, Listing, Look, LookupFault, Witness};
+pub use lifetime::{Erasure, Gap};
+pub use look::{Conclusion, Delivery, Gist, Hint, Listed, Listing, Look, LookupFault, Witness};
 pub use message::{
     Attachment, Compose, Defaults, FixedRequest, Message, Notification, PayloadHash, Priority,
 };
 pub use notice::{Notice, Subscription, Topic};
-pub use order::{Cancellation, Order, Purpose, Rank, Supersession};
+pub use order::{Marks, Order, Purpose, Rank, Supersession};
 pub use pace::{Pace, Rate};
 pub use plan::{Lane, Next, Step};
 pub use policy::{
     CheckBacks, Delays, Limits, LookupPolicy, OnAbsent, Policies, Policy, Retry, RetryAfter, Terms,
     backoff,
 };
-pub use recipient::{AllowList, mail_address};
+pub use recipient::{AllowList, canonical_address, mail_address, mask, mentions};
 pub use record::{Contradiction, Facts, Record, StopMark};
+pub use replay::{Correction, NoReplay, Original, Renewal, Replay, Warrant};
 pub use route::{OnDoubt, Resend, Route};
 pub use state::{Reason, State};
 pub use time::{Time, spell_duration};

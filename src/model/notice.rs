@@ -82,7 +82,7 @@ impl Record {
             "vendor_message_id": self.vendor_message_id(),
             "vendor_code": self.vendor_code(),
             "idempotency_key": self.key,
-            "attempts": self.calls_made(),
+            "attempts": self.attempts(),
             "order": self.purpose.order,
             "effect": self.purpose.effect,
             "superseded_by": self.facts.superseded_by,

@@ -1,11 +1,14 @@
 //! Which of an order's notifications go out.
 
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{NotificationId, Record, State, StopMark};
+use super::{NoReplay, NotificationId, Reason, Record, State, StopMark};
 
 /// The business object that a notification is about.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Order {
     pub id: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -15,7 +18,7 @@ pub struct Order {
 }
 
 /// A version's place among an order's versions.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Rank(pub i64);
 
 impl Order {
@@ -38,11 +41,56 @@ pub struct Purpose {
     pub is_bare: bool,
 }
 
-/// An order's highest cancellation.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Cancellation {
+/// What an order remembers, however long its notifications are kept. Stored as JSON.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Marks {
+    /// Its highest cancellation.
+    pub cancelled: Option<Mark>,
+    /// For each effect, the highest SENT version among the notifications that have been removed.
+    sent: BTreeMap<String, Mark>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mark {
     pub rank: Rank,
     pub by: NotificationId,
+}
+
+impl Marks {
+    pub fn bar(&self, purpose: &Purpose) -> Option<Supersession> {
+        let rank = purpose.order.as_ref()?.rank();
+        let sent = purpose.effect.as_ref().and_then(|effect| self.sent.get(effect));
+        let (mark, Mark { by, .. }) = match (&self.cancelled, sent) {
+            (Some(cancelled), _) if rank < cancelled.rank => (StopMark::OrderCancelled, cancelled),
+            (_, Some(sent)) if rank < sent.rank => (StopMark::Stale, sent),
+            (_, Some(sent)) if rank == sent.rank => (StopMark::SameEffect, sent),
+            _ => return None,
+        };
+        Some(Supersession { mark, by: by.clone() })
+    }
+
+    /// For a notification that is about to be removed.
+    pub fn remember(&mut self, record: &Record) {
+        if let (State::Sent, Some(effect), Some(rank)) =
+            (record.state(), &record.purpose.effect, record.rank())
+            && self.sent.get(effect).is_none_or(|highest| highest.rank < rank)
+        {
+            self.sent.insert(effect.clone(), Mark { rank, by: record.id.clone() });
+        }
+    }
+}
+
+impl Purpose {
+    /// Whether `other`, of the same order, makes a replay for this purpose pointless. It is stricter
+    /// than intake: a later version counts even if it failed, and even if neither names an effect.
+    pub fn outdated_by(&self, other: &Record) -> Option<NoReplay> {
+        let (rank, theirs) = (self.order.as_ref()?.rank(), other.rank()?);
+        let was_meant = other.is_committed() && other.reason() != Reason::Cancelled;
+        let is_ahead = rank < theirs || (rank == theirs && other.holds_its_effect());
+        (self.effect == other.purpose.effect && was_meant && is_ahead)
+            .then_some(NoReplay::Superseded)
+    }
 }
 
 /// One notification is stopped because of another.
@@ -64,19 +112,20 @@ impl Record {
 
     /// Whether a stop mark could still prevent a call.
     pub fn can_be_stopped(&self) -> bool {
-        use State::*;
-        self.facts.stop.is_none() && matches!(self.state(), Prepared | Pending | Sending | Unknown)
+        self.facts.stop.is_none() && self.state().is_open()
     }
 
     /// The cancellation that it carries. A half message's counts from its commit.
-    pub fn cancellation(&self) -> Option<Cancellation> {
+    pub fn cancellation(&self) -> Option<Mark> {
         let order = self.purpose.order.as_ref().filter(|it| it.cancelled && self.is_committed())?;
-        Some(Cancellation { rank: order.rank(), by: self.id.clone() })
+        Some(Mark { rank: order.rank(), by: self.id.clone() })
     }
 
-    pub fn stopped_by(&self, cancellation: &Cancellation) -> Option<Supersession> {
-        (self.can_be_stopped() && self.rank()? < cancellation.rank)
-            .then(|| Supersession { mark: StopMark::OrderCancelled, by: cancellation.by.clone() })
+    pub fn stopped_by(&self, marks: &Marks) -> Option<Supersession> {
+        // A half message takes its effect at commit, and is compared then.
+        let applies =
+            |bar: &Supersession| bar.mark == StopMark::OrderCancelled || self.is_committed();
+        marks.bar(&self.purpose).filter(|bar| self.can_be_stopped() && applies(bar))
     }
 
     /// What `holder`, of the same order, means for this one. Of two with one version, the newcomer

@@ -1,5 +1,6 @@
 //! What happens next to a notification, and when.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Call, Policy, Record, Route, State, Time, record::Inquiry};
@@ -10,7 +11,7 @@ pub struct Next {
     pub at: Time,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Step {
@@ -101,20 +102,24 @@ impl Record {
                     ended => ended + policy.retry.delay(call.number, self.seq.0.cast_unsigned()),
                 }
             });
-        not_before(ready, self.facts.not_before)
+        not_before(ready, self.earliest_call())
+    }
+
+    fn earliest_call(&self) -> Option<Time> {
+        self.facts.not_before.max(self.send_at)
     }
 
     fn plan_call(&self, policy: &Policy, route: Option<&Route>) -> Option<Next> {
         let call = Step::Call.at(self.ready_to_call(policy, route));
         let expire = self.expires_at.map(|at| Step::Expire.at(at));
-        let give_up = self.facts.first_call_at.map(|at| Step::GiveUp.at(at + policy.retry.max_age));
+        let give_up = self.budget_began().map(|at| Step::GiveUp.at(at + policy.retry.max_age));
         [expire, give_up, Some(call)].into_iter().flatten().min_by_key(|next| next.at)
     }
 
     /// Looks first. Where the vendor has a key as well, looks and repeats take turns.
     fn plan_inquiry(&self, inquiry: &Inquiry, policy: &Policy, now: Time) -> Option<Next> {
         let ready = inquiry.last_step_at + policy.reconcile.nth(inquiry.steps);
-        let repeat = Some(Step::Repeat.at(not_before(ready, self.facts.not_before)))
+        let repeat = Some(Step::Repeat.at(not_before(ready, self.earliest_call())))
             .filter(|repeat| self.may_repeat(policy, repeat.at.max(now)).is_ok());
         let worth_a_look = policy.lookup.as_ref().is_some_and(|lookup| {
             let remembered = |call: &Call| inquiry.last_step_at < call.began + lookup.retention;

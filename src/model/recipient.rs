@@ -14,6 +14,38 @@ pub fn mail_address(to: &str) -> Option<&str> {
     (is_plain(name) && is_word(user) && is_word(domain) && domain.contains('.')).then_some(address)
 }
 
+/// One spelling for all the ways in which an address is written: no display name, no capitals, and
+/// of a phone number only the digits.
+pub fn canonical_address(to: &str) -> String {
+    let to = mail_address(to.trim()).unwrap_or(to.trim());
+    let digits: String = to.chars().filter(char::is_ascii_digit).collect();
+    if to.chars().all(is_in_numbers) && !digits.is_empty() { digits } else { to.to_lowercase() }
+}
+
+fn is_in_numbers(c: char) -> bool {
+    c.is_ascii_digit() || " +-().".contains(c)
+}
+
+/// Whether a text of unknown form holds this canonical address as a whole.
+pub fn mentions(text: &str, address: &str) -> bool {
+    let boundaries: [fn(char) -> bool; 3] =
+        [|c| !is_in_numbers(c), |c| !c.is_alphanumeric() && !"@._+-'".contains(c), |c| c == '"'];
+    let is_it = |word: &str| !word.is_empty() && canonical_address(word) == address;
+    boundaries.into_iter().any(|boundary| text.split(boundary).any(is_it))
+}
+
+/// Enough of a recipient to tell rows apart, and too little to reach anyone.
+pub fn mask(to: &str) -> String {
+    match mail_address(to).and_then(|address| address.split_once('@')) {
+        Some((user, domain)) => format!("{user:.1}***@{domain}"),
+        None => {
+            let length = to.chars().count();
+            let (start, end) = ((length / 4).min(3), (length / 3).min(4));
+            format!("{to:.start$}***{}", to.chars().skip(length - end).collect::<String>())
+        }
+    }
+}
+
 /// `allow_recipients`: each pattern is a recipient, with at most one `*`.
 #[derive(Debug)]
 pub struct AllowList(Vec<String>);
@@ -47,6 +79,29 @@ impl AllowList {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_address_is_found_however_it_is_written_and_never_as_part_of_another() {
+        let (phone, mail) =
+            (canonical_address("+1 (555) 010-0"), canonical_address("Ada <ADA@shop.example>"));
+        let has = |address: &str, texts: [&str; 3]| texts.map(|text| mentions(text, address));
+        assert_eq!(
+            has(&phone, [r#"{"to":"+15550100"#, r#""\u002B15550100""#, "to=1-555-0100&x"]),
+            [true; 3]
+        );
+        assert_eq!(has(&phone, ["+155501001", "+415550100", ""]), [false; 3]);
+        assert_eq!(
+            has(&mail, ["Ada@Shop.example", "<ada@shop.example>,", "x ada@shop.example y"]),
+            [true; 3]
+        );
+        assert_eq!(has(&mail, ["nada@shop.example", "ada@shop.example.org", "ada"]), [false; 3]);
+    }
+
+    #[test]
+    fn a_mask_hides_part_of_even_the_shortest_recipient() {
+        let masked = ["+447700900123", "Ada <ada@shop.example>", "é1", ""].map(mask);
+        assert_eq!(masked, ["+44***0123", "a***@shop.example", "***", "***"]);
+    }
 
     #[test]
     fn no_second_recipient_gets_past_the_allow_list() {

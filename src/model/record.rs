@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Call, Conclusion, Delivery, Finding, Fingerprint, Half, Hint, IdempotencyKey, Next,
-    NotificationId, Priority, Purpose, Reason, Resend, RouteName, Seq, State, Tenant, Time,
-    VendorName, Verdict,
+    Call, Conclusion, Delivery, Erasure, Finding, Fingerprint, Half, Hint, IdempotencyKey, Next,
+    NotificationId, Original, Priority, Purpose, Reason, Renewal, Resend, RouteName, Seq, State,
+    Tenant, Time, VendorName, Verdict,
 };
 
 /// A notification as the rules see it: no recipient and no content.
@@ -80,6 +81,30 @@ pub struct Facts {
     pub contradiction: Option<Contradiction>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next: Option<Next>,
+    /// Set by a person's resend, of which there is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub renewal: Option<Renewal>,
+    /// Its vendor before a recovery had it ask the others on its route.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub home: Option<VendorName>,
+    /// What it is a replay of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replay_of: Option<Original>,
+    /// The replay that took its place.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replayed_as: Option<NotificationId>,
+    /// Who is looking into it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub assignee: Option<String>,
+    /// Present while it is FAILED or SKIPPED.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ended: Option<Time>,
+    /// Whether a person has acknowledged that end.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub end_is_known: bool,
+    /// Of its recipient and content.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub erasure: Option<Erasure>,
     /// The length of the history.
     pub entries: u32,
 }
@@ -92,12 +117,19 @@ pub struct Acceptance {
     pub message_ids: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delivery: Option<Delivery>,
-    /// Whether a callback was the first to tell of it.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub by_callback: bool,
+    /// What told of it first. A success reply outranks this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub told_by: Option<Teller>,
     /// The other vendors that accepted it too. Each means a duplicate.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub elsewhere: Vec<VendorName>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Teller {
+    Callback,
+    Statement,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -123,6 +155,7 @@ pub enum StopMark {
     Stale,
     OrderCancelled,
     NoRecipient,
+    Erased,
 }
 
 impl StopMark {
@@ -135,6 +168,7 @@ impl StopMark {
             Self::Stale => Reason::Stale,
             Self::OrderCancelled => Reason::OrderCancelled,
             Self::NoRecipient => Reason::NoRecipient,
+            Self::Erased => Reason::Erased,
         }
     }
 }
@@ -165,11 +199,14 @@ pub struct Inquiry {
     /// A running look's lease, or the lookup's `Retry-After`.
     pub no_look_before: Option<Time>,
     pub acknowledged_until: Option<Time>,
+    /// Since when the lookup has been failing, or behind.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub blind_since: Option<Time>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hints: Vec<Hint>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Contradiction {
     /// The vendor accepted a call that was believed to have had no effect.
@@ -191,10 +228,11 @@ impl Record {
         let facts = &self.facts;
         let finding = facts.finding.map(|standing| standing.finding);
         if let Some(accepted) = &facts.accepted {
-            return match self.success() {
-                Some(_) => Reason::Accepted,
-                None if accepted.by_callback => Reason::FoundByCallback,
-                None => Reason::FoundByLookup,
+            return match (self.success(), accepted.told_by) {
+                (Some(_), _) => Reason::Accepted,
+                (None, Some(Teller::Callback)) => Reason::FoundByCallback,
+                (None, Some(Teller::Statement)) => Reason::FoundByStatement,
+                (None, None) => Reason::FoundByLookup,
             };
         }
         if finding == Some(Finding::Sent) {
@@ -231,8 +269,15 @@ impl Record {
         self.facts.calls.last().filter(|call| call.verdict == Verdict::InFlight)
     }
 
+    /// The number of its latest call.
     pub fn calls_made(&self) -> u32 {
         self.facts.calls.last().map_or(0, |call| call.number)
+    }
+
+    /// The calls that are known to have been made.
+    pub fn attempts(&self) -> u32 {
+        let forgotten = self.facts.calls.iter().filter(|call| call.forgotten);
+        forgotten.fold(self.calls_made(), |made, _| made.saturating_sub(1))
     }
 
     /// When it was received, if it has had no call.
@@ -278,10 +323,18 @@ impl Record {
         self.facts.inquiry.as_ref()?.acknowledged_until
     }
 
+    /// Only while it is still being asked about.
+    pub fn blind_since(&self) -> Option<Time> {
+        self.facts.inquiry.as_ref()?.blind_since.filter(|_| self.facts.next.is_some())
+    }
+
     /// A message that got a success reply can vouch for the lookup: under which terms, and as of
     /// when.
     pub fn as_witness(&self) -> Option<(Fingerprint, Time)> {
-        Some((self.success().filter(|_| !self.facts.unlisted)?.terms, self.facts.first_call_at?))
+        // A repeat's success may be that of a forgotten call, which was made earlier.
+        let is_older = self.facts.calls.iter().any(|call| call.forgotten && call.is_in_doubt());
+        let can_vouch = !self.facts.unlisted && !is_older && !self.is_erased();
+        Some((self.success().filter(|_| can_vouch)?.terms, self.facts.first_call_at?))
     }
 
     fn success(&self) -> Option<&Call> {

@@ -1,5 +1,6 @@
 //! Which vendors a notification may go through, and when it may leave one.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Call, Policy, Record, State, Time, VendorName};
@@ -11,7 +12,7 @@ pub struct Route {
     pub on_doubt: OnDoubt,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum OnDoubt {
     #[default]
@@ -25,6 +26,7 @@ pub enum OnDoubt {
 #[serde(rename_all = "snake_case")]
 pub enum Resend {
     ByRoute,
+    ByPerson,
 }
 
 impl Route {

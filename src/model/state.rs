@@ -1,3 +1,4 @@
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
@@ -16,6 +17,7 @@ use strum::{Display, EnumIter, EnumString, IntoStaticStr};
     EnumIter,
     EnumString,
     IntoStaticStr,
+    JsonSchema,
 )]
 #[serde(rename_all = "UPPERCASE")]
 #[strum(serialize_all = "UPPERCASE", ascii_case_insensitive)]
@@ -27,6 +29,13 @@ pub enum State {
     Unknown,
     Failed,
     Skipped,
+}
+
+impl State {
+    /// Whether it has no outcome yet.
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Prepared | Self::Pending | Self::Sending | Self::Unknown)
+    }
 }
 
 /// Why a notification is in its state. Each reason belongs to one state.
@@ -42,6 +51,7 @@ pub enum State {
     EnumIter,
     EnumString,
     IntoStaticStr,
+    JsonSchema,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -65,6 +75,7 @@ pub enum Reason {
     Accepted,
     FoundByLookup,
     FoundByCallback,
+    FoundByStatement,
     ResolvedSent,
 
     Timeout,
@@ -73,7 +84,7 @@ pub enum Reason {
     AmbiguousReply,
     LeaseLapsed,
     KeyTaken,
-
+    Forgotten,
     Refused,
     AttemptsSpent,
     MaxAgeReached,
@@ -86,6 +97,7 @@ pub enum Reason {
     Stale,
     OrderCancelled,
     NoRecipient,
+    Erased,
 }
 
 impl Reason {
@@ -96,12 +108,14 @@ impl Reason {
             Queued | Scheduled | ConnectionFailed | Throttled | AccessRefused | NotProcessed
             | NotStarted | Unsendable | NotAllowed | Absent => State::Pending,
             InFlight => State::Sending,
-            Accepted | FoundByLookup | FoundByCallback | ResolvedSent => State::Sent,
+            Accepted | FoundByLookup | FoundByCallback | FoundByStatement | ResolvedSent => {
+                State::Sent
+            }
             Timeout | ConnectionLost | UnreadableReply | AmbiguousReply | LeaseLapsed
-            | KeyTaken => State::Unknown,
+            | KeyTaken | Forgotten => State::Unknown,
             Refused | AttemptsSpent | MaxAgeReached | ResolvedFailed => State::Failed,
             Cancelled | Expired | RolledBack | SameEffect | Stale | OrderCancelled
-            | NoRecipient => State::Skipped,
+            | NoRecipient | Erased => State::Skipped,
         }
     }
 }

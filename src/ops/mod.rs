@@ -1,183 +1,229 @@
-//! What an operator can do, written once for the CLI and the API.
+//! What an operator can do, written once.
+//!
+//! An operation is a struct of its parameters. The same struct gives the command's flags, the
+//! route's parameters and their description in `/openapi.json`.
 
+pub mod actions;
+pub mod approvals;
+pub mod archive;
+pub mod care;
+pub mod erase;
+pub mod export;
+pub mod health;
+pub mod log;
+pub mod mend;
+pub mod notifications;
 pub mod probe;
-mod reconcile;
+pub mod reconcile;
+pub mod replay;
+pub mod statement;
 pub mod story;
+pub mod subject;
+pub mod values;
 pub mod vendors;
 mod view;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::sync::Arc;
 
-use strum::IntoEnumIterator;
+use schemars::JsonSchema;
+use serde::{Serialize, de::DeserializeOwned};
+use subtle::ConstantTimeEq;
 
-pub use self::{
-    reconcile::Reconciled,
-    view::{EntryView, View},
-};
+pub use self::view::{EntryView, View};
 use crate::{
-    config::Config,
-    ledger::{Filter, Ledger, LedgerError, Stored},
-    model::{
-        Actor, Decision, Evidence, Finding, NotificationId, Objection, Seq, State, Tenant,
-        VendorName,
-    },
+    config::{Config, Role},
+    engine::Lines,
+    ledger::{About, Deed, Ledger, LedgerError},
+    model::{Actor, NoReplay, Objection, Tenant},
 };
 
-const NOTE_LIMIT: usize = 2000;
+pub const ANYONE: &[Role] = &[Role::Producer, Role::Viewer, Role::Operator];
+pub const STAFF: &[Role] = &[Role::Viewer, Role::Operator];
+pub const OPERATORS: &[Role] = &[Role::Operator];
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpError {
-    #[error("no notification has the ID {:?}", .0.as_str())]
-    NotFound(NotificationId),
-    #[error("several tenants have a notification with that ID; choose one with --tenant: {0}")]
-    Ambiguous(String),
-    #[error("there is no vendor `{0}`; see `didsend vendor list`")]
-    NoVendor(VendorName),
-    #[error("a note must say what you found, in at most {NOTE_LIMIT} characters")]
-    BadNote,
-    #[error("nothing was changed: {0}")]
-    Refused(Objection),
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    Forbidden(String),
+    /// The rules do not allow it.
+    #[error("{0}")]
+    Refused(String),
+    /// They may allow it later.
+    #[error("{0}")]
+    NotYet(String),
     #[error(transparent)]
     Ledger(#[from] LedgerError),
+    /// This machine cannot do it, as when its disk is full.
+    #[error("{0:#}")]
+    Broken(#[from] anyhow::Error),
 }
 
-/// The operations, on one tenant's notifications or on everyone's.
-pub struct Ops<'a> {
-    pub config: &'a Config,
-    pub ledger: &'a Ledger,
+impl From<Objection> for OpError {
+    fn from(objection: Objection) -> Self {
+        match objection {
+            Objection::CannotReplay(why) => why.into(),
+            objection => Self::Refused(format!("nothing was changed: {objection}")),
+        }
+    }
+}
+
+impl From<NoReplay> for OpError {
+    fn from(why: NoReplay) -> Self {
+        Self::Refused(format!("it was not replayed: {why}"))
+    }
+}
+
+pub type Result<T, E = OpError> = std::result::Result<T, E>;
+
+/// What can travel between the CLI and the API.
+pub trait Shape: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'static {}
+
+impl<T: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'static> Shape for T {}
+
+/// Where the API offers an operation, and to whom.
+#[derive(Clone)]
+pub struct Offering {
+    pub changes: bool,
+    /// Each `{name}` in it is one of the parameters.
+    pub path: String,
+    pub summary: String,
+    pub roles: &'static [Role],
+}
+
+impl Offering {
+    pub fn get(
+        path: impl Into<String>,
+        summary: impl Into<String>,
+        roles: &'static [Role],
+    ) -> Self {
+        Self { changes: false, path: path.into(), summary: summary.into(), roles }
+    }
+
+    pub fn post(
+        path: impl Into<String>,
+        summary: impl Into<String>,
+        roles: &'static [Role],
+    ) -> Self {
+        Self { changes: true, ..Self::get(path, summary, roles) }
+    }
+}
+
+pub trait Operation: Shape {
+    type Answer: Shape;
+
+    fn offering() -> Offering;
+
+    fn run(self, ops: &Ops) -> impl Future<Output = Result<Self::Answer>> + Send;
+}
+
+#[derive(Clone)]
+pub struct Who {
+    pub actor: Actor,
+    pub role: Role,
+    /// Whether it is one of the config's operators, known by a token.
+    pub has_token: bool,
+}
+
+impl Who {
+    pub fn holding(token: &str, config: &Config) -> Option<Self> {
+        let mut operators = config.operators.iter();
+        let (name, operator) =
+            operators.find(|(_, it)| it.token.0.as_bytes().ct_eq(token.as_bytes()).into())?;
+        Some(Self { actor: Actor(name.as_str().into()), role: operator.role, has_token: true })
+    }
+
+    pub fn producer(tenant: &Tenant) -> Self {
+        Self { actor: Actor(format!("api:{tenant}")), role: Role::Producer, has_token: false }
+    }
+
+    /// Whoever can open the ledger can do anything to it.
+    pub fn system_user() -> Self {
+        let name = whoami::username().unwrap_or_else(|_| "an unnamed user".into());
+        Self { actor: Actor(name), role: Role::Operator, has_token: false }
+    }
+
+    pub fn expect(&self, roles: &[Role]) -> Result<()> {
+        let Self { actor, role, .. } = self;
+        let needs = roles.iter().map(Role::to_string).collect::<Vec<_>>().join(" or ");
+        match roles.contains(role) {
+            true => Ok(()),
+            false => Err(OpError::Forbidden(format!(
+                "`{}` has the role {role}, and this needs the role {needs}",
+                actor.0
+            ))),
+        }
+    }
+}
+
+/// Someone at work on one tenant's notifications, or on everyone's.
+#[derive(Clone)]
+pub struct Ops {
+    pub config: Arc<Config>,
+    pub ledger: Ledger,
+    pub lines: Arc<Lines>,
+    pub who: Who,
     pub tenant: Option<Tenant>,
 }
 
-pub struct Listing {
-    pub items: Vec<View>,
-    pub next: Option<Seq>,
-}
+impl Ops {
+    pub async fn run<O: Operation>(&self, operation: O) -> Result<O::Answer> {
+        self.who.expect(O::offering().roles)?;
+        operation.run(self).await
+    }
 
-impl Ops<'_> {
+    /// The same, for one tenant if one is named.
+    pub async fn narrowed(self, tenant: Option<Tenant>) -> Result<Self> {
+        let Some(tenant) = tenant.filter(|it| self.tenant.as_ref() != Some(it)) else {
+            return Ok(self);
+        };
+        if let Some(own) = &self.tenant {
+            return Err(OpError::Forbidden(format!(
+                "only the tenant `{own}` can be acted on here"
+            )));
+        }
+        // A tenant that has left the config still has rows to look at.
+        if !self.config.tenants.contains_key(&tenant)
+            && !self.ledger.tallies().await?.iter().any(|tally| tally.tenant == tenant)
+        {
+            return Err(OpError::NotFound(format!(
+                "there is no tenant `{tenant}`; check [tenants] in the config"
+            )));
+        }
+        Ok(Self { tenant: Some(tenant), ..self })
+    }
+
     /// Puts in doubt the calls of a gateway that died, in case no other is running to do it.
     pub async fn catch_up(&self) -> Result<(), LedgerError> {
-        match self.ledger.lapsed().await?.as_slice() {
-            [] => Ok(()),
-            lapsed => self.ledger.pass_time(lapsed).await,
-        }
+        self.ledger.pass_time(&self.ledger.lapsed().await?).await
     }
 
-    pub async fn list(
-        &self,
-        filter: Filter,
-        cursor: Option<Seq>,
-        limit: u32,
-    ) -> Result<Listing, LedgerError> {
-        let filter = Filter { tenant: self.tenant.clone(), ..filter };
-        let page = self.ledger.page(&filter, cursor, limit).await?;
-        let items = page.items.into_iter().map(View::from).collect();
-        Ok(Listing { items, next: page.next })
-    }
-
-    /// One record, with its history and its story.
-    pub async fn show(&self, id: &NotificationId) -> Result<View, OpError> {
-        Ok(self.in_full(self.find(id).await?).await?)
-    }
-
-    pub async fn counts(&self) -> Result<BTreeMap<State, u64>, LedgerError> {
-        let mut counts: BTreeMap<_, _> = State::iter().map(|state| (state, 0)).collect();
-        for tally in self.ledger.tallies().await? {
-            if self.tenant.as_ref().is_none_or(|tenant| *tenant == tally.tenant) {
-                *counts.entry(tally.state).or_default() += tally.total;
+    fn expect_every_tenant(&self, what: &str) -> Result<()> {
+        match self.tenant {
+            Some(_) => {
+                Err(OpError::Invalid(format!("{what} covers every tenant; leave out --tenant")))
             }
-        }
-        Ok(counts)
-    }
-
-    pub async fn cancel(
-        &self,
-        id: &NotificationId,
-        by: Actor,
-        note: Option<String>,
-    ) -> Result<View, OpError> {
-        self.act(id, Evidence::Cancel { by, note: note.map(checked).transpose()? }).await
-    }
-
-    pub async fn decide(
-        &self,
-        id: &NotificationId,
-        decision: Decision,
-        by: Actor,
-    ) -> Result<View, OpError> {
-        self.act(id, Evidence::Decide { decision, by }).await
-    }
-
-    /// With no finding, withdraws the one that stands.
-    pub async fn resolve(
-        &self,
-        id: &NotificationId,
-        finding: Option<Finding>,
-        by: Actor,
-        note: String,
-    ) -> Result<View, OpError> {
-        let note = checked(note)?;
-        let evidence = match finding {
-            Some(finding) => Evidence::Resolve { finding, by, note },
-            None => Evidence::Withdraw { by, note },
-        };
-        self.act(id, evidence).await
-    }
-
-    pub async fn acknowledge(
-        &self,
-        id: &NotificationId,
-        period: Duration,
-        by: Actor,
-        note: String,
-    ) -> Result<View, OpError> {
-        self.act(id, Evidence::Acknowledge { period, by, note: checked(note)? }).await
-    }
-
-    async fn act(&self, id: &NotificationId, evidence: Evidence) -> Result<View, OpError> {
-        let stored = self.find(id).await?;
-        let changed = self.ledger.change(stored.record.seq, evidence).await?;
-        match changed.objection {
-            Some(objection) => Err(OpError::Refused(objection)),
-            None => Ok(self.in_full(Stored { record: changed.record, ..stored }).await?),
+            None => Ok(()),
         }
     }
 
-    async fn find(&self, id: &NotificationId) -> Result<Stored, OpError> {
-        const TENANTS_SHOWN: u32 = 20;
-        let filter =
-            Filter { tenant: self.tenant.clone(), id: Some(id.clone()), ..Filter::default() };
-        let mut found = self.ledger.page(&filter, None, TENANTS_SHOWN).await?.items;
-        if found.len() > 1 {
-            let tenants: Vec<_> =
-                found.iter().map(|stored| stored.record.tenant.as_str()).collect();
-            return Err(OpError::Ambiguous(tenants.join(", ")));
-        }
-        found.pop().ok_or_else(|| OpError::NotFound(id.clone()))
+    fn actor(&self) -> Actor {
+        self.who.actor.clone()
     }
 
-    async fn in_full(&self, stored: Stored) -> Result<View, LedgerError> {
-        let history = self.ledger.history(&stored.record).await?;
-        let gate = self.ledger.gates().await?.remove(&stored.record.vendor).unwrap_or_default();
-        let next = story::next(&stored.record, self.config, &gate, self.ledger.now());
-        let why = story::why(&stored.record);
-        let history = history.into_iter().map(EntryView::from).collect();
-        Ok(View { why: Some(why), what_next: Some(next), history: Some(history), ..stored.into() })
+    fn deed(&self, action: &str, subject: About, note: Option<&String>) -> Result<Deed> {
+        let (note, tenant) = (note.map(|it| values::note(it)).transpose()?, self.tenant.clone());
+        Ok(Deed {
+            by: self.actor(),
+            action: action.into(),
+            subject,
+            tenant,
+            id: None,
+            detail: None,
+            note,
+        })
     }
-}
-
-fn checked(note: String) -> Result<String, OpError> {
-    let fits =
-        !note.trim().is_empty() && note.chars().count() <= NOTE_LIMIT && !note.contains('\0');
-    if fits { Ok(note) } else { Err(OpError::BadNote) }
-}
-
-pub fn parse_state(text: &str) -> Result<State, String> {
-    let states = || State::iter().map(<&str>::from).collect::<Vec<_>>().join(", ");
-    text.parse().map_err(|_| format!("use one of {}", states()))
-}
-
-pub fn parse_label(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) =
-        text.split_once('=').or(text.split_once(':')).ok_or("write it as NAME=VALUE")?;
-    Ok((name.into(), value.into()))
 }

@@ -1,16 +1,20 @@
 //! What each configured vendor offers, and so what becomes of a lost reply.
 
-use serde::Serialize;
+use std::sync::Arc;
 
-use super::{OpError, Ops, checked, story};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{OPERATORS, Offering, OpError, Operation, Ops, Result, story, subject::Listed};
 use crate::{
     config::Config,
-    ledger::LedgerError,
-    model::{Actor, Gate, OnAbsent, Paused, Time, VendorName},
+    ledger::{About, Deed, Page},
+    model::{Gate, OnAbsent, OnDoubt, Paused, RouteName, Time, VendorName},
     vendor::Vendor,
 };
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Vendor")]
 pub struct VendorView {
     pub name: VendorName,
     pub kind: String,
@@ -25,7 +29,7 @@ pub struct VendorView {
     pub health: Option<Health>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Health {
     pub breaker: Breaker,
     pub open_since: Option<Time>,
@@ -36,18 +40,27 @@ pub struct Health {
     pub status: String,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Breaker {
     Closed,
     Open,
 }
 
-impl Ops<'_> {
-    pub async fn vendors(&self) -> Result<Vec<VendorView>, LedgerError> {
-        let (mut gates, now) = (self.ledger.gates().await?, self.ledger.now());
-        let mut views = describe(self.config);
-        for view in &mut views {
+#[derive(Clone, Default, PartialEq, clap::Args, Serialize, Deserialize, JsonSchema)]
+pub struct Vendors {}
+
+impl Listed for Vendors {
+    const PATH: &str = "vendors";
+    const NOUN: &str = "vendor";
+    const COLUMNS: &str = "name kind lookup idempotency_key callbacks breaker open_since paused.since paused.by status";
+    type Row = VendorView;
+    type Item = VendorView;
+
+    async fn rows(&self, ops: &Ops, _: Option<i64>, _: u32) -> Result<Page<VendorView>> {
+        let (mut gates, now, mut items) =
+            (ops.ledger.gates().await?, ops.ledger.now(), describe(&ops.config));
+        for view in &mut items {
             let gate = gates.remove(&view.name).unwrap_or_default();
             view.health = Some(Health {
                 status: format!(
@@ -61,35 +74,113 @@ impl Ops<'_> {
                 paused: gate.paused,
             });
         }
-        Ok(views)
+        Ok(Page { items, next: None })
     }
 
-    /// Calls in flight finish, and lookups go on.
-    pub async fn pause(
-        &self,
-        vendor: &VendorName,
-        by: Actor,
-        note: Option<String>,
-    ) -> Result<VendorView, OpError> {
-        let note = note.map(checked).transpose()?;
-        self.change_gate(vendor, |gate, since| gate.paused = Some(Paused { since, by, note })).await
+    fn item(&self, _: &Ops, row: VendorView) -> VendorView {
+        row
+    }
+}
+
+#[derive(Clone, Default, PartialEq, clap::Args, Serialize, Deserialize, JsonSchema)]
+pub struct Routes {}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Route")]
+pub struct RouteView {
+    pub name: RouteName,
+    pub vendors: Vec<VendorName>,
+    pub on_doubt: OnDoubt,
+}
+
+impl Listed for Routes {
+    const PATH: &str = "routes";
+    const NOUN: &str = "route";
+    const COLUMNS: &str = "name vendors on_doubt";
+    type Row = RouteView;
+    type Item = RouteView;
+
+    async fn rows(&self, ops: &Ops, _: Option<i64>, _: u32) -> Result<Page<RouteView>> {
+        Ok(Page { items: routes(&ops.config), next: None })
     }
 
-    pub async fn resume(&self, vendor: &VendorName) -> Result<VendorView, OpError> {
-        self.change_gate(vendor, |gate, _| gate.resume()).await
+    fn item(&self, _: &Ops, row: RouteView) -> RouteView {
+        row
     }
+}
 
-    async fn change_gate(
-        &self,
-        vendor: &VendorName,
-        change: impl FnOnce(&mut Gate, Time),
-    ) -> Result<VendorView, OpError> {
-        if self.config.vendors.contains_key(vendor) {
-            self.ledger.change_gate(vendor, change).await?;
+/// Those with a name of their own.
+pub fn routes(config: &Config) -> Vec<RouteView> {
+    let named = config
+        .policies
+        .routes
+        .iter()
+        .filter(|(name, it)| it.vendors.iter().all(|vendor| vendor.as_str() != name.as_str()));
+    named
+        .map(|(name, it)| RouteView {
+            name: name.clone(),
+            vendors: it.vendors.clone(),
+            on_doubt: it.on_doubt,
+        })
+        .collect()
+}
+
+/// Pauses a vendor, or resumes it. Calls in flight finish, and lookups go on.
+#[derive(clap::Args, Serialize, Deserialize, JsonSchema)]
+pub struct Switch<const PAUSES: bool> {
+    /// The vendor's name in the config
+    pub vendor: VendorName,
+    /// Why
+    #[arg(long, value_name = "TEXT")]
+    pub note: Option<String>,
+}
+
+pub type Pause = Switch<true>;
+pub type Resume = Switch<false>;
+
+impl<const PAUSES: bool> Operation for Switch<PAUSES> {
+    type Answer = VendorView;
+
+    fn offering() -> Offering {
+        match PAUSES {
+            true => Offering::post(
+                "/v1/vendors/{vendor}/pause",
+                "Stop calls to a vendor, on all gateways",
+                OPERATORS,
+            ),
+            false => Offering::post(
+                "/v1/vendors/{vendor}/resume",
+                "End a pause, and close the vendor's breaker",
+                OPERATORS,
+            ),
         }
-        let view = self.vendors().await?.into_iter().find(|view| view.name == *vendor);
-        view.ok_or_else(|| OpError::NoVendor(vendor.clone()))
     }
+
+    async fn run(self, ops: &Ops) -> Result<VendorView> {
+        ops.expect_every_tenant("a pause")?;
+        let name = &ops.vendor(&self.vendor)?.name;
+        let deed =
+            ops.deed(if PAUSES { "pause" } else { "resume" }, About::Vendor, self.note.as_ref())?;
+        let switch = |gate: &mut Gate, since| match PAUSES {
+            true => gate.paused = Some(Paused { since, by: ops.actor(), note: self.note }),
+            false => gate.resume(),
+        };
+        ops.ledger
+            .change_gate(name, Some(&Deed { id: Some(name.to_string()), ..deed }), switch)
+            .await?;
+        let vendors = Vendors {}.rows(ops, None, 0).await?.items;
+        vendors.into_iter().find(|view| view.name == *name).ok_or_else(|| no_vendor(name))
+    }
+}
+
+impl Ops {
+    pub(super) fn vendor(&self, name: &VendorName) -> Result<&Arc<Vendor>> {
+        self.config.vendors.get(name).ok_or_else(|| no_vendor(name))
+    }
+}
+
+fn no_vendor(name: &VendorName) -> OpError {
+    OpError::NotFound(format!("there is no vendor `{name}`; see `didsend vendor list`"))
 }
 
 pub fn describe(config: &Config) -> Vec<VendorView> {

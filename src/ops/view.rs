@@ -2,22 +2,25 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::story;
 use crate::{
     ledger::{Stored, StoredEntry},
     model::{
-        Contradiction, Delivery, Event, Hint, IdempotencyKey, NotificationId, Order, Priority,
-        Reason, Receipt, RouteName, State, Step, Tenant, Time, VendorName,
+        Contradiction, Correction, Delivery, Erasure, Event, Hint, IdempotencyKey, Message,
+        NotificationId, Order, Original, Priority, Reason, Receipt, RouteName, State, Step, Tenant,
+        Time, VendorName, Warrant,
     },
 };
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Record")]
 pub struct View {
     pub id: NotificationId,
     pub tenant: Tenant,
-    /// Null in a bare cancellation.
+    /// Masked in a list. Null in a bare cancellation, and once it is erased.
     pub to: Option<String>,
     pub state: State,
     pub reason: Reason,
@@ -43,7 +46,18 @@ pub struct View {
     pub effect: Option<String>,
     pub superseded_by: Option<NotificationId>,
     pub labels: BTreeMap<String, String>,
+    pub assignee: Option<String>,
+    /// The FAILED notification that it is a replay of.
+    pub replay_of: Option<NotificationId>,
+    pub replayed_as: Option<NotificationId>,
+    pub correction: Option<Correction>,
+    pub erasure: Option<Erasure>,
+    /// It rises with every change.
+    pub revision: u32,
     // Only where one record is fetched.
+    /// Only for an operator.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub content: Option<Message>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub why: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -52,10 +66,11 @@ pub struct View {
     pub history: Option<Vec<EntryView>>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "HistoryEntry")]
 pub struct EntryView {
     pub at: Time,
-    pub event: &'static str,
+    pub event: String,
     pub state: State,
     pub reason: Reason,
     pub text: String,
@@ -76,15 +91,27 @@ pub struct EntryView {
 impl From<Stored> for View {
     fn from(Stored { record, to, labels }: Stored) -> Self {
         let facts = &record.facts;
+        let (replay_of, correction) = match facts.replay_of.clone() {
+            Some(Original::Notification(id)) => (Some(id), None),
+            Some(Original::Archived(correction)) => (None, Some(correction)),
+            None => (None, None),
+        };
         Self {
-            to: Some(to).filter(|to| !to.is_empty()),
+            to: Some(to).filter(|to| !to.is_empty() && !record.is_erased()),
+            assignee: facts.assignee.clone(),
+            replay_of,
+            replayed_as: facts.replayed_as.clone(),
+            correction,
+            erasure: facts.erasure,
+            revision: facts.entries,
+            content: None,
             state: record.state(),
             reason: record.reason(),
             delivery: record.delivery(),
             vendor_message_id: record.vendor_message_id().map(str::to_owned),
             vendor_code: record.vendor_code().map(str::to_owned),
             idempotency_key: record.key,
-            attempts: record.calls_made(),
+            attempts: record.attempts(),
             created_at: record.created_at,
             sent_at: record.sent_at(),
             next_action: facts.next.map(|next| next.step),
@@ -115,17 +142,27 @@ impl From<Stored> for View {
 impl From<StoredEntry> for EntryView {
     fn from(StoredEntry { entry, reply }: StoredEntry) -> Self {
         let (call, status) = match entry.event {
-            Event::CallStarted { call, .. } | Event::LeaseLapsed { call } => (Some(call), None),
+            Event::CallStarted { call, .. }
+            | Event::LeaseLapsed { call }
+            | Event::Forgotten { call, .. } => (Some(call), None),
             Event::CallEnded { call, status, .. } => (Some(call), status),
             Event::Looked { status, .. } | Event::CheckedBack { status, .. } => (None, status),
             _ => (None, None),
         };
         let (by, note) = match &entry.event {
             Event::Looked { by, .. } => (by.as_ref(), None),
-            Event::Decided { by, .. } => (Some(by), None),
-            Event::Cancelled { by, note } => (Some(by), note.as_ref()),
+            Event::Decided { by, .. } | Event::Stated { by, .. } | Event::ErasureAsked { by } => {
+                (Some(by), None)
+            }
+            Event::Cancelled { by, note } | Event::Assigned { by, note, .. } => {
+                (Some(by), note.as_ref())
+            }
             Event::Resolved { by, note, .. }
             | Event::FindingWithdrawn { by, note }
+            | Event::Noted { by, note }
+            | Event::ResendAllowed(Warrant { by, note, .. })
+            | Event::Replayed { warrant: Warrant { by, note, .. }, .. }
+            | Event::ReplayOf { warrant: Warrant { by, note, .. }, .. }
             | Event::Acknowledged { by, note, .. } => (Some(by), Some(note)),
             _ => (None, None),
         };
@@ -139,7 +176,7 @@ impl From<StoredEntry> for EntryView {
             duplicate,
             committed_at: duplicate.map(|_| entry.at),
             at: entry.at,
-            event: (&entry.event).into(),
+            event: <&str>::from(&entry.event).into(),
             state: entry.reason.state(),
             reason: entry.reason,
             text: story::event(&entry.event),

@@ -19,7 +19,11 @@ impl Hook {
     /// Every post so far, once there are `count`.
     pub async fn story(&self, count: usize) -> Vec<String> {
         let words = |post: &Value| {
-            ["vendor", "alert", "status"].map(|name| post[name].as_str().unwrap()).join(" ")
+            let about = post["vendor"].as_str().or(post["source"].as_str()).unwrap_or("didsend");
+            format!(
+                "{about} {}",
+                ["alert", "status"].map(|name| post[name].as_str().unwrap()).join(" ")
+            )
         };
         self.until_posts(count).await.iter().map(words).collect()
     }
@@ -166,4 +170,73 @@ async fn a_row_that_waits_too_long_for_a_slot_is_overdue() {
     gateway.accept(note("waiting")).await;
 
     assert_eq!(hook.story(1).await[0], "acme overdue firing");
+}
+
+#[tokio::test]
+async fn failed_and_expired_rows_alert_until_they_are_replayed_or_acknowledged() {
+    let mut rig = Rig::new(Offers::Neither).await;
+    let hook = Hook::attach(&mut rig).await;
+    let gateway = rig.with_failed([note("n")]).await;
+    gateway.accept(note_with("late", json!({ "expires_at": "2020-01-01T00:00:00Z" }))).await;
+    hook.until_posts(1).await;
+    assert_eq!(rig.json("check").await["alerts"][0]["count"], 2);
+
+    rig.run("replay n --note fixed").await.expect(0);
+    assert_eq!(rig.json("check").await["alerts"][0]["oldest_id"], "late");
+    rig.run("ack late --note unwanted").await.expect(0);
+
+    assert_eq!(hook.story(2).await, ["acme failed firing", "acme failed resolved"]);
+}
+
+#[tokio::test]
+async fn a_failure_leaves_its_alert_by_itself_in_time() {
+    let mut rig = Rig::new(Offers::Neither).await;
+    let hook = Hook::attach(&mut rig).await;
+    let _gateway = rig.set("alerts.failed_within = '5s'").with_failed([note("n")]).await;
+    assert_eq!(hook.story(2).await, ["acme failed firing", "acme failed resolved"]);
+}
+
+#[tokio::test]
+async fn a_failing_vendor_and_a_failing_lookup_each_alert_until_they_recover() {
+    let mut rig = Rig::new(Offers::Lookup).await;
+    let hook = Hook::attach(&mut rig).await;
+    rig.set("alerts = { failing_after = '1ms', unknown_older_than = '1h' }\nvendors.acme.breaker.failures = 1");
+    rig.mock.set_lookup(answering(status(500)));
+    let _gateway = rig.in_doubt([lose_reply()]).await;
+    hook.until_posts(2).await;
+
+    rig.mock.set_lookup(Lookup::Working);
+
+    let mut story = hook.story(4).await;
+    story.sort();
+    assert_eq!(
+        story,
+        [
+            "acme lookup_failing firing",
+            "acme lookup_failing resolved",
+            "acme vendor_failing firing",
+            "acme vendor_failing resolved"
+        ]
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn a_source_that_is_down_alerts_once_across_a_restart() {
+    let (mut rig, queue) = (Rig::new(Offers::Neither).await, Queue::new());
+    let (hook, (_socket, dead)) = (Hook::attach(&mut rig).await, dead_address());
+    rig.set(&queue.source())
+        .set(&format!("alerts.failing_after = '100ms'\nsources.orders.url = 'amqp://{dead}/%2f'"));
+    let gateway = rig.serve().await;
+    hook.until_posts(1).await;
+    assert_has(gateway.metrics().await, &["{source=\"orders\",alert=\"source_down\"} 1\n"]);
+    gateway.stop().await;
+    let gateway = rig.set("alerts.failing_after = '1h'").serve().await;
+    gateway.until_source("down").await;
+    assert_has(rig.run("check --all").await.expect(2).stdout, &["source-down.md"]);
+    gateway.stop().await;
+
+    let _gateway = rig.set(&queue.source()).serve().await;
+
+    assert_eq!(hook.story(2).await, ["orders source_down firing", "orders source_down resolved"]);
 }

@@ -213,7 +213,7 @@ async fn poison_among_good_messages_is_archived_once_with_its_bytes_and_the_queu
     assert!(log.contains("a message was archived") && !log.contains("Hello"), "{log}");
 }
 
-fn signed(note: Value, secret: &str) -> (Vec<u8>, BasicProperties) {
+pub fn signed(note: Value, secret: &str) -> (Vec<u8>, BasicProperties) {
     let (body, long_ago) = (note.to_string().into_bytes(), 1_600_000_000);
     let signature =
         standardwebhooks::Webhook::new(secret).unwrap().sign("m", long_ago, &body).unwrap();

@@ -205,8 +205,9 @@ async fn under_faults_and_kills(offers: Offers) -> Vec<Value> {
         {
             return None;
         }
-        let records =
-            gateway.fetch("/v1/notifications?limit=1000").await["items"].as_array()?.clone();
+        let records = gateway.fetch("/v1/notifications?limit=1000&reveal=true").await["items"]
+            .as_array()?
+            .clone();
         records.iter().all(|record| record["next_action"].is_null()).then_some(records)
     });
     let (records, truth) = (records.await, rig.mock.record());

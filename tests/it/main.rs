@@ -3,6 +3,7 @@
 // In a helper, as in a test, a failed unwrap is the failure report.
 #![allow(clippy::unwrap_used)]
 
+mod access;
 mod adapters;
 mod alerts;
 mod allow_list;
@@ -10,28 +11,36 @@ mod api;
 mod backpressure;
 mod breaker;
 mod broker;
+mod bulk;
 mod callbacks;
+mod care;
 mod cluster;
 mod config;
 mod crashes;
 mod demo;
 mod dispatch;
 mod doubt;
+mod erasure;
 mod events;
 mod files;
 mod half_messages;
 mod ledger;
 mod lookups;
+mod mending;
 mod mock;
+mod monitoring;
+mod openapi;
 mod operator;
 mod orders;
 mod outbox;
 mod pacing;
 mod probe;
 mod quirks;
+mod replays;
 mod requests;
 mod restarts;
 mod rig;
 mod routes;
+mod statements;
 mod tenants;
 mod vendor_fields;

@@ -23,7 +23,7 @@ use crate::{
     engine::Gateway,
     ledger::{Filter, Opening},
     model::{Namespace, NotificationId, State, Tenant},
-    ops::{Ops, View, vendors},
+    ops::{Ops, View, Who, health::Stats, notifications::Notifications, subject::Show, vendors},
     vendor::Kind,
 };
 
@@ -99,7 +99,13 @@ async fn demonstrate(args: Args, output: Output) -> anyhow::Result<ExitCode> {
     }
     let ledger = config.open_ledger(Opening::Migrate).await?;
     let (gateway, orders) = (Gateway::new(config, ledger), orders(args.vendor, args.count)?);
-    let ops = Ops { config: &gateway.config, ledger: &gateway.ledger, tenant: None };
+    let ops = Ops {
+        config: gateway.config.clone(),
+        ledger: gateway.ledger.clone(),
+        lines: gateway.lines.clone(),
+        who: Who::system_user(),
+        tenant: None,
+    };
 
     let listeners = Listeners { api: listener, metrics: None, callbacks: None };
     let serving = tokio::spawn(api::serve(gateway.clone(), listeners));
@@ -121,11 +127,11 @@ async fn demonstrate(args: Args, output: Output) -> anyhow::Result<ExitCode> {
         views.iter().filter(|view| replies_lost.contains(&view.idempotency_key.to_string()));
     let example =
         match example.min_by_key(|view| (view.attempts, view.state != State::Sent, &view.id)) {
-            Some(view) => Some(ops.show(&view.id).await?),
+            Some(view) => Some(ops.run(Show::<Notifications> { id: view.id.clone() }).await?),
             None => None,
         };
     let report = json!({
-        "ok": is_clean, "notifications": args.count, "states": ops.counts().await?,
+        "ok": is_clean, "notifications": args.count, "states": ops.run(Stats {}).await?.states,
         "didsend": didsend, "retry_loop": plain, "example": example,
     });
     output.print(&report, || {
@@ -148,7 +154,7 @@ async fn submit_and_watch(
     client: &reqwest::Client,
     api_url: &str,
     orders: &[Order],
-    ops: &Ops<'_>,
+    ops: &Ops,
     output: Output,
 ) -> anyhow::Result<Vec<View>> {
     let is_live = io::stdout().is_terminal() && !output.json;
@@ -167,7 +173,7 @@ async fn submit_and_watch(
         sleep(TICK).await;
         let is_over =
             began.elapsed() > PATIENCE || (waves.len() == 0 && !ops.ledger.has_next_step().await?);
-        let line = counts_line(began.elapsed(), &ops.counts().await?);
+        let line = counts_line(began.elapsed(), &ops.run(Stats {}).await?.states);
         live.set_message(line.clone());
         // One line a second stays on the screen, or in the file.
         if is_over || began.elapsed().as_secs() > lines {
@@ -176,7 +182,8 @@ async fn submit_and_watch(
         }
         if is_over {
             live.finish_and_clear();
-            return Ok(ops.list(Filter::default(), None, u32::MAX).await?.items);
+            let all = ops.ledger.page(&Filter::default(), None, u32::MAX).await?.items;
+            return Ok(all.into_iter().map(View::from).collect());
         }
     }
 }

@@ -1,12 +1,16 @@
 //! Fires each alert once and resolves it once. The ledger remembers which, across restarts, and
 //! one gateway does this for all.
 
+mod alert;
 mod survey;
 
 use std::{sync::Arc, time::Duration};
 
-pub use self::survey::{Alert, Kind, survey, vendors};
-use super::Gateway;
+pub use self::{
+    alert::{Alert, Kind, Scope},
+    survey::{source_down, survey, vendors},
+};
+use super::{Gateway, sources};
 use crate::{
     ledger::{Firing, LedgerError},
     vendor::Transport,
@@ -35,27 +39,44 @@ async fn watch(gateway: &Gateway, transport: &Transport) {
 }
 
 /// Holds what should be firing against what is.
-async fn compare(Gateway { config, ledger, .. }: &Gateway) -> Result<(), LedgerError> {
-    let (wanted, firing) = (survey(config, ledger, None).await?, ledger.firing().await?);
+async fn compare(Gateway { config, ledger, sources, .. }: &Gateway) -> Result<(), LedgerError> {
+    let (mut wanted, firing) = (survey(config, ledger, None).await?, ledger.firing().await?);
     let same = |alert: &Alert, firing: &Firing| {
-        firing.alert.parse() == Ok(alert.alert) && firing.vendor == alert.vendor
+        firing.alert.parse() == Ok(alert.alert) && firing.about == alert.about()
     };
+    for (name, health) in sources {
+        let (health, now) = (health.get(), ledger.now());
+        let alert = source_down(config, name.as_str(), now);
+        // A restart makes the trouble look new, and must not resolve the alert.
+        let is_old = health.since.is_some_and(|since| since + config.alerts.failing_after <= now)
+            || firing.iter().any(|it| same(&alert, it));
+        wanted.extend((health.status != sources::Status::Up && is_old).then_some(alert));
+    }
     let post = |alert: &Alert| {
         config.alerts.webhook.as_ref().map(|_| serde_json::json!(alert).to_string())
     };
     for alert in wanted.iter().filter(|alert| !firing.iter().any(|firing| same(alert, firing))) {
-        let Alert { vendor, count, runbook, text, .. } = alert;
+        let Alert { vendor, source, count, runbook, text, .. } = alert;
         let name = <&str>::from(alert.alert);
-        let firing = Firing { alert: name.into(), vendor: vendor.clone(), since: alert.since };
+        let firing = Firing { alert: name.into(), about: alert.about().into(), since: alert.since };
         if ledger.fire(&firing, post(alert).as_deref()).await? {
-            tracing::warn!(alert = name, status = "firing", %vendor, count, runbook, "{text}");
+            tracing::warn!(
+                alert = name,
+                status = "firing",
+                vendor,
+                source,
+                count,
+                runbook,
+                "{text}"
+            );
         }
     }
     for ended in firing.iter().filter(|firing| !wanted.iter().any(|alert| same(alert, firing))) {
         let Ok(kind) = ended.alert.parse() else { continue };
-        let alert = Alert::resolved(config, kind, ended.vendor.clone(), ended.since);
+        let alert = Alert::resolved(config, kind, &ended.about, ended.since);
         if ledger.resolve(ended, post(&alert).as_deref()).await? {
-            tracing::info!(alert = ended.alert, status = "resolved", vendor = %ended.vendor, "{}", alert.text);
+            let Alert { vendor, source, text, .. } = alert;
+            tracing::info!(alert = ended.alert, status = "resolved", vendor, source, "{text}");
         }
     }
     Ok(())

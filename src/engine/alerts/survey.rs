@@ -2,58 +2,14 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use serde::Serialize;
-
+use super::{Alert, Kind};
 use crate::{
     config::Config,
-    ledger::{Backlog, Ledger, LedgerError},
-    model::{NotificationId, Time, VendorName, spell_duration},
+    ledger::{Ledger, LedgerError},
+    model::{Time, VendorName, spell_duration},
 };
 
 const MINUTE: Duration = Duration::from_secs(60);
-
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Serialize,
-    strum::EnumIter,
-    strum::EnumString,
-    strum::IntoStaticStr,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Kind {
-    AgedUnknown,
-    Overdue,
-    Stalled,
-    Undecided,
-    UnknownVendor,
-    Contradiction,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Status {
-    Firing,
-    Resolved,
-}
-
-/// As the webhook posts it.
-#[derive(Debug, Serialize)]
-pub struct Alert {
-    pub alert: Kind,
-    pub status: Status,
-    pub vendor: VendorName,
-    pub count: u64,
-    pub oldest_id: Option<NotificationId>,
-    /// When it began to fire. A post that arrives twice has the same one.
-    pub since: Time,
-    pub runbook: String,
-    pub text: String,
-}
 
 /// The configured vendors, and any other that still has rows.
 pub async fn vendors(
@@ -64,7 +20,8 @@ pub async fn vendors(
     Ok(config.vendors.keys().cloned().chain(with_rows).collect())
 }
 
-/// `patience` overrides the config's, for doubts, overdue steps and silent producers.
+/// All that the ledger can tell. `patience` overrides the config's, for doubts, overdue steps and
+/// silent producers.
 pub async fn survey(
     config: &Config,
     ledger: &Ledger,
@@ -72,93 +29,110 @@ pub async fn survey(
 ) -> Result<Vec<Alert>, LedgerError> {
     let (now, mut alerts) = (ledger.now(), Vec::new());
     for vendor in vendors(config, ledger).await? {
-        let own = config.vendors.get(&vendor).and_then(|vendor| vendor.unknown_older_than);
-        let aged = patience.or(own).unwrap_or(config.alerts.unknown_older_than);
-        let late = patience.unwrap_or(config.alerts.overdue_after);
-        // During a rolling deploy, a gateway that knows the vendor takes its rows well within this.
-        let (lateness, late) = match config.vendors.contains_key(&vendor) {
-            true => (Kind::Overdue, late),
-            false => (Kind::UnknownVendor, late.min(aged).min(MINUTE)),
-        };
-        let silent = patience.unwrap_or(config.alerts.undecided_after);
-        let long = config.alerts.stalled_after;
-        let found = [
-            (Kind::AgedUnknown, aged, ledger.unknown_since(&vendor, None, now - aged).await?),
-            (lateness, late, ledger.overdue(&vendor, now - late).await?),
-            (Kind::Stalled, long, ledger.stalled(&vendor, now - long).await?),
-            (Kind::Undecided, silent, ledger.undecided(&vendor, now - silent).await?),
-            (Kind::Contradiction, Duration::ZERO, ledger.contradicted(&vendor).await?),
-        ];
-        for (kind, limit, backlog) in found {
-            alerts.extend(
-                backlog.map(|backlog| Alert::firing(config, kind, &vendor, limit, backlog, now)),
+        alerts.extend(rows_of(&vendor, config, ledger, patience).await?);
+    }
+    for (vendor, gate) in ledger.gates().await? {
+        let is_called = config.vendors.contains_key(&vendor) && gate.paused.is_none();
+        if let Some(outage) =
+            gate.outage.filter(|it| is_called && it.since + config.alerts.failing_after <= now)
+        {
+            let trouble = format!(
+                "its calls have been failing since {}, and its breaker is open",
+                outage.since
             );
+            alerts.push(Alert::firing(config, Kind::VendorFailing, vendor.as_str(), &trouble, now));
         }
+    }
+    for (source, count, first) in ledger.open_entries().await? {
+        let trouble = format!(
+            "{count} of its messages could not be taken; the first is archive entry {first}"
+        );
+        alerts.push(Alert {
+            count,
+            ..Alert::firing(config, Kind::PoisonArchived, source.as_str(), &trouble, now)
+        });
+    }
+    if let Ok(Some(gap)) = ledger.standing().await?.gap_if_live() {
+        let trouble = format!(
+            "the ledger was restored at {}, and each new ID is in doubt until the recovery is ended",
+            gap.until
+        );
+        alerts.push(Alert::firing(config, Kind::Recovering, "", &trouble, now));
     }
     Ok(alerts)
 }
 
-impl Alert {
-    fn firing(
-        config: &Config,
-        kind: Kind,
-        vendor: &VendorName,
-        limit: Duration,
-        rows: Backlog,
-        now: Time,
-    ) -> Self {
-        let Backlog { count, oldest_id, .. } = rows;
-        let (runbook, limit) = (runbook(config, kind), spell_duration(limit));
-        let subject = if count == 1 { "notification has" } else { "notifications have" };
-        let trouble = match kind {
-            Kind::AgedUnknown => format!("been UNKNOWN for over {limit}"),
-            Kind::Overdue => format!("been overdue for over {limit}"),
-            Kind::Stalled => format!("been retried for over {limit} without getting through"),
-            Kind::Undecided => "been prepared, and neither committed nor rolled back".into(),
-            Kind::UnknownVendor => {
-                format!("waited over {limit} for a vendor that is not in the config")
-            }
-            Kind::Contradiction => "evidence that contradicts the record".into(),
-        };
-        let id = inert(oldest_id.as_str());
-        let text =
-            format!("{vendor}: {count} {subject} {trouble}; the oldest is {id}. See {runbook}");
-        let (vendor, oldest_id) = (vendor.clone(), Some(oldest_id));
-        Self {
-            alert: kind,
-            status: Status::Firing,
-            vendor,
-            count,
-            oldest_id,
-            since: now,
-            runbook,
-            text,
-        }
-    }
-
-    pub fn resolved(config: &Config, kind: Kind, vendor: VendorName, since: Time) -> Self {
-        let (runbook, text) =
-            (runbook(config, kind), format!("{vendor}: {} is resolved", <&str>::from(kind)));
-        Self {
-            alert: kind,
-            status: Status::Resolved,
-            vendor,
-            count: 0,
-            oldest_id: None,
-            since,
-            runbook,
-            text,
-        }
-    }
+pub fn source_down(config: &Config, source: &str, since: Time) -> Alert {
+    let trouble = format!(
+        "nothing has been taken from it for over {}",
+        spell_duration(config.alerts.failing_after)
+    );
+    Alert::firing(config, Kind::SourceDown, source, &trouble, since)
 }
 
-fn runbook(config: &Config, kind: Kind) -> String {
-    format!("{}{}.md", config.alerts.runbooks, <&str>::from(kind).replace('_', "-"))
-}
-
-/// A chat would read an ID such as `<!channel>` or `@here` as markup.
-fn inert(id: &str) -> String {
-    use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-    const MARKUP: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b':');
-    utf8_percent_encode(id, MARKUP).to_string()
+async fn rows_of(
+    vendor: &VendorName,
+    config: &Config,
+    ledger: &Ledger,
+    patience: Option<Duration>,
+) -> Result<Vec<Alert>, LedgerError> {
+    let (now, limits) = (ledger.now(), &config.alerts);
+    let own = config.vendors.get(vendor).and_then(|vendor| vendor.unknown_older_than);
+    let aged = patience.or(own).unwrap_or(limits.unknown_older_than);
+    let late = patience.unwrap_or(limits.overdue_after);
+    // During a rolling deploy, a gateway that knows the vendor takes its rows well within this.
+    let (lateness, late, waited) = match config.vendors.contains_key(vendor) {
+        true => (Kind::Overdue, late, "been overdue for over {}"),
+        false => (
+            Kind::UnknownVendor,
+            late.min(aged).min(MINUTE),
+            "waited over {} for a vendor that is not in the config",
+        ),
+    };
+    let silent = patience.unwrap_or(limits.undecided_after);
+    let (long, recent, blind) = (limits.stalled_after, limits.failed_within, limits.failing_after);
+    let found = [
+        (
+            Kind::AgedUnknown,
+            "been UNKNOWN for over {}",
+            aged,
+            ledger.unknown_since(vendor, None, now - aged).await?,
+        ),
+        (lateness, waited, late, ledger.overdue(vendor, now - late).await?),
+        (
+            Kind::Stalled,
+            "been retried for over {} without getting through",
+            long,
+            ledger.stalled(vendor, now - long).await?,
+        ),
+        (
+            Kind::Undecided,
+            "been prepared, and neither committed nor rolled back",
+            silent,
+            ledger.undecided(vendor, now - silent).await?,
+        ),
+        (
+            Kind::Contradiction,
+            "evidence that contradicts the record",
+            Duration::ZERO,
+            ledger.contradicted(vendor).await?,
+        ),
+        (
+            Kind::Failed,
+            "failed or expired in the last {}",
+            recent,
+            ledger.failed(vendor, now - recent).await?,
+        ),
+        (
+            Kind::LookupFailing,
+            "had no useful answer from the lookup for over {}",
+            blind,
+            ledger.blind(vendor, now - blind).await?,
+        ),
+    ];
+    let alerts = found.into_iter().filter_map(|(kind, trouble, limit, rows)| {
+        let trouble = trouble.replace("{}", &spell_duration(limit));
+        Some(Alert::for_rows(config, kind, vendor.as_str(), &trouble, rows?, now))
+    });
+    Ok(alerts.collect())
 }

@@ -136,6 +136,7 @@ fn hold(feed: &Feed, queue: &Queue, delivery: Delivery) -> Held {
         fault: unreadable.or(omitted.map(too_large)),
         objection: forged.map(|why| Rejection::of(Fault::BadSignature, why)),
         claimed_tenant: header("tenant"),
+        signature: signature::HEADERS.map(|name| header(name).map(|it| storable(&it, 4096))),
         ..Message::new(data, receipt)
     };
     Held { message, acker, reference, misses: 0, due: Instant::now() }

@@ -84,11 +84,20 @@ struct Message {
     claimed_tenant: Option<String>,
     /// The ID that its outbox row has.
     listed_as: Option<String>,
+    signature: [Option<String>; 3],
 }
 
 impl Message {
     fn new(raw: Vec<u8>, receipt: Receipt) -> Self {
-        Self { raw, receipt, fault: None, objection: None, claimed_tenant: None, listed_as: None }
+        Self {
+            raw,
+            receipt,
+            fault: None,
+            objection: None,
+            claimed_tenant: None,
+            listed_as: None,
+            signature: Default::default(),
+        }
     }
 
     fn read_from(&mut self, entry: &Entry) {
@@ -124,6 +133,7 @@ impl Message {
             reason: rejection.fault,
             error,
             legible,
+            signature: &self.signature,
         }
     }
 }

@@ -83,7 +83,6 @@ impl Columns {
 impl Column {
     /// Letter case and spacing make no difference: `Reply-To` and `replyTo` are `reply_to`.
     fn named(name: &str) -> Option<Self> {
-        let letters = |name: &str| name.to_lowercase().replace([' ', '\u{a0}', '_', '-'], "");
         let (field, member) =
             name.split_once('.').map_or((name, None), |(f, m)| (f, Some(m.trim())));
         let (field, member) = match (letters(field).as_str(), member) {
@@ -103,9 +102,7 @@ impl Column {
         if CONTENT.contains(&self.field) {
             return Ok(json!(cell));
         }
-        // `="007"` is how a CSV asks a spreadsheet to leave the zeros alone.
-        let cell = cell.trim();
-        let cell = cell.strip_prefix("=\"").and_then(|rest| rest.strip_suffix('"')).unwrap_or(cell);
+        let cell = unguarded(cell);
         let scalar = || serde_json::from_str(&cell.to_lowercase()).unwrap_or_else(|_| json!(cell));
         match (self.field, self.member.as_deref()) {
             ("id" | "to", _) if is_rounded_number(cell) => Err(Rejection::invalid(
@@ -129,6 +126,17 @@ impl Column {
 }
 
 /// Such as `4.47701E+11`.
-fn is_rounded_number(cell: &str) -> bool {
+pub fn is_rounded_number(cell: &str) -> bool {
     cell.to_uppercase().contains("E+") && cell.replace(',', ".").parse::<f64>().is_ok()
+}
+
+/// A column's name, without its letter case and spacing.
+pub fn letters(name: &str) -> String {
+    name.to_lowercase().replace([' ', '\u{a0}', '_', '-'], "")
+}
+
+/// `="007"` is how a CSV asks a spreadsheet to leave the zeros alone.
+pub fn unguarded(cell: &str) -> &str {
+    let cell = cell.trim();
+    cell.strip_prefix("=\"").and_then(|rest| rest.strip_suffix('"')).unwrap_or(cell)
 }

@@ -1,29 +1,41 @@
-//! Finds where each JSON notification starts and ends. serde's own streams stop at the first bad
+//! Finds where each JSON item starts and ends. serde's own streams stop at the first bad
 //! item, put no bound on one, and cannot enter an array.
 
 use std::{io, iter};
 
 use super::{
-    FileError, Row,
+    FileError, Format,
     text::{Text, keep},
 };
-use crate::intake::parse;
+
+/// The line that it starts on, and its bytes.
+pub type Item = (u64, Vec<u8>);
+
+pub(super) fn items(
+    text: Text,
+    format: &Format,
+) -> Box<dyn Iterator<Item = Result<Item, FileError>>> {
+    match format {
+        Format::JsonDocuments => Box::new(documents(text)),
+        _ => Box::new(lines(text)),
+    }
+}
 
 /// One object a line.
-pub fn lines(mut text: Text) -> impl Iterator<Item = Result<Row, FileError>> {
+fn lines(mut text: Text) -> impl Iterator<Item = Result<Item, FileError>> {
     let lines = iter::from_fn(move || text.next_line().transpose());
     let filled =
         lines.filter(|line| !line.as_ref().is_ok_and(|line| line.bytes.trim_ascii().is_empty()));
-    filled.map(|line| Ok(line.map(|line| row(line.number, &line.bytes))?))
+    filled.map(|line| Ok(line.map(|line| (line.number, line.bytes))?))
 }
 
 /// An array of objects, or objects one after another, however they are laid out.
-pub fn documents(mut text: Text) -> impl Iterator<Item = Result<Row, FileError>> {
+fn documents(mut text: Text) -> impl Iterator<Item = Result<Item, FileError>> {
     let mut in_array = false;
     iter::from_fn(move || next_document(&mut text, &mut in_array).transpose())
 }
 
-fn next_document(text: &mut Text, in_array: &mut bool) -> Result<Option<Row>, FileError> {
+fn next_document(text: &mut Text, in_array: &mut bool) -> Result<Option<Item>, FileError> {
     loop {
         match text.peek()? {
             None if std::mem::take(in_array) => {
@@ -34,7 +46,7 @@ fn next_document(text: &mut Text, in_array: &mut bool) -> Result<Option<Row>, Fi
             Some(b'[') if !*in_array => *in_array = true,
             Some(b']') => *in_array = false,
             Some(byte) if byte == b',' || byte.is_ascii_whitespace() => {}
-            Some(_) => return Ok(Some(row(text.line(), &value(text)?))),
+            Some(_) => return Ok(Some((text.line(), value(text)?))),
         }
         text.byte()?;
     }
@@ -62,8 +74,4 @@ fn value(text: &mut Text) -> io::Result<Vec<u8>> {
         }
     }
     Ok(bytes)
-}
-
-fn row(line: u64, json: &[u8]) -> Row {
-    Row { line, bytes: json.len(), parsed: parse(json) }
 }

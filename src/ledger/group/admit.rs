@@ -5,10 +5,12 @@ use std::collections::HashMap;
 use super::{Draft, Origin, Row};
 use crate::{
     ledger::{
-        Admission, Offer, Result, Routing, Submission,
+        Admission, LedgerError, Lineage, Offer, Result, Routing, Submission,
         batch::{Known, Name},
     },
-    model::{Evidence, Facts, Half, Notification, Record, Seq},
+    model::{
+        Evidence, Facts, Half, Notification, NotificationId, Objection, Original, Record, Seq,
+    },
 };
 
 impl<'a> Draft<'a> {
@@ -46,6 +48,12 @@ impl<'a> Draft<'a> {
         {
             return Ok(Admission::Deferred(pressure));
         }
+        if let Some(lineage) = &submission.lineage {
+            if let Some(objection) = self.mark_original(lineage, &submission.id)? {
+                return Ok(Admission::Refused(objection));
+            }
+            self.writes.deeds.push(&lineage.deed);
+        }
         self.receive(seq, submission, notification, routing)?;
         self.note_delivery(seq, submission, false)?;
         self.take_place(seq)?;
@@ -54,10 +62,38 @@ impl<'a> Draft<'a> {
         Ok(Admission::New(Box::new(self.record(seq)?.clone())))
     }
 
+    fn mark_original(
+        &mut self,
+        lineage: &Lineage,
+        child: &'a NotificationId,
+    ) -> Result<Option<Objection>> {
+        if let Original::Archived(correction) = &lineage.original {
+            let number = correction.archive_entry;
+            return Ok(match self.open_entries.remove(&number) {
+                None => Some(Objection::Closed),
+                Some(now) if lineage.revision.is_some_and(|shown| shown != now) => {
+                    Some(Objection::Changed(now))
+                }
+                Some(_) => {
+                    self.writes.mended.push((number, child));
+                    None
+                }
+            });
+        }
+        let Some(parent) = lineage.parent.filter(|seq| self.rows.contains_key(seq)) else {
+            return Ok(Some(Objection::Closed));
+        };
+        let replayed = Evidence::ReplayedAs(child.clone(), lineage.warrant.clone());
+        match self.expect_revision(parent, lineage.revision)? {
+            None => Ok(self.apply(parent, &replayed, None)?.objection),
+            objection => Ok(objection),
+        }
+    }
+
     fn receive(
         &mut self,
         seq: Seq,
-        Submission { tenant, id, .. }: &Submission,
+        Submission { tenant, id, lineage, .. }: &Submission,
         notification: &'a Notification,
         routing: &'a Routing,
     ) -> Result<()> {
@@ -75,13 +111,18 @@ impl<'a> Draft<'a> {
             purpose: notification.message.purpose(),
             facts: Facts { half: notification.prepare.then(Half::default), ..Facts::default() },
         };
-        let applied = current.receive(&self.rules.policies, self.now);
+        let origin =
+            lineage.iter().map(|it| Evidence::ReplayOf(it.original.clone(), it.warrant.clone()));
+        let known: Vec<_> = origin.chain(self.gap.map(Evidence::Forgotten)).collect();
+        let applied = current.receive(&known, &self.rules.policies, self.now);
         self.rows.insert(seq, Row { origin: Origin::New(notification, routing), current });
         self.write_down(seq, &applied, [None; 2], None)
     }
 
     fn note_delivery(&mut self, seq: Seq, submission: &Submission, duplicate: bool) -> Result<()> {
         if let Some(receipt) = submission.receipt.clone() {
+            // Retention removed it a moment ago. When the group starts again, the ID is new.
+            self.record(seq).map_err(|_| LedgerError::Contended)?;
             self.apply(seq, &Evidence::Delivery { receipt, duplicate }, None)?;
         }
         Ok(())

@@ -65,7 +65,7 @@ impl Draft<'_> {
         let policy = self.rules.policies.of(vendor);
         let mut gate = self.gates.get(vendor).cloned().unwrap_or_default();
         let limit = claim.limit.min(gate.allowance(*lane, policy, now));
-        if limit == 0 {
+        if limit == 0 || !self.may_claim {
             return Ok(Vec::new());
         }
         let outlook = Outlook { policies: &self.rules.policies, gates: &self.gates, now };

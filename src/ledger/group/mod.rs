@@ -17,8 +17,8 @@ use super::{
     store::Transaction,
 };
 use crate::model::{
-    Applied, Evidence, Gates, Lane, Namespace, Notification, Policies, Record, Seq, Subscription,
-    Time, Topic, VendorName,
+    Applied, Evidence, Gap, Gates, Lane, Namespace, Notification, Objection, Policies, Record, Seq,
+    Subscription, Time, Topic, VendorName,
 };
 
 pub(super) struct Rules {
@@ -47,9 +47,13 @@ pub(super) struct Served {
 impl Group {
     pub async fn serve(&self, transaction: &mut Transaction<'_>, rules: &Rules) -> Result<Served> {
         let (now, writes) = (transaction.now, Writes { probe: self.probe, ..Writes::default() });
+        let standing = transaction.standing().await?;
         let mut draft = Draft {
             rules,
             now,
+            gap: standing.gap_if_live()?,
+            may_claim: !standing.is_marking(),
+            open_entries: BTreeMap::new(),
             rows: BTreeMap::new(),
             orders: Orders::default(),
             gates: Gates::new(),
@@ -70,9 +74,13 @@ impl Group {
             }
         }
         touched.extend(changes.iter().map(|change| change.seq));
+        let lineages: Vec<_> = new.iter().filter_map(|it| it.lineage.as_deref()).collect();
+        touched.extend(lineages.iter().filter_map(|lineage| lineage.parent));
         draft.intake = Intake::of(transaction, &rules.policies, &new).await?;
         let purposes = orders::foreseen(transaction, &new, &changes).await?;
         draft.lock(transaction, &purposes, touched).await?;
+        let originals: Vec<_> = lineages.iter().map(|lineage| &lineage.original).collect();
+        draft.open_entries = transaction.lock_unreplayed(&originals).await?;
 
         // A probe draws a number too, since that takes a privilege of its own.
         let seqs = transaction.reserve(new.len() + usize::from(self.probe)).await?;
@@ -115,6 +123,11 @@ fn stirred(writes: &Writes, policies: &Policies, now: Time) -> Vec<(VendorName, 
 struct Draft<'a> {
     rules: &'a Rules,
     now: Time,
+    /// Present during a recovery.
+    gap: Option<Gap>,
+    may_claim: bool,
+    /// The revisions of the archive entries that may be replayed.
+    open_entries: BTreeMap<i64, u32>,
     rows: BTreeMap<Seq, Row<'a>>,
     orders: Orders,
     gates: Gates,
@@ -141,6 +154,12 @@ impl<'a> Draft<'a> {
         }
     }
 
+    /// Refuses if the row has moved on from `revision`.
+    fn expect_revision(&self, seq: Seq, revision: Option<u32>) -> Result<Option<Objection>> {
+        let entries = self.record(seq)?.facts.entries;
+        Ok(revision.filter(|&it| it != entries).map(|_| Objection::Changed(entries)))
+    }
+
     fn record(&self, seq: Seq) -> Result<&Record> {
         Ok(&self.rows.get(&seq).ok_or_else(|| missing(seq))?.current)
     }
@@ -161,12 +180,12 @@ impl<'a> Draft<'a> {
         told: [Option<Topic>; 2],
         reply: Option<&'a str>,
     ) -> Result<()> {
+        let record = &self.rows.get(&seq).ok_or_else(|| missing(seq))?.current;
         for entry in &applied.entries {
-            let reply = reply.filter(|_| entry.event.has_reply());
+            let reply = reply.filter(|_| entry.event.has_reply() && !record.is_erased());
             self.writes.replies.extend(reply.map(|reply| (seq, entry.position, reply)));
             self.writes.history.push((seq, entry.clone()));
         }
-        let record = &self.rows.get(&seq).ok_or_else(|| missing(seq))?.current;
         for subscription in &self.rules.subscriptions {
             let news = record.topics().into_iter().filter(|topic| !told.contains(topic)).flatten();
             let wanted = news.filter(|&topic| subscription.wants(topic, &record.tenant));
@@ -183,6 +202,9 @@ impl<'a> Draft<'a> {
                     if stored.facts == current.facts && stored.vendor == current.vendor => {}
                 Origin::Stored(stored) => {
                     self.writes.count(&stored, -1);
+                    self.writes.erased.extend(
+                        (current.is_erased() && !stored.is_erased()).then_some(current.seq),
+                    );
                     self.writes.count(&current, 1);
                     self.writes.updated.push(current);
                 }

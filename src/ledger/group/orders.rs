@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Draft;
 use crate::{
     ledger::{Change, Offer, Result, Submission, batch::OrderName, store::Transaction},
-    model::{Cancellation, Evidence, Purpose, Record, Seq, Supersession, Tenant},
+    model::{Evidence, Marks, Purpose, Record, Seq, Supersession, Tenant},
 };
 
 #[derive(Default)]
 pub(super) struct Orders {
-    cancellations: BTreeMap<OrderName, Cancellation>,
+    marks: BTreeMap<OrderName, Marks>,
     /// By order and effect, the held rows that could stop another or be stopped.
     members: BTreeMap<OrderName, BTreeMap<Option<String>, Vec<Seq>>>,
 }
@@ -47,7 +47,7 @@ impl Draft<'_> {
     ) -> Result<()> {
         let names = purposes.iter().filter_map(|(tenant, it)| name(tenant, it)).collect();
         for (name, stored) in transaction.lock_orders(&names).await? {
-            self.orders.cancellations.entry(name).or_insert(stored);
+            self.orders.marks.entry(name).or_insert(stored);
         }
         rows.extend(transaction.rivals(purposes).await?);
         self.hold(transaction.records(&rows).await?);
@@ -66,18 +66,23 @@ impl Draft<'_> {
     pub(super) fn take_place(&mut self, seq: Seq) -> Result<()> {
         let record = self.record(seq)?;
         let Some(order) = name(&record.tenant, &record.purpose) else { return Ok(()) };
-        let (effect, standing) =
-            (record.purpose.effect.clone(), self.orders.cancellations.get(&order));
-        let own = record.cancellation().filter(|own| standing.is_none_or(|it| own.rank > it.rank));
-        self.stop(seq, standing.and_then(|standing| record.stopped_by(standing)))?;
+        let (effect, mut marks) = (
+            record.purpose.effect.clone(),
+            self.orders.marks.get(&order).cloned().unwrap_or_default(),
+        );
+        let own = record
+            .cancellation()
+            .filter(|own| marks.cancelled.as_ref().is_none_or(|it| own.rank > it.rank));
+        self.stop(seq, record.stopped_by(&marks))?;
 
         let mut effects = self.orders.members.remove(&order).unwrap_or_default();
-        if let Some(own) = own {
+        if own.is_some() {
+            marks.cancelled = own;
             for &member in effects.values().flatten() {
-                self.stop(member, self.record(member)?.stopped_by(&own))?;
+                self.stop(member, self.record(member)?.stopped_by(&marks))?;
             }
-            self.writes.cancellations.insert(order.clone(), own.clone());
-            self.orders.cancellations.insert(order.clone(), own);
+            self.writes.marks.insert(order.clone(), marks.clone());
+            self.orders.marks.insert(order.clone(), marks);
         }
         let (contends, members) = (effect.is_some(), effects.entry(effect).or_default());
         if contends {

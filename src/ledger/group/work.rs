@@ -18,12 +18,22 @@ impl<'a> Draft<'a> {
         let mut answers: Vec<_> = works.iter().map(|_| Worked::default()).collect();
         let mut started = Vec::new();
         for (job, work) in works.iter().enumerate() {
-            for Change { seq, evidence, reply } in &work.changes {
+            for Change { seq, evidence, reply, revision, deed } in &work.changes {
+                if !self.rows.contains_key(seq) {
+                    answers[job].changed.push(None);
+                    continue;
+                }
                 let Applied { entries, objection, started: lane } =
-                    self.change(transaction, *seq, evidence, reply.as_deref()).await?;
+                    match self.expect_revision(*seq, *revision)? {
+                        None => self.change(transaction, *seq, evidence, reply.as_deref()).await?,
+                        objection => Applied { objection, ..Applied::default() },
+                    };
+                self.writes
+                    .deeds
+                    .extend(deed.as_deref().filter(|_| objection.is_none() && !entries.is_empty()));
                 let record = self.record(*seq)?.clone();
                 started.extend(lane.map(|_| (job, Start::Call, record.clone())));
-                answers[job].changed.push(Changed { record, entries, objection });
+                answers[job].changed.push(Some(Changed { record, entries, objection }));
             }
         }
         self.hear_kept_callbacks(transaction).await?;

@@ -1,5 +1,6 @@
 //! Connections and transactions. Nothing outside this module knows which database it is on.
 
+mod care;
 mod postgres;
 mod sql;
 mod sqlite;
@@ -265,7 +266,9 @@ impl Transaction<'_> {
         let text = match self.connection {
             _ if count == 0 => return Ok(Vec::new()),
             Connection::Sqlite(_) => {
-                let last = Sql::new("SELECT coalesce(max(seq), 0) FROM notifications");
+                let last = Sql::new(
+                    "SELECT max(last_seq, (SELECT coalesce(max(seq), 0) FROM notifications)) FROM ledger",
+                );
                 let last: i64 = self.all(last).await?.first().map_or(Ok(0), |row| row.get(0))?;
                 return Ok((last + 1..).map(Seq).take(count).collect());
             }

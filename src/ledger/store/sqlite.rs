@@ -32,6 +32,8 @@ impl Sqlite {
             // Without it, macOS leaves a commit in the drive's cache.
             .pragma("fullfsync", "ON")
             .pragma("temp_store", "MEMORY")
+            // Otherwise erased data would stay in the file until its space is used again.
+            .pragma("secure_delete", "ON")
             .row_buffer_size(1024)
             .busy_timeout(LOCK_PATIENCE);
         let readers = SqlitePoolOptions::new()
@@ -58,6 +60,11 @@ impl Sqlite {
         let version = version(&mut connection).await?;
         connection.close().await?;
         Ok(version)
+    }
+
+    /// One of its own, for work that is no transaction.
+    pub async fn connect(&self) -> sqlx::Result<SqliteConnection> {
+        SqliteConnection::connect_with(&self.options.clone().row_buffer_size(16)).await
     }
 
     pub async fn writer(&self) -> sqlx::Result<SqliteConnection> {

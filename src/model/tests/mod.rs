@@ -2,6 +2,8 @@ mod doubt;
 mod gates;
 mod people;
 mod random_evidence;
+mod replays;
+mod restores;
 mod routes;
 mod states;
 
@@ -27,6 +29,7 @@ struct Case {
     /// What its route, if it has one, does about a doubt. The route goes on to `backup`.
     on_doubt: OnDoubt,
     now: Time,
+    history: Vec<Entry>,
 }
 
 impl Case {
@@ -71,8 +74,8 @@ impl Case {
             purpose: Purpose::default(),
             facts: Facts::default(),
         };
-        let mut case = Self { record, policy, on_doubt: OnDoubt::Wait, now };
-        case.record.receive(&case.policies(), now);
+        let mut case = Self { record, policy, on_doubt: OnDoubt::Wait, now, history: Vec::new() };
+        case.history = case.record.receive(&[], &case.policies(), now).entries;
         case
     }
 
@@ -113,7 +116,10 @@ impl Case {
     }
 
     fn apply(&mut self, evidence: Evidence) -> Applied {
-        self.record.apply(&evidence, &self.policies(), self.now)
+        let applied = self.record.apply(&evidence, &self.policies(), self.now);
+        self.history.extend(applied.entries.iter().cloned());
+        assert_eq!(audit(&self.record, &self.history), [], "after {evidence:?}");
+        applied
     }
 
     fn wait(&mut self, duration: Duration) -> &mut Self {

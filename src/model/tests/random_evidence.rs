@@ -35,6 +35,9 @@ enum Move {
     ResolveTruthfully,
     Withdraw,
     SwitchAccount,
+    Erase,
+    /// The ledger goes back to the start, and the vendor keeps what it has.
+    Restore,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -72,7 +75,8 @@ fn a_move() -> impl Strategy<Value = Move> {
         16 => (0..4_usize, prop::bool::weighted(0.1)).prop_map(|(which, again)| Move::Report { which, again }),
         1 => prop::sample::select(vec![None, Some(Delivery::Delivered), Some(Delivery::Undelivered)]).prop_map(Move::CallBack),
         4 => Just(Move::OtherTraffic),
-        1 => prop::sample::select(vec![Move::Cancel, Move::ResolveTruthfully, Move::Withdraw, Move::SwitchAccount]),
+        1 => prop::sample::select(vec![Move::Cancel, Move::ResolveTruthfully, Move::Withdraw, Move::SwitchAccount, Move::Erase]),
+        1 => Just(Move::Restore),
     ]
 }
 
@@ -83,6 +87,8 @@ struct World {
     successes: Vec<(Time, Fingerprint)>,
     on_the_way: Vec<Evidence>,
     calls_when_cancelled: Option<u32>,
+    backup: (Record, Vec<Entry>),
+    has_switched: bool,
 }
 
 impl World {
@@ -143,7 +149,21 @@ impl World {
             Move::Withdraw => {
                 drop(self.case.apply(Evidence::Withdraw { by: someone(), note: "unsure".into() }))
             }
-            Move::SwitchAccount => self.case.policy.terms.fingerprint.0 ^= 3,
+            Move::SwitchAccount => {
+                self.case.policy.terms.fingerprint.0 ^= 3;
+                self.has_switched = true;
+            }
+            Move::Erase => drop(self.case.apply(Evidence::Erase { by: someone() })),
+            // A recovery can ask only the accounts that the config has.
+            Move::Restore if self.has_switched => {}
+            Move::Restore => {
+                (self.case.record, self.case.history) = self.backup.clone();
+                (self.on_the_way, self.calls_when_cancelled) = (Vec::new(), None);
+                self.case.apply(Evidence::Forgotten(Gap {
+                    since: self.case.record.created_at,
+                    until: now,
+                }));
+            }
         }
     }
 
@@ -257,7 +277,8 @@ proptest! {
         let mut case = Case::new(key, lookup);
         case.record.route = has_backup.then(|| name("codes"));
         case.record.expires_at = expires_in.map(|seconds| case.now + SECOND * seconds);
-        let mut world = World { case, arrivals: vec![], successes: vec![], on_the_way: vec![], calls_when_cancelled: None };
+        let backup = (case.record.clone(), case.history.clone());
+        let mut world = World { case, backup, has_switched: false, arrivals: vec![], successes: vec![], on_the_way: vec![], calls_when_cancelled: None };
         for &step in &moves {
             world.play(step);
             world.judge()?;

@@ -1,5 +1,6 @@
 //! The one way in which a notification changes.
 
+mod lifetime;
 mod person;
 mod producer;
 mod route;
@@ -22,19 +23,24 @@ pub struct Applied {
 }
 
 impl Record {
-    /// Opens the history of a record that has none yet.
-    pub fn receive(&mut self, policies: &Policies, now: Time) -> Applied {
+    /// Opens the history of a record that has none yet, with whatever is `known` of it already.
+    pub fn receive(&mut self, known: &[Evidence], policies: &Policies, now: Time) -> Applied {
         let mut transition = Transition::new(self, policies, now);
         transition.stop_if_bare();
         transition.note(Event::Received);
+        transition.applied.objection = known.iter().try_for_each(|it| transition.hear(it)).err();
         transition.pass_time();
         transition.applied
     }
 
     pub fn apply(&mut self, evidence: &Evidence, policies: &Policies, now: Time) -> Applied {
         let mut transition = Transition::new(self, policies, now);
-        // A worker's own report is better than the lapse of its lease, so it is heard first.
-        if !matches!(evidence, Evidence::CallEnded { .. } | Evidence::CheckedBack { .. }) {
+        // A worker's own report is better than the lapse of its lease, so it is heard first. So is
+        // a gap, in which it may have gone out before it expired.
+        if !matches!(
+            evidence,
+            Evidence::CallEnded { .. } | Evidence::CheckedBack { .. } | Evidence::Forgotten(_)
+        ) {
             transition.pass_time();
         }
         transition.applied.objection = transition.hear(evidence).err();
@@ -98,11 +104,26 @@ impl<'a> Transition<'a> {
             Evidence::Superseded(supersession) => self.supersede(supersession),
             Evidence::Cancel { by, note } => self.cancel(by, note.as_deref())?,
             Evidence::Resolve { finding, by, note } => self.resolve(*finding, by, note)?,
-            Evidence::Withdraw { by, note } => {
-                self.record.facts.finding.take().ok_or(Objection::NoFinding)?;
-                self.note(Event::FindingWithdrawn { by: by.clone(), note: note.clone() });
-            }
+            Evidence::Withdraw { by, note } => self.withdraw(by, note)?,
             Evidence::Acknowledge { period, by, note } => self.acknowledge(*period, by, note)?,
+            Evidence::Assign { assignee, by, note } => {
+                self.assign(assignee.clone(), by, note.clone())
+            }
+            Evidence::Note { by, note } => {
+                self.note(Event::Noted { by: by.clone(), note: note.clone() })
+            }
+            Evidence::Stated { vendor, listing, by } => {
+                self.weigh(|this| this.read_statement(vendor, listing, by))
+            }
+            Evidence::Resend(warrant) => self.allow_resend(warrant)?,
+            Evidence::ReplayedAs(child, warrant) => self.hand_over(child, warrant)?,
+            Evidence::ReplayOf(original, warrant) => {
+                self.record.facts.replay_of = Some(original.clone());
+                self.note(Event::ReplayOf { original: original.clone(), warrant: warrant.clone() });
+            }
+            Evidence::Forgotten(gap) => self.suspect(*gap),
+            Evidence::Erase { by } => self.ask_erasure(by),
+            Evidence::Outlived(cutoff) => self.outlive(*cutoff),
         }
         Ok(())
     }
@@ -145,11 +166,13 @@ impl<'a> Transition<'a> {
                 last_look: None,
                 no_look_before: None,
                 acknowledged_until: None,
+                blind_since: None,
                 hints: Vec::new(),
             });
         } else {
             self.record.facts.inquiry = None;
         }
+        self.close_if_settled();
         self.return_to_doubt();
         self.record.replan(self.policy, self.route(), now);
     }
@@ -162,7 +185,7 @@ impl<'a> Transition<'a> {
             self.divert(vendor);
         }
         match due(self.record).map(|next| next.step).filter(|_| *vendor == self.record.vendor) {
-            Some(Step::Call) if self.record.calls_made() == 0 => self.start_call(CallReason::First),
+            Some(Step::Call) if self.record.attempts() == 0 => self.start_call(CallReason::First),
             Some(Step::Call) => self.start_call(CallReason::Retry),
             Some(Step::Repeat) => self.start_call(CallReason::Repeat),
             Some(Step::Resend) => self.start_call(CallReason::Resend),
@@ -190,6 +213,7 @@ impl<'a> Transition<'a> {
             terms: self.policy.terms.fingerprint,
             verdict: Verdict::InFlight,
             reported: None,
+            forgotten: false,
         });
         facts.first_call_at.get_or_insert(self.now);
         facts.not_before = None;

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::Transition;
 use crate::model::{
-    Actor, Event, Finding, Objection, State, Verdict,
+    Actor, Event, Finding, NotificationId, Objection, Renewal, Replay, Resend, State, Verdict,
+    Warrant,
     record::{StandingFinding, StopMark},
 };
 
@@ -52,12 +53,59 @@ impl Transition<'_> {
         Ok(())
     }
 
+    pub(super) fn withdraw(&mut self, by: &Actor, note: &str) -> Result<(), Objection> {
+        let facts = &mut self.record.facts;
+        if facts.finding.is_some() && (facts.replayed_as.is_some() || facts.erasure.is_some()) {
+            return Err(Objection::Closed);
+        }
+        facts.finding.take().ok_or(Objection::NoFinding)?;
+        self.note(Event::FindingWithdrawn { by: by.clone(), note: note.to_owned() });
+        Ok(())
+    }
+
+    pub(super) fn assign(&mut self, assignee: Option<String>, by: &Actor, note: Option<String>) {
+        if self.record.facts.assignee != assignee {
+            self.record.facts.assignee.clone_from(&assignee);
+            self.note(Event::Assigned { assignee, by: by.clone(), note });
+        }
+    }
+
+    /// The earlier doubt stands, and the resend has a budget of its own.
+    pub(super) fn allow_resend(&mut self, warrant: &Warrant) -> Result<(), Objection> {
+        self.expect_replay(Replay::Resend)?;
+        self.record.facts.renewal =
+            Some(Renewal { after_call: self.record.calls_made(), at: self.now });
+        self.record.facts.resend = Some(Resend::ByPerson);
+        self.note(Event::ResendAllowed(warrant.clone()));
+        Ok(())
+    }
+
+    pub(super) fn hand_over(
+        &mut self,
+        child: &NotificationId,
+        warrant: &Warrant,
+    ) -> Result<(), Objection> {
+        self.expect_replay(Replay::Child)?;
+        self.record.facts.replayed_as = Some(child.clone());
+        self.note(Event::Replayed { child: child.clone(), warrant: warrant.clone() });
+        Ok(())
+    }
+
+    fn expect_replay(&self, wanted: Replay) -> Result<(), Objection> {
+        match self.record.may_replay(self.now)? {
+            replay if replay == wanted => Ok(()),
+            _ => Err(Objection::Changed(self.record.facts.entries)),
+        }
+    }
+
     pub(super) fn acknowledge(
         &mut self,
         period: Duration,
         by: &Actor,
         note: &str,
     ) -> Result<(), Objection> {
+        let has_failed = self.record.failed_at().is_some();
+        self.record.facts.end_is_known |= has_failed;
         let contradiction = self.record.facts.contradiction.take();
         let until = self
             .record
@@ -65,7 +113,7 @@ impl Transition<'_> {
             .inquiry
             .as_mut()
             .map(|inquiry| *inquiry.acknowledged_until.insert(self.now + period));
-        if contradiction.is_none() && until.is_none() {
+        if contradiction.is_none() && until.is_none() && !has_failed {
             return Err(Objection::NotAlerting(self.record.state()));
         }
         self.note(Event::Acknowledged { until, by: by.clone(), note: note.to_owned() });

@@ -54,6 +54,12 @@ impl Transition<'_> {
     /// Once no resend is to come, the row goes where its doubts are: to each vendor in turn, if
     /// several can be asked.
     pub(super) fn return_to_doubt(&mut self) {
+        let state = self.record.state();
+        if let Some(home) = self.record.facts.home.take_if(|_| state != State::Unknown)
+            && state.is_open()
+        {
+            self.switch_to(&home);
+        }
         if self.record.facts.resend.is_some() && !self.record.may_resend(self.policy, self.now) {
             self.record.facts.resend = None;
         }

@@ -1,11 +1,11 @@
-//! What the vendor's word, in a reply, a lookup or a callback, does to a notification.
+//! What the vendor's word, in a reply, lookup, callback or statement, does to a notification.
 
 use super::Transition;
 use crate::model::{
-    Actor, Call, CallReport, Callback, Conclusion, Contradiction, Delivery, Doubt, Event, Listed,
-    Look, NoEffect, Reason, Record, State, VendorName, Verdict, Witness,
+    Actor, Call, CallReport, Callback, Conclusion, Contradiction, Delivery, Doubt, Event, Gist,
+    Listed, Look, NoEffect, Reason, Record, State, Time, VendorName, Verdict, Witness,
     doubt::judge_absence,
-    record::{Acceptance, Refusal},
+    record::{Acceptance, Refusal, Teller},
 };
 
 impl Transition<'_> {
@@ -98,7 +98,7 @@ impl Transition<'_> {
             at: self.now,
             message_ids: Vec::new(),
             delivery: None,
-            by_callback: false,
+            told_by: None,
             elsewhere: Vec::new(),
         };
         let accepted = self.record.facts.accepted.get_or_insert(first);
@@ -122,31 +122,71 @@ impl Transition<'_> {
         callback: &Callback,
     ) -> Option<Contradiction> {
         let Callback { message_id, status, delivery, .. } = callback.clone();
-        let before = self.record.facts.accepted.clone();
-        let contradiction = self.accept(vendor, message_id.as_slice(), delivery);
-        if let (None, Some(first)) = (&before, &mut self.record.facts.accepted) {
-            first.by_callback = true;
-        }
-        if self.record.facts.accepted != before {
+        let (is_news, contradiction) =
+            self.be_told(Teller::Callback, vendor, message_id.as_slice(), delivery);
+        if is_news {
             self.note(Event::CalledBack { status, message_id, delivery });
         }
         contradiction
     }
 
-    pub(super) fn read_look(&mut self, look: &Look, by: Option<&Actor>) -> Option<Contradiction> {
-        let (mut found, mut message_ids, mut delivery, mut code) = (false, Vec::new(), None, None);
-        let mut hints = Vec::new();
-        for listed in look.listing.iter().flatten() {
-            match listed {
-                Listed::Accepted { message_id, delivery: fate } => {
-                    found = true;
-                    message_ids.extend(message_id.clone().filter(|id| !message_ids.contains(id)));
-                    delivery = delivery.max(*fate);
-                }
-                Listed::Refused { code: word } => code = Some(word.clone()),
-                Listed::Likely(hint) => hints.push(hint.clone()),
-            }
+    /// Returns whether the acceptance is news.
+    fn be_told(
+        &mut self,
+        teller: Teller,
+        vendor: &VendorName,
+        ids: &[String],
+        delivery: Option<Delivery>,
+    ) -> (bool, Option<Contradiction>) {
+        let before = self.record.facts.accepted.clone();
+        let contradiction = self.accept(vendor, ids, delivery);
+        if let (None, Some(first)) = (&before, &mut self.record.facts.accepted) {
+            first.told_by = Some(teller);
         }
+        (self.record.facts.accepted != before, contradiction)
+    }
+
+    /// What it lists counts as in a lookup. What it lacks is for a person to judge.
+    pub(super) fn read_statement(
+        &mut self,
+        vendor: &VendorName,
+        listing: &[Listed],
+        by: &Actor,
+    ) -> Option<Contradiction> {
+        let Gist { found, message_ids, delivery, code, .. } = Gist::of(listing);
+        let (mut is_news, mut contradiction, mut cleared) = (false, None, None);
+        let is_same_account =
+            self.record.calls_here().all(|call| call.terms == self.policy.terms.fingerprint);
+        let is_in_doubt_here =
+            self.record.state() == State::Unknown && *vendor == self.record.vendor;
+        if found {
+            (is_news, contradiction) =
+                self.be_told(Teller::Statement, vendor, &message_ids, delivery);
+        } else if code.is_some()
+            && is_in_doubt_here
+            && is_same_account
+            && self.record.facts.refusal.is_none()
+        {
+            (is_news, cleared) = (true, self.take_refusal(code.clone(), self.now));
+        }
+        if is_news {
+            let (vendor, by, code) = (vendor.clone(), by.clone(), code.filter(|_| !found));
+            self.note(Event::Stated { vendor, by, message_ids, delivery, code, cleared });
+        }
+        contradiction
+    }
+
+    /// Returns the call that the record of a refusal clears, if it clears one.
+    fn take_refusal(&mut self, code: Option<String>, heard: Time) -> Option<u32> {
+        self.record.facts.refusal.get_or_insert(Refusal { code });
+        let number = self.record.sole_cause_of_refusal(heard)?;
+        self.set_verdict(number, Verdict::NoEffect(NoEffect::Refused), self.now);
+        Some(number)
+    }
+
+    pub(super) fn read_look(&mut self, look: &Look, by: Option<&Actor>) -> Option<Contradiction> {
+        let Gist { found, message_ids, delivery, mut code, hints } =
+            Gist::of(look.listing.as_deref().unwrap_or_default());
         let (mut cleared, mut contradiction) = (Vec::new(), None);
         let conclusion = match look.listing {
             Err(fault) => Conclusion::Failed(fault),
@@ -167,6 +207,8 @@ impl Transition<'_> {
             if look.listing.is_ok() && inquiry.hints != hints {
                 (inquiry.hints, is_news) = (hints.clone(), true);
             }
+            let is_blind = matches!(conclusion, Conclusion::Failed(_) | Conclusion::LookupBehind);
+            inquiry.blind_since = is_blind.then(|| inquiry.blind_since.unwrap_or(self.now));
             inquiry.steps += 1;
             inquiry.last_step_at = self.now;
             inquiry.no_look_before = look.retry_after.map(|wait| wait.not_before(self.now));
@@ -205,11 +247,7 @@ impl Transition<'_> {
         let refused =
             refusal.is_some() && self.record.calls_here().all(|call| call.terms == look.terms);
         if refused {
-            if let Some(number) = self.record.sole_cause_of_refusal(look) {
-                self.set_verdict(number, Verdict::NoEffect(NoEffect::Refused), self.now);
-                cleared.push(number);
-            }
-            self.record.facts.refusal.get_or_insert(Refusal { code: refusal });
+            cleared.extend(self.take_refusal(refusal, look.began));
         }
         let mut obstacle = None;
         let is_here =

@@ -8,6 +8,7 @@ mod process;
 mod proxy;
 pub mod queue;
 mod servers;
+mod staff;
 
 use std::{
     fs,
@@ -317,4 +318,9 @@ pub fn assert_has(text: impl AsRef<str>, parts: &[&str]) {
     for part in parts {
         assert!(text.as_ref().contains(part), "{part:?} is not in:\n{}", text.as_ref());
     }
+}
+
+/// These members of each of a list's items.
+pub fn each<const N: usize>(list: &Value, names: [&str; N]) -> Value {
+    list["items"].as_array().unwrap().iter().map(|item| pick(item, names)).collect()
 }

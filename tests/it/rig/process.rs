@@ -32,6 +32,8 @@ impl Process {
             .current_dir(folder)
             .args(args)
             .env_remove("DIDSEND_CONFIG")
+            .env_remove("DIDSEND_URL")
+            .env_remove("DIDSEND_TOKEN")
             .envs(env.iter().cloned())
             .stdin(fs::File::open(streams.path().join("stdin")).unwrap())
             .stdout(fs::File::create(streams.path().join("stdout")).unwrap())

@@ -1,136 +1,15 @@
 //! The facts, in sentences: what happened, why a row is where it is, and what happens next.
 
+mod history;
+
+pub use self::history::event;
 use crate::{
     config::Config,
     model::{
-        Answer, CallReason, Conclusion, Contradiction, Decision, Doubt, Event, Gate, Hint, Lane,
-        LookupFault, Next, NoEffect, Reason, Receipt, Record, State, Step, StopMark, Supersession,
-        Time, Verdict, spell_duration,
+        Conclusion, Contradiction, Doubt, Gate, Hint, Lane, LookupFault, Next, NoEffect, Reason,
+        Record, Replay, State, Step, StopMark, Time, Verdict, spell_duration,
     },
 };
-
-pub fn event(event: &Event) -> String {
-    match event {
-        Event::Received => "Received and stored.".into(),
-        Event::Delivery { receipt, duplicate } => {
-            let what = match (duplicate, receipt.redelivered) {
-                (false, _) => "",
-                (true, true) => " It is a redelivery, so nothing was added.",
-                (true, false) => {
-                    " It is a separate message with the same ID, so nothing was added."
-                }
-            };
-            format!("It came from {}.{what}", delivery(receipt))
-        }
-        Event::AckFailed { receipt } => {
-            format!("The ack to {} failed, so it will come again.", delivery(receipt))
-        }
-        Event::Decided { decision: Decision::Commit, by } => format!("{} committed it.", by.0),
-        Event::Decided { decision: Decision::Rollback, by } => format!("{} rolled it back.", by.0),
-        Event::CheckedBack { number, answer, status } => {
-            let answer = match answer {
-                Answer::Decided(Decision::Commit) => "it answered COMMIT".into(),
-                Answer::Decided(Decision::Rollback) => "it answered ROLLBACK".into(),
-                Answer::Unknown => "it answered UNKNOWN".into(),
-                Answer::NoReply => "it did not answer".into(),
-                Answer::Unreadable => format!(
-                    "its answer{} was not a 2xx with COMMIT, ROLLBACK or UNKNOWN",
-                    aside(status.map(|status| format!("HTTP {status}")))
-                ),
-            };
-            format!("Check-back {number} asked the producer: {answer}.")
-        }
-        Event::Abandoned => "The producer will not be asked again.".into(),
-        Event::Superseded(Supersession { mark, by }) => {
-            format!("{}, so no further call will be made.", superseded(*mark, by.as_str()))
-        }
-        Event::Other => "Something happened that only a later version of didsend can tell.".into(),
-        Event::Moved { to, was_shut: true } => format!("It moved to `{to}`, as its vendor was taking no calls."),
-Event::Moved { to, .. } => format!("It moved on to `{to}`."),
-Event::RiskAccepted => "Its route has `on_doubt = \"resend\"`, so it will be sent once more, at the risk of a duplicate.".into(),
-Event::CallStarted { call, why, terms } => {
-            let why = match why {
-                CallReason::First => "",
-                CallReason::Retry => ": no earlier call had any effect",
-                CallReason::Resend => ": a resend, at the accepted risk of a duplicate",
-CallReason::Repeat => {
-                    ": the same request under the same key, which cannot send twice"
-                }
-            };
-            let account = aside(terms.account.as_ref().map(|account| format!("account {account}")));
-            format!("Call {call} began, to {}{account}{why}.", terms.origin)
-        }
-        Event::CallEnded { call, verdict, status, code, message_id, not_before } => {
-            let details = aside(
-                [
-                    status.map(|status| format!("HTTP {status}")),
-                    code.as_ref().map(|code| format!("code {code}")),
-                    message_id.as_ref().map(|id| format!("message {id}")),
-                    not_before.map(|time| format!("retry after {time}")),
-                ]
-                .into_iter()
-                .flatten(),
-            );
-            let proof = match verdict {
-                Verdict::Sent => "It was sent.",
-                Verdict::NoEffect(_) => "It had no effect.",
-                Verdict::Doubt(_) | Verdict::InFlight => "It may or may not have been sent.",
-            };
-            format!("Call {call} {}{details}. {proof}", fate(*verdict))
-        }
-        Event::LeaseLapsed { call } => {
-            format!(
-                "Call {call} {}. It may or may not have been sent.",
-                fate(Verdict::Doubt(Doubt::LeaseLapsed))
-            )
-        }
-        Event::Looked { conclusion, status, cleared, witness, message_ids, code, by, hints, vendor } => {
-let vendor = vendor.as_ref().map_or("the vendor".into(), |name| format!("`{name}`"));
-            let asker = by.as_ref().map_or("Asked".into(), |by| format!("{} asked", by.0));
-            let failure = status.filter(|_| matches!(conclusion, Conclusion::Failed(_)));
-            let details = (message_ids.iter().map(|id| format!("message {id}")))
-                .chain(hints.iter().map(hint))
-                .chain(code.iter().map(|code| format!("status {code}")))
-                .chain(failure.map(|status| format!("HTTP {status}")))
-                .chain(witness.map(|time| format!("it shows a message of {time}")));
-            let cleared = cleared.iter().map(|call| format!(" Call {call} had no effect."));
-            format!(
-                "{asker} {vendor}: {}{}.{}",
-                answer(*conclusion),
-                aside(details),
-                cleared.collect::<String>()
-            )
-        }
-        Event::CalledBack { status, message_id, delivery } => {
-            let details = message_id
-                .iter()
-                .map(|id| format!("message {id}"))
-                .chain([format!("status {status}")]);
-            let fate = delivery.map(|it| format!(", and it is {it}")).unwrap_or_default();
-            format!("The vendor called back{}. It was sent{fate}.", aside(details))
-        }
-        Event::Contradicted { contradiction: what } => contradiction(*what).into(),
-        Event::Expired => "It expired, so no further call will be made.".into(),
-        Event::GaveUp => "Its retry budget is spent.".into(),
-        Event::Cancelled { by, note } => {
-            format!(
-                "{} cancelled it{}.",
-                by.0,
-                aside(note.as_ref().map(|note| format!("{note:?}")))
-            )
-        }
-        Event::Resolved { finding, by, note } => {
-            format!("{} resolved it as {finding} ({note:?}).", by.0)
-        }
-        Event::FindingWithdrawn { by, note } => {
-            format!("{} withdrew the finding ({note:?}).", by.0)
-        }
-        Event::Acknowledged { until, by, note } => {
-            let until = until.map(|until| format!(" until {until}")).unwrap_or_default();
-            format!("{} acknowledged it{until} ({note:?}).", by.0)
-        }
-    }
-}
 
 pub fn why(record: &Record) -> String {
     let facts = &record.facts;
@@ -142,6 +21,8 @@ pub fn why(record: &Record) -> String {
         Reason::Accepted => "The vendor accepted it, and said so in its reply.".into(),
         Reason::FoundByLookup => "The vendor's own records show that it accepted it.".into(),
         Reason::FoundByCallback => "The vendor called back about it, so it accepted it.".into(),
+        Reason::FoundByStatement => "The vendor's statement lists it as accepted.".into(),
+        Reason::Erased => "Its recipient's data was to be erased, and it was not sent.".into(),
         Reason::ResolvedSent => "A person found that it was sent.".into(),
         Reason::ResolvedFailed => "A person found that it was not sent.".into(),
         Reason::Refused => {
@@ -181,16 +62,6 @@ fn superseded(mark: StopMark, by: &str) -> String {
     }
 }
 
-fn delivery(receipt: &Receipt) -> String {
-    let details = [
-        receipt.message_id.as_ref().map(|id| format!("message {id:?}")),
-        receipt.redelivered.then(|| "redelivered".into()),
-        receipt.delivery_count.filter(|&count| count > 0).map(|it| format!("delivery count {it}")),
-        Some(format!("received {}", receipt.received_at)),
-    ];
-    format!("`{}`{}", receipt.source, aside(details.into_iter().flatten()))
-}
-
 fn doubt(record: &Record) -> String {
     let calls = record
         .standing_doubts()
@@ -223,7 +94,9 @@ pub fn next(record: &Record, config: &Config, gate: &Gate, now: Time) -> String 
                 "Nothing, until its producer decides. Or ask its owner, and then run `didsend \
                  commit` or `didsend rollback`.".into()
             }
-            _ if !is_open => "Nothing: it is settled.".into(),
+            _ if let Some(child) = &record.facts.replayed_as => format!("Nothing: {:?} has taken its place.", child.as_str()),
+_ if record.may_replay(now) == Ok(Replay::Child) => "Nothing, unless someone runs `didsend replay`.".into(),
+_ if !is_open => "Nothing: it is settled.".into(),
             Ok(()) => "The gateway will repeat the call when it next starts, or `didsend reconcile` can now.".into(),
             Err(obstacle) => {
                 let lookup = match policy.lookup {
@@ -319,6 +192,9 @@ pub fn fate(verdict: Verdict) -> &'static str {
             Doubt::ConnectionLost => "lost its connection before a reply",
             Doubt::UnreadableReply => "got a reply that could not be read",
             Doubt::AmbiguousReply => "got a reply that proves nothing",
+            Doubt::Forgotten => {
+                "may have been made in the time that the restored ledger has forgotten"
+            }
             Doubt::KeyTaken => "was told that another request has used our key",
             Doubt::LeaseLapsed => "was never reported on, as its gateway died or stalled",
         },

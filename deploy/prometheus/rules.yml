@@ -1,0 +1,96 @@
+# The gateway decides when an alert fires, by [alerts] in its config. These rules pass that on, once
+# for all the gateways of a job, and add the one alert that a gateway cannot raise itself.
+groups:
+  - name: didsend
+    rules:
+      - alert: DidsendDown
+        expr: max by (job) (up{job=~"didsend.*"}) == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: No gateway answers, or none can read its ledger
+          runbook: runbooks/gateway-down.md
+
+      - alert: DidsendAgedUnknown
+        expr: max by (job, vendor) (didsend_alert_firing{alert="aged_unknown"}) == 1
+        labels: { severity: critical }
+        annotations:
+          summary: Notifications through {{ $labels.vendor }} have been UNKNOWN for too long
+          runbook: runbooks/aged-unknown.md
+
+      - alert: DidsendContradiction
+        expr: max by (job, vendor) (didsend_alert_firing{alert="contradiction"}) == 1
+        labels: { severity: critical }
+        annotations:
+          summary: Evidence from {{ $labels.vendor }} contradicts the record
+          runbook: runbooks/contradiction.md
+
+      - alert: DidsendOverdue
+        expr: max by (job, vendor) (didsend_alert_firing{alert="overdue"}) == 1
+        labels: { severity: critical }
+        annotations:
+          summary: The backlog for {{ $labels.vendor }} is old
+          runbook: runbooks/overdue.md
+
+      - alert: DidsendVendorFailing
+        expr: max by (job, vendor) (didsend_alert_firing{alert="vendor_failing"}) == 1
+        labels: { severity: critical }
+        annotations:
+          summary: Calls to {{ $labels.vendor }} are failing
+          runbook: runbooks/vendor-failing.md
+
+      - alert: DidsendStalled
+        expr: max by (job, vendor) (didsend_alert_firing{alert="stalled"}) == 1
+        labels: { severity: critical }
+        annotations:
+          summary: Retries to {{ $labels.vendor }} are not getting through
+          runbook: runbooks/stalled.md
+
+      - alert: DidsendLookupFailing
+        expr: max by (job, vendor) (didsend_alert_firing{alert="lookup_failing"}) == 1
+        labels: { severity: warning }
+        annotations:
+          summary: The lookup of {{ $labels.vendor }} is failing or behind
+          runbook: runbooks/lookup-failing.md
+
+      - alert: DidsendFailed
+        expr: max by (job, vendor) (didsend_alert_firing{alert="failed"}) == 1
+        labels: { severity: warning }
+        annotations:
+          summary: Notifications through {{ $labels.vendor }} have failed or expired
+          runbook: runbooks/failed.md
+
+      - alert: DidsendUndecided
+        expr: max by (job, vendor) (didsend_alert_firing{alert="undecided"}) == 1
+        labels: { severity: warning }
+        annotations:
+          summary: Half messages for {{ $labels.vendor }} are unanswered
+          runbook: runbooks/undecided.md
+
+      - alert: DidsendUnknownVendor
+        expr: max by (job, vendor) (didsend_alert_firing{alert="unknown_vendor"}) == 1
+        labels: { severity: warning }
+        annotations:
+          summary: Notifications wait for {{ $labels.vendor }}, which is not in the config
+          runbook: runbooks/unknown-vendor.md
+
+      - alert: DidsendSourceDown
+        expr: max by (job, source) (didsend_alert_firing{alert="source_down"}) == 1
+        labels: { severity: critical }
+        annotations:
+          summary: Nothing is taken from {{ $labels.source }}
+          runbook: runbooks/source-down.md
+
+      - alert: DidsendPoisonArchived
+        expr: max by (job, source) (didsend_alert_firing{alert="poison_archived"}) == 1
+        labels: { severity: warning }
+        annotations:
+          summary: Messages from {{ $labels.source }} were archived
+          runbook: runbooks/poison-archived.md
+
+      - alert: DidsendRecovering
+        expr: max by (job) (didsend_alert_firing{alert="recovering"}) == 1
+        labels: { severity: warning }
+        annotations:
+          summary: The ledger is in a recovery
+          runbook: runbooks/recovering.md

@@ -1,0 +1,78 @@
+//! A person's replay, and a vendor's statement.
+
+use super::*;
+
+fn warrant() -> Warrant {
+    Warrant { by: someone(), approved_by: None, note: "asked for".into() }
+}
+
+fn stated(listing: Vec<Listed>) -> Evidence {
+    Evidence::Stated { vendor: name("acme"), listing, by: someone() }
+}
+
+#[test]
+fn a_resend_has_a_budget_of_its_own_is_allowed_once_and_leaves_the_doubt_standing() {
+    let mut case = Case::new(false, false);
+    case.policy.retry.attempts = 1;
+    case.call(TIMED_OUT).wait(RETENTION);
+
+    assert_eq!(case.apply(Evidence::Resend(warrant())).objection, None);
+    assert_eq!(case.apply(Evidence::Resend(warrant())).objection, Some(NoReplay::Resent.into()));
+
+    assert_eq!(case.call(THROTTLED).next_step(), Some(Step::Resend));
+    assert_eq!((case.call(REFUSED).reason(), case.next_step()), (Reason::Timeout, None));
+}
+
+#[test]
+fn a_cancellation_stops_a_resend_that_was_allowed() {
+    let mut case = Case::new(false, false);
+    case.call(TIMED_OUT).apply(Evidence::Resend(warrant()));
+    case.cancel();
+    assert_eq!(case.next_step(), None);
+}
+
+#[test]
+fn a_failed_row_has_one_child_and_cannot_be_opened_again_beside_it() {
+    let mut case = Case::with_lookup();
+    case.call(TIMED_OUT).wait(UNWITNESSED).resolve(Finding::Failed);
+    let replayed = Evidence::ReplayedAs(case.record.child_id(), warrant());
+
+    assert_eq!(case.apply(replayed.clone()).objection, None);
+
+    let child = case.record.child_id();
+    assert_eq!(case.apply(replayed).objection, Some(NoReplay::Replayed(child).into()));
+    let withdraw = Evidence::Withdraw { by: someone(), note: "unsure".into() };
+    assert_eq!(case.apply(withdraw).objection, Some(Objection::Closed));
+}
+
+#[test]
+fn a_childs_id_is_valid_and_new_however_long_its_line() {
+    let mut record = Case::with_lookup().record;
+    record.id = name(&"é".repeat(255));
+    let mut ids = std::collections::BTreeSet::new();
+    for _ in 0..20 {
+        record.id = record.child_id();
+        record.key = Namespace::named("test").key(&record.tenant, &record.id);
+        ids.insert(record.id.clone());
+    }
+    assert_eq!(ids.len(), 20);
+}
+
+#[test]
+fn a_statement_settles_what_it_lists_and_counts_once() {
+    let mut case = Case::new(false, false);
+    case.call(TIMED_OUT).apply(stated(vec![]));
+    assert_eq!(case.reason(), Reason::Timeout);
+
+    case.apply(stated(vec![rejected(), accepted("m")]));
+    assert_eq!(case.reason(), Reason::FoundByStatement);
+    assert!(case.apply(stated(vec![accepted("m")])).entries.is_empty());
+}
+
+#[test]
+fn a_refusal_in_a_statement_clears_a_call_only_if_no_other_can_have_caused_it() {
+    let (mut once, mut twice) = (Case::with_key(), Case::with_key());
+    once.call(TIMED_OUT).apply(stated(vec![rejected()]));
+    twice.call(TIMED_OUT).call(TIMED_OUT).apply(stated(vec![rejected()]));
+    assert_eq!((once.reason(), twice.reason()), (Reason::Refused, Reason::Timeout));
+}

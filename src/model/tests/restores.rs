@@ -1,0 +1,105 @@
+//! A restored ledger, erasure, and the audit.
+
+use super::*;
+
+fn restore(case: &mut Case) -> Gap {
+    let gap = Gap { since: case.now, until: case.now + SETTLE };
+    case.now = gap.until;
+    case.apply(Evidence::Forgotten(gap));
+    gap
+}
+
+#[test]
+fn a_forgotten_call_is_cleared_at_every_vendor_before_a_first_call_is_made() {
+    let mut case = Case::with_lookup().on_route(OnDoubt::Resend);
+    case.policy.retry.attempts = 1;
+    let gap = restore(&mut case);
+    assert_eq!((case.reason(), case.next_step()), (Reason::Forgotten, Some(Step::Look)));
+    assert!(case.apply(Evidence::Forgotten(gap)).entries.is_empty());
+
+    case.wait(UNWITNESSED).look_absent();
+    assert_eq!((case.reason(), case.record.vendor.as_str()), (Reason::Forgotten, "backup"));
+    case.look_absent();
+
+    assert_eq!((case.reason(), case.record.vendor.as_str()), (Reason::Absent, "acme"));
+    assert_eq!(case.call(sent_as("m")).record.attempts(), 1);
+}
+
+#[test]
+fn what_expired_in_the_gap_may_have_gone_out_before() {
+    let mut case = Case::with_lookup();
+    case.record.expires_at = Some(case.now + SECOND);
+    restore(&mut case);
+    assert_eq!(case.reason(), Reason::Forgotten);
+}
+
+#[test]
+fn what_was_not_due_in_the_gap_is_not_doubted() {
+    let mut case = Case::with_lookup();
+    case.record.send_at = Some(case.now + RETENTION);
+    restore(&mut case);
+    assert_eq!(case.reason(), Reason::Scheduled);
+}
+
+#[test]
+fn a_key_repeat_sends_no_half_message_and_nothing_past_its_window() {
+    let mut case = Case::with_key();
+    case.record.facts.half = Some(Half::default());
+    restore(&mut case);
+    assert_eq!(case.record.may_repeat(&case.policy, case.now), Err(NoRepeat::Uncommitted));
+
+    case.apply(Evidence::Decide { decision: Decision::Commit, by: someone() });
+    let late = case.record.created_at + WINDOW;
+    assert_eq!(case.record.may_repeat(&case.policy, late), Err(NoRepeat::WindowClosed));
+    assert_eq!(case.call(sent_as("m")).record.as_witness(), None);
+}
+
+#[test]
+fn an_erasure_stops_a_doubt_and_waits_for_it_to_settle() {
+    let mut case = Case::new(true, true);
+    case.call(TIMED_OUT).apply(Evidence::Erase { by: someone() });
+    assert_eq!((case.record.is_erased(), case.next_step()), (false, Some(Step::Look)));
+
+    case.wait(UNWITNESSED).look_absent();
+    assert_eq!((case.record.is_erased(), case.reason()), (true, Reason::Erased));
+}
+
+#[test]
+fn retention_spares_what_is_open_or_contradicted() {
+    let mut case = Case::with_lookup();
+    case.call(TIMED_OUT).wait(UNWITNESSED).apply(Evidence::Outlived(Time::from_millis(i64::MAX)));
+    case.look(Ok(vec![accepted("m1"), accepted("m2")]), Witness::NotAsked);
+    case.apply(Evidence::Outlived(case.now));
+    assert_eq!(case.record.facts.erasure, None);
+
+    case.apply(Evidence::Acknowledge { period: SECOND, by: someone(), note: "seen".into() });
+    case.apply(Evidence::Outlived(case.now));
+    assert!(case.record.is_erased());
+}
+
+#[test]
+fn the_audit_finds_each_promise_that_a_history_breaks() {
+    let mut case = Case::with_lookup();
+    case.call(TIMED_OUT).wait(UNWITNESSED).look_absent();
+    case.call(sent_as("m"));
+    let with = |position: usize, event| {
+        let mut history = case.history.clone();
+        history[position].event = event;
+        audit(&case.record, &history)
+    };
+    assert_eq!(with(3, Event::Other), [Breach::BlindRetry]);
+    assert_eq!(with(2, Event::Expired), [Breach::CallAfterStop]);
+    assert_eq!(with(1, Event::Other), [Breach::CallWithoutIntent]);
+    assert_eq!(with(5, Event::Other), [Breach::SentWithoutEvidence]);
+    assert_eq!(audit(&case.record, &case.history[1..]), [Breach::BrokenHistory]);
+
+    let mut doubled = case.record.clone();
+    doubled.facts.accepted.as_mut().unwrap().message_ids.push("m2".into());
+    assert_eq!(audit(&doubled, &case.history), [Breach::UnreportedDuplicate]);
+    let mut emptied = case.record.clone();
+    emptied.facts = Facts { entries: 6, ..Facts::default() };
+    assert_eq!(
+        audit(&emptied, &case.history),
+        [Breach::BrokenHistory, Breach::DoubtDropped, Breach::NoNextStep]
+    );
+}
