@@ -96,7 +96,13 @@ impl Given {
         attempt(None).map_err(|why| {
             let helps = |name: &&String| attempt(Some(name)).is_ok();
             let changes = |name: &&String| attempt(Some(name)).is_err_and(|other| other != why);
-            let culprit = self.0.keys().find(helps).or_else(|| self.0.keys().find(changes));
+            // Without its row, any request fails sooner, so that is blamed last.
+            let is_row = |name: &&String| ["id", "items"].contains(&name.as_str());
+            let culprit = self
+                .0
+                .keys()
+                .find(helps)
+                .or_else(|| self.0.keys().filter(changes).min_by_key(is_row));
             Problem::parameter(culprit.map_or("", String::as_str), format_args!("is wrong: {why}"))
         })
     }

@@ -127,11 +127,13 @@ impl World {
                 self.on_the_way.extend(again.then(|| evidence.clone()));
                 self.case.apply(evidence);
             }
-            Move::CallBack(delivery) if self.arrivals.iter().any(|(at, _)| *at <= now) => {
+            Move::CallBack(delivery)
+                if let Some((_, account)) = self.arrivals.iter().find(|(at, _)| *at <= now) =>
+            {
                 let (key, message_id, status) =
                     (Some(self.case.record.key), Some("m".into()), "any".into());
                 self.on_the_way.push(Evidence::CalledBack(
-                    self.case.record.vendor.clone(),
+                    name(if account.0 > 100 { "backup" } else { "acme" }),
                     Callback { key, message_id, status, delivery },
                 ));
             }

@@ -60,7 +60,9 @@ impl Transition<'_> {
         {
             self.switch_to(&home);
         }
-        if self.record.facts.resend.is_some() && !self.record.may_resend(self.policy, self.now) {
+        // A resend in flight may yet prove to have spent no attempt.
+        let is_owed = self.record.facts.resend.is_some() && self.record.call_in_flight().is_none();
+        if is_owed && !self.record.may_resend(self.policy, self.now) {
             self.record.facts.resend = None;
         }
         let record = &*self.record;
