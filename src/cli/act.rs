@@ -28,7 +28,7 @@ pub trait Told: Subject {
 
 #[derive(clap::Args)]
 pub struct ActArgs<S: Subject, A: Action<S> + clap::Args> {
-    /// Which one. Or choose many with the filters of `list`
+    /// Which one. Or choose many with the filters below
     #[arg(value_name = "ID", value_parser = |text: &str| text.parse::<S::Id>().map_err(|why| why.to_string()))]
     pub target: Option<S::Id>,
     #[command(flatten)]
@@ -178,11 +178,8 @@ fn name<Id: ToString>(Report { target, .. }: &Report<Id>, context: &Context) -> 
 }
 
 fn line<Id: ToString>(report: &Report<Id>, context: &Context) -> String {
-    let standing = report
-        .state
-        .as_ref()
-        .zip(report.reason.as_ref())
-        .map(|(state, reason)| format!(" is {state} ({reason})"));
+    let state = report.state.as_ref().map(|state| format!(" is {state}")).unwrap_or_default();
+    let standing = report.reason.as_ref().map(|reason| format!("{state} ({reason})"));
     harmless(&format!(
         "{}{}{} {}",
         name(report, context),

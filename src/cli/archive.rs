@@ -158,6 +158,10 @@ fn describe(detail: &ArchiveEntry) -> String {
     let next = match (&entry.replayed_as, entry.state) {
         (Some(id), _) => harmless(&format!("It was replayed as {:?}.", id.as_str())),
         (_, EntryState::Acknowledged) => "It is acknowledged, and was not sent.".into(),
+        _ if entry.erased => format!(
+            "It was not sent, and no longer can be. Run `didsend archive ack {number} --note TEXT`."
+        ),
+        _ if detail.raw_base64.is_none() => "It was not taken, and needs an operator.".into(),
         _ => format!(
             "It was not taken. Print it with --raw, correct it, and run `didsend archive replay {number} --file FILE --note TEXT`."
         ),

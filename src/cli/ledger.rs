@@ -94,7 +94,7 @@ format!("Copied {copied} to {server}. Point `database` there, run `didsend ledge
 async fn download(remote: &Remote, to: &Path) -> anyhow::Result<()> {
     let unwritable =
         || format!("{} cannot be written; name a new file, in a folder that exists", to.display());
-    anyhow::ensure!(!to.exists(), unwritable());
+    anyhow::ensure!(!to.exists(), "{} exists already; name a new file", to.display());
     let mut draft = tempfile::NamedTempFile::new_in(std::path::absolute(to)?.with_file_name(""))
         .with_context(unwritable)?;
     let mut response = remote.call(&care::backup_offering(), &(), None).await?;

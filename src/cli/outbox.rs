@@ -12,7 +12,7 @@ use super::{
     service::{LogArgs, Signals},
 };
 use crate::{
-    config::{Config, SourceKind, parse_duration},
+    config::{Config, SourceKind, one_of, parse_duration},
     engine,
     model::SourceName,
     outbox::{Location, Outbox, Table},
@@ -76,7 +76,10 @@ fn location<'a>(config: &'a Config, name: Option<&SourceName>) -> anyhow::Result
         (None, []) => {
             bail!("the config has no such outbox; use one with [relay] or a source that has one")
         }
-        (None, _) => bail!("several sources have an outbox; choose one with --source"),
+        (None, _) => bail!(
+            "several sources have an outbox; choose one with --source: {}",
+            one_of(config.sources.iter().map(|it| &it.name))
+        ),
     }
 }
 

@@ -28,7 +28,7 @@ use crate::ops::statement::{Discrepancy, Kind, Reporter, Statement, StatementLin
 pub struct Args {
     #[command(flatten)]
     statement: Statement,
-    /// The export, as CSV or JSON Lines; `-` for standard input
+    /// The export, as CSV, JSON Lines or a JSON array; `-` for standard input
     file: PathBuf,
 }
 

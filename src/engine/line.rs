@@ -20,6 +20,8 @@ use crate::{
 /// A list that goes on for longer may be going round in a circle.
 const MOST_PAGES: usize = 200;
 const MOST_HINTS: usize = 10;
+/// A replay, and a replay of that.
+const FORGOTTEN_REPLAYS: usize = 2;
 
 /// A vendor, and the connections to it.
 pub struct Line {
@@ -146,10 +148,43 @@ impl Line {
             }
             look.witness = witness;
         }
+        if record.standing_doubts().any(|call| call.forgotten)
+            && self.vendor.policy.lookup.is_some()
+        {
+            self.seek_replays(record, &question, &mut pacer, &mut look).await;
+        }
         if let Ok(listing) = &mut look.listing {
             sift_hints(pacer.ledger, listing).await;
         }
         Change { reply, ..Change::new(record.seq, Evidence::Looked { look, by }) }
+    }
+
+    /// A restored ledger may have forgotten a replay too, which went out under a key of its own.
+    async fn seek_replays(
+        &self,
+        record: &Record,
+        question: &Question<'_>,
+        pacer: &mut Pacer<'_>,
+        look: &mut Look,
+    ) {
+        let mut heir = record.clone();
+        for _ in 0..FORGOTTEN_REPLAYS {
+            if !look.listing.as_ref().is_ok_and(|listing| !listing.iter().any(Listed::is_accepted))
+            {
+                return;
+            }
+            heir.id = heir.child_id();
+            heir.key = pacer.ledger.key(&heir.tenant, &heir.id);
+            let (theirs, _) =
+                self.list(&Question { key: heir.key, ..*question }, Some(pacer)).await;
+            if theirs
+                .listing
+                .as_ref()
+                .map_or(true, |listing| listing.iter().any(Listed::is_accepted))
+            {
+                *look = theirs;
+            }
+        }
     }
 
     /// Whether the vendor's records can be read. One page shows that.

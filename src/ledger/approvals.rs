@@ -26,6 +26,8 @@ pub struct ApprovalFilter {
     pub number: Option<i64>,
     pub tenant: Option<Tenant>,
     pub requested_by: Option<String>,
+    pub subject: Option<About>,
+    pub id: Option<String>,
 }
 
 const APPROVAL: &str = "number, subject, tenant, id, requested_by, requested_at, request";
@@ -66,6 +68,8 @@ impl Store {
             .and("number < ?", before)
             .and("tenant = ?", filter.tenant.as_ref())
             .and("requested_by = ?", filter.requested_by.as_ref())
+            .and("subject = ?", filter.subject.map(|it| it.to_string()))
+            .and("id = ?", filter.id.as_ref())
             .push(" ORDER BY number DESC")
             .limit(limit as usize + 1);
         Ok(Page::of(

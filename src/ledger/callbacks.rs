@@ -64,6 +64,7 @@ impl Ledger {
 impl Store {
     async fn keep_callbacks(&self, vendor: &VendorName, callbacks: &[&Callback]) -> Result<()> {
         let mut transaction = self.begin().await?;
+        transaction.standing().await?.gap_if_live()?;
         let rows = callbacks.iter().map(|it| {
             row! {
                 vendor: vendor,

@@ -48,7 +48,10 @@ use self::{
     store::{Sql, Store},
     writer::Wakers,
 };
-use crate::model::{Evidence, Lane, Namespace, Policies, Seq, Subscription, Time, VendorName};
+use crate::model::{
+    Evidence, IdempotencyKey, Lane, Namespace, NotificationId, Policies, Seq, Subscription, Tenant,
+    Time, VendorName,
+};
 
 /// How often a waiting worker asks what is due, and so how soon it sees another process's write.
 pub const POLL: Duration = Duration::from_millis(250);
@@ -159,6 +162,10 @@ impl Ledger {
         }
         let changes = seqs.iter().map(|&seq| Change::new(seq, evidence.clone())).collect();
         Ok(self.work(Work { changes, claim: None }).await?.changed.into_iter().flatten().collect())
+    }
+
+    pub fn key(&self, tenant: &Tenant, id: &NotificationId) -> IdempotencyKey {
+        self.rules.namespace.key(tenant, id)
     }
 
     /// Succeeds only if a write can be committed now.

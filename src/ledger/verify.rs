@@ -51,10 +51,7 @@ impl Ledger {
             let has_content = row.get::<i64>(RECORD_WIDTH)? > 0;
             let checks = [
                 (!is_derived(row, &record)?, Breach::WrongIndex),
-                (
-                    record.key != self.rules.namespace.key(&record.tenant, &record.id),
-                    Breach::WrongKey,
-                ),
+                (record.key != self.key(&record.tenant, &record.id), Breach::WrongKey),
                 (has_content == record.is_erased(), Breach::WrongContent),
             ];
             let own = checks.into_iter().filter(|(holds, _)| *holds).map(|(_, breach)| breach);

@@ -30,8 +30,26 @@ fn is_in_numbers(c: char) -> bool {
 pub fn mentions(text: &str, address: &str) -> bool {
     let boundaries: [fn(char) -> bool; 3] =
         [|c| !is_in_numbers(c), |c| !c.is_alphanumeric() && !"@._+-'".contains(c), |c| c == '"'];
-    let is_it = |word: &str| !word.is_empty() && canonical_address(word) == address;
+    let is_it = |word: &str| {
+        !word.is_empty() && canonical_address(word.trim_matches(['.', '\''])) == address
+    };
+    let text = unescaped(text);
     boundaries.into_iter().any(|boundary| text.split(boundary).any(is_it))
+}
+
+/// Reads JSON's escapes in text that need not be JSON. All but `\u` stand between words.
+fn unescaped(text: &str) -> String {
+    let mut pieces = text.split('\\');
+    let start = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(start, |mut text, piece| {
+        let code =
+            piece.strip_prefix('u').and_then(|it| u32::from_str_radix(it.get(..4)?, 16).ok());
+        match code.and_then(char::from_u32) {
+            Some(c) => text.extend([c].into_iter().chain(piece.chars().skip(5))),
+            None => text.extend(['"'].into_iter().chain(piece.chars().skip(1))),
+        }
+        text
+    })
 }
 
 /// Enough of a recipient to tell rows apart, and too little to reach anyone.
@@ -87,6 +105,17 @@ mod tests {
         let has = |address: &str, texts: [&str; 3]| texts.map(|text| mentions(text, address));
         assert_eq!(
             has(&phone, [r#"{"to":"+15550100"#, r#""\u002B15550100""#, "to=1-555-0100&x"]),
+            [true; 3]
+        );
+        assert_eq!(
+            has(
+                &mail,
+                [
+                    r"Ada \u003cada\u0040shop.example\u003e",
+                    r"To:\nada@shop.example",
+                    "Write to ada@shop.example."
+                ]
+            ),
             [true; 3]
         );
         assert_eq!(has(&phone, ["+155501001", "+415550100", ""]), [false; 3]);

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Actor, NotificationId, Record, State, StopMark, Time};
+use super::{Actor, Evidence, NotificationId, Record, State, StopMark, Time};
 
 /// On whose word a replay is made.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -110,6 +110,20 @@ impl Record {
             (State::Unknown, ..) => Ok(Replay::Resend),
             (state, ..) => Err(NoReplay::State(state)),
         }
+    }
+
+    /// What stops its replays, once it has turned out to be sent or has been cancelled.
+    pub fn bars_replays(&self) -> Option<Evidence> {
+        self.facts.replayed_as.as_ref()?;
+        let why = match (self.state(), self.facts.stop) {
+            (State::Sent, _) => "was sent after all",
+            (_, Some(_)) => "was cancelled",
+            _ => return None,
+        };
+        Some(Evidence::Cancel {
+            by: Actor("didsend".into()),
+            note: Some(format!("its original, {}, {why}", self.id)),
+        })
     }
 
     /// Always the same, so that there can be only one child, even after a restore.

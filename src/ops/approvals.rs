@@ -146,9 +146,9 @@ impl Listed for Approvals {
 
     async fn rows(&self, ops: &Ops, before: Option<i64>, limit: u32) -> Result<Page<Approval>> {
         let filter = ApprovalFilter {
-            number: None,
             tenant: ops.tenant.clone(),
             requested_by: self.requested_by.clone(),
+            ..Default::default()
         };
         Ok(ops.ledger.approvals(&filter, before, limit).await?)
     }
@@ -174,8 +174,11 @@ impl Subject for Approvals {
     type Detail = ApprovalView;
 
     async fn find(ops: &Ops, &number: &i64) -> Result<Approval> {
-        let filter =
-            ApprovalFilter { number: Some(number), tenant: ops.tenant.clone(), requested_by: None };
+        let filter = ApprovalFilter {
+            number: Some(number),
+            tenant: ops.tenant.clone(),
+            ..Default::default()
+        };
         ops.ledger.approvals(&filter, None, 1).await?.items.pop().ok_or_else(|| decided(number))
     }
 
@@ -194,7 +197,7 @@ impl Subject for Approvals {
             id: row.number,
             tenant: row.tenant.clone(),
             revision: 1,
-            state: "requested".into(),
+            state: String::new(),
             reason: format!("{} {}", row.subject, row.id),
         }
     }
@@ -246,7 +249,12 @@ impl Action<Approvals> for Approve {
 
     async fn foresee(&self, ops: &Ops, row: &Approval) -> Result<String> {
         expect_second_person(ops, row)?;
-        foresee(ops, row).await
+        match foresee(ops, row).await {
+            Err(OpError::Refused(why) | OpError::NotFound(why)) => {
+                Ok(format!("It would be dropped, as {why}."))
+            }
+            foreseen => foreseen,
+        }
     }
 
     async fn perform(&self, ops: &Ops, row: Approval, _: Option<u32>) -> Result<Done<Approval>> {

@@ -7,7 +7,7 @@ use super::{OPERATORS, Offering, OpError, Operation, Ops, Result, subject::LARGE
 use crate::{
     config::SourceKind,
     ledger::{About, ApprovalFilter, ArchiveFilter, Database, Deed, Filter},
-    model::{Evidence, NotificationId, canonical_address, mask, mentions},
+    model::{Evidence, NotificationId, Seq, canonical_address, mask, mentions},
 };
 
 #[derive(Clone, clap::Args, Serialize, Deserialize, JsonSchema)]
@@ -63,7 +63,11 @@ impl Operation for Erase {
             ops.ledger.log(&deed).await?;
         }
         let mut erased = Erased::default();
-        self.notifications(ops, &mut erased).await?;
+        // A replay may add a row while the others are being marked.
+        let mut seen = None;
+        while let Some(newest) = self.notifications(ops, seen, &mut erased).await? {
+            seen = Some(newest);
+        }
         self.archive(ops, &address, &mut erased).await?;
         self.approvals(ops, &address, deed, &mut erased).await?;
         let is_flushed = self.dry_run || ops.ledger.flush_erased().await?;
@@ -72,13 +76,26 @@ impl Operation for Erase {
 }
 
 impl Erase {
-    async fn notifications(&self, ops: &Ops, erased: &mut Erased) -> Result<()> {
+    /// Takes the rows that are newer than `seen`, and returns the newest.
+    async fn notifications(
+        &self,
+        ops: &Ops,
+        seen: Option<Seq>,
+        erased: &mut Erased,
+    ) -> Result<Option<Seq>> {
+        let mut newest = None;
         let filter =
             Filter { tenant: ops.tenant.clone(), to: Some(self.to.clone()), ..Filter::default() };
         let (evidence, mut cursor) = (Evidence::Erase { by: ops.actor() }, Some(i64::MAX));
         while cursor.is_some() {
             let page = ops.ledger.page(&filter, cursor, LARGEST_PAGE).await?;
-            let mut records: Vec<_> = page.items.into_iter().map(|it| it.record).collect();
+            let mut records: Vec<_> = page
+                .items
+                .into_iter()
+                .map(|it| it.record)
+                .filter(|it| Some(it.seq) > seen)
+                .collect();
+            newest = newest.or(records.first().map(|it| it.seq));
             erased.stopped += records.iter().filter(|it| it.can_be_stopped()).count() as u64;
             if self.dry_run {
                 records.iter_mut().for_each(|it| {
@@ -98,7 +115,7 @@ impl Erase {
             erased.waiting.extend(records.into_iter().filter(|it| !it.is_erased()).map(|it| it.id));
             cursor = page.next;
         }
-        Ok(())
+        Ok(newest)
     }
 
     /// Poison has no fields to go by, so its bytes are searched.
@@ -169,7 +186,9 @@ fn out_of_reach(Ops { config, .. }: &Ops, is_flushed: bool) -> Vec<String> {
             SourceKind::Amqp(_) => {
                 format!("The broker's queue for the source `{name}`, and any outbox that feeds it")
             }
-            SourceKind::Outbox { .. } => format!("The outbox of the source `{name}`"),
+            SourceKind::Outbox { .. } => {
+                format!("The outbox of the source `{name}`, from which a rewind brings it back")
+            }
         });
     }
     places.extend(

@@ -148,7 +148,13 @@ impl Who {
 
     pub fn expect(&self, roles: &[Role]) -> Result<()> {
         let Self { actor, role, .. } = self;
-        let needs = roles.iter().map(Role::to_string).collect::<Vec<_>>().join(" or ");
+        // No one can be given the role of a producer, so it is named only where no other will do.
+        let needs = roles
+            .iter()
+            .filter(|it| **it != Role::Producer || roles.len() == 1)
+            .map(Role::to_string)
+            .collect::<Vec<_>>()
+            .join(" or ");
         match roles.contains(role) {
             true => Ok(()),
             false => Err(OpError::Forbidden(format!(

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     config::{Role, one_of},
-    ledger::{Filter, Page, Stored},
+    ledger::{About, ApprovalFilter, Filter, Page, Stored},
     model::{NotificationId, Reason, State, VendorName, mask},
 };
 
@@ -120,7 +120,22 @@ impl Subject for Notifications {
         let content =
             if who.role == Role::Operator { ledger.message(record.seq).await? } else { None };
         let gate = ledger.gates().await?.remove(&record.vendor).unwrap_or_default();
-        let (why, next) = (story::why(record), story::next(record, config, &gate, ledger.now()));
+        let (why, mut next) =
+            (story::why(record), story::next(record, config, &gate, ledger.now()));
+        if who.role != Role::Producer {
+            let (subject, tenant, id) = (
+                Some(About::Notification),
+                Some(record.tenant.clone()),
+                Some(record.id.to_string()),
+            );
+            let filter = ApprovalFilter { subject, tenant, id, ..Default::default() };
+            if let Some(it) = ledger.approvals(&filter, None, 1).await?.items.pop() {
+                next = format!(
+                    "{} has asked for a replay, which waits for approval as request {}. Until then: {next}",
+                    it.requested_by.0, it.number
+                );
+            }
+        }
         Ok(View {
             why: Some(why),
             what_next: Some(next),

@@ -10,14 +10,14 @@ use super::{
     approvals::Replayable,
     notifications::Notifications,
     story,
-    subject::{Done, LARGEST_PAGE},
+    subject::{Done, LARGEST_PAGE, Subject},
 };
 use crate::{
     intake,
     ledger::{About, Admission, Change, Deed, Filter, Lineage, Offer, Routing, Stored, Submission},
     model::{
-        self, Conclusion, Evidence, Gist, Look, NoReplay, Notification, NotificationId, Original,
-        Purpose, Reason, Record, Seq, State, Tenant, Warrant, Witness,
+        self, Call, Conclusion, Evidence, Gist, Look, NoReplay, Notification, NotificationId,
+        Original, Policy, Purpose, Reason, Record, Seq, State, Tenant, Warrant, Witness,
     },
 };
 
@@ -30,7 +30,7 @@ pub struct Replay {
     #[arg(long)]
     #[serde(default)]
     pub accept_duplicate_risk: bool,
-    /// Go on even if the vendor's lookup fails, is behind, or lists a message like it
+    /// Go on even if the vendor's lookup fails, could not show the message, or lists one like it
     #[arg(long)]
     #[serde(default)]
     pub despite_lookup: bool,
@@ -64,20 +64,25 @@ model::Replay::Resend => Err(OpError::Refused("it was not replayed: it is UNKNOW
         revision: &mut Option<u32>,
     ) -> Result<Stored> {
         row.record.may_replay(ops.ledger.now())?;
-        let (record, mut obstacle) = (row.record.clone(), None);
-        let called: BTreeSet<_> =
-            record.facts.calls.iter().map(|call| record.vendor_of(call)).collect();
-        for vendor in called {
-            let Some(change) = ops.look(&row.record, vendor).await? else { continue };
-            if let Evidence::Looked { look, .. } = &change.evidence {
-                obstacle = obstacle.or(unease(look)
-                    .map(|it| format!("when `{vendor}` was asked, {}", story::answer(it))));
+        let (mut original, mut obstacle) = (row.record.facts.replay_of.clone(), None);
+        let own = Ops { tenant: Some(row.record.tenant.clone()), ..ops.clone() };
+        while let Some(Original::Notification(id)) = original {
+            let mut ancestor = match Notifications::find(&own, &id).await {
+                Err(OpError::NotFound(_)) => break,
+                found => found?.record,
+            };
+            if ancestor.facts.first_doubt.is_some() {
+                obstacle = obstacle.or(ask_vendors(ops, &mut ancestor, &mut None).await?);
             }
-            let changed = ops.ledger.change(change).await?;
-            *revision = revision
-                .map(|shown| changed.entries.iter().fold(shown, |revision, _| revision + 1));
-            row.record = changed.record;
+            if ancestor.state() == State::Sent {
+                return Err(OpError::Refused(format!(
+                    "it was not replayed: the vendor has its original, {:?}",
+                    id.as_str()
+                )));
+            }
+            original = ancestor.facts.replay_of;
         }
+        obstacle = obstacle.or(ask_vendors(ops, &mut row.record, revision).await?);
         match (row.record.state(), obstacle) {
 (State::Sent, _) => Err(OpError::Refused("it was not replayed: the vendor has the message, so it is now SENT".into())),
 (State::Pending, _) => Err(OpError::Refused("it needs no replay: the vendor never got it, so it is PENDING and goes out by itself".into())),
@@ -117,11 +122,53 @@ _ => Ok(row),
     }
 }
 
-/// Why a look that found nothing gives no comfort.
-fn unease(look: &Look) -> Option<Conclusion> {
+/// Asks each vendor that was called. Returns why that gave no comfort, if it gave none.
+async fn ask_vendors(
+    ops: &Ops,
+    record: &mut Record,
+    revision: &mut Option<u32>,
+) -> Result<Option<String>> {
+    let called: BTreeSet<_> =
+        record.facts.calls.iter().map(|call| record.vendor_of(call).clone()).collect();
+    let mut obstacle = None;
+    for vendor in called {
+        let policy = ops.config.policies.of(&vendor);
+        let doubts: Vec<_> = record
+            .facts
+            .calls
+            .iter()
+            .filter(|it| it.is_in_doubt() && *record.vendor_of(it) == vendor)
+            .collect();
+        let Some(change) = ops.look(record, &vendor).await? else {
+            let is_gone = !policy.is_configured && !doubts.is_empty();
+            obstacle = obstacle
+                .or(is_gone
+                    .then(|| format!("`{vendor}` is not in the config, and cannot be asked")));
+            continue;
+        };
+        if let Evidence::Looked { look, .. } = &change.evidence {
+            let why = unease(look, &doubts, policy).map(story::answer);
+            obstacle = obstacle.or(why.map(|why| format!("when `{vendor}` was asked, {why}")));
+        }
+        let changed = ops.ledger.change(change).await?;
+        *revision =
+            revision.map(|shown| changed.entries.iter().fold(shown, |revision, _| revision + 1));
+        *record = changed.record;
+    }
+    Ok(obstacle)
+}
+
+fn unease(look: &Look, doubts: &[&Call], policy: &Policy) -> Option<Conclusion> {
+    let is_too_old = |call: &&Call| {
+        policy.lookup.as_ref().is_some_and(|it| call.began + it.retention <= look.began)
+    };
     match &look.listing {
         Err(fault) => Some(Conclusion::Failed(*fault)),
         Ok(listing) if !Gist::of(listing).hints.is_empty() => Some(Conclusion::Hinted),
+        Ok(_) if doubts.iter().any(|call| call.terms != look.terms) => {
+            Some(Conclusion::ConfigChanged)
+        }
+        Ok(_) if doubts.iter().any(is_too_old) => Some(Conclusion::PastRetention),
         Ok(_) => (look.witness == Witness::Missing).then_some(Conclusion::LookupBehind),
     }
 }
@@ -145,7 +192,7 @@ async fn child(
         id: record.child_id(),
         size: serde_json::json!(message).to_string().len(),
         message,
-        send_at: None,
+        send_at: record.send_at,
         expires_at: record.expires_at,
         priority: record.priority,
         labels: labels.clone(),

@@ -73,6 +73,8 @@ pub struct Brief<Id> {
     pub id: Id,
     pub tenant: Tenant,
     pub revision: u32,
+
+    /// Empty where rows have no states.
     pub state: String,
     pub reason: String,
 }
@@ -254,7 +256,11 @@ impl<Id> Report<Id> {
         result: Result<String>,
     ) -> Self {
         let target = Target { id, tenant: Some(tenant), revision: Some(revision) };
-        Self { state: Some(state), reason: Some(reason), ..Self::unseen(target, result) }
+        Self {
+            state: Some(state).filter(|it| !it.is_empty()),
+            reason: Some(reason),
+            ..Self::unseen(target, result)
+        }
     }
 
     fn unseen(target: Target<Id>, result: Result<String>) -> Self {

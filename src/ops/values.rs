@@ -75,6 +75,10 @@ pub fn parse_pair(text: &str) -> Result<(String, String), &'static str> {
     Ok((name.into(), value.into()))
 }
 
+pub fn parse_time(text: &str) -> Result<Time, &'static str> {
+    text.parse().map_err(|_| "write it with its zone, as in 2031-01-31T09:00:00Z")
+}
+
 pub fn parse_word<T: FromStr + IntoEnumIterator + fmt::Display>(text: &str) -> Result<T, String> {
     text.parse().map_err(|_| format!("use one of {}", one_of(T::iter())))
 }

@@ -15,11 +15,15 @@ async fn after_a_restore(offers: Offers) -> Rig {
     rig.enqueue(30).await;
     gateway.until_count("SENT", 30).await;
     gateway.stop().await;
+    put_backup_in_place(&rig);
+    rig
+}
+
+fn put_backup_in_place(rig: &Rig) {
     for file in ["didsend.db-wal", "didsend.db-shm"] {
         drop(fs::remove_file(rig.path(file)));
     }
     fs::copy(rig.path("backup.db"), rig.path("didsend.db")).unwrap();
-    rig
 }
 
 #[tokio::test]
@@ -177,4 +181,26 @@ async fn a_ledger_moves_whole_into_postgres_and_the_old_one_sends_no_more() {
     assert_eq!(rig.mock.record().calls, 303);
     assert!(rig.mock.record().delivered.iter().any(|it| it.body == "\\u0000 é \"😀\""));
     rig.run("ledger verify").await.expect(0);
+}
+
+#[tokio::test]
+async fn a_recovery_finds_a_forgotten_replay_and_a_forgotten_holder_of_an_effect() {
+    let mut rig = Rig::on_sqlite(Offers::Lookup).await;
+    rig.impatient().run("migrate").await.expect(0);
+    rig.run("ledger backup backup.db").await.expect(0);
+    let rival = |id| note_with(id, json!({ "order": { "id": "1" }, "effect": "status" }));
+    let gateway = rig.with_failed([note("replayed")]).await;
+    rig.run("replay replayed --note fixed").await.expect(0);
+    gateway.batch([rival("first"), rival("second")]).await;
+    gateway.until_count("SENT", 2).await;
+    gateway.stop().await;
+    put_backup_in_place(&rig);
+
+    rig.run("ledger restored").await.expect(0);
+    let gateway = rig.serve().await;
+    gateway.batch([note("replayed"), rival("second"), rival("first")]).await;
+
+    gateway.until("second", "same_effect").await;
+    gateway.until_count("SENT", 2).await;
+    assert_eq!(rig.recipients(), ["first", "replayed"]);
 }

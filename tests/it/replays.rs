@@ -180,6 +180,7 @@ async fn a_replay_waits_for_a_second_operator_who_is_not_the_requester() {
         gateway.run_as("vic", &format!("approval show {number}")).await.stdout,
         &["It would go again"],
     );
+    assert_has(gateway.run_as("vic", "show n").await.stdout, &["ada has asked for a replay"]);
     assert_eq!(gateway.count("PENDING").await + gateway.count("SENT").await, 0);
 
     let child = gateway.json_as("bob", &approve).await["replay"].clone();
@@ -227,4 +228,80 @@ async fn the_checks_run_again_at_approval_and_a_rejected_replay_is_never_sent() 
 
     assert_eq!(rig.json("approval list").await["items"], json!([]));
     assert_eq!((rig.mock.record().calls, gateway.count("PENDING").await), (3, 0));
+}
+
+#[tokio::test]
+async fn a_replay_that_waits_is_stopped_when_its_original_is_cancelled_or_turns_out_sent() {
+    let mut rig = Rig::new(Offers::Lookup).await;
+    rig.impatient()
+        .set("reconcile.delays = ['1h']")
+        .with_failed(["unwanted", "wanted"].map(note))
+        .await
+        .stop()
+        .await;
+    rig.mock.set_lookup(Lookup::Stalled);
+    let gateway = rig.in_doubt([lose_reply()]).await;
+    rig.once_allowed("resolve n --as failed --note guess").await;
+    rig.run("vendor pause acme").await.expect(0);
+    assert_eq!(rig.json("replay --all --note x --yes").await["done"], 3);
+
+    rig.mock.set_lookup(Lookup::Working);
+    assert_eq!(rig.json("reconcile n").await["state"], "SENT");
+    assert_eq!(gateway.cancel("unwanted").await.1["state"], "SKIPPED");
+    rig.run("vendor resume acme").await.expect(0);
+
+    gateway.until_count("SENT", 2).await;
+    assert_eq!(
+        (rig.recipients(), gateway.count("SKIPPED").await),
+        (vec![TO.into(), "wanted".into()], 3)
+    );
+    assert_eq!(gateway.cancel("wanted").await.0, 409);
+    rig.run("ledger verify").await.expect(0);
+}
+
+#[tokio::test]
+async fn a_replay_of_a_replay_asks_about_the_original_too() {
+    let mut rig = Rig::new(Offers::Lookup).await;
+    rig.mock.set_lookup(Lookup::Stalled);
+    let gateway = rig
+        .impatient()
+        .set("reconcile.delays = ['1h']")
+        .in_doubt([lose_reply(), Act::answer(status(422))])
+        .await;
+    rig.once_allowed("resolve n --as failed --note guess").await;
+    let child = rig.json("replay n --note x").await["replay"].as_str().unwrap().to_owned();
+    gateway.until(&child, "FAILED").await;
+    rig.mock.set_lookup(Lookup::Working);
+
+    let refusal = rig.run(&format!("replay {child} --note x")).await.expect(1).stderr;
+
+    assert_has(refusal, &["the vendor has its original"]);
+    assert_eq!((rig.calls_and_deliveries(TO), gateway.count("SKIPPED").await), ((2, 1), 1));
+}
+
+#[tokio::test]
+async fn a_lookup_in_another_account_is_no_comfort_for_a_replay() {
+    let mut rig = Rig::new(Offers::Lookup).await;
+    rig.set("reconcile.delays = ['1h']").in_doubt([Act::lose_request()]).await.stop().await;
+
+    rig.set("vendors.acme.account = 'new'");
+
+    assert_has(rig.run(RISKY).await.expect(1).stderr, &["config has changed", "--despite-lookup"]);
+}
+
+#[tokio::test]
+async fn approving_all_sends_what_can_go_and_drops_what_no_longer_can() {
+    let mut rig = Rig::new(Offers::Neither).await;
+    let gateway = rig.add_staff().with_failed(["unwanted", "wanted"].map(note)).await;
+    gateway.run_as("ada", "replay --all --note x --yes").await.expect(0);
+    gateway.cancel("unwanted").await;
+
+    let said = gateway.run_as("bob", "approval approve --all --yes").await.expect(1).stdout;
+
+    assert_has(said, &["is dropped", "1 done, 1 refused, 0 skipped.\n"]);
+    gateway.until_count("SENT", 1).await;
+    assert_eq!(
+        (rig.recipients(), &rig.json("approval list").await["items"]),
+        (vec!["wanted".into()], &json!([]))
+    );
 }

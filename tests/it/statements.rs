@@ -110,7 +110,12 @@ async fn absence_counts_only_in_a_period_that_is_declared_complete_and_looks_it(
         rig.mock.record().delivered.iter().map(|it| format!(",{},sent\n", it.id)).collect();
     let doubtful = [
         (HEADER.to_owned() + &no_keys, "no row has one of our keys"),
+        (
+            format!("{HEADER}11111111-2222-5333-8444-555555555555,msg-2,sent\n") + &no_keys,
+            "no row has one of our keys",
+        ),
         (export(&rig, &["other"]), "is not complete"),
+        (export(&rig, &[]) + ",unclaimed,sent\n", "one may be ours"),
         (export(&rig, &[]) + "x,y,mystery\n", "could not be read"),
     ];
 

@@ -61,6 +61,9 @@ fn csv(text: Text, names: &Names, required: [bool; 3]) -> Result<Lines, FileErro
         (has[0] || has[1]) && has[2] && has.iter().zip(required).all(|(has, must)| *has || !must)
     };
     let Some((line, header)) = table.find_header(is_header)? else {
+        if table.preamble.is_empty() {
+            return Err(FileError::Layout { line: 1, why: "it is empty, with no header".into() });
+        }
         let [reference, message_id, status] = names;
         let both = if required[0] || required[1] { "and" } else { "or" };
         let why = format!(

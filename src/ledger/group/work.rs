@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{Draft, Origin, Row, claim::Start, missing};
 use crate::{
     ledger::{Change, Changed, Result, Task, Ticket, Work, Worked, store::Transaction},
-    model::{Applied, Evidence, Record, Seq},
+    model::{Applied, Evidence, Facts, Objection, Record, Seq, State},
 };
 
 impl<'a> Draft<'a> {
@@ -72,13 +72,30 @@ impl<'a> Draft<'a> {
         let before = self.record(seq)?;
         let (was_committed, was_open, held) =
             (before.is_committed(), before.can_be_stopped(), before.holds_its_effect());
+        let (was_sent, bar) = (before.state() == State::Sent, before.bars_replays());
+        let heirs = self.heirs(transaction, seq).await?;
+        let is_sent = |heir: &Seq| self.record(*heir).is_ok_and(|it| it.state() == State::Sent);
+        if matches!(evidence, Evidence::Cancel { .. }) && heirs.iter().any(is_sent) {
+            return Ok(Applied {
+                objection: Some(Objection::TooLateToCancel),
+                ..Applied::default()
+            });
+        }
         let applied = self.apply(seq, evidence, reply)?;
+        if let (None, Some(cancel)) = (bar, self.record(seq)?.bars_replays()) {
+            for heir in heirs {
+                self.apply(heir, &cancel, None)?;
+            }
+        }
         let after = self.record(seq)?;
+        // It had given way to another, which must now give way to it.
+        let went_anyway =
+            !was_sent && after.state() == State::Sent && after.facts.superseded_by.is_some();
         let is_revived =
             (after.can_be_stopped() && !was_open) || (after.holds_its_effect() && !held);
         if after.is_committed() && !was_committed {
             self.take_place(seq)?;
-        } else if is_revived && after.purpose.order.is_some() {
+        } else if (is_revived || went_anyway) && after.purpose.order.is_some() {
             // Late evidence or a person did this. It is too rare to lock for in advance, and if
             // locking now makes a deadlock, the group starts again.
             let purpose = [(after.tenant.clone(), after.purpose.clone())];
@@ -86,6 +103,33 @@ impl<'a> Draft<'a> {
             self.take_place(seq)?;
         }
         Ok(applied)
+    }
+
+    /// Holds a row's replay, that one's replay, and so on.
+    async fn heirs(&mut self, transaction: &mut Transaction<'_>, mut seq: Seq) -> Result<Vec<Seq>> {
+        let mut heirs = Vec::new();
+        while let Record { tenant, facts: Facts { replayed_as: Some(id), .. }, .. } =
+            self.record(seq)?
+        {
+            let held = self
+                .rows
+                .values()
+                .map(|row| &row.current)
+                .find(|it| it.id == *id && it.tenant == *tenant);
+            seq = match held {
+                Some(heir) => heir.seq,
+                None => {
+                    let stored =
+                        transaction.known(&[(tenant, id)]).await?.into_values().map(|it| it.seq);
+                    let found = transaction.records(&stored.collect()).await?;
+                    let Some(heir) = found.first().map(|it| it.seq) else { break };
+                    self.hold(found);
+                    heir
+                }
+            };
+            heirs.push(seq);
+        }
+        Ok(heirs)
     }
 
     async fn issue_tickets(

@@ -87,8 +87,9 @@ impl Store {
         self.change_standing(&standing, &copied, None).await?;
 
         let mut transaction = target.begin().await?;
+        // If another copy has got there first, this ledger must stay shut.
+        transaction.expect_unused(&to).await?;
         let filled = async {
-            transaction.expect_unused(&to).await?;
             let rows = transaction.fill_from(&mut source.connect().await?).await?;
             transaction
                 .execute(Sql::new("UPDATE ledger SET standing = $1").bind(was.stored()))

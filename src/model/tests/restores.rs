@@ -103,3 +103,12 @@ fn the_audit_finds_each_promise_that_a_history_breaks() {
         [Breach::BrokenHistory, Breach::DoubtDropped, Breach::NoNextStep]
     );
 }
+
+#[test]
+fn a_gap_that_proves_longer_moves_the_start_of_the_keys_window_back() {
+    let mut case = Case::with_key();
+    let gap = restore(&mut case);
+    case.wait(SECOND)
+        .apply(Evidence::Forgotten(Gap { since: gap.since - WINDOW, until: gap.until + SECOND }));
+    assert_eq!(case.record.may_repeat(&case.policy, case.now), Err(NoRepeat::WindowClosed));
+}

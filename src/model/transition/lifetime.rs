@@ -32,6 +32,9 @@ impl Transition<'_> {
             self.set_verdict(number, verdict, self.now);
             self.note(Event::Forgotten { call: number, vendor: vendor.clone(), gap });
         }
+        if let Some(first) = &mut self.record.facts.first_doubt {
+            first.call_began = first.call_began.min(gap.since);
+        }
         // A resend that was owed may have been made, and what was asked before is out of date.
         (self.record.facts.resend, self.record.facts.inquiry) = (None, None);
         if self.record.route.is_some() {

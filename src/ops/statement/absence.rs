@@ -35,6 +35,7 @@ impl Audit<'_> {
         let note = format!(
             "absent from a statement of `{vendor}` that is complete from {from} until {until}"
         );
+        let mut beyond = 0;
         let finding = Evidence::Resolve { finding: Finding::Failed, by: ops.actor(), note };
         while let Some(records) = self.unlisted(State::Unknown, &mut cursor).await? {
             let mut changes = Vec::new();
@@ -56,10 +57,16 @@ impl Audit<'_> {
                         ..Change::new(record.seq, finding.clone())
                     };
                     changes.extend(obstacle.is_none().then_some(change));
+                } else {
+                    beyond += 1;
                 }
             }
             self.apply(changes).await?;
         }
+        let remark = "UNKNOWN, not listed, and with a call outside the period or at another vendor or account";
+        self.summary.remarks.extend(
+            (beyond > 0).then(|| format!("{remark}: {beyond}. Those need `didsend resolve`.")),
+        );
         Ok(())
     }
 
@@ -73,6 +80,10 @@ impl Audit<'_> {
             (
                 !self.has_keys,
                 "no row has one of our keys, by which alone a lost reply's message is known",
+            ),
+            (
+                self.has_strays,
+                "it has messages that match nothing at this vendor, and one may be ours",
             ),
         ];
         obstacles.into_iter().find(|(holds, _)| *holds).map(|(_, why)| why)

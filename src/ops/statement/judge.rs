@@ -67,6 +67,7 @@ impl Audit<'_> {
 
         // With the wrong vendor named, every row on a route would look like a duplicate.
         if !is_here && !record.facts.calls.iter().any(|call| *record.vendor_of(call) == vendor) {
+            self.has_strays = true;
             let text = format!(
                 "This ledger has it with `{}`; is this that vendor's export?",
                 record.vendor
@@ -91,8 +92,15 @@ impl Audit<'_> {
                 "It is SENT, and the export has only a refusal.",
             ))?,
             (State::Sent | State::Sending, ..) | (_, false, _) => {}
-            (state, true, _) => self
-                .tell(discrepancy(Kind::FailedButSent, &format!("It is {state}, and went out.")))?,
+            (state, true, _) => {
+                let twin = record.facts.replayed_as.as_ref().map(|id| {
+                    format!(" If its replay {:?} did too, that is a duplicate.", id.as_str())
+                });
+                self.tell(discrepancy(
+                    Kind::FailedButSent,
+                    &format!("It is {state}, and went out.{}", twin.unwrap_or_default()),
+                ))?
+            }
         }
         let strangers = gist.message_ids.iter().filter(|id| !known.contains(id)).count();
         let is_accepted =

@@ -21,7 +21,10 @@ use self::{
     scratch::{Mention, Scratch},
     words::Words,
 };
-use super::{OPERATORS, Offering, OpError, Ops, Result, STAFF, values::Pair};
+use super::{
+    OPERATORS, Offering, OpError, Ops, Result, STAFF,
+    values::{Pair, parse_time},
+};
 use crate::{
     intake::file::{
         FileError,
@@ -47,10 +50,10 @@ pub struct Statement {
     #[serde(default)]
     pub status: Vec<Pair>,
     /// Declares that it has every message accepted from this RFC 3339 time
-    #[arg(long, value_name = "TIME")]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     pub complete_from: Option<Time>,
     /// Until this one
-    #[arg(long, value_name = "TIME")]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     pub complete_until: Option<Time>,
     /// Record the evidence, without asking
     #[arg(long)]
@@ -127,6 +130,8 @@ struct Audit<'a> {
     summary: Summary,
     /// Whether any row was known by our key, which shows that the export has our keys at all.
     has_keys: bool,
+    /// Whether it has a message that is no one's, and so could be a lost reply's, or is another vendor's.
+    has_strays: bool,
     listed_as_sent: u64,
 }
 
@@ -162,6 +167,7 @@ impl Statement {
             report,
             summary,
             has_keys: false,
+            has_strays: false,
             listed_as_sent: 0,
         };
 
@@ -173,7 +179,7 @@ impl Statement {
             let complete =
                 period.map(|(from, until)| format!(", complete from {from} until {until}"));
             let detail =
-                Some(format!("{} rows{}", audit.summary.rows, complete.unwrap_or_default()));
+                Some(format!("rows read: {}{}", audit.summary.rows, complete.unwrap_or_default()));
             ops.ledger.log(&Deed { detail, ..deed }).await?;
         }
         audit.judge_listed().await?;
@@ -257,7 +263,11 @@ impl Audit<'_> {
             }
         }
         let key = |it: &Stated| it.reference.as_deref().and_then(IdempotencyKey::recognise);
-        let names: Vec<_> = rows.iter().map(|(_, it)| (key(it), it.message_id.as_ref())).collect();
+        // Two vendors' or accounts' IDs can coincide, so a row that has a key is known by that alone.
+        let names: Vec<_> = rows
+            .iter()
+            .map(|(_, it)| (key(it), it.message_id.as_ref().filter(|_| key(it).is_none())))
+            .collect();
         let seqs = self.ops.ledger.identify(&self.statement.vendor, &names).await?;
 
         let mut mentions = Vec::new();
@@ -271,6 +281,7 @@ impl Audit<'_> {
                     self.tell(Discrepancy::of_line(Kind::Unreadable, line, Some(&stated), &text))?;
                 }
                 (Some(Listed::Accepted { .. }), None) => {
+                    self.has_strays |= key(&stated).is_none();
                     let text = "The vendor has it, and this ledger never sent it there.";
                     self.tell(Discrepancy::of_line(Kind::NeverSent, line, Some(&stated), text))?;
                 }

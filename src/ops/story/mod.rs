@@ -87,7 +87,11 @@ pub fn next(record: &Record, config: &Config, gate: &Gate, now: Time) -> String 
     let policy = config.policies.of(vendor);
     let Some(Next { step, at }) = record.facts.next else {
         return match record.may_repeat(policy, now) {
-            _ if record.facts.contradiction.is_some() && !is_open => {
+            _ if let Some(child) = record.facts.replayed_as.as_ref().filter(|_| record.state() == State::Sent) => {
+let ack = if record.facts.contradiction.is_some() { " Then run `didsend ack`." } else { "" };
+format!("See its replay, {:?}: if that went out too, the recipient got two.{ack}", child.as_str())
+}
+_ if record.facts.contradiction.is_some() && !is_open => {
                 "Find out what the recipient got, and then run `didsend ack`.".into()
             }
             _ if record.state() == State::Prepared => {
