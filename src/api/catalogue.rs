@@ -11,7 +11,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{get, post},
 };
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, future::BoxFuture, stream};
 use schemars::{JsonSchema, SchemaGenerator, generate::SchemaSettings};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -33,6 +33,8 @@ use crate::{
 };
 
 const BODY_LIMIT: usize = 16 << 20;
+
+type Perform = fn(Ops, Given) -> BoxFuture<'static, Result<Response, Problem>>;
 
 #[derive(Deserialize, JsonSchema)]
 struct Scope {
@@ -99,32 +101,41 @@ impl Catalogue {
         self.paths[path][method] = operation;
     }
 
+    /// One handler serves every operation, which keeps the build short.
+    fn serve(&mut self, offering: &Offering, form: Form, answer: Value, perform: Perform) {
+        let mut operation = parameters(offering, &form, offering.changes);
+        operation["responses"]["200"] = answer;
+        let (roles, form) = (offering.roles, Arc::new(form));
+        self.add(offering, operation, move |caller: Caller, request: Request| async move {
+            // The role is checked before a byte of the body is read.
+            caller.expect(roles)?;
+            let (mut parts, body) = request.into_parts();
+            let given =
+                form.fill(&mut parts, &body::read(body, BODY_LIMIT, "this request").await?).await?;
+            perform(caller.0.narrowed(given.read::<Scope>()?.tenant).await?, given).await
+        });
+    }
+
     pub fn operation<O: Operation>(&mut self) {
-        let (offering, form) = (O::offering(), Arc::new(Form::of::<O>().and::<Scope>()));
-        let mut operation = parameters(&offering, &form, offering.changes);
-        operation["responses"]["200"] = self.answer::<O::Answer>("Done");
-        self.add(&offering, operation, move |caller: Caller, request: Request| async move {
-            let (ops, given) = open::<O>(caller, request, &form).await?;
-            Ok::<_, Problem>(Json(ops.run(given.read::<O>()?).await?))
+        let answer = self.answer::<O::Answer>("Done");
+        self.serve(&O::offering(), Form::of::<O>().and::<Scope>(), answer, |ops, given| {
+            Box::pin(async move { Ok(Json(ops.run(given.read::<O>()?).await?).into_response()) })
         });
     }
 
     pub fn list<L: Listed>(&mut self) {
-        let (offering, form) =
-            (List::<L>::offering(), Arc::new(Form::of::<List<L>>().and::<Scope>().and::<Export>()));
-        let mut operation = parameters(&offering, &form, false);
-        operation["responses"]["200"] =
-            self.answer::<<List<L> as Operation>::Answer>("A page, newest first");
+        let mut answer = self.answer::<<List<L> as Operation>::Answer>("A page, newest first");
         for format in [Format::Csv, Format::Jsonl] {
-            operation["responses"]["200"]["content"][format.media_type()] =
-                json!({ "schema": { "type": "string" } });
+            answer["content"][format.media_type()] = json!({ "schema": { "type": "string" } });
         }
-        self.add(&offering, operation, move |caller: Caller, request: Request| async move {
-            let (ops, given) = open::<List<L>>(caller, request, &form).await?;
-            match (given.read::<List<L>>()?, given.read::<Export>()?.format) {
-                (list, Some(format)) => export(ops, list, format).await,
-                (list, None) => Ok(Json(ops.run(list).await?).into_response()),
-            }
+        let form = Form::of::<List<L>>().and::<Scope>().and::<Export>();
+        self.serve(&List::<L>::offering(), form, answer, |ops, given| {
+            Box::pin(async move {
+                match (given.read::<List<L>>()?, given.read::<Export>()?.format) {
+                    (list, Some(format)) => export(ops, list, format).await,
+                    (list, None) => Ok(Json(ops.run(list).await?).into_response()),
+                }
+            })
         });
     }
 
@@ -178,18 +189,6 @@ pub fn parameters(offering: &Offering, form: &Form, has_body: bool) -> Value {
         operation["requestBody"] = json!({ "required": !required.is_empty(), "content": { "application/json": { "schema": schema } } });
     }
     operation
-}
-
-/// The caller's role is checked before a byte of the body is read.
-async fn open<O: Operation>(
-    caller: Caller,
-    request: Request,
-    form: &Form,
-) -> Result<(Ops, Given), Problem> {
-    caller.expect(O::offering().roles)?;
-    let (mut parts, body) = request.into_parts();
-    let given = form.fill(&mut parts, &body::read(body, BODY_LIMIT, "this request").await?).await?;
-    Ok((caller.0.narrowed(given.read::<Scope>()?.tenant).await?, given))
 }
 
 /// A failure after the first page breaks the connection, so a cut export cannot pass for a whole one.

@@ -5,7 +5,6 @@ use std::{sync::Arc, time::SystemTime};
 use anyhow::{Context as _, Result, anyhow, bail};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Body, Method, Response};
-use serde::Serialize;
 use serde_json::{Value, json};
 use url::Url;
 
@@ -78,7 +77,7 @@ impl Desk {
             Self::Local(ops) => Ok(ops.run(operation).await?),
             Self::Remote(remote) => {
                 let answer = remote
-                    .call(&O::offering(), &operation, None)
+                    .call(&O::offering(), json!(operation), None)
                     .await?
                     .bytes()
                     .await
@@ -104,10 +103,10 @@ impl Remote {
     pub async fn call(
         &self,
         offering: &Offering,
-        parameters: &impl Serialize,
+        parameters: Value,
         file: Option<Body>,
     ) -> Result<Response> {
-        let mut members = json!(parameters).as_object().cloned().unwrap_or_default();
+        let mut members = parameters.as_object().cloned().unwrap_or_default();
         members.insert("tenant".into(), json!(self.tenant));
         members.retain(|_, value| !value.is_null());
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);

@@ -97,7 +97,7 @@ async fn download(remote: &Remote, to: &Path) -> anyhow::Result<()> {
     anyhow::ensure!(!to.exists(), "{} exists already; name a new file", to.display());
     let mut draft = tempfile::NamedTempFile::new_in(std::path::absolute(to)?.with_file_name(""))
         .with_context(unwritable)?;
-    let mut response = remote.call(&care::backup_offering(), &(), None).await?;
+    let mut response = remote.call(&care::backup_offering(), json!({}), None).await?;
     while let Some(chunk) = response.chunk().await.context(CUT_OFF)? {
         draft.write_all(&chunk).with_context(unwritable)?;
     }

@@ -74,7 +74,7 @@ async fn upload(
         Some(file) => Body::from(tokio::fs::File::from_std(file)),
         None => Body::wrap_stream(ReaderStream::new(tokio::io::stdin())),
     };
-    let response = remote.call(&Statement::offering(), statement, Some(body)).await?;
+    let response = remote.call(&Statement::offering(), json!(statement), Some(body)).await?;
     let mut lines = StreamReader::new(response.bytes_stream().map_err(io::Error::other)).lines();
     while let Some(line) = lines.next_line().await.context(CUT_OFF)? {
         match serde_json::from_str(&line).context(CUT_OFF)? {
