@@ -196,7 +196,8 @@ async fn a_batch_answers_each_item_in_order_and_a_bad_one_spoils_no_other() {
 
 #[tokio::test]
 async fn what_is_past_a_limit_is_refused_before_its_body_is_sent() {
-    let rig = Rig::new(Offers::Neither).await;
+    // On a busy machine, a debug build takes so long over 5 MiB that PostgreSQL thinks it frozen.
+    let rig = Rig::on_sqlite(Offers::Neither).await;
     let gateway = rig.serve().await;
     for (path, limit) in [("notifications", 5 << 20), ("batches", 16 << 20)] {
         let mut socket =
@@ -216,12 +217,7 @@ async fn what_is_past_a_limit_is_refused_before_its_body_is_sent() {
     assert_eq!(batch(vec![json!({}); 1001]).await.0, 413);
     assert_eq!(batch(vec![json!({}); 1000]).await.0, 200);
     let sized = |length| with(json!({ "body": "x".repeat(length) }));
-    // On a busy machine, a debug build can take so long over this that PostgreSQL thinks it frozen.
-    let answer = until("the ledger takes it", async || {
-        let (status, answer) = batch(vec![sized(5 << 20), sized((5 << 20) - 100)]).await;
-        (status != 503).then_some(answer)
-    });
-    let answer = answer.await;
+    let (_, answer) = batch(vec![sized(5 << 20), sized((5 << 20) - 100)]).await;
     assert_eq!(
         json!([answer["results"][0]["status"], answer["results"][1]["status"]]),
         json!([413, 202])
