@@ -9,13 +9,18 @@ mod broker;
 mod cli;
 mod config;
 mod engine;
+#[cfg(test)]
+mod fuzz;
 mod intake;
+mod json;
 mod ledger;
 mod model;
 mod ops;
 mod outbox;
 mod postgres;
 mod signature;
+#[cfg(test)]
+mod simulator;
 mod vendor;
 
 pub use cli::main;

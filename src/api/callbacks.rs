@@ -35,7 +35,7 @@ async fn receive(State(gateway): Shared, request: Request) -> Result<StatusCode,
             "no vendor of that name has callbacks; see `didsend vendor list`",
         )
     })?;
-    let body = body::read(body, REPLY_LIMIT, "a callback").await?;
+    let body = body::read(body, REPLY_LIMIT, "a callback", &body::CALLBACKS).await?;
     let incoming = Incoming { headers: &parts.headers, query: parts.uri.query(), body: &body };
     match gateway.hear(vendor, &incoming).await? {
         Heard::Matched | Heard::Kept | Heard::Ignored => Ok(StatusCode::OK),

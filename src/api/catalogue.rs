@@ -96,8 +96,10 @@ impl Catalogue {
         operation["security"] =
             if roles.is_empty() { json!([]) } else { json!([{ "bearer": [] }]) };
         operation["x-roles"] = roles.iter().map(ToString::to_string).collect();
-        operation["responses"]["default"] =
-            content("An error", "application/problem+json", self.schema::<Problem>());
+        for (status, meaning) in [("4XX", "It is refused"), ("503", "It can be repeated later")] {
+            operation["responses"][status] =
+                content(meaning, "application/problem+json", self.schema::<Problem>());
+        }
         self.paths[path][method] = operation;
     }
 
@@ -110,8 +112,8 @@ impl Catalogue {
             // The role is checked before a byte of the body is read.
             caller.expect(roles)?;
             let (mut parts, body) = request.into_parts();
-            let given =
-                form.fill(&mut parts, &body::read(body, BODY_LIMIT, "this request").await?).await?;
+            let body = body::read(body, BODY_LIMIT, "this request", &body::API).await?;
+            let given = form.fill(&mut parts, &body).await?;
             perform(caller.0.narrowed(given.read::<Scope>()?.tenant).await?, given).await
         });
     }

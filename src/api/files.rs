@@ -24,7 +24,7 @@ use crate::ops::{
     statement::{Statement, StatementLine},
 };
 
-const STATEMENT_LIMIT: usize = 2047 << 20;
+const STATEMENT_LIMIT: usize = 2 << 30;
 const SQLITE: &str = "application/vnd.sqlite3";
 
 pub fn add(catalogue: &mut Catalogue) {

@@ -5,6 +5,7 @@ mod body;
 mod callbacks;
 mod catalogue;
 mod files;
+mod listener;
 mod parameters;
 mod problem;
 mod routes;
@@ -12,7 +13,6 @@ mod submit;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use anyhow::Context;
 use axum::{
     Json, Router,
     extract::State,
@@ -20,7 +20,6 @@ use axum::{
     middleware,
     response::{IntoResponse, Response},
     routing::get,
-    serve::ListenerExt,
 };
 use serde_json::json;
 use tokio::{net::TcpListener, time::timeout};
@@ -32,8 +31,6 @@ use crate::{engine::Gateway, model::Tenant};
 type Shared = State<Arc<Gateway>>;
 
 const PROBE_PATIENCE: Duration = Duration::from_secs(2);
-/// Longer than a write can wait for the ledger, so only a stalled client is cut off.
-const CLOSING_PATIENCE: Duration = Duration::from_secs(7);
 
 pub struct Listeners {
     pub api: TcpListener,
@@ -46,20 +43,13 @@ pub struct Listeners {
 pub async fn serve(gateway: Arc<Gateway>, listeners: Listeners) -> anyhow::Result<()> {
     let closing = CancellationToken::new();
     let listen = async |listener: Option<TcpListener>, router: Router<Arc<Gateway>>| {
-        let Some(listener) = listener else { return Ok(()) };
-        // A reply is one small write, and must not wait for the client's ACK.
-        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        let server = axum::serve(listener, router.with_state(gateway.clone()));
-        tokio::select! {
-            ended = server.with_graceful_shutdown(closing.clone().cancelled_owned()) => {
-                ended.context("the HTTP server has died")
-            }
-            () = async { closing.cancelled().await; tokio::time::sleep(CLOSING_PATIENCE).await } => Ok(()),
+        if let Some(listener) = listener {
+            listener::serve(listener, router.with_state(gateway.clone()), &closing).await;
         }
     };
     let engine = async {
         let _close_api = closing.drop_guard_ref();
-        Ok(gateway.clone().run().await)
+        gateway.clone().run().await
     };
     let metrics_only =
         Router::new().route("/metrics", get(async |gateway| metrics(gateway, None).await));
@@ -70,7 +60,7 @@ pub async fn serve(gateway: Arc<Gateway>, listeners: Listeners) -> anyhow::Resul
     let api = listen(Some(listeners.api), router(&gateway));
     let (metrics, callbacks) =
         (listen(listeners.metrics, metrics_only), listen(listeners.callbacks, callbacks_only));
-    tokio::try_join!(engine, api, metrics, callbacks)?.0
+    tokio::join!(engine, api, metrics, callbacks).0
 }
 
 fn router(gateway: &Arc<Gateway>) -> Router<Arc<Gateway>> {

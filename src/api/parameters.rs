@@ -9,7 +9,7 @@ use serde::de::{DeserializeOwned, value::MapDeserializer};
 use serde_json::{Map, Value, json};
 
 use super::Problem;
-use crate::{config::one_of, intake::Rejection};
+use crate::{config::one_of, intake::Rejection, json};
 
 /// The names that an operation takes, each with its schema.
 #[derive(Clone)]
@@ -38,9 +38,11 @@ impl Form {
     pub async fn fill(&self, parts: &mut Parts, body: &[u8]) -> Result<Given, Problem> {
         let mut given = match body.trim_ascii() {
             [] => Map::new(),
-            json => serde_json::from_slice(json).map_err(|error| {
-                Rejection::malformed(format!("the body must be a JSON object: {error}"))
-            })?,
+            text => match json::parse(text, json::VALUE_LIMIT) {
+                Ok(Value::Object(members)) => members,
+                Ok(_) => return Err(Rejection::malformed("the body must be a JSON object").into()),
+                Err(why) => return Err(Rejection::malformed(format!("the body {why}")).into()),
+            },
         };
         let path = RawPathParams::from_request_parts(parts, &()).await;
         let path = path.map_err(|_| Problem::parameter("id", "must be percent-encoded UTF-8"))?;
@@ -117,8 +119,10 @@ fn has_type(schema: &Value, name: &str) -> bool {
 fn typed(text: &str, schema: &Value) -> Value {
     let words = schema["enum"].as_array().into_iter().flatten();
     let word = words.filter_map(Value::as_str).find(|word| word.eq_ignore_ascii_case(text));
-    let is_scalar = has_type(schema, "integer") || has_type(schema, "boolean");
-    is_scalar.then(|| text.parse().ok()).flatten().unwrap_or_else(|| word.unwrap_or(text).into())
+    let integer = text.parse::<i64>().ok().filter(|_| has_type(schema, "integer")).map(Value::from);
+    let boolean =
+        text.parse::<bool>().ok().filter(|_| has_type(schema, "boolean")).map(Value::from);
+    integer.or(boolean).unwrap_or_else(|| word.unwrap_or(text).into())
 }
 
 fn has_nul(value: &Value) -> bool {

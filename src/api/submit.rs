@@ -17,11 +17,16 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
-use super::{Problem, Shared, access::Caller, body::read};
+use super::{
+    Problem, Shared,
+    access::Caller,
+    body::{API, read},
+};
 use crate::{
     config::Role,
     engine::Gateway,
     intake::{self, Outcome, Rejection, SIZE_LIMIT},
+    json,
     ledger::Stored,
     model::{Notification, NotificationId},
     ops::{View, notifications::Notifications, subject::Show},
@@ -32,7 +37,9 @@ const BATCH_ITEMS: usize = 1000;
 const BATCH_BYTES: usize = 16 << 20;
 
 pub async fn one(State(gateway): Shared, caller: Caller, body: Body) -> Result<Response, Problem> {
-    let parsed = intake::parse(&read(body, SIZE_LIMIT, "a notification").await?);
+    caller.expect(PRODUCERS)?;
+    let body = read(body, SIZE_LIMIT, "a notification", &API).await?;
+    let parsed = intake::parse(&body);
     let searchable = parsed
         .as_ref()
         .ok()
@@ -74,7 +81,11 @@ pub async fn batch(
     caller: Caller,
     body: Body,
 ) -> Result<impl IntoResponse, Problem> {
-    let body = read(body, BATCH_BYTES, "a batch").await?;
+    caller.expect(PRODUCERS)?;
+    let body = read(body, BATCH_BYTES, "a batch", &API).await?;
+    json::expect_at_most(&body, json::VALUE_LIMIT).map_err(|why| {
+        Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format!("a batch {why}; split it"))
+    })?;
     let parsed = items(&body)?.iter().map(|item| intake::parse(item.get().as_bytes())).collect();
     let results =
         submit(&gateway, &caller, parsed).await?.into_iter().map(|outcome| match outcome {
@@ -98,7 +109,6 @@ async fn submit(
     caller: &Caller,
     items: Vec<Result<Notification, Rejection>>,
 ) -> Result<Vec<Outcome>, Problem> {
-    caller.expect(PRODUCERS)?;
     let tenant = &caller.0.tenant.clone().unwrap_or_default();
     let outcomes = intake::submit(&gateway.config, &gateway.ledger, tenant, items).await?;
     outcomes.iter().for_each(|outcome| gateway.metrics.count_submission(tenant, outcome));

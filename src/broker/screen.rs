@@ -172,3 +172,30 @@ impl Reactor for Screening {
         std::future::ready(Err(io::ErrorKind::Unsupported.into()))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_a_frame_that_is_whole_is_passed_on_however_the_bytes_arrive() {
+        let frame = |kind, payload: &[u8]| {
+            [&[kind, 0, 1][..], &length(payload).unwrap(), payload, &[FRAME_END]].concat()
+        };
+        let deliver = [&BASIC_DELIVER[..], b"\x01t", &[0; 9], b"\x01x\x03key"].concat();
+        let header =
+            [&[0, 60][..], &[0; 10], &[0x20, 0x80], b"\0\0\0\x04\x01at\x01\x02id"].concat();
+        let frames = [frame(METHOD, &deliver), frame(CONTENT_HEADER, &header)];
+        crate::fuzz::fuzz(&[&deliver, &header], |payload| {
+            let sent =
+                [frame(METHOD, payload), frame(CONTENT_HEADER, payload), frames.concat()].concat();
+            let (mut raw, mut screened) = (Vec::new(), Vec::new());
+            for piece in sent.chunks(7) {
+                raw.extend_from_slice(piece);
+                screen(&mut raw, &mut screened);
+            }
+            assert!(raw.is_empty() && screened.ends_with(&frames.concat()));
+            true
+        });
+    }
+}

@@ -22,6 +22,14 @@ mod statement;
 mod vendor;
 mod wait;
 
+#[cfg(test)]
+pub mod samples {
+    pub use super::{
+        init::mock_table,
+        mock::{dialect, sample},
+    };
+}
+
 use std::{io, path::PathBuf, process::ExitCode};
 
 use anyhow::Context as _;

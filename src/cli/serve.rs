@@ -40,6 +40,8 @@ async fn serve(context: &Context, opening: Opening) -> anyhow::Result<()> {
     // failed write like any other.
     const SIGXFSZ: i32 = 25;
     let _caught = signal(SignalKind::from_raw(SIGXFSZ))?;
+    // Each call in flight and each client takes a descriptor, and the soft limit is often 1,024.
+    drop(rlimit::increase_nofile_limit(u64::MAX));
     let config = Config::load(&context.config)?;
     if config.vendors.is_empty() {
         bail!("{}: vendors: {NO_VENDOR}", context.config.display());

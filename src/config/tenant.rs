@@ -56,9 +56,9 @@ pub fn check(
     if sections.is_empty() {
         sections.insert(Tenant::default(), Section::default());
     }
-    let mut tenants = Tenants::new();
+    let (mut tenants, mut owners) = (Tenants::new(), BTreeMap::new());
     for (tenant, section) in sections {
-        let settings = section.check(&tenants, known);
+        let settings = section.check(&tenant, &mut owners, known);
         tenants.insert(
             tenant.clone(),
             settings.map_err(|it| it.within(&format!("tenants.{tenant}")))?,
@@ -78,7 +78,13 @@ pub fn named(tenant: Option<Tenant>, tenants: &Tenants) -> Result<Tenant, Remark
 }
 
 impl Section {
-    fn check(self, others: &Tenants, known: &[RouteName]) -> Result<Settings, Remark> {
+    /// `owners` has the tenant of each key so far.
+    fn check(
+        self,
+        tenant: &Tenant,
+        owners: &mut BTreeMap<String, Tenant>,
+        known: &[RouteName],
+    ) -> Result<Settings, Remark> {
         let api_keys: Vec<_> = self.api_keys.into_iter().map(|key| key.0).collect();
         let is_plain =
             |key: &String| !key.is_empty() && key.bytes().all(|it| it.is_ascii_graphic());
@@ -86,8 +92,9 @@ impl Section {
             let text = "a key must be printable ASCII with no spaces; try `openssl rand -hex 32`";
             return Err(Remark::new("api_keys", text));
         }
-        let shares = |other: &Settings| api_keys.iter().any(|key| other.api_keys.contains(key));
-        if let Some((other, _)) = others.iter().find(|(_, other)| shares(other)) {
+        let mut earlier =
+            api_keys.iter().filter_map(|key| owners.insert(key.clone(), tenant.clone()));
+        if let Some(other) = earlier.find(|other| other != tenant) {
             let text = format!("`{other}` has one of these keys too; give each tenant its own");
             return Err(Remark::new("api_keys", text));
         }

@@ -51,7 +51,11 @@ from_text!(Address(SocketAddr), |text: &str| {
     let text = text.replace("localhost:", "127.0.0.1:");
     text.parse().map_err(|_| "must be an IP address and a port, as in \"127.0.0.1:8080\"")
 });
-from_text!(Path(JsonPath), |text| {
+from_text!(Path(JsonPath), |text: &str| {
+    // The parser's time doubles with each level of nesting.
+    if text.matches(['[', '(']).count() > 10 {
+        return Err("is too intricate; a JSONPath may open 10 brackets at most".into());
+    }
     JsonPath::parse(text).map_err(|error| format!("is not a JSONPath such as \"$.id\": {error}"))
 });
 

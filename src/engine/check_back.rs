@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{
     config::Config,
@@ -57,7 +57,7 @@ impl Producers {
 
 /// The word alone, as text or JSON, or as `{"decision": WORD}`. An error decides nothing.
 fn read(reply: &Reply) -> Answer {
-    let json: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
+    let json = reply.json();
     let word = json.as_str().or(json["decision"].as_str()).map_or(&reply.body[..], str::as_bytes);
     match word.trim_ascii().to_ascii_uppercase().as_slice() {
         _ if !(200..300).contains(&reply.status) => Answer::Unreadable,

@@ -111,9 +111,10 @@ impl Worker {
             if self.unrecorded.is_empty() {
                 let has_room = self.streak.free_slots(self.running.len()) > 0;
                 tokio::select! {
+                    biased;
+                    () = gateway.draining.cancelled() => break,
                     Some(ended) = self.running.join_next() => self.take(ended?),
                     () = until_due(&gateway, &self.errands.line, self.lane), if has_room => {}
-                    () = gateway.draining.cancelled() => break,
                 }
             }
             if let Err(error) = self.step().await? {
@@ -284,8 +285,9 @@ async fn until_due(gateway: &Gateway, line: &Line, lane: Lane) {
             return;
         }
         tokio::select! {
-            () = sleep(wait) => {}
+            biased;
             () = waker.notified() => {}
+            () = sleep(wait) => {}
         }
     }
 }

@@ -182,7 +182,17 @@ impl Line {
                 .as_ref()
                 .map_or(true, |listing| listing.iter().any(Listed::is_accepted))
             {
-                *look = theirs;
+                // One that has been made since this look began is on the record, and speaks for itself.
+                match pacer
+                    .ledger
+                    .identify(&self.vendor.name, &[(Some(heir.key), None)])
+                    .await
+                    .as_deref()
+                {
+                    Ok([None]) => *look = theirs,
+                    Ok(_) => return,
+                    Err(_) => look.listing = Err(LookupFault::NoReply),
+                }
             }
         }
     }

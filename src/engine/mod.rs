@@ -83,6 +83,7 @@ impl Gateway {
         }
         loops.spawn(self.clone().replan_parked());
         tokio::select! {
+            biased;
             ended = supervise(loops, &self.draining) => ended,
             () = self.ledger.writer_stopped() => Err(anyhow!("the ledger's writer has died")),
         }

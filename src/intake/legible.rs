@@ -3,12 +3,12 @@
 use serde_json::value::RawValue;
 
 use super::parse::Fields;
-use crate::{ledger::Legible, model::NotificationId, vendor::storable};
+use crate::{json, ledger::Legible, model::NotificationId, vendor::storable};
 
 const TEXT_LIMIT: usize = 1020;
 
 pub fn legible(json: &[u8]) -> Legible {
-    let Ok(fields) = serde_json::from_slice::<Fields>(json) else { return Legible::default() };
+    let Some(fields) = fields(json) else { return Legible::default() };
     let text = |fields: &Fields, name| Some(storable(&fields.identifier(name).ok()??, TEXT_LIMIT));
     let order = fields.raw("order").and_then(|order| serde_json::from_str::<Fields>(order).ok());
     Legible {
@@ -18,9 +18,14 @@ pub fn legible(json: &[u8]) -> Legible {
     }
 }
 
+fn fields(text: &[u8]) -> Option<Fields<'_>> {
+    json::expect_at_most(text, json::VALUE_LIMIT).ok()?;
+    serde_json::from_slice(text).ok()
+}
+
 /// The ID in `{"id": ...}`, if the message holds nothing else.
 pub fn only_id(json: &[u8]) -> Option<NotificationId> {
-    let fields: Fields = serde_json::from_slice(json).ok()?;
+    let fields = fields(json)?;
     let is_spare = |(name, value): &(String, &RawValue)| {
         name == "id" || (name == "schema_version" && value.get() == "1")
     };

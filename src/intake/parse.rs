@@ -15,6 +15,8 @@ use crate::{
 };
 
 pub const SIZE_LIMIT: usize = 5 << 20;
+/// Once parsed, this many take about as much room as `SIZE_LIMIT`.
+pub const VALUE_LIMIT: usize = 20_000;
 const NESTING_LIMIT: usize = 32;
 const RECIPIENT_LIMIT: usize = 512;
 /// For text that is indexed: labels, an order's ID, an effect.
@@ -49,6 +51,8 @@ pub fn parse(json: &[u8]) -> Result<Notification, Rejection> {
     if json.len() > SIZE_LIMIT {
         return Err(Rejection::too_large());
     }
+    crate::json::expect_at_most(json, VALUE_LIMIT)
+        .map_err(|why| Rejection::of(Fault::TooLarge, format!("a notification {why}")))?;
     let fields: Fields = serde_json::from_slice(json).map_err(|error| match error.classify() {
         Category::Data => Rejection::malformed("a notification must be a JSON object"),
         _ => Rejection::malformed(format!("this is not valid JSON: {error} of the notification")),
@@ -60,7 +64,9 @@ pub fn parse(json: &[u8]) -> Result<Notification, Rejection> {
     }
     let id = fields.identifier("id")?.ok_or_else(|| required("id"))?;
     let id: NotificationId = id.parse().map_err(|why| Rejection::invalid("id", why))?;
-    fields.notification(id.clone(), json.len()).map_err(|rejection| rejection.about(&id))
+    fields
+        .notification(id.clone(), crate::json::weight(json))
+        .map_err(|rejection| rejection.about(&id))
 }
 
 /// An object's members, still as text, so that each error can name its field.

@@ -20,6 +20,8 @@ pub enum NoRepeat {
     DoubtElsewhere,
     #[error("the vendor has had another request under its key")]
     KeyTaken,
+    #[error("a forgotten replay would have had another key, so only the lookup can tell")]
+    MayHaveBeenReplayed,
     #[error("it was cancelled, has expired or is superseded")]
     Stopped,
     #[error("it is a half message that is not committed")]
@@ -52,6 +54,8 @@ impl Record {
         // That request's window began before ours, and a repeat after its end would be sent.
         let taken = facts.calls.iter().any(|call| call.verdict == Verdict::Doubt(Doubt::KeyTaken));
         refuse_if(taken, NoRepeat::KeyTaken)?;
+        let forgotten = self.standing_doubts().any(|call| call.forgotten);
+        refuse_if(forgotten && policy.lookup.is_some(), NoRepeat::MayHaveBeenReplayed)?;
         refuse_if(facts.stop.is_some() || self.has_expired(at), NoRepeat::Stopped)?;
         refuse_if(!self.is_committed(), NoRepeat::Uncommitted)?;
         refuse_if(self.send_at > Some(at), NoRepeat::NotYet)?;

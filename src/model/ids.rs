@@ -4,13 +4,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-/// Declares a text newtype that can only be made by passing `$check`.
+const NAME_PATTERN: &str = "^[A-Za-z0-9_-]{1,64}$";
+
+/// Declares a text newtype that can only be made by passing `$check`. `$pattern` describes that.
 macro_rules! checked_text {
-    ($(#[$doc:meta])* $name:ident, $check:expr) => {
+    ($(#[$doc:meta])* $name:ident, $check:expr, $pattern:expr) => {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, JsonSchema)]
         #[serde(try_from = "String")]
         #[schemars(inline)]
+        #[schemars(extend("pattern" = $pattern))]
         pub struct $name(Arc<str>);
 
         impl $name {
@@ -52,38 +55,45 @@ macro_rules! checked_text {
 checked_text!(
     /// The producer's stable event ID, unique within its tenant.
     NotificationId,
-    check_id
+    check_id,
+    r"^[^\u0000]{1,255}$"
 );
 checked_text!(
     /// Whose notification it is.
     Tenant,
-    check_name
+    check_name,
+    NAME_PATTERN
 );
 checked_text!(
     /// A vendor's name in the config.
     VendorName,
-    check_name
+    check_name,
+    NAME_PATTERN
 );
 
 checked_text!(
     /// A route's name in the config. Each vendor is also a route of its own name.
     RouteName,
-    check_name
+    check_name,
+    NAME_PATTERN
 );
 checked_text!(
     /// A source's name in the config.
     SourceName,
-    check_name
+    check_name,
+    NAME_PATTERN
 );
 checked_text!(
     /// An operator's name in the config.
     OperatorName,
-    check_name
+    check_name,
+    NAME_PATTERN
 );
 checked_text!(
     /// A subscriber's name in the config.
     SubscriberName,
-    check_name
+    check_name,
+    NAME_PATTERN
 );
 
 impl Default for Tenant {

@@ -18,7 +18,7 @@ pub struct Notification {
     pub priority: Priority,
     pub labels: BTreeMap<String, String>,
     pub prepare: bool,
-    /// In bytes, as it was submitted.
+    /// About how many bytes it takes in memory.
     pub size: usize,
 }
 

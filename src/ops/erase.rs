@@ -202,7 +202,7 @@ fn out_of_reach(Ops { config, .. }: &Ops, is_flushed: bool) -> Vec<String> {
         Database::Postgres(_) => {
             Some("PostgreSQL's dead rows until they are vacuumed, and its write-ahead log".into())
         }
-        Database::Sqlite(_) => (!is_flushed).then(|| {
+        _ => (!is_flushed).then(|| {
             "SQLite's write-ahead log, which is in use; run this again to empty it".into()
         }),
     });

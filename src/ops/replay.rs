@@ -190,7 +190,7 @@ async fn child(
     }
     let notification = Notification {
         id: record.child_id(),
-        size: serde_json::json!(message).to_string().len(),
+        size: crate::json::weight(serde_json::json!(message).to_string().as_bytes()),
         message,
         send_at: record.send_at,
         expires_at: record.expires_at,

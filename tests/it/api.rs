@@ -139,8 +139,8 @@ async fn a_bad_field_is_named_in_a_problem_document_and_nothing_is_stored() {
     }
     let very_deep = format!(
         r#"{{"id":"n","to":"a","body":"b","data":{}{}}}"#,
-        "[".repeat(200_000),
-        "]".repeat(200_000)
+        "[".repeat(10_000),
+        "]".repeat(10_000)
     );
     let raw = [
         ("{\"id\":", 400),

@@ -19,7 +19,7 @@ async fn after_a_restore(offers: Offers) -> Rig {
     rig
 }
 
-fn put_backup_in_place(rig: &Rig) {
+pub fn put_backup_in_place(rig: &Rig) {
     for file in ["didsend.db-wal", "didsend.db-shm"] {
         drop(fs::remove_file(rig.path(file)));
     }
@@ -203,4 +203,29 @@ async fn a_recovery_finds_a_forgotten_replay_and_a_forgotten_holder_of_an_effect
     gateway.until("second", "same_effect").await;
     gateway.until_count("SENT", 2).await;
     assert_eq!(rig.recipients(), ["first", "replayed"]);
+}
+
+#[tokio::test]
+async fn a_replay_made_during_a_slow_look_is_not_taken_for_a_forgotten_one() {
+    let mut rig = crate::duplicates::restored_after(Offers::Lookup, Rig::serve).await;
+    rig.run("send --id n --to n --body Hello").await.expect(0);
+    rig.run("ledger recovered --note done").await.expect(0);
+    rig.mock.set_lookup(answering(Wire::Held.mark(reply(200, json!({ "messages": [] })))));
+    let slow = rig.set("vendors.acme.timeout = '60s'").spawn(&["reconcile", "n"], b"");
+    until("it asks", async || (rig.mock.record().lookups > 0).then_some(())).await;
+    rig.mock.set_lookup(Lookup::Working);
+    rig.set("vendors.acme.lookup.on_absent = 'hold'");
+    rig.once_allowed("resolve n --as failed --note checked").await;
+    rig.run("replay n --note again").await.expect(0);
+    let gateway = rig.serve().await;
+    gateway.until_count("SENT", 1).await;
+
+    rig.mock.release();
+
+    slow.finish().await.expect(0);
+    assert_eq!(
+        pick(&gateway.record("n").await, ["state", "contradiction"]),
+        json!(["FAILED", null])
+    );
+    assert_eq!(rig.recipients(), ["n"]);
 }

@@ -103,7 +103,7 @@ impl Caller {
             .next()
             .unwrap()
             .to_owned();
-        let code = if status < 300 { status.to_string() } else { "default".into() };
+        let code = if status / 100 == 4 { "4XX".into() } else { status.to_string() };
         assert!(
             operation["responses"][&code]["content"].get(&media_type).is_some(),
             "{at}: {status} {media_type}"

@@ -17,7 +17,7 @@ async fn after_an_incident(rig: &mut Rig) -> Gateway {
 }
 
 /// The vendor's true export, less the messages to these recipients.
-fn export(rig: &Rig, without: &[&str]) -> String {
+pub fn export(rig: &Rig, without: &[&str]) -> String {
     let delivered =
         rig.mock.record().delivered.into_iter().filter(|it| !without.contains(&it.to.as_str()));
     delivered
@@ -28,7 +28,7 @@ async fn key(gateway: &Gateway, id: &str) -> String {
     gateway.record(id).await["idempotency_key"].as_str().unwrap().into()
 }
 
-fn found(report: &Value) -> Vec<String> {
+pub fn found(report: &Value) -> Vec<String> {
     let name = |it: &Value| {
         format!(
             "{} {}",

@@ -19,6 +19,8 @@ use crate::{
 };
 
 const ERROR_LIMIT: usize = 2048;
+/// How much is parsed for one commit.
+const WEIGHT_AT_ONCE: usize = 16 << 20;
 
 /// As `/readyz` reports it.
 #[derive(Clone, Default, Serialize)]
@@ -194,9 +196,15 @@ impl Feed<'_> {
         };
         let (mut outcomes, mut was_limited) =
             (Vec::from_iter(messages.iter().map(|_| None)), false);
-        loop {
-            let waiting = || outcomes.iter().zip(messages).filter(|(outcome, _)| outcome.is_none());
-            let arrivals: Vec<_> = waiting().map(|(_, message)| arrival(message)).collect();
+        while outcomes.iter().any(Option::is_none) {
+            let waiting = outcomes.iter().zip(messages).filter(|(outcome, _)| outcome.is_none());
+            let mut weight = 0;
+            let fitting = waiting.map(|(_, message)| message).take_while(|message| {
+                let fits = weight < WEIGHT_AT_ONCE;
+                weight += crate::json::weight(&message.raw);
+                fits
+            });
+            let arrivals: Vec<_> = fitting.map(arrival).collect();
             let answers = match intake::submit(config, ledger, tenant, arrivals).await {
                 Ok(answers) => answers,
                 Err(error) => {
@@ -204,7 +212,7 @@ impl Feed<'_> {
                     continue;
                 }
             };
-            let Some(pressure) = intake::fill_in(&mut outcomes, answers) else { break };
+            let Some(pressure) = intake::fill_in(&mut outcomes, answers) else { continue };
             self.report(Status::Paused, Some(pressure.to_string()));
             if !std::mem::replace(&mut self.is_limited, true) {
                 tracing::warn!(cause = %pressure, "{} is paused", self.what);

@@ -103,7 +103,9 @@ impl Column {
             return Ok(json!(cell));
         }
         let cell = unguarded(cell);
-        let scalar = || serde_json::from_str(&cell.to_lowercase()).unwrap_or_else(|_| json!(cell));
+        let parse =
+            |text: &str| crate::json::parse(text.as_bytes(), crate::intake::parse::VALUE_LIMIT);
+        let scalar = || parse(&cell.to_lowercase()).unwrap_or_else(|_| json!(cell));
         match (self.field, self.member.as_deref()) {
             ("id" | "to", _) if is_rounded_number(cell) => Err(Rejection::invalid(
                 self.field,
@@ -116,9 +118,7 @@ impl Column {
                 Ok(scalar())
             }
             ("labels" | "data" | "headers" | "order" | "attachments" | "options", None) => {
-                let invalid =
-                    |error| Rejection::invalid(self.field, format!("must hold JSON: {error}"));
-                serde_json::from_str(cell).map_err(invalid)
+                parse(cell).map_err(|why| Rejection::invalid(self.field, why))
             }
             _ => Ok(json!(cell)),
         }

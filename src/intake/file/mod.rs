@@ -21,6 +21,7 @@ const HEAD: u64 = 64 << 10;
 pub struct Row {
     /// Where it starts, counting from 1.
     pub line: u64,
+    /// About how many it takes in memory.
     pub bytes: usize,
     pub parsed: Result<Notification, Rejection>,
 }
@@ -43,7 +44,11 @@ enum Format {
 }
 
 pub fn rows(input: impl Read + 'static, extension: Option<&str>) -> Result<Rows, FileError> {
-    let row = |(line, json): json::Item| Row { line, bytes: json.len(), parsed: parse(&json) };
+    let row = |(line, json): json::Item| Row {
+        line,
+        bytes: crate::json::weight(&json),
+        parsed: parse(&json),
+    };
     Ok(match open(input, extension)? {
         (text, Format::Csv) => Box::new(csv::rows(text)?),
         (text, format) => Box::new(json::items(text, &format).map(move |item| item.map(row))),

@@ -137,6 +137,8 @@ fn from_json(json: &[u8], names: &Names) -> Result<Stated, String> {
             }
         }
     }
+    crate::json::expect_at_most(json, crate::json::VALUE_LIMIT)
+        .map_err(|why| format!("a row {why}"))?;
     let members: Members =
         serde_json::from_slice(json).map_err(|_| "it is not a whole JSON object")?;
     Ok(Stated::of(names.each_ref().map(|name| member(&members, name))))

@@ -6,13 +6,18 @@
 use std::{collections::VecDeque, io};
 
 use super::text::{Line, Text};
-use crate::intake::{Rejection, SIZE_LIMIT};
+use crate::{
+    intake::{Rejection, SIZE_LIMIT},
+    ledger::Fault,
+};
 
 const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
 /// How many lines of titles and notes may stand above the header.
 const PREAMBLE_LIMIT: usize = 20;
 /// Also bounds how far a broken quote is followed, and so how often a line is read again.
 const CELL_LIMIT: usize = 1024;
+/// The lines of a quoted cell are kept, in case they have to be read again.
+const LINE_LIMIT: usize = 200_000;
 
 pub type Cells = Vec<Vec<u8>>;
 
@@ -77,7 +82,7 @@ impl Table {
     fn cells(&mut self, first: &Line) -> io::Result<Result<Cells, Rejection>> {
         let (mut record, mut followers) = (Record::default(), Vec::new());
         let mut split = record.push_line(&first.bytes, self.separator);
-        while split.is_ok() && record.place == Place::Quoted {
+        while split.is_ok() && record.place == Place::Quoted && followers.len() < LINE_LIMIT {
             let Some(line) = self.next_line()? else { break };
             split = record.push_line(&line.bytes, self.separator);
             followers.push(line);
@@ -119,7 +124,7 @@ impl Record {
             return Err(if self.place == Place::Quoted {
                 broken_quote()
             } else {
-                Rejection::too_large()
+                Rejection::of(Fault::TooLarge, "a row may be 5 MiB at most")
             });
         }
         if self.place == Place::Quoted {

@@ -21,9 +21,7 @@ impl Store {
     fn file(&self, otherwise: &str) -> Result<&Sqlite> {
         match &self.backend {
             Backend::Sqlite(sqlite) => Ok(sqlite),
-            Backend::Postgres(_) => {
-                Err(LedgerError::Refused(format!("this ledger is in PostgreSQL{otherwise}")))
-            }
+            _ => Err(LedgerError::Refused(format!("this ledger is in PostgreSQL{otherwise}"))),
         }
     }
 

@@ -32,6 +32,8 @@ const SCHEMA_VERSION: &str = "SELECT coalesce(max(version), 0) FROM _sqlx_migrat
 pub enum Database {
     Sqlite(PathBuf),
     Postgres(Server),
+    #[cfg(test)]
+    Simulated(crate::simulator::Disk),
 }
 
 impl fmt::Display for Database {
@@ -39,6 +41,8 @@ impl fmt::Display for Database {
         match self {
             Self::Sqlite(path) => path.display().fmt(f),
             Self::Postgres(server) => server.fmt(f),
+            #[cfg(test)]
+            Self::Simulated(_) => "the simulator's memory".fmt(f),
         }
     }
 }
@@ -79,11 +83,15 @@ pub struct Store {
 enum Backend {
     Sqlite(Box<Sqlite>),
     Postgres(Postgres),
+    #[cfg(test)]
+    Simulated(crate::simulator::Disk),
 }
 
 enum Connection {
     Sqlite(SqliteConnection),
     Postgres(PgConnection),
+    #[cfg(test)]
+    Simulated(crate::simulator::Session),
 }
 
 /// Builds sqlx's query, for whichever database then runs it.
@@ -112,6 +120,11 @@ impl Store {
                 let version = postgres.prepare(opening).await;
                 (Backend::Postgres(postgres), version, latest(&postgres::MIGRATOR))
             }
+            #[cfg(test)]
+            Database::Simulated(disk) => {
+                let latest = latest(&sqlite::MIGRATOR);
+                (Backend::Simulated(disk.clone()), Ok(latest), latest)
+            }
         };
         let at = database.to_string();
         match version {
@@ -131,6 +144,10 @@ impl Store {
 
     /// The ledger's clock, or a little behind it. A file has only that of the machine it is on.
     pub fn now(&self) -> Time {
+        #[cfg(test)]
+        if let Backend::Simulated(_) = self.backend {
+            return crate::simulator::now();
+        }
         let reading = *self.server_clock.lock().unwrap_or_else(PoisonError::into_inner);
         reading.map_or_else(|| SystemTime::now().into(), |(time, read)| time + read.elapsed())
     }
@@ -154,6 +171,10 @@ impl Store {
                 let rows = patiently(query!(sql, Postgres).fetch_all(&mut *reader)).await;
                 let rows = rows.inspect_err(|_| drop(reader.detach()))?;
                 rows.into_iter().map(Row::Postgres).collect()
+            }
+            #[cfg(test)]
+            Backend::Simulated(disk) => {
+                disk.read(query!(sql, Sqlite)).await?.into_iter().map(Row::Sqlite).collect()
             }
         })
     }
@@ -187,6 +208,8 @@ impl Store {
                 (Some(connection), _) => connection,
                 (None, Backend::Sqlite(sqlite)) => Connection::Sqlite(sqlite.writer().await?),
                 (None, Backend::Postgres(server)) => Connection::Postgres(server.writer().await?),
+                #[cfg(test)]
+                (None, Backend::Simulated(disk)) => Connection::Simulated(disk.begin().await?),
             };
             let (began, now) = match &mut connection {
                 Connection::Sqlite(connection) => {
@@ -200,6 +223,8 @@ impl Store {
                         (began, now) => (began, now?),
                     }
                 }
+                #[cfg(test)]
+                Connection::Simulated(_) => (Instant::now(), self.now()),
             };
             self.set_clock(now);
             return Ok(Transaction { connection, slot, began, now });
@@ -225,6 +250,8 @@ impl Transaction<'_> {
             Connection::Postgres(it) => {
                 patiently(query!(sql, Postgres).execute(it)).await?.rows_affected()
             }
+            #[cfg(test)]
+            Connection::Simulated(it) => it.execute(query!(sql, Sqlite))?,
         })
     }
 
@@ -236,6 +263,10 @@ impl Transaction<'_> {
             Connection::Postgres(it) => {
                 let rows = patiently(query!(sql, Postgres).fetch_all(it)).await?;
                 rows.into_iter().map(Row::Postgres).collect()
+            }
+            #[cfg(test)]
+            Connection::Simulated(it) => {
+                it.all(query!(sql, Sqlite))?.into_iter().map(Row::Sqlite).collect()
             }
         })
     }
@@ -265,15 +296,15 @@ impl Transaction<'_> {
     pub async fn reserve(&mut self, count: usize) -> Result<Vec<Seq>> {
         let text = match self.connection {
             _ if count == 0 => return Ok(Vec::new()),
-            Connection::Sqlite(_) => {
+            Connection::Postgres(_) => {
+                "SELECT nextval('notification_numbers') FROM generate_series(1, $1) ORDER BY 1"
+            }
+            _ => {
                 let last = Sql::new(
                     "SELECT max(last_seq, (SELECT coalesce(max(seq), 0) FROM notifications)) FROM ledger",
                 );
                 let last: i64 = self.all(last).await?.first().map_or(Ok(0), |row| row.get(0))?;
                 return Ok((last + 1..).map(Seq).take(count).collect());
-            }
-            Connection::Postgres(_) => {
-                "SELECT nextval('notification_numbers') FROM generate_series(1, $1) ORDER BY 1"
             }
         };
         self.all(Sql::new(text).bind(count)).await?.iter().map(|row| row.get(0).map(Seq)).collect()
@@ -288,6 +319,10 @@ impl Transaction<'_> {
     }
 
     async fn end(mut self, how: &'static str) -> Result<()> {
+        #[cfg(test)]
+        if let Connection::Simulated(session) = self.connection {
+            return Ok(session.end(how).await?);
+        }
         self.execute(Sql::new(how)).await?;
         *self.slot = Some(self.connection);
         Ok(())

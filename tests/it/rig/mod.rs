@@ -47,6 +47,8 @@ pub enum Offers {
 pub struct Rig {
     pub mock: MockProvider,
     pub env: Vec<(&'static str, String)>,
+    /// Arguments of the shell's `ulimit`, for each process.
+    pub ulimit: Option<&'static str>,
     folder: TempDir,
     config: Table,
 }
@@ -76,8 +78,13 @@ impl Rig {
         let lookup = matches!(offers, Offers::Both | Offers::Lookup);
         let mock =
             MockProvider::start(Behaviour { key, lookup, ..Behaviour::default() }).await.unwrap();
-        let mut rig =
-            Self { mock, env: Vec::new(), folder: TempDir::new().unwrap(), config: Table::new() };
+        let mut rig = Self {
+            mock,
+            env: Vec::new(),
+            ulimit: None,
+            folder: TempDir::new().unwrap(),
+            config: Table::new(),
+        };
         rig.set(include_str!("base.toml"));
         if !key {
             rig.unset("vendors.acme.idempotency");
@@ -162,7 +169,10 @@ impl Rig {
     }
 
     pub fn spawn(&self, args: &[&str], input: &[u8]) -> Process {
-        Process::spawn(self.folder.path(), args, &self.env, input)
+        match self.ulimit {
+            Some(limit) => Process::spawn_limited(limit, self.folder.path(), args, &self.env),
+            None => Process::spawn(self.folder.path(), args, &self.env, input),
+        }
     }
 
     /// Runs `didsend` with these words, split at spaces.

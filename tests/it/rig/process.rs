@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    io::Read,
     path::Path,
     process::{Child, Command},
 };
@@ -10,6 +11,8 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::until;
+
+const PROGRAM: &str = env!("CARGO_BIN_EXE_didsend");
 
 /// Killed when dropped.
 pub struct Process {
@@ -26,9 +29,30 @@ pub struct Outcome {
 
 impl Process {
     pub fn spawn(folder: &Path, args: &[&str], env: &[(&str, String)], input: &[u8]) -> Self {
+        Self::of(Command::new(PROGRAM), folder, args, env, input)
+    }
+
+    pub fn spawn_limited(
+        ulimit: &str,
+        folder: &Path,
+        args: &[&str],
+        env: &[(&str, String)],
+    ) -> Self {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &format!(r#"ulimit {ulimit} && exec "$0" "$@""#), PROGRAM]);
+        Self::of(shell, folder, args, env, b"")
+    }
+
+    fn of(
+        mut command: Command,
+        folder: &Path,
+        args: &[&str],
+        env: &[(&str, String)],
+        input: &[u8],
+    ) -> Self {
         let streams = TempDir::new().unwrap();
         fs::write(streams.path().join("stdin"), input).unwrap();
-        let child = Command::new(env!("CARGO_BIN_EXE_didsend"))
+        let child = command
             .current_dir(folder)
             .args(args)
             .env_remove("DIDSEND_CONFIG")
@@ -48,6 +72,17 @@ impl Process {
 
     pub fn stderr(&self) -> String {
         fs::read_to_string(self.streams.path().join("stderr")).unwrap()
+    }
+
+    /// However long the log has grown.
+    pub fn start_of_stderr(&self) -> String {
+        let (file, mut start) = (fs::File::open(self.streams.path().join("stderr")), Vec::new());
+        file.unwrap().take(8192).read_to_end(&mut start).unwrap();
+        String::from_utf8_lossy(&start).into()
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
     }
 
     pub fn has_exited(&mut self) -> bool {

@@ -1,4 +1,4 @@
-//! Stands between didsend and a server of the test's, to stall what passes.
+//! Stands between didsend and a server of the test's, to stall or cut what passes.
 
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -24,6 +24,7 @@ pub struct Proxy {
     /// The server's URL, with the proxy's port in it.
     pub url: String,
     flow: watch::Sender<Flow>,
+    cuts: watch::Sender<()>,
 }
 
 impl Proxy {
@@ -32,22 +33,40 @@ impl Proxy {
         let (port, listener) =
             (url.port().unwrap(), TcpListener::bind("127.0.0.1:0").await.unwrap());
         url.set_port(Some(listener.local_addr().unwrap().port())).unwrap();
-        let (flow, watched) = watch::channel(Flow::Open);
+        let ((flow, watched), cuts) = (watch::channel(Flow::Open), watch::Sender::new(()));
+        let (scissors, is_http) = (cuts.clone(), url.scheme() == "http");
         tokio::spawn(async move {
             while let Ok((mut client, _)) = listener.accept().await {
-                let flow = watched.clone();
+                let (flow, mut cut) = (watched.clone(), scissors.subscribe());
                 tokio::spawn(async move {
-                    let mut server = TcpStream::connect(("127.0.0.1", port)).await.unwrap();
+                    let Ok(mut server) = TcpStream::connect(("127.0.0.1", port)).await else {
+                        return;
+                    };
+                    drop((client.set_nodelay(true), server.set_nodelay(true)));
                     let ((from_client, to_client), (from_server, to_server)) =
                         (client.split(), server.split());
+                    let flow_up = flow.clone();
+                    let upstream = async {
+                        pump(from_client, to_server, flow_up, true).await;
+                        // An HTTP server drops a late request if the connection closes right behind it.
+                        if is_http {
+                            tokio::time::sleep(std::time::Duration::from_secs(10)).await;
+                        }
+                    };
                     tokio::select! {
-                        _ = pump(from_client, to_server, flow.clone(), true) => {}
+                        _ = cut.changed() => {}
+                        () = upstream => {}
                         _ = pump(from_server, to_client, flow, false) => {}
                     }
                 });
             }
         });
-        Self { url: url.into(), flow }
+        Self { url: url.into(), flow, cuts }
+    }
+
+    /// Closes every connection, and loses whatever is stalled in it.
+    pub fn cut(&self) {
+        self.cuts.send_replace(());
     }
 
     pub fn set(&self, flow: Flow) {

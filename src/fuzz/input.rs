@@ -1,0 +1,72 @@
+//! What users write: files and configs.
+
+use std::{io::Cursor, path::Path};
+
+use super::fuzz;
+use crate::{
+    config::Config,
+    intake::file::{self, statement},
+};
+
+const FILES: [&str; 5] = [
+    "id,to,body\n1,+15550100,Hello\n2,+15550101,\"Two\nlines, \"\"quoted\"\"\"\n",
+    "Export of Monday\r\n\r\nID;To;Body;order.id;order.version;labels.team;data;Send At;prepare\r\n\
+     007;'+1;=A1;9;3;ops;\"{\"\"a\"\": 1}\";2031-01-31T09:00:00Z;TRUE\r\n",
+    "{\"id\": 1, \"to\": \"a\", \"body\": \"b\"}\n{\"id\": 2, \"to\": \"a\", \"body\": \"]\\\"\"}\n",
+    "[\n  {\"id\": 1, \"to\": \"a\", \"body\": \"b\"},\n  {\"id\": 2, \"order\": {\"id\": 1, \"cancelled\": true}}\n]",
+    "id\tto\tsubject\n1\ta@shop.example\tHello\n",
+];
+
+#[test]
+fn any_file_ends_and_yields_no_more_rows_than_it_has_bytes() {
+    let utf16 = "\u{feff}id,to,body\n1,a,é\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let samples: Vec<Vec<u8>> = FILES.map(Vec::from).into_iter().chain([utf16]).collect();
+    fuzz(&samples, |bytes| {
+        let Ok(rows) = file::rows(Cursor::new(bytes.to_vec()), None) else { return false };
+        let rows: Vec<_> = rows.take(bytes.len() + 1).collect();
+        assert!(rows.len() <= bytes.len());
+        rows.iter().flatten().any(|row| row.parsed.is_ok())
+    });
+}
+
+#[test]
+fn any_statement_ends_and_yields_only_text_that_can_be_stored() {
+    let samples = [
+        "Report\nReference,Message ID,Status\n4f1c0a52-9d7e-5b1a-8c3d-2e6f7a8b9c0d,m-1,Delivered\n",
+        "{\"reference\": \"a\", \"status\": \"sent\", \"message_id\": 12}\n{\"status\": \"x\"}\n",
+        "[{\"reference\": \"a\", \"message_id\": \"m\", \"status\": \"rejected\"}]",
+    ];
+    fuzz(&samples, |bytes| {
+        let names = ["reference", "message_id", "status"].map(Into::into);
+        let lines = statement::lines(Cursor::new(bytes.to_vec()), names, [false; 3]);
+        let lines: Vec<_> = lines.into_iter().flatten().take(bytes.len() + 1).collect();
+        assert!(lines.len() <= bytes.len());
+        let stated = lines.into_iter().flatten().flat_map(|line| line.cells);
+        let cells: Vec<_> =
+            stated.flat_map(|it| [it.reference, it.message_id, it.status]).flatten().collect();
+        assert!(cells.iter().all(|cell| cell.len() <= 255 && !cell.contains('\0')));
+        !cells.is_empty()
+    });
+}
+
+#[test]
+fn any_config_is_read_or_refused() {
+    let pages = [
+        include_str!("../../docs/configuration.md"),
+        include_str!("../../docs/events.md"),
+        include_str!("../../docs/half-messages.md"),
+        include_str!("../../docs/http-vendors.md"),
+        include_str!("../../docs/operators.md"),
+        include_str!("../../docs/outages.md"),
+        include_str!("../../docs/outbox.md"),
+        include_str!("../../docs/rabbitmq.md"),
+        include_str!("../../docs/vendors.md"),
+    ];
+    let snippets = pages.iter().flat_map(|page| page.split("```toml\n").skip(1));
+    let vendor = "\n[vendors.other]\nkind = 'resend'\napi_key = 're_12345678'\n";
+    // With no variable to read, each is as good as its name.
+    let complete = |it: &str| it.split("```").next().unwrap().replace("${", "{") + vendor;
+    fuzz(&snippets.map(complete).collect::<Vec<_>>(), |bytes| {
+        str::from_utf8(bytes).is_ok_and(|text| Config::parse(text, Path::new("fuzz.toml")).is_ok())
+    });
+}
