@@ -2,8 +2,6 @@
 
 use super::*;
 
-const TICK: Duration = Duration::from_millis(1);
-
 fn in_doubt() -> Case {
     let mut case = Case::with_lookup();
     case.call(TIMED_OUT);
@@ -27,10 +25,10 @@ fn an_accepted_record_means_sent_however_early_it_comes() {
 #[test]
 fn absence_needs_settle_to_have_passed_and_a_witness_from_after_that() {
     let mut case = in_doubt();
-    assert_eq!(case.wait(TIMEOUT + SETTLE - TICK).look_absent(), Conclusion::TooEarly);
-    assert_eq!(case.wait(TICK).look_absent(), Conclusion::AwaitingWitness);
+    assert_eq!(case.wait(TIMEOUT + SETTLE - MILLI).look_absent(), Conclusion::TooEarly);
+    assert_eq!(case.wait(MILLI).look_absent(), Conclusion::AwaitingWitness);
     assert_eq!(case.reason(), Reason::Timeout);
-    assert_eq!(case.wait(TICK).look_absent(), Conclusion::Absent);
+    assert_eq!(case.wait(MILLI).look_absent(), Conclusion::Absent);
     assert_eq!((case.reason(), case.next_step()), (Reason::Absent, Some(Step::Call)));
 }
 
@@ -40,10 +38,10 @@ fn with_no_witness_absence_waits_for_settle_unwitnessed() {
     for witness in [Witness::NoneExists, earlier_success] {
         let mut case = in_doubt();
         assert_eq!(
-            case.wait(TIMEOUT + UNWITNESSED - TICK).look(Ok(vec![]), witness),
+            case.wait(TIMEOUT + UNWITNESSED - MILLI).look(Ok(vec![]), witness),
             Conclusion::AwaitingWitness
         );
-        assert_eq!(case.wait(TICK).look(Ok(vec![]), witness), Conclusion::Absent);
+        assert_eq!(case.wait(MILLI).look(Ok(vec![]), witness), Conclusion::Absent);
     }
 }
 
@@ -141,7 +139,7 @@ fn a_repeat_and_its_settling_must_fit_in_nine_tenths_of_the_window() {
     case.call(TIMED_OUT).wait(SETTLE).call(TIMED_OUT);
     assert_eq!(case.record.may_repeat(&case.policy, last_moment), Ok(()));
     assert_eq!(
-        case.record.may_repeat(&case.policy, last_moment + TICK),
+        case.record.may_repeat(&case.policy, last_moment + MILLI),
         Err(NoRepeat::WindowClosed)
     );
 }
@@ -218,4 +216,22 @@ fn a_bounce_outranks_a_delivery_in_either_order() {
         }
         assert_eq!(case.record.facts.accepted.unwrap().delivery, Some(Delivery::Undelivered));
     }
+}
+
+#[test]
+fn a_key_that_another_request_has_taken_is_a_contradiction_and_is_never_repeated() {
+    let mut case = Case::with_key();
+    case.call(Verdict::Doubt(Doubt::KeyTaken));
+    assert_eq!(
+        (case.record.facts.contradiction, case.next()),
+        (Some(Contradiction::KeyTaken), None)
+    );
+}
+
+#[test]
+fn the_history_names_the_witness_that_an_absence_rests_on() {
+    let mut case = in_doubt();
+    case.wait(UNWITNESSED).look_absent();
+    let last = &case.history.last().unwrap().event;
+    assert!(matches!(last, Event::Looked { witness, .. } if *witness == Some(case.now)));
 }

@@ -1,7 +1,5 @@
 use super::*;
 
-const MILLI: Duration = Duration::from_millis(1);
-
 fn opened(policy: &Policy, now: Time) -> Gate {
     let mut gate = Gate::default();
     gate.hear(Sign::Failed { began: now, count: 7 }, policy, now);
@@ -97,4 +95,76 @@ fn sends_and_lookups_share_a_rate_evenly_however_often_they_ask() {
             "{looks} lookups at {count}/s"
         );
     }
+}
+
+#[test]
+fn a_pause_shuts_the_gate_until_a_resume_which_also_closes_the_breaker() {
+    let Case { policy, now, .. } = Case::with_key();
+    let mut gate = opened(&policy, now);
+    gate.paused = Some(Paused { since: now, by: someone(), note: None });
+    assert_eq!(
+        (gate.passage(&policy, now + SETTLE), gate.opens_at(Lane::Calls)),
+        (Passage::Shut, None)
+    );
+
+    gate.resume();
+    assert_eq!(gate, Gate::default());
+}
+
+#[test]
+fn a_hold_of_over_five_seconds_shuts_the_gate_so_that_rows_fail_over() {
+    let Case { policy, now, .. } = Case::with_key();
+    let passage = |wait| {
+        let mut gate = Gate::default();
+        gate.hear(
+            Sign::Throttled { began: now, retry_after: Some(RetryAfter::Delay(wait)) },
+            &policy,
+            now,
+        );
+        gate.passage(&policy, now)
+    };
+    assert_eq!([SECOND * 5, SECOND * 5 + MILLI].map(passage), [Passage::Open, Passage::Shut]);
+}
+
+#[test]
+fn trials_spare_urgent_rows_in_four_minutes_of_five() {
+    let Case { policy, now, .. } = Case::with_key();
+    let spares = |seconds| opened(&policy, now).spares_urgent_rows(now + SECOND * seconds);
+    assert_eq!([4, 239, 240, 299, 300, 540].map(spares), [true, true, false, false, true, false]);
+    assert!(!Gate::default().spares_urgent_rows(now));
+}
+
+#[test]
+fn a_gate_is_calm_only_while_a_success_would_change_nothing() {
+    let Case { policy, now, .. } = Case::with_key();
+    let is_calm_after = |sign| {
+        let mut gate = Gate::default();
+        gate.hear(sign, &policy, now);
+        gate.is_calm()
+    };
+    let failed = |count| Sign::Failed { began: now, count };
+    let signs =
+        [failed(0), failed(1), failed(8), Sign::Throttled { began: now, retry_after: None }];
+    assert_eq!(signs.map(is_calm_after), [true, false, false, false]);
+}
+
+#[test]
+fn only_a_probe_puts_off_the_next_and_a_restart_brings_that_forward() {
+    let Case { policy, now, .. } = Case::with_key();
+    let mut gate = opened(&policy, now);
+    gate.start_calls(0, &policy, now);
+    gate.hear(Sign::Failed { began: now, count: 1 }, &policy, now);
+    assert_eq!(gate.opens_at(Lane::Calls), Some(now + SECOND));
+
+    gate.probe_now(now);
+    assert_eq!(gate.opens_at(Lane::Calls), Some(now));
+}
+
+#[test]
+fn lookups_that_have_fallen_behind_catch_up_at_half_of_the_rate() {
+    let Case { mut policy, now, .. } = Case::with_lookup();
+    policy.rate = Some(Rate { count: 100, per: SECOND });
+    let mut gate = Gate::default();
+    gate.book_lookups(1, &policy, now);
+    assert_eq!(gate.allowance(Lane::Looks, &policy, now + MILLI * 60), 3);
 }

@@ -1,7 +1,13 @@
+mod audits;
 mod doubt;
 mod gates;
+mod halves;
+mod orders;
+mod paces;
 mod people;
+mod plans;
 mod random_evidence;
+mod readings;
 mod replays;
 mod restores;
 mod routes;
@@ -11,6 +17,7 @@ use std::time::Duration;
 
 use super::*;
 
+const MILLI: Duration = Duration::from_millis(1);
 const SECOND: Duration = Duration::from_secs(1);
 const TIMEOUT: Duration = Duration::from_secs(10);
 const SETTLE: Duration = Duration::from_secs(60);
@@ -77,6 +84,18 @@ impl Case {
         let mut case = Self { record, policy, on_doubt: OnDoubt::Wait, now, history: Vec::new() };
         case.history = case.record.receive(&[], &case.policies(), now).entries;
         case
+    }
+
+    /// As if it had been submitted like this.
+    fn but(mut self, change: impl FnOnce(&mut Record)) -> Self {
+        self.record.facts = Facts::default();
+        change(&mut self.record);
+        self.history = self.record.receive(&[], &self.policies(), self.now).entries;
+        self
+    }
+
+    fn prepared(self) -> Self {
+        self.but(|record| record.facts.half = Some(Half::default()))
     }
 
     fn on_route(mut self, on_doubt: OnDoubt) -> Self {
@@ -184,6 +203,20 @@ impl Case {
 
     fn resolve(&mut self, finding: Finding) -> Option<Objection> {
         self.apply(Evidence::Resolve { finding, by: someone(), note: "checked".into() }).objection
+    }
+
+    fn decide(&mut self, decision: Decision) -> Option<Objection> {
+        self.apply(Evidence::Decide { decision, by: someone() }).objection
+    }
+
+    fn acknowledge(&mut self) -> Option<Objection> {
+        self.apply(Evidence::Acknowledge { period: SETTLE, by: someone(), note: "seen".into() })
+            .objection
+    }
+
+    /// The next step, and how long until it is due.
+    fn next(&self) -> Option<(Step, Duration)> {
+        self.record.facts.next.map(|next| (next.step, next.at.since(self.now)))
     }
 
     fn reason(&self) -> Reason {

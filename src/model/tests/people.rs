@@ -99,3 +99,14 @@ fn a_finding_of_sent_against_the_vendors_refusal_is_a_contradiction() {
     assert_eq!(case.call(REFUSED).resolve(Finding::Sent), None);
     assert_eq!(case.record.facts.contradiction, Some(Contradiction::NotSentAfterAll));
 }
+
+#[test]
+fn failed_waits_for_a_lease_that_outlasts_settle_only_while_the_call_is_in_flight() {
+    let mut case = Case::with_key();
+    case.policy.settle = SECOND;
+    let deadline = case.start().now + TIMEOUT;
+    let refused =
+        |after| Some(Objection::CouldStillTakeEffect { call: 1, until: deadline + after });
+    assert_eq!(case.resolve(Finding::Failed), refused(SECOND * 3));
+    assert_eq!(case.end(1, TIMED_OUT).resolve(Finding::Failed), refused(SECOND));
+}

@@ -76,3 +76,54 @@ fn a_refusal_in_a_statement_clears_a_call_only_if_no_other_can_have_caused_it() 
     twice.call(TIMED_OUT).call(TIMED_OUT).apply(stated(vec![rejected()]));
     assert_eq!((once.reason(), twice.reason()), (Reason::Refused, Reason::Timeout));
 }
+
+#[test]
+fn a_replay_is_refused_for_the_reason_that_holds() {
+    let why = |mut case: Case, act: fn(&mut Case)| {
+        act(&mut case);
+        case.record.may_replay(case.now).unwrap_err()
+    };
+    let plain = Case::with_key;
+    let expiring = plain().but(|it| it.expires_at = Some(it.created_at + SECOND));
+    let refusals = [
+        (why(plain(), |it| _ = it.call(sent_as("m"))), NoReplay::Sent),
+        (why(plain(), |it| _ = it.call(TIMED_OUT).cancel()), NoReplay::Cancelled),
+        (
+            why(plain(), |it| _ = it.call(REFUSED).apply(Evidence::Erase { by: someone() })),
+            NoReplay::Erased,
+        ),
+        (why(expiring, |it| _ = it.call(REFUSED).wait(SECOND)), NoReplay::Expired),
+        (why(plain().prepared(), |_| ()), NoReplay::Uncommitted),
+        (why(plain().on_route(OnDoubt::Resend), |it| _ = it.call(TIMED_OUT)), NoReplay::ResendDue),
+        (why(plain(), |it| _ = it.call(TIMED_OUT).start()), NoReplay::InFlight),
+        (why(plain(), |it| _ = it.call(TIMED_OUT).call(REFUSED)), NoReplay::Refused),
+    ];
+    for (given, expected) in refusals {
+        assert_eq!(given, expected);
+    }
+}
+
+#[test]
+fn a_resend_is_refused_if_the_row_has_failed_meanwhile() {
+    let objection = Case::with_key().call(REFUSED).apply(Evidence::Resend(warrant())).objection;
+    assert!(matches!(objection, Some(Objection::Changed(_))));
+}
+
+#[test]
+fn a_replay_is_barred_once_its_original_is_cancelled_or_turns_out_sent() {
+    for news in [Evidence::Cancel { by: someone(), note: None }, stated(vec![accepted("m")])] {
+        let mut case = Case::with_key();
+        case.call(REFUSED).apply(Evidence::ReplayedAs(name("child"), warrant()));
+        assert!(case.record.bars_replays().is_none());
+        case.apply(news);
+        assert!(matches!(case.record.bars_replays(), Some(Evidence::Cancel { .. })));
+    }
+}
+
+#[test]
+fn a_refusal_in_another_vendors_statement_clears_nothing() {
+    let mut case = Case::with_key();
+    let listing = vec![rejected()];
+    case.call(TIMED_OUT).apply(Evidence::Stated { vendor: name("backup"), listing, by: someone() });
+    assert_eq!(case.reason(), Reason::Timeout);
+}

@@ -78,37 +78,52 @@ fn retention_spares_what_is_open_or_contradicted() {
 }
 
 #[test]
-fn the_audit_finds_each_promise_that_a_history_breaks() {
-    let mut case = Case::with_lookup();
-    case.call(TIMED_OUT).wait(UNWITNESSED).look_absent();
-    case.call(sent_as("m"));
-    let with = |position: usize, event| {
-        let mut history = case.history.clone();
-        history[position].event = event;
-        audit(&case.record, &history)
-    };
-    assert_eq!(with(3, Event::Other), [Breach::BlindRetry]);
-    assert_eq!(with(2, Event::Expired), [Breach::CallAfterStop]);
-    assert_eq!(with(1, Event::Other), [Breach::CallWithoutIntent]);
-    assert_eq!(with(5, Event::Other), [Breach::SentWithoutEvidence]);
-    assert_eq!(audit(&case.record, &case.history[1..]), [Breach::BrokenHistory]);
-
-    let mut doubled = case.record.clone();
-    doubled.facts.accepted.as_mut().unwrap().message_ids.push("m2".into());
-    assert_eq!(audit(&doubled, &case.history), [Breach::UnreportedDuplicate]);
-    let mut emptied = case.record.clone();
-    emptied.facts = Facts { entries: 6, ..Facts::default() };
-    assert_eq!(
-        audit(&emptied, &case.history),
-        [Breach::BrokenHistory, Breach::DoubtDropped, Breach::NoNextStep]
-    );
-}
-
-#[test]
 fn a_gap_that_proves_longer_moves_the_start_of_the_keys_window_back() {
     let mut case = Case::with_key();
     let gap = restore(&mut case);
     case.wait(SECOND)
         .apply(Evidence::Forgotten(Gap { since: gap.since - WINDOW, until: gap.until + SECOND }));
     assert_eq!(case.record.may_repeat(&case.policy, case.now), Err(NoRepeat::WindowClosed));
+}
+
+#[test]
+fn a_forgotten_call_is_not_repeated_where_a_lookup_can_find_a_forgotten_replay() {
+    let mut case = Case::new(true, true);
+    restore(&mut case);
+    assert_eq!(case.record.may_repeat(&case.policy, case.now), Err(NoRepeat::MayHaveBeenReplayed));
+}
+
+#[test]
+fn a_record_of_a_refusal_clears_no_forgotten_call_and_none_in_flight() {
+    let (mut forgotten, mut in_flight) = (Case::with_lookup(), Case::with_lookup());
+    restore(&mut forgotten);
+    in_flight.start();
+    for (mut case, reason) in [(forgotten, Reason::Forgotten), (in_flight, Reason::InFlight)] {
+        case.look(Ok(vec![rejected()]), Witness::NotAsked);
+        assert_eq!(case.reason(), reason);
+    }
+}
+
+#[test]
+fn a_row_is_spared_only_if_it_came_before_the_gap_ended_and_was_due_after() {
+    let Case { record, now: until, .. } = Case::with_key();
+    let is_doubted = |(created_at, send_at)| {
+        let record = Record { created_at, send_at: Some(send_at), ..record.clone() };
+        record.may_have_gone_out_in(Gap { since: until - SETTLE, until })
+    };
+    let (before, after) = (until - MILLI, until + MILLI);
+    assert_eq!(
+        [(before, after), (until, after), (before, until)].map(is_doubted),
+        [false, true, true]
+    );
+}
+
+#[test]
+fn a_forgotten_call_can_take_effect_until_timeout_and_settle_after_the_gap() {
+    let mut case = Case::with_lookup();
+    let until = restore(&mut case).until + TIMEOUT + SETTLE;
+    assert_eq!(
+        case.resolve(Finding::Failed),
+        Some(Objection::CouldStillTakeEffect { call: 1, until })
+    );
 }

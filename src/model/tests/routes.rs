@@ -98,3 +98,61 @@ fn late_word_from_the_first_vendor_stops_a_resend_or_exposes_the_duplicate() {
     let duplicate = ("backup".into(), None, Some(Contradiction::SecondMessage));
     assert_eq!(late(case.call(TIMED_OUT).call(sent_as("m"))), duplicate);
 }
+
+#[test]
+fn a_backup_takes_only_a_due_call_of_a_row_that_has_a_route_and_no_doubt() {
+    assert!(!Case::with_key().record.may_change_vendor());
+    assert!(!Case::with_key().on_route(OnDoubt::Wait).call(TIMED_OUT).record.may_change_vendor());
+    let mut case = Case::with_key()
+        .but(|it| it.send_at = Some(it.created_at + SECOND))
+        .on_route(OnDoubt::Wait);
+    case.apply(Evidence::Turn(name("backup"), Lane::Calls));
+    assert_eq!(case.record.vendor, name("acme"));
+
+    case.wait(SECOND).start();
+    assert!(!case.history.iter().any(|entry| matches!(entry.event, Event::Moved { .. })));
+}
+
+#[test]
+fn another_vendor_can_neither_repeat_a_doubt_nor_prove_it_absent() {
+    let mut case = Case::new(true, true).on_route(OnDoubt::Wait);
+    let objection = case.call(TIMED_OUT).apply(Evidence::RepeatNow(name("backup"))).objection;
+    assert_eq!(objection, Some(Objection::CannotRepeat(NoRepeat::DoubtElsewhere)));
+
+    let look = Look {
+        began: case.wait(SETTLE * 2).now,
+        vendor: name("backup"),
+        terms: case.account(),
+        status: Some(200),
+        listing: Ok(vec![rejected()]),
+        witness: Witness::Visible { first_call_began: case.now },
+        retry_after: None,
+    };
+    assert_eq!(case.apply(Evidence::Looked { look, by: None }).entries, []);
+}
+
+#[test]
+fn a_retry_after_that_comes_late_from_the_first_vendor_does_not_hold_the_backup() {
+    let mut case = Case::with_key().on_route(OnDoubt::Resend);
+    let report = CallReport { retry_after: Some(RetryAfter::Delay(SETTLE)), ..TIMED_OUT.into() };
+    case.start().wait(TIMEOUT + SECOND * 3).end(1, report);
+    assert_eq!(
+        (&case.record.vendor, case.next()),
+        (&name("backup"), Some((Step::Resend, Duration::ZERO)))
+    );
+}
+
+#[test]
+fn a_doubt_past_its_vendors_retention_takes_no_turns_from_one_that_can_be_asked_about() {
+    let mut case = Case::with_lookup().on_route(OnDoubt::Resend);
+    case.call(TIMED_OUT).wait(SETTLE).call(TIMED_OUT);
+    let mut asked = |wait| {
+        case.wait(wait);
+        [(); 2].map(|()| {
+            case.look(Err(LookupFault::NoReply), Witness::NotAsked);
+            case.record.vendor.to_string()
+        })
+    };
+    assert_eq!(asked(RETENTION - SETTLE - MILLI), ["acme", "backup"]);
+    assert_eq!(asked(MILLI), ["backup", "backup"]);
+}
