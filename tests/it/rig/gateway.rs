@@ -94,8 +94,13 @@ impl Gateway {
     }
 
     pub async fn until_count(&self, state: &str, count: usize) {
+        let mut last = Value::Null;
         until(&format!("{count} are {state}"), async || {
             let (_, stats) = Self::answer(self.get("/v1/stats")).await;
+            // Shown only if the test fails.
+            if std::mem::replace(&mut last, stats.clone()) != stats {
+                println!("{stats}");
+            }
             (stats["states"][state] == count).then_some(())
         })
         .await;

@@ -104,6 +104,14 @@ impl Drop for Process {
     fn drop(&mut self) {
         self.child.kill().unwrap();
         self.child.wait().unwrap();
+        if std::thread::panicking() {
+            let log = self.stderr();
+            let lines: Vec<_> = log.lines().filter(|line| !line.contains("call ended")).collect();
+            eprintln!(
+                "didsend's last words:\n{}",
+                lines[lines.len().saturating_sub(30)..].join("\n")
+            );
+        }
     }
 }
 
