@@ -8,6 +8,7 @@ async fn a_broker_restart_loses_nothing_and_http_works_meanwhile() {
     let (mut rig, broker) =
         (Rig::new(Offers::Neither).await, Server::own(Kind::RabbitMq, "").await);
     let (queue, all) = (Queue::on(&broker), ids(600));
+    queue.declare_for_a_crash().await;
     let gateway = rig.set(&queue.source()).set("sources.orders.prefetch = 5").serve().await;
     gateway.until_source("up").await;
     queue.publish(all[1..].iter().map(|id| note(id))).await;

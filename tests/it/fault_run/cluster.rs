@@ -80,6 +80,7 @@ async fn nothing_is_lost_repeated_or_misjudged_whatever_crashes_freezes_or_is_cu
          vendors.acme.send.url = '{vendor}send'
          vendors.acme.lookup.url = '{vendor}messages?reference={{{{ idempotency_key }}}}'"
     ));
+    Queue { url: broker.url(), name: "orders".into() }.declare_for_a_crash().await;
     rig.run("migrate").await.expect(0);
     Database::at(&shop).await.run(&rig.run("outbox sql").await.expect(0).stdout).await;
     let services = ["serve", "serve", "serve", "relay"].map(|it| Service::start(&rig, it));

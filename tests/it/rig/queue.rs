@@ -42,6 +42,13 @@ impl Queue {
         channel.queue_declare(self.name.as_str().into(), durable, table(arguments)).await.unwrap();
     }
 
+    /// RabbitMQ 3.10 confirms a declaration before its commit is on disk, and a crash just then
+    /// loses the queue with its messages. A second declaration flushes the first.
+    pub async fn declare_for_a_crash(&self) {
+        self.declare(&[]).await;
+        Self { url: self.url.clone(), name: unique("flush") }.declare(&[]).await;
+    }
+
     pub async fn delete(&self) {
         self.channel()
             .await
