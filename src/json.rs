@@ -44,7 +44,8 @@ pub fn parse(json: &[u8], limit: usize) -> Result<Value, String> {
     serde_json::from_slice(json).map_err(|error| format!("must be JSON: {error}"))
 }
 
-pub fn expect_at_most(json: &[u8], limit: usize) -> Result<(), String> {
+/// Returns its [`weight`].
+pub fn expect_at_most(json: &[u8], limit: usize) -> Result<usize, String> {
     let mut is_reserved = false;
     let count = scan(json, |quoted| {
         is_reserved |= matches!(quoted[1], b'$' | b'\\')
@@ -53,7 +54,7 @@ pub fn expect_at_most(json: &[u8], limit: usize) -> Result<(), String> {
     match is_reserved {
         _ if count > limit => Err(format!("may hold {limit} JSON values at most")),
         true => Err(format!("may not hold the name `{RESERVED}`")),
-        false => Ok(()),
+        false => Ok(json.len() + count * VALUE_BYTES),
     }
 }
 

@@ -15,15 +15,27 @@ CREATE TABLE ledger (
     standing  TEXT
 );
 
+-- What finds a notification, and tells a duplicate from a conflict. It never changes. It is apart
+-- because PostgreSQL enters a changed row in every one of its table's indexes again.
+CREATE TABLE names (
+    seq             BIGINT NOT NULL,
+    tenant          TEXT COLLATE "C" NOT NULL,
+    id              TEXT COLLATE "C" NOT NULL,
+    idempotency_key TEXT COLLATE "C" NOT NULL,
+    payload_hash    TEXT NOT NULL,
+    defaults        TEXT NOT NULL,
+    PRIMARY KEY (tenant, id)
+);
+
+CREATE INDEX names_by_key ON names (idempotency_key);
+
 CREATE TABLE notifications (
     seq                BIGINT PRIMARY KEY,
     tenant             TEXT COLLATE "C" NOT NULL,
     id                 TEXT COLLATE "C" NOT NULL,
     idempotency_key    TEXT COLLATE "C" NOT NULL,
     route              TEXT,
-    payload_hash       TEXT NOT NULL,
     size               BIGINT NOT NULL,
-    defaults           TEXT NOT NULL,
     created_at         BIGINT NOT NULL,
     send_at            BIGINT,
     expires_at         BIGINT,
@@ -64,8 +76,6 @@ ALTER TABLE notifications SET (
     vacuum_index_cleanup = on
 );
 
-CREATE UNIQUE INDEX notifications_by_id ON notifications (tenant, id);
-CREATE INDEX notifications_by_key ON notifications (idempotency_key);
 CREATE INDEX notifications_due ON notifications (queue, vendor, due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX notifications_movable ON notifications (queue, movable_on, vendor, due_at)
     WHERE movable_on IS NOT NULL;

@@ -14,15 +14,27 @@ CREATE TABLE ledger (
     standing  TEXT
 ) STRICT;
 
+-- What finds a notification, and tells a duplicate from a conflict. It never changes. It is apart
+-- because PostgreSQL enters a changed row in every one of its table's indexes again.
+CREATE TABLE names (
+    seq             INTEGER PRIMARY KEY,
+    tenant          TEXT NOT NULL,
+    id              TEXT NOT NULL,
+    idempotency_key TEXT NOT NULL,
+    payload_hash    TEXT NOT NULL,
+    defaults        TEXT NOT NULL,
+    UNIQUE (tenant, id)
+) STRICT;
+
+CREATE INDEX names_by_key ON names (idempotency_key);
+
 CREATE TABLE notifications (
     seq                INTEGER PRIMARY KEY,
     tenant             TEXT NOT NULL,
     id                 TEXT NOT NULL,
     idempotency_key    TEXT NOT NULL,
     route              TEXT,
-    payload_hash       TEXT NOT NULL,
     size               INTEGER NOT NULL,
-    defaults           TEXT NOT NULL,
     created_at         INTEGER NOT NULL,
     send_at            INTEGER,
     expires_at         INTEGER,
@@ -54,8 +66,6 @@ CREATE TABLE notifications (
     facts              TEXT NOT NULL
 ) STRICT;
 
-CREATE UNIQUE INDEX notifications_by_id ON notifications (tenant, id);
-CREATE INDEX notifications_by_key ON notifications (idempotency_key);
 CREATE INDEX notifications_due ON notifications (queue, vendor, due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX notifications_movable ON notifications (queue, movable_on, vendor, due_at)
     WHERE movable_on IS NOT NULL;

@@ -1,6 +1,6 @@
 //! `POST /v1/notifications` and `POST /v1/batches`.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use axum::{
     Json,
@@ -46,7 +46,7 @@ pub async fn one(State(gateway): Shared, caller: Caller, body: Body) -> Result<R
         .map(|Notification { message, labels, .. }| (message.to.clone(), labels.clone()));
     match (submit(&gateway, &caller, vec![parsed]).await?.pop(), searchable) {
         (Some(Outcome::New(record)), Some((to, labels))) => {
-            let view = View::from(Stored { record: *record, to, labels });
+            let view = View::from(Stored { record: Arc::unwrap_or_clone(record), to, labels });
             Ok((StatusCode::ACCEPTED, Json(view)).into_response())
         }
         (Some(Outcome::Duplicate(id, _)), _) => {
@@ -89,7 +89,9 @@ pub async fn batch(
     let parsed = items(&body)?.iter().map(|item| intake::parse(item.get().as_bytes())).collect();
     let results =
         submit(&gateway, &caller, parsed).await?.into_iter().map(|outcome| match outcome {
-            Outcome::New(record) => ItemResult { id: Some(record.id), status: 202, problem: None },
+            Outcome::New(record) => {
+                ItemResult { id: Some(record.id.clone()), status: 202, problem: None }
+            }
             Outcome::Duplicate(id, _) => ItemResult { id: Some(id), status: 200, problem: None },
             Outcome::Deferred(id, pressure) => {
                 ItemResult { id: Some(id), status: 429, problem: Some(pressure.into()) }

@@ -162,6 +162,9 @@ enum ConfigCommand {
     Check,
 }
 
+/// For SQLite to close its file in good order. Nothing is lost if it cannot.
+const CLOSING_PATIENCE: std::time::Duration = std::time::Duration::from_secs(2);
+
 /// Runs the `didsend` program with this process's arguments.
 pub fn main() -> ExitCode {
     // To a monitor, 2 from `check` means trouble in the ledger, so its own failures exit 3.
@@ -176,7 +179,12 @@ pub fn main() -> ExitCode {
     let is_check = matches!(cli.command, Command::Check(_));
     let output = Output { json: cli.json };
     let runtime = tokio::runtime::Runtime::new().context("the runtime cannot start");
-    runtime.and_then(|runtime| runtime.block_on(cli.run())).unwrap_or_else(|error| {
+    let run = |runtime: tokio::runtime::Runtime| {
+        let ended = runtime.block_on(cli.run());
+        runtime.shutdown_timeout(CLOSING_PATIENCE);
+        ended
+    };
+    runtime.and_then(run).unwrap_or_else(|error| {
         let reader_left = error
             .downcast_ref::<io::Error>()
             .is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe);

@@ -170,7 +170,7 @@ impl Sender<'_> {
         let parsed = intake::parse(fields.to_string().as_bytes());
         let (id, seq, news) =
             match intake::submit(config, ledger, &self.tenant, vec![parsed]).await?.pop() {
-                Some(Outcome::New(record)) => (record.id, record.seq, "Accepted."),
+                Some(Outcome::New(record)) => (record.id.clone(), record.seq, "Accepted."),
                 Some(Outcome::Duplicate(id, seq)) => {
                     (id, seq, "This was submitted before, so nothing was added.")
                 }

@@ -191,7 +191,11 @@ impl SendSection {
             return Err(Remark::new("send", text));
         }
         let reading = SendReading { message_id: self.message_id.map(|path| path.0), rules };
-        let mut send = Send { method, url, headers, body, reading, carried: Vec::new() };
+        let constant_url =
+            Some(url.url_with(|_| String::new())).filter(|_| url.fields().count() == 0);
+        let constant_url = constant_url.and_then(|url| url.parse().ok());
+        let mut send =
+            Send { method, url, constant_url, headers, body, reading, carried: Vec::new() };
         send.carried =
             send.templates().iter().flat_map(|(_, template)| template.fields()).collect();
         Ok((send, sample))

@@ -15,7 +15,7 @@ use super::{
     streak::{Streak, WaveId},
 };
 use crate::{
-    ledger::{Change, Changed, Claim, LedgerError, POLL, Task, Ticket, Work},
+    ledger::{Change, Changed, Claim, LedgerError, POLL, Task, Ticket, Work, poll_of},
     model::{Conclusion, Evidence, Lane, Listed, NoEffect, Sign, State, Time, Verdict},
 };
 
@@ -71,18 +71,19 @@ impl Errands {
     async fn run(self: Arc<Self>, ticket: Ticket, wave: WaveId) -> Done {
         let (Gateway { config, ledger, .. }, Ticket { record, message, task }) =
             (&*self.gateway, ticket);
+        // Boxed, or each task would be as large as the largest errand, and be copied several times.
         let change = match task {
             Task::Call { request, deadline } => {
-                self.line.call(&record, &message, request, deadline).await
+                Box::pin(self.line.call(&record, &message, request, deadline)).await
             }
             Task::Look { began, wait } => {
-                self.line.look(Pacer::booked(ledger, wait), &record, &message, began, None).await
+                let pacer = Pacer::booked(ledger, wait);
+                Box::pin(self.line.look(pacer, &record, &message, began, None)).await
             }
-            Task::CheckBack => self.producers.ask(config, &record).await,
+            Task::CheckBack => Box::pin(self.producers.ask(config, &record)).await,
             Task::Read => {
-                return Done::Read {
-                    passed: self.line.answers(&record, &message, ledger.now()).await,
-                };
+                let passed = Box::pin(self.line.answers(&record, &message, ledger.now())).await;
+                return Done::Read { passed };
             }
         };
         Done::Row { change: change.into(), wave, began: record.last_called_at() }
@@ -274,10 +275,10 @@ impl Worker {
 /// Only reads, so an idle gateway never takes the write lock.
 async fn until_due(gateway: &Gateway, line: &Line, lane: Lane) {
     let (ledger, vendor) = (&gateway.ledger, &line.vendor.name);
-    let waker = ledger.waker(vendor, lane);
+    let (waker, poll) = (ledger.waker(vendor, lane), poll_of(lane));
     loop {
         let wait = match ledger.next_due(vendor, lane).await {
-            Ok(due) => due.map_or(POLL, |due| due.min(POLL)),
+            Ok(due) => due.map_or(poll, |due| due.min(poll)),
             // The write that follows will report it.
             Err(_) => return sleep(POLL).await,
         };

@@ -5,6 +5,8 @@ mod legible;
 mod parse;
 mod rejection;
 
+use std::sync::Arc;
+
 pub use legible::{legible, only_id};
 #[cfg(test)]
 pub use parse::FIELDS;
@@ -33,7 +35,7 @@ impl From<Result<Notification, Rejection>> for Arrival {
 
 /// What became of one submission.
 pub enum Outcome {
-    New(Box<Record>),
+    New(Arc<Record>),
     Duplicate(NotificationId, Seq),
     Rejected(Rejection),
     /// It was not stored, and can be submitted again.

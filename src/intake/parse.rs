@@ -51,7 +51,7 @@ pub fn parse(json: &[u8]) -> Result<Notification, Rejection> {
     if json.len() > SIZE_LIMIT {
         return Err(Rejection::too_large());
     }
-    crate::json::expect_at_most(json, VALUE_LIMIT)
+    let weight = crate::json::expect_at_most(json, VALUE_LIMIT)
         .map_err(|why| Rejection::of(Fault::TooLarge, format!("a notification {why}")))?;
     let fields: Fields = serde_json::from_slice(json).map_err(|error| match error.classify() {
         Category::Data => Rejection::malformed("a notification must be a JSON object"),
@@ -64,9 +64,7 @@ pub fn parse(json: &[u8]) -> Result<Notification, Rejection> {
     }
     let id = fields.identifier("id")?.ok_or_else(|| required("id"))?;
     let id: NotificationId = id.parse().map_err(|why| Rejection::invalid("id", why))?;
-    fields
-        .notification(id.clone(), crate::json::weight(json))
-        .map_err(|rejection| rejection.about(&id))
+    fields.notification(id.clone(), weight).map_err(|rejection| rejection.about(&id))
 }
 
 /// An object's members, still as text, so that each error can name its field.

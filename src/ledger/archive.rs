@@ -179,7 +179,7 @@ impl Ledger {
                 .bind(env!("CARGO_PKG_VERSION"))
                 .bind(error)
                 .bind(transaction.now)
-                .bind(Cell::Bytes(raw))
+                .bind(Cell::Bytes((*raw).into()))
                 .bind(outbox_id.unwrap_or_default())
                 .bind(raw.len())
                 .bind(json(signature));
@@ -275,7 +275,7 @@ impl Transaction<'_> {
             Original::Notification(_) => None,
         });
         let sql = "SELECT n.number, n.revision FROM @set CROSS JOIN archive AS n
-            WHERE n.number = j.number AND n.replayed_as IS NULL ORDER BY n.number @lock";
+            WHERE n.number = j.number AND n.replayed_as IS NULL @lock";
         self.all_over(numbers.collect(), sql)
             .await?
             .iter()

@@ -3,7 +3,10 @@
 //! To avoid deadlocks, each gateway takes its locks in the same order: gates and orders by name,
 //! rows and archive entries by number, due rows that no one holds, new IDs by name, and counts.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use super::{
     Result,
@@ -25,10 +28,17 @@ pub(super) struct Known {
     pub defaults: Defaults,
 }
 
-#[derive(Clone)]
-pub(super) struct Content {
-    pub message: Message,
-    pub request: Option<FixedRequest>,
+/// Read only when it is wanted, since two tickets may be for one row.
+pub(super) struct Content(Row);
+
+impl Content {
+    pub fn message(&self) -> Result<Message> {
+        self.0.json(1)
+    }
+
+    pub fn request(&self) -> Result<Option<FixedRequest>> {
+        self.0.json(2)
+    }
 }
 
 impl Transaction<'_> {
@@ -38,7 +48,7 @@ impl Transaction<'_> {
     ) -> Result<HashMap<Name, Known>> {
         let set = names.iter().map(|&(tenant, id)| row! { tenant: tenant, id: id }).collect();
         let sql = "SELECT n.seq, n.tenant, n.id, n.payload_hash, n.defaults
-                   FROM @set CROSS JOIN notifications AS n WHERE n.tenant = j.tenant AND n.id = j.id";
+                   FROM @set CROSS JOIN names AS n WHERE n.tenant = j.tenant AND n.id = j.id";
         let known = |row: &Row| {
             let (hash, defaults) = (PayloadHash(row.get(3)?), row.json(4)?);
             Ok(((row.parsed(1)?, row.parsed(2)?), Known { seq: row.seq()?, hash, defaults }))
@@ -61,8 +71,7 @@ impl Transaction<'_> {
         orders: &BTreeSet<OrderName>,
     ) -> Result<BTreeMap<OrderName, Marks>> {
         let set = orders.iter().map(|(tenant, id)| row! { tenant: tenant, id: id }).collect();
-        // `WHERE true` tells SQLite's parser that `ON CONFLICT` is no join condition.
-        let sql = "INSERT INTO orders (@columns) SELECT @columns FROM @set WHERE true
+        let sql = "INSERT INTO orders (@columns) @values
                    ON CONFLICT (tenant, id) DO UPDATE SET marks = orders.marks
             RETURNING tenant, id, coalesce(marks, '{}')";
         let marks = |row: &Row| Ok(((row.parsed(0)?, row.get(1)?), row.json(2)?));
@@ -86,20 +95,19 @@ impl Transaction<'_> {
             });
         // One statement, so that a row which is just turning SENT is seen as one or the other.
         let sql = "
-            WITH wanted AS MATERIALIZED (SELECT * FROM @set)
-            SELECT n.seq FROM wanted AS w CROSS JOIN notifications AS n @by(notifications_by_order)
-            WHERE w.state <> 'SENT' AND w.cancels = 0
-              AND n.order_id = w.id AND n.tenant = w.tenant AND n.state = w.state
-              AND n.effect = w.effect
-            UNION
-            SELECT n.seq FROM wanted AS w CROSS JOIN notifications AS n @by(notifications_by_order)
-            WHERE w.state <> 'SENT' AND w.cancels = 1
-              AND n.order_id = w.id AND n.tenant = w.tenant AND n.state = w.state
-            UNION
+            SELECT n.seq FROM @set CROSS JOIN notifications AS n @by(notifications_by_order)
+            WHERE j.state <> 'SENT' AND j.cancels = 0
+              AND n.order_id = j.id AND n.tenant = j.tenant AND n.state = j.state
+              AND n.effect = j.effect
+            UNION ALL
+            SELECT n.seq FROM @set CROSS JOIN notifications AS n @by(notifications_by_order)
+            WHERE j.state <> 'SENT' AND j.cancels = 1
+              AND n.order_id = j.id AND n.tenant = j.tenant AND n.state = j.state
+            UNION ALL
             SELECT (SELECT n.seq FROM notifications AS n @by(notifications_by_order)
-                    WHERE n.order_id = w.id AND n.tenant = w.tenant AND n.state = w.state
-                      AND n.effect = w.effect ORDER BY n.order_rank DESC LIMIT 1)
-            FROM wanted AS w WHERE w.state = 'SENT'";
+                    WHERE n.order_id = j.id AND n.tenant = j.tenant AND n.state = j.state
+                      AND n.effect = j.effect ORDER BY n.order_rank DESC LIMIT 1)
+            FROM @set WHERE j.state = 'SENT'";
         let rows = self.all_over(set.collect(), sql).await?;
         rows.iter()
             .filter_map(|row| row.get::<Option<i64>>(0).transpose())
@@ -108,13 +116,12 @@ impl Transaction<'_> {
     }
 
     /// Locks them.
-    pub async fn records(&mut self, seqs: &BTreeSet<Seq>) -> Result<Vec<Record>> {
+    pub async fn records(&mut self, seqs: &BTreeSet<Seq>) -> Result<Vec<Arc<Record>>> {
         let set = seqs.iter().map(|&seq| row! { seq: seq }).collect();
         let sql = format!(
-            "SELECT {RECORD} FROM @set CROSS JOIN notifications AS n WHERE n.seq = j.seq
-             ORDER BY j.seq @lock"
+            "SELECT {RECORD} FROM @set CROSS JOIN notifications AS n WHERE n.seq = j.seq @lock"
         );
-        self.all_over(set, &sql).await?.iter().map(Row::record).collect()
+        self.all_over(set, &sql).await?.iter().map(|row| row.record().map(Arc::new)).collect()
     }
 
     /// Each row's message, and the request fixed under the given terms, if there is one.
@@ -123,8 +130,7 @@ impl Transaction<'_> {
         let sql = "SELECT c.seq, c.message,
                           (SELECT request FROM requests WHERE seq = j.seq AND terms = j.terms)
                    FROM @set CROSS JOIN contents AS c WHERE c.seq = j.seq";
-        let content =
-            |row: &Row| Ok((row.seq()?, Content { message: row.json(1)?, request: row.json(2)? }));
-        self.all_over(set, sql).await?.iter().map(content).collect()
+        let content = |row: Row| Ok((row.seq()?, Content(row)));
+        self.all_over(set, sql).await?.into_iter().map(content).collect()
     }
 }

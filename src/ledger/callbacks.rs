@@ -1,6 +1,6 @@
 //! Finds the notification that a callback is about, and keeps the callback until there is one.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use super::{
     Change, Ledger, Result, Work,
@@ -15,8 +15,9 @@ const AT_ONCE: u32 = 1000;
 /// The notification that the callback `j` is about. Our key outranks the vendor's ID, and counts
 /// from any vendor for a row that may have moved.
 pub(super) const MATCH: &str = "coalesce(
-    (SELECT seq FROM notifications @by(notifications_by_key)
-     WHERE idempotency_key = j.idempotency_key AND (vendor = j.vendor OR route IS NOT NULL) LIMIT 1),
+    (SELECT n.seq FROM names AS m CROSS JOIN notifications AS n
+     WHERE m.idempotency_key = j.idempotency_key AND n.seq = m.seq
+       AND (vendor = j.vendor OR route IS NOT NULL) LIMIT 1),
     (SELECT seq FROM notifications @by(notifications_by_message_id)
      WHERE vendor_message_id = j.message_id AND vendor || '' = j.vendor LIMIT 1))";
 
@@ -110,14 +111,16 @@ impl Transaction<'_> {
             row! { seq: it.seq, vendor: &it.vendor, idempotency_key: key, message_id: message_id }
         });
         let sql = "
-            WITH wanted AS MATERIALIZED (SELECT * FROM @set)
-            SELECT w.seq, c.number, c.callback, c.vendor FROM wanted AS w CROSS JOIN callbacks AS c @by(callbacks_by_key)
-            WHERE c.idempotency_key = w.idempotency_key AND c.vendor = w.vendor
-            UNION
-            SELECT w.seq, c.number, c.callback, c.vendor FROM wanted AS w CROSS JOIN callbacks AS c @by(callbacks_by_message_id)
-            WHERE c.message_id = w.message_id AND c.vendor = w.vendor
-            ORDER BY 2";
-        let found = self.all_over(names.collect(), sql).await?;
+            SELECT j.seq, c.number, c.callback, c.vendor FROM @set CROSS JOIN callbacks AS c @by(callbacks_by_key)
+            WHERE c.idempotency_key = j.idempotency_key AND c.vendor = j.vendor
+            UNION ALL
+            SELECT j.seq, c.number, c.callback, c.vendor FROM @set CROSS JOIN callbacks AS c @by(callbacks_by_message_id)
+            WHERE c.message_id = j.message_id AND c.vendor = j.vendor";
+        let mut in_order = BTreeMap::new();
+        for row in self.all_over(names.collect(), sql).await? {
+            in_order.insert((row.get::<i64>(1)?, row.seq()?), row);
+        }
+        let found: Vec<_> = in_order.into_values().collect();
         self.forget_callbacks(&found).await?;
         found.iter().map(|row| Ok((row.seq()?, evidence(row)?))).collect()
     }
@@ -125,8 +128,7 @@ impl Transaction<'_> {
     /// By the number in each row's second column.
     async fn forget_callbacks(&mut self, found: &[Row]) -> Result<()> {
         let numbers = found.iter().map(|row| Ok(row! { number: row.get::<i64>(1)? }));
-        let forget = "DELETE FROM callbacks WHERE number IN (SELECT number FROM @set)";
-        self.execute_over(numbers.collect::<Result<_>>()?, forget).await.map(drop)
+        self.delete("callbacks", numbers.collect::<Result<_>>()?).await
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a group writes, with one statement per table.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
     Deed, LedgerError, Result, Routing,
@@ -9,18 +9,19 @@ use super::{
     store::{Set, Sql, Transaction, row},
 };
 use crate::model::{
-    Entry, Fingerprint, FixedRequest, Marks, Notice, Notification, NotificationId, Record, Seq,
-    State, SubscriberName, Tenant, VendorName, canonical_address,
+    Entry, Fingerprint, Marks, Notice, Notification, NotificationId, Record, Seq, State,
+    SubscriberName, Tenant, VendorName, canonical_address,
 };
 
 #[derive(Default)]
 pub(super) struct Writes<'a> {
-    pub inserted: Vec<(Record, &'a Notification, &'a Routing)>,
-    pub updated: Vec<Record>,
+    pub inserted: Vec<(Arc<Record>, &'a Notification, &'a Routing)>,
+    pub updated: Vec<Arc<Record>>,
     pub history: Vec<(Seq, Entry)>,
     /// By history position.
     pub replies: Vec<(Seq, u32, &'a str)>,
-    pub requests: Vec<(Seq, Fingerprint, FixedRequest)>,
+    /// Each a `FixedRequest`, as JSON.
+    pub requests: Vec<(Seq, Fingerprint, String)>,
     pub marks: BTreeMap<OrderName, Marks>,
     /// The rows whose personal data goes.
     pub erased: Vec<Seq>,
@@ -42,7 +43,7 @@ impl Writes<'_> {
 impl Transaction<'_> {
     pub async fn store(&mut self, writes: &Writes<'_>) -> Result<()> {
         self.insert_new(&writes.inserted).await?;
-        self.execute_over(writes.updated.iter().map(changing).collect(), UPDATE).await?;
+        self.execute_over(writes.updated.iter().map(|it| changing(it)).collect(), UPDATE).await?;
         let history = writes.history.iter().map(|(seq, Entry { position, at, reason, event })| {
             let reason = <&str>::from(reason);
             row! { seq: *seq, position: *position, at: *at, reason: reason, event: json(event) }
@@ -52,7 +53,7 @@ impl Transaction<'_> {
         let replies = replies.map(|&(seq, at, body)| row! { seq: seq, position: at, body: body });
         self.insert("replies", replies.collect()).await?;
         let requests = writes.requests.iter().map(|(seq, terms, request)| {
-            row! { seq: *seq, terms: *terms, request: json(request) }
+            row! { seq: *seq, terms: *terms, request: request }
         });
         self.insert("requests", requests.collect()).await?;
         self.erase_rows(&writes.erased).await?;
@@ -79,18 +80,18 @@ impl Transaction<'_> {
         self.execute_over(marks.collect(), sql).await.map(drop)
     }
 
-    async fn insert_new(&mut self, inserted: &[(Record, &Notification, &Routing)]) -> Result<()> {
-        let mut by_name: Vec<_> = inserted.iter().collect();
-        by_name.sort_by_key(|(record, ..)| (&record.tenant, &record.id));
-        let notifications = by_name.into_iter().map(|(record, notification, routing)| {
+    async fn insert_new(
+        &mut self,
+        inserted: &[(Arc<Record>, &Notification, &Routing)],
+    ) -> Result<()> {
+        self.take_names(inserted).await?;
+        let notifications = inserted.iter().map(|(record, notification, _)| {
             let fixed = row! {
                 tenant: &record.tenant,
                 id: &record.id,
                 idempotency_key: record.key.to_string(),
                 route: record.route.as_ref(),
-                payload_hash: &routing.hash.0,
                 size: notification.size,
-                defaults: json(&routing.defaults),
                 created_at: record.created_at,
                 send_at: record.send_at,
                 expires_at: record.expires_at,
@@ -102,19 +103,39 @@ impl Transaction<'_> {
             };
             fixed.into_iter().chain(changing(record))
         });
-        if self.execute_over(notifications.collect(), INSERT).await? < inserted.len() as u64 {
-            return Err(LedgerError::Contended);
-        }
+        self.insert("notifications", notifications.collect()).await?;
         let contents = inserted.iter().map(|(record, Notification { message, labels, .. }, _)| {
             let (to, address) = (&message.to, canonical_address(&message.to));
-row! { seq: record.seq, recipient: to, address: address, labels: json(labels), message: json(message) }
+            let (labels, message) = (json(labels), json(message));
+            row! { seq: record.seq, recipient: to, address: address, labels: labels, message: message }
         });
         self.insert("contents", contents.collect()).await?;
         self.insert("labels", labels(inserted)).await
     }
+
+    async fn take_names(
+        &mut self,
+        inserted: &[(Arc<Record>, &Notification, &Routing)],
+    ) -> Result<()> {
+        let mut by_name: Vec<_> = inserted.iter().collect();
+        by_name.sort_by_key(|(record, ..)| (&record.tenant, &record.id));
+        let names = by_name.into_iter().map(|(record, _, routing)| {
+            row! {
+                seq: record.seq,
+                tenant: &record.tenant,
+                id: &record.id,
+                idempotency_key: record.key.to_string(),
+                payload_hash: &routing.hash.0,
+                defaults: json(&routing.defaults),
+            }
+        });
+        let take = "INSERT INTO names (@columns) @values ON CONFLICT (tenant, id) DO NOTHING";
+        let taken = self.execute_over(names.collect(), take).await?;
+        if taken < inserted.len() as u64 { Err(LedgerError::Contended) } else { Ok(()) }
+    }
 }
 
-fn labels(inserted: &[(Record, &Notification, &Routing)]) -> Set {
+fn labels<'a>(inserted: &[(Arc<Record>, &'a Notification, &Routing)]) -> Set<'a> {
     let of_each = inserted.iter().flat_map(|(record, notification, _)| {
         let labels = notification.labels.iter();
         labels.map(|(name, value)| row! { name: name, value: value, seq: record.seq })
@@ -122,21 +143,9 @@ fn labels(inserted: &[(Record, &Notification, &Routing)]) -> Set {
     of_each.collect()
 }
 
-const INSERT: &str = "
-    INSERT INTO notifications (@columns) SELECT @columns FROM @set WHERE true
-    ON CONFLICT (tenant, id) DO NOTHING";
+const UPDATE: &str = "UPDATE notifications AS n @changes";
 
-const UPDATE: &str = "
-    UPDATE notifications AS n SET
-        vendor = j.vendor, movable_on = j.movable_on, expiring_at = j.expiring_at,
-        state = j.state, reason = j.reason, queue = j.queue, due_at = j.due_at,
-        vendor_message_id = j.vendor_message_id, retrying_since = j.retrying_since,
-        unknown_since = j.unknown_since, acknowledged_until = j.acknowledged_until,
-        contradicted = j.contradicted, witness_terms = j.witness_terms, witness_at = j.witness_at,
-        blind_since = j.blind_since, failed_at = j.failed_at, assignee = j.assignee,
-        facts = j.facts
-    FROM @set WHERE n.seq = j.seq";
-
+/// `WHERE true` tells SQLite's parser that `ON CONFLICT` is no join condition.
 const ADD_TO_COUNTS: &str = "
     INSERT INTO counts (@columns, shard) SELECT @columns, @shard FROM @set WHERE true
     ON CONFLICT (tenant, vendor, state, shard) DO UPDATE SET total = counts.total + excluded.total";

@@ -2,7 +2,7 @@
 //! stands in for. A row moves only when its backup has a slot for it, so whatever is still waiting
 //! when the first vendor recovers goes through that one.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use super::{
     Ledger, Result,
@@ -114,8 +114,12 @@ impl<'a> Supply<'a> {
         if matches!(self.rows, Rows::Expiring) { "expiring_at" } else { "due_at" }
     }
 
-    fn rows_in(self, queues: &[u32]) -> String {
-        let queues = queues.iter().map(u32::to_string).collect::<Vec<_>>().join(", ");
+    fn queues(self, separator: &str) -> String {
+        self.queues.iter().map(u32::to_string).collect::<Vec<_>>().join(separator)
+    }
+
+    /// `queue` continues a condition on that column.
+    fn rows_in(self, queue: &str) -> String {
         let (index, condition) = match self.rows {
             Rows::All => ("due", String::new()),
             Rows::Movable(_) => ("movable", "AND movable_on = $2".into()),
@@ -129,7 +133,7 @@ impl<'a> Supply<'a> {
         };
         format!(
             "notifications AS n @by(notifications_{index})
-             WHERE queue IN ({queues}) AND vendor = $1 AND due_at IS NOT NULL {condition}"
+             WHERE queue {queue} AND vendor = $1 AND due_at IS NOT NULL {condition}"
         )
     }
 
@@ -145,22 +149,22 @@ impl Transaction<'_> {
         &mut self,
         supplies: &[Supply<'_>],
         limit: usize,
-    ) -> Result<Vec<Record>> {
+    ) -> Result<Vec<Arc<Record>>> {
         let mut due = Vec::new();
         for supply in supplies {
+            let rows = supply.rows_in(&format!("IN ({})", supply.queues(", ")));
             let order = match supply.rows {
                 Rows::Expiring => "expiring_at",
                 Rows::ForTrial => "queue DESC, due_at DESC",
                 _ => "queue, due_at",
             };
-            let sql = supply
-                .sql(format!("SELECT {RECORD}, n.size FROM {}", supply.rows_in(supply.queues)));
+            let sql = supply.sql(format!("SELECT {RECORD}, n.size FROM {rows}"));
             let sql = sql.and(&format!("{} <= ?", supply.time()), Some(self.now));
             for row in self
                 .all(sql.push(&format!(" ORDER BY {order}")).limit(limit).push(" @skip_locked"))
                 .await?
             {
-                due.push((row.record()?, row.get::<i64>(RECORD_WIDTH)?));
+                due.push((Arc::new(row.record()?), row.get::<i64>(RECORD_WIDTH)?));
             }
         }
         due.sort_by_key(|(it, _)| {
@@ -203,13 +207,13 @@ impl Ledger {
         let mut times = Vec::new();
         for supply in supplies {
             // One seek per queue. A plain min() over several queues would read them whole.
-            let seek = |queue| {
-                format!("SELECT min({}) AS at FROM {}", supply.time(), supply.rows_in(queue))
-            };
-            let seeks = supply.queues.chunks(1).map(seek).collect::<Vec<_>>().join(" UNION ALL ");
-            let row = self
-                .one(supply.sql(format!("SELECT min(at), @now FROM ({seeks}) AS queues")))
-                .await?;
+            let (time, rows, queues) =
+                (supply.time(), supply.rows_in("= column1"), supply.queues("), ("));
+            let sql = format!(
+                "SELECT min((SELECT {time} FROM {rows} ORDER BY {time} LIMIT 1)), @now
+                 FROM (VALUES ({queues})) AS queues"
+            );
+            let row = self.one(supply.sql(sql)).await?;
             self.set_clock(row.time(1)?);
             times.extend(row.get::<Option<i64>>(0)?.map(Time::from_millis));
         }

@@ -48,8 +48,7 @@ impl Store {
     pub async fn settle_events(&self, taken: &[i64], put_off: &[(i64, Time)]) -> Result<()> {
         let mut transaction = self.begin().await?;
         let taken = taken.iter().map(|&number| row! { number: number }).collect();
-        let forget = "DELETE FROM events WHERE number IN (SELECT number FROM @set)";
-        transaction.execute_over(taken, forget).await?;
+        transaction.delete("events", taken).await?;
         let put_off = put_off.iter().map(|&(number, at)| row! { number: number, due_at: at });
         let delay = "UPDATE events AS e SET due_at = j.due_at, attempts = attempts + 1
                      FROM @set WHERE e.number = j.number";

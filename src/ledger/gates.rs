@@ -91,7 +91,7 @@ impl Transaction<'_> {
         names: impl IntoIterator<Item = &'n T::Name>,
     ) -> Result<BTreeMap<T::Name, T>> {
         let new = |name: &T::Name| row! { kind: T::KIND, name: name.to_string(), gate: json(&T::default()) };
-        let sql = "INSERT INTO gates (@columns) SELECT @columns FROM @set WHERE true
+        let sql = "INSERT INTO gates (@columns) @values
                    ON CONFLICT (kind, name) DO UPDATE SET gate = gates.gate RETURNING name, gate";
         let set = names.into_iter().map(new).collect();
         read(&self.all_over(set, sql).await?)

@@ -77,7 +77,7 @@ pub struct Routing {
 }
 
 pub enum Admission {
-    New(Box<Record>),
+    New(Arc<Record>),
     Duplicate(Seq),
     Conflict,
     /// It is new, and came without routing.
@@ -157,14 +157,14 @@ impl Worked {
 }
 
 pub struct Changed {
-    pub record: Record,
+    pub record: Arc<Record>,
     pub entries: Vec<Entry>,
     pub objection: Option<Objection>,
 }
 
 /// A committed intent to go to the vendor, or to the producer.
 pub struct Ticket {
-    pub record: Record,
+    pub record: Arc<Record>,
     pub message: Message,
     pub task: Task,
 }

@@ -40,6 +40,8 @@ pub use jobs::{
 pub use query::{AlertPost, Backlog, Filter, Firing, Page, Stored, StoredEntry, Tally};
 pub use standing::Standing;
 pub use store::{Database, Opening};
+#[cfg(test)]
+pub use store::{Ran, Row, SQLITE_MIGRATOR, Sql as Statement, SqliteConnection};
 pub use verify::Flaw;
 
 use self::{
@@ -55,6 +57,11 @@ use crate::model::{
 
 /// How often a waiting worker asks what is due, and so how soon it sees another process's write.
 pub const POLL: Duration = Duration::from_millis(250);
+
+/// An idle gateway's cost is its polls, and only a call is in a hurry.
+pub fn poll_of(lane: Lane) -> Duration {
+    if lane == Lane::Calls { POLL } else { POLL * 3 }
+}
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum LedgerError {
@@ -102,6 +109,18 @@ impl From<sqlx::Error> for LedgerError {
             Some(code) if code == DEADLOCK => Self::Contended,
             _ => Self::Unavailable(crate::postgres::describe(&error)),
         }
+    }
+}
+
+impl From<rusqlite::Error> for LedgerError {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Unavailable(error.to_string())
+    }
+}
+
+impl From<tokio::task::JoinError> for LedgerError {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Self::Unavailable(error.to_string())
     }
 }
 

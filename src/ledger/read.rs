@@ -26,7 +26,8 @@ impl Store {
              FROM notifications AS n LEFT JOIN contents AS c ON c.seq = n.seq WHERE true"
         ));
         // For a rare value, `+ 0` stops PostgreSQL from walking the whole table in order.
-        let is_rare = filter.order.is_some() || filter.vendor_message_id.is_some();
+        let is_rare =
+            filter.id.is_some() || filter.order.is_some() || filter.vendor_message_id.is_some();
         let order = if is_rare { "n.seq + 0" } else { "n.seq" };
         let newest = format!(" ORDER BY {order} DESC LIMIT {}", u64::from(limit) + 1);
         let found = self.all(filtered(sql, filter).and("n.seq < ?", before).push(&newest)).await?;
@@ -121,9 +122,9 @@ impl Store {
         names: &[(Option<IdempotencyKey>, Option<&String>)],
     ) -> Result<Vec<Option<Seq>>> {
         let names = names.iter().enumerate().map(|(position, &(key, message_id))| {
-let key = key.map(|key| key.to_string());
-row! { position: position, vendor: vendor, idempotency_key: key, message_id: message_id }
-});
+            let key = key.map(|key| key.to_string());
+            row! { position: position, vendor: vendor, idempotency_key: key, message_id: message_id }
+        });
         let (names, mut matches) = (names.collect(), BTreeMap::new());
         for row in self.all_over(names, &format!("SELECT position, {MATCH} FROM @set")).await? {
             matches.insert(row.count::<usize>(0)?, row.get::<Option<i64>>(1)?.map(Seq));
@@ -142,12 +143,9 @@ row! { position: position, vendor: vendor, idempotency_key: key, message_id: mes
 }
 
 fn filtered<'a>(sql: Sql<'a>, filter: &'a Filter) -> Sql<'a> {
-    // Left alone, a planner would walk all of a tenant's IDs and sort them. `|| ''` hides the
-    // column from it, except where the ID is known.
-    let tenant = if filter.id.is_some() { "n.tenant = ?" } else { "n.tenant || '' = ?" };
+    // `|| ''` hides a column from the planner, which might otherwise walk an index of it, and sort.
     let mut sql = sql
-        .and(tenant, filter.tenant.as_ref())
-        .and("n.id = ?", filter.id.as_ref())
+        .and("n.tenant || '' = ?", filter.tenant.as_ref())
         .and("n.vendor || '' = ?", filter.vendor.as_ref())
         .and("n.order_id = ?", filter.order.as_ref())
         .and("n.vendor_message_id = ?", filter.vendor_message_id.as_ref())
@@ -159,8 +157,12 @@ fn filtered<'a>(sql: Sql<'a>, filter: &'a Filter) -> Sql<'a> {
             "n.seq IN (SELECT seq FROM contents WHERE address = ?)",
             filter.to.as_deref().map(canonical_address),
         );
-    if filter.id.is_some() && filter.tenant.is_none() {
-        sql = sql.push(" AND n.tenant IN (SELECT tenant FROM counts)");
+    if let Some(id) = &filter.id {
+        sql = sql.and("n.seq IN (SELECT seq FROM names WHERE id = ?", Some(id));
+        sql = match &filter.tenant {
+            Some(tenant) => sql.and("tenant = ?)", Some(tenant)),
+            None => sql.push(" AND tenant IN (SELECT tenant FROM counts))"),
+        };
     }
     if let Some(seqs) = &filter.seqs {
         let list: String = seqs.iter().map(|seq| format!(", {}", seq.0)).collect();

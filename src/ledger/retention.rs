@@ -31,21 +31,22 @@ impl Store {
             (records.iter().filter_map(order).collect(), records.iter().map(|it| it.seq).collect());
         let (mut transaction, mut writes) = (self.begin().await?, Writes::default());
         writes.marks = transaction.lock_orders(&orders).await?;
-        for record in transaction.records(&seqs).await? {
-            if record.is_finished_by(cutoff) {
-                if let Some(marks) = order(&record).and_then(|name| writes.marks.get_mut(&name)) {
-                    marks.remember(&record);
-                }
-                writes.count(&record, -1);
-                writes.erased.push(record.seq);
+        let mut finished = transaction.records(&seqs).await?;
+        finished.retain(|record| record.is_finished_by(cutoff));
+        for record in &finished {
+            if let Some(marks) = order(record).and_then(|name| writes.marks.get_mut(&name)) {
+                marks.remember(record);
             }
+            writes.count(record, -1);
+            writes.erased.push(record.seq);
         }
+        let names = finished.iter().map(|it| row! { tenant: &it.tenant, id: &it.id }).collect();
+        transaction.delete("names", names).await?;
         let unmarked = writes.marks.extract_if(.., |_, marks| *marks == Marks::default());
         let unmarked: Vec<_> = unmarked.map(|(name, _)| name).collect();
         let unmarked =
             unmarked.iter().map(|(tenant, id)| row! { tenant: tenant, id: id }).collect();
-        let forget = "DELETE FROM orders WHERE (tenant, id) IN (SELECT tenant, id FROM @set)";
-        transaction.execute_over(unmarked, forget).await?;
+        transaction.delete("orders", unmarked).await?;
         transaction.delete_from(&["notifications", "history"], &writes.erased).await?;
         let highest = Sql::new("UPDATE ledger SET last_seq = $1 WHERE last_seq < $1");
         transaction.execute(highest.bind(writes.erased.last().copied())).await?;
@@ -96,24 +97,18 @@ impl Transaction<'_> {
                 pairs.into_iter().map(|(name, value)| row! { name: name, value: value, seq: seq }),
             );
         }
-        let unlabel =
-            "DELETE FROM labels WHERE (name, value, seq) IN (SELECT name, value, seq FROM @set)";
-        self.execute_over(labels.into_iter().collect(), unlabel).await?;
+        self.delete("labels", labels.into_iter().collect()).await?;
         self.delete_from(&PERSONAL, seqs).await
     }
 
     async fn delete_from(&mut self, tables: &[&str], seqs: &[Seq]) -> Result<()> {
         for table in tables {
-            self.execute_over(
-                numbers(seqs),
-                &format!("DELETE FROM {table} WHERE seq IN (SELECT seq FROM @set)"),
-            )
-            .await?;
+            self.delete(table, numbers(seqs)).await?;
         }
         Ok(())
     }
 }
 
-fn numbers(seqs: &[Seq]) -> Set {
+fn numbers(seqs: &[Seq]) -> Set<'static> {
     seqs.iter().map(|&seq| row! { seq: seq }).collect()
 }

@@ -27,7 +27,9 @@ impl Ledger {
     pub async fn verify(&self, after: Seq) -> Result<(Vec<Seq>, Vec<Flaw>)> {
         let columns = DERIVED.map(|name| format!("n.{name}")).join(", ");
         let sql = Sql::new(format!(
-            "SELECT {RECORD}, (SELECT count(*) FROM contents WHERE seq = n.seq), {columns}
+            "SELECT {RECORD}, (SELECT count(*) FROM contents WHERE seq = n.seq), {columns},
+                    (SELECT seq FROM names WHERE tenant = n.tenant AND id = n.id
+                     AND idempotency_key = n.idempotency_key)
              FROM notifications AS n WHERE n.seq > $1 ORDER BY n.seq"
         ));
         let rows = self.all(sql.bind(after).limit(AT_ONCE)).await?;
@@ -49,9 +51,11 @@ impl Ledger {
             }
             history.retain(|entry| entry.position <= record.facts.entries);
             let has_content = row.get::<i64>(RECORD_WIDTH)? > 0;
+            let is_named =
+                row.get::<Option<i64>>(RECORD_WIDTH + 1 + DERIVED.len())? == Some(record.seq.0);
             let checks = [
                 (!is_derived(row, &record)?, Breach::WrongIndex),
-                (record.key != self.key(&record.tenant, &record.id), Breach::WrongKey),
+                (!is_named || record.key != self.key(&record.tenant, &record.id), Breach::WrongKey),
                 (has_content == record.is_erased(), Breach::WrongContent),
             ];
             let own = checks.into_iter().filter(|(holds, _)| *holds).map(|(_, breach)| breach);

@@ -5,7 +5,11 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::{
+    runtime::Handle,
+    sync::{Notify, mpsc, oneshot},
+    task::spawn_blocking,
+};
 
 use super::{
     Admission, LedgerError, Result, Worked,
@@ -25,7 +29,8 @@ pub(super) fn spawn(
     wakers: Arc<Wakers>,
 ) -> mpsc::Sender<Job> {
     let (jobs, mut waiting) = mpsc::channel(WAITING_JOBS);
-    tokio::spawn(async move {
+    let blocks = store.blocks();
+    let writing = async move {
         while let Some(first) = waiting.recv().await {
             let (group, askers) = gather(first, &mut waiting);
             match serve(&store, &group, &rules).await {
@@ -33,7 +38,12 @@ pub(super) fn spawn(
                 Err(error) => askers.refuse(&error),
             }
         }
-    });
+    };
+    if blocks {
+        spawn_blocking(|| Handle::current().block_on(writing));
+    } else {
+        tokio::spawn(writing);
+    }
     jobs
 }
 

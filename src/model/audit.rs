@@ -36,7 +36,9 @@ pub enum Breach {
     NoNextStep,
     #[error("its indexed columns do not follow from its facts")]
     WrongIndex,
-    #[error("its idempotency key does not follow from the ledger's namespace")]
+    #[error(
+        "its idempotency key does not follow from the ledger's namespace, or its ID does not find it"
+    )]
     WrongKey,
     #[error("its content is missing, or is still there after its erasure")]
     WrongContent,

@@ -77,7 +77,10 @@ impl Ops {
         let changed = self.ledger.change(change).await?;
         match changed.objection {
             Some(objection) => Err(objection.into()),
-            None => Ok(Done::new(tell(&changed.entries), Stored { record: changed.record, ..row })),
+            None => Ok(Done::new(
+                tell(&changed.entries),
+                Stored { record: (*changed.record).clone(), ..row },
+            )),
         }
     }
 }

@@ -108,7 +108,7 @@ impl Erase {
                     .tell(&seqs, &evidence)
                     .await?
                     .into_iter()
-                    .map(|it| it.record)
+                    .map(|it| std::sync::Arc::unwrap_or_clone(it.record))
                     .collect();
             }
             erased.erased += records.iter().filter(|it| it.is_erased()).count() as u64;

@@ -153,7 +153,7 @@ async fn ask_vendors(
         let changed = ops.ledger.change(change).await?;
         *revision =
             revision.map(|shown| changed.entries.iter().fold(shown, |revision, _| revision + 1));
-        *record = changed.record;
+        record.clone_from(&changed.record);
     }
     Ok(obstacle)
 }

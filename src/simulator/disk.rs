@@ -2,13 +2,8 @@
 //!
 //! A statement blocks the thread until it is done, so no task and no time moves meanwhile.
 
-use std::{future::pending, io, sync::Arc, time::Duration};
+use std::{future::pending, sync::Arc, time::Duration};
 
-use futures_executor::block_on;
-use sqlx::{
-    AssertSqlSafe, Connection, Executor, Sqlite, SqliteConnection,
-    sqlite::{SqliteArguments, SqliteConnectOptions, SqliteRow},
-};
 use tokio::{
     sync::{Mutex, OwnedMutexGuard},
     time::timeout,
@@ -19,8 +14,7 @@ use super::{
     process::Pid,
     world::{pause, world},
 };
-
-type Query<'q> = sqlx::query::Query<'q, Sqlite, SqliteArguments>;
+use crate::ledger::{LedgerError, Ran, Result, Row, SQLITE_MIGRATOR, SqliteConnection, Statement};
 
 const LOCK_PATIENCE: Duration = Duration::from_secs(3);
 const TABLES: &str = "SELECT name FROM main.sqlite_schema WHERE type = 'table'
@@ -44,57 +38,58 @@ pub struct Session {
 
 impl File {
     pub fn new() -> Self {
-        let options = SqliteConnectOptions::new().in_memory(true).statement_cache_capacity(500);
-        let mut connection = block_on(SqliteConnection::connect_with(&options)).unwrap();
-        block_on(sqlx::migrate!("migrations/sqlite").run(&mut connection)).unwrap();
-        Self(Arc::new(Mutex::new(connection)))
+        let connection = rusqlite::Connection::open_in_memory().unwrap();
+        SQLITE_MIGRATOR.iter().for_each(|it| connection.execute_batch(it.sql.as_str()).unwrap());
+        Self(Arc::new(Mutex::new(SqliteConnection::over(connection).unwrap())))
     }
 
     pub async fn back_up(&self) {
-        let connection = &mut *self.0.lock().await;
-        block_on(connection.execute("ATTACH ':memory:' AS backup")).unwrap();
-        for_each_table(connection, |it| {
+        let connection = self.0.lock().await;
+        connection.bare().execute_batch("ATTACH ':memory:' AS backup").unwrap();
+        for_each_table(&connection, |it| {
             format!("CREATE TABLE backup.{it} AS SELECT * FROM main.{it}")
         });
     }
 
     pub async fn restore(&self) {
-        let connection = &mut *self.0.lock().await;
-        for_each_table(connection, |it| format!("DELETE FROM main.{it}"));
-        for_each_table(connection, |it| format!("INSERT INTO main.{it} SELECT * FROM backup.{it}"));
+        let connection = self.0.lock().await;
+        for_each_table(&connection, |it| format!("DELETE FROM main.{it}"));
+        for_each_table(&connection, |it| {
+            format!("INSERT INTO main.{it} SELECT * FROM backup.{it}")
+        });
         world(|world| world.ledger_was_restored());
-        show_the_judge(connection);
+        show_the_judge(&connection);
     }
 }
 
-fn for_each_table(connection: &mut SqliteConnection, sql: impl Fn(String) -> String) {
-    for table in block_on(sqlx::query_scalar(TABLES).fetch_all(&mut *connection)).unwrap() {
-        block_on(connection.execute(AssertSqlSafe(sql(table)))).unwrap();
+fn for_each_table(connection: &SqliteConnection, sql: impl Fn(&str) -> String) {
+    for table in connection.run(&Statement::new(TABLES)).unwrap().rows {
+        connection.bare().execute_batch(&sql(table.get(0).unwrap())).unwrap();
     }
 }
 
-fn show_the_judge(connection: &mut SqliteConnection) {
-    let sql = "SELECT json_group_object(id, reason) FROM notifications";
-    let reasons: String = block_on(sqlx::query_scalar(sql).fetch_one(connection)).unwrap();
-    world(|world| world.ledger_says(serde_json::from_str(&reasons).unwrap()));
+fn show_the_judge(connection: &SqliteConnection) {
+    let sql = Statement::new("SELECT json_group_object(id, reason) FROM notifications");
+    let reasons = connection.run(&sql).unwrap().rows[0].json(0).unwrap();
+    world(|world| world.ledger_says(reasons));
 }
 
 impl Disk {
-    pub async fn read(&self, query: Query<'_>) -> sqlx::Result<Vec<SqliteRow>> {
-        let rows = checked(block_on(query.fetch_all(&mut *self.lock().await?)))?;
+    pub async fn read(&self, sql: &Statement<'_>) -> Result<Vec<Row>> {
+        let rows = checked(self.lock().await?.run(sql))?.rows;
         // So that other processes act between a read and whatever is made of it.
         pause(0..=3).await;
         self.process.go_on().await;
         Ok(rows)
     }
 
-    pub async fn begin(&self) -> sqlx::Result<Session> {
-        let mut connection = self.lock().await?;
-        checked(block_on(sqlx::query("BEGIN").execute(&mut *connection)))?;
+    pub async fn begin(&self) -> Result<Session> {
+        let connection = self.lock().await?;
+        checked(connection.run(&Statement::new("BEGIN")))?;
         Ok(Session { connection, process: self.process, is_open: true })
     }
 
-    async fn lock(&self) -> sqlx::Result<OwnedMutexGuard<SqliteConnection>> {
+    async fn lock(&self) -> Result<OwnedMutexGuard<SqliteConnection>> {
         loop {
             self.process.go_on().await;
             let locked = timeout(LOCK_PATIENCE, self.file.0.clone().lock_owned()).await;
@@ -107,15 +102,11 @@ impl Disk {
 }
 
 impl Session {
-    pub fn execute(&mut self, query: Query<'_>) -> sqlx::Result<u64> {
-        Ok(checked(block_on(query.execute(&mut *self.connection)))?.rows_affected())
+    pub fn run(&self, sql: &Statement) -> Result<Ran> {
+        checked(self.connection.run(sql))
     }
 
-    pub fn all(&mut self, query: Query<'_>) -> sqlx::Result<Vec<SqliteRow>> {
-        checked(block_on(query.fetch_all(&mut *self.connection)))
-    }
-
-    pub async fn end(mut self, how: &'static str) -> sqlx::Result<()> {
+    pub async fn end(mut self, how: &'static str) -> Result<()> {
         let process = self.process;
         pause(0..=8).await;
         process.tempt_fate("before a commit");
@@ -126,9 +117,9 @@ impl Session {
         if world(|world| world.strikes(Fault::LedgerError)) {
             return Err(unavailable());
         }
-        self.execute(sqlx::query(how))?;
+        self.run(&Statement::new(how))?;
         self.is_open = false;
-        show_the_judge(&mut self.connection);
+        show_the_judge(&self.connection);
         drop(self);
 
         process.tempt_fate("after a commit");
@@ -144,16 +135,16 @@ impl Session {
 impl Drop for Session {
     fn drop(&mut self) {
         if self.is_open {
-            block_on(self.connection.execute("ROLLBACK")).unwrap();
+            self.connection.run(&Statement::new("ROLLBACK")).unwrap();
         }
     }
 }
 
 /// SQLite itself has no reason to fail here, so that is a fault in a statement.
-fn checked<T>(result: sqlx::Result<T>) -> sqlx::Result<T> {
+fn checked<T>(result: Result<T>) -> Result<T> {
     result.inspect_err(|error| world(|world| world.fail("", format_args!("SQLite says: {error}"))))
 }
 
-fn unavailable() -> sqlx::Error {
-    io::Error::other("a simulated fault").into()
+fn unavailable() -> LedgerError {
+    LedgerError::Unavailable("a simulated fault".into())
 }

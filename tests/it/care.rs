@@ -122,6 +122,7 @@ async fn verify_names_each_row_that_breaks_a_promise() {
     let damage = r#"UPDATE notifications SET state = 'FAILED' WHERE id = 'n00001';
         UPDATE notifications SET facts = replace(facts, '"entries":3', '"entries":2') WHERE id = 'n00002';
         UPDATE notifications SET id = 'renamed' WHERE id = 'n00003';
+        DELETE FROM names WHERE id = 'n00004';
         DELETE FROM contents WHERE recipient = 'n00599'"#;
     rig.ledger().await.run(damage).await;
 
@@ -131,6 +132,7 @@ async fn verify_names_each_row_that_breaks_a_promise() {
         ["n00002", "broken_history"],
         ["n00002", "sent_without_evidence"],
         ["renamed", "wrong_key"],
+        ["n00004", "wrong_key"],
         ["n00599", "wrong_content"],
         ["acme FAILED", "wrong_count"],
         ["acme SENT", "wrong_count"],

@@ -26,8 +26,8 @@ async fn personal_data_is_stored_apart_from_the_record_and_its_history() {
     let rig = Rig::new(Offers::Lookup).await;
     rig.in_doubt([lose_reply()]).await;
     rig.json("reconcile n").await;
-    let sql =
-        "SELECT facts || defaults || purpose || event FROM notifications JOIN history USING (seq)";
+    let sql = "SELECT facts || defaults || purpose || event
+               FROM notifications JOIN names USING (seq) JOIN history USING (seq)";
 
     let kept = rig.ledger().await.texts(sql).await.concat();
 

@@ -59,7 +59,7 @@ impl<'a> Draft<'a> {
         self.take_place(seq)?;
         let (hash, defaults) = (routing.hash.clone(), routing.defaults.clone());
         known.insert(submission.name(), Known { seq, hash, defaults });
-        Ok(Admission::New(Box::new(self.record(seq)?.clone())))
+        Ok(Admission::New(self.record(seq)?.clone()))
     }
 
     fn mark_original(
@@ -115,7 +115,10 @@ impl<'a> Draft<'a> {
             lineage.iter().map(|it| Evidence::ReplayOf(it.original.clone(), it.warrant.clone()));
         let known: Vec<_> = origin.chain(self.gap.map(Evidence::Forgotten)).collect();
         let applied = current.receive(&known, &self.rules.policies, self.now);
-        self.rows.insert(seq, Row { origin: Origin::New(notification, routing), current });
+        self.rows.insert(
+            seq,
+            Row { origin: Origin::New(notification, routing), current: current.into() },
+        );
         self.write_down(seq, &applied, [None; 2], None)
     }
 

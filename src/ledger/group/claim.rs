@@ -1,6 +1,6 @@
 //! Claims due rows, as far as each vendor's gate allows.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::Draft;
 use crate::{
@@ -60,7 +60,7 @@ impl Draft<'_> {
         &mut self,
         transaction: &mut Transaction<'_>,
         claim: &Claim,
-    ) -> Result<Vec<(Start, Record)>> {
+    ) -> Result<Vec<(Start, Arc<Record>)>> {
         let (Claim { vendor, lane, .. }, now) = (claim, self.now);
         let policy = self.rules.policies.of(vendor);
         let mut gate = self.gates.get(vendor).cloned().unwrap_or_default();

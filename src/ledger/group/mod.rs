@@ -13,7 +13,7 @@ use std::{
 
 use self::{limits::Intake, orders::Orders};
 use super::{
-    Admission, LedgerError, POLL, Result, Routing, Submission, Work, Worked, commit::Writes,
+    Admission, LedgerError, Result, Routing, Submission, Work, Worked, commit::Writes, poll_of,
     store::Transaction,
 };
 use crate::model::{
@@ -107,7 +107,8 @@ impl Group {
 fn stirred(writes: &Writes, policies: &Policies, now: Time) -> Vec<(VendorName, Lane)> {
     let mut stirred = Vec::new();
     for record in writes.inserted.iter().map(|(record, ..)| record).chain(&writes.updated) {
-        let Some(next) = record.facts.next.filter(|next| next.at < now + POLL) else { continue };
+        let soon = record.facts.next.filter(|next| next.at < now + poll_of(next.step.lane()));
+        let Some(next) = soon else { continue };
         let route = record.route.as_ref().filter(|_| record.may_change_vendor());
         let backups =
             route.and_then(|route| policies.routes.get(route)).map_or(&[][..], |it| &it.vendors);
@@ -137,20 +138,21 @@ struct Draft<'a> {
 
 struct Row<'a> {
     origin: Origin<'a>,
-    current: Record,
+    /// Shared with the answers, and copied only when it changes.
+    current: Arc<Record>,
 }
 
 enum Origin<'a> {
-    Stored(Box<Record>),
+    Stored(Arc<Record>),
     New(&'a Notification, &'a Routing),
 }
 
 impl<'a> Draft<'a> {
     /// A row that the group already holds is newer than the stored one, and stays.
-    fn hold(&mut self, records: Vec<Record>) {
+    fn hold(&mut self, records: Vec<Arc<Record>>) {
         for current in records {
             let row = self.rows.entry(current.seq);
-            row.or_insert_with(|| Row { origin: Origin::Stored(current.clone().into()), current });
+            row.or_insert_with(|| Row { origin: Origin::Stored(current.clone()), current });
         }
     }
 
@@ -160,12 +162,13 @@ impl<'a> Draft<'a> {
         Ok(revision.filter(|&it| it != entries).map(|_| Objection::Changed(entries)))
     }
 
-    fn record(&self, seq: Seq) -> Result<&Record> {
+    fn record(&self, seq: Seq) -> Result<&Arc<Record>> {
         Ok(&self.rows.get(&seq).ok_or_else(|| missing(seq))?.current)
     }
 
     fn apply(&mut self, seq: Seq, evidence: &Evidence, reply: Option<&'a str>) -> Result<Applied> {
-        let record = &mut self.rows.get_mut(&seq).ok_or_else(|| missing(seq))?.current;
+        let row = self.rows.get_mut(&seq).ok_or_else(|| missing(seq))?;
+        let record = Arc::make_mut(&mut row.current);
         let told = record.topics();
         let applied = record.apply(evidence, &self.rules.policies, self.now);
         self.write_down(seq, &applied, told, reply)?;

@@ -53,7 +53,7 @@ impl Draft<'_> {
         self.hold(transaction.records(&rows).await?);
 
         self.orders.members.clear();
-        for Record { seq, tenant, purpose, .. } in self.rows.values().map(|row| &row.current) {
+        for Record { seq, tenant, purpose, .. } in self.rows.values().map(|row| &*row.current) {
             if let Some(order) = name(tenant, purpose) {
                 let effects = self.orders.members.entry(order).or_default();
                 effects.entry(purpose.effect.clone()).or_default().push(*seq);
@@ -88,7 +88,8 @@ impl Draft<'_> {
         if contends {
             self.contend(seq, members)?;
             let matters = |record: &Record| record.can_be_stopped() || record.holds_its_effect();
-            members.retain(|&member| member != seq && self.record(member).is_ok_and(matters));
+            members
+                .retain(|&member| member != seq && self.record(member).is_ok_and(|it| matters(it)));
         }
         members.push(seq);
         self.orders.members.insert(order, effects);

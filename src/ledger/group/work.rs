@@ -1,10 +1,10 @@
 //! Records evidence, claims due rows, and issues the tickets for them.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::{Draft, Origin, Row, claim::Start, missing};
 use crate::{
-    ledger::{Change, Changed, Result, Task, Ticket, Work, Worked, store::Transaction},
+    ledger::{Change, Changed, Result, Task, Ticket, Work, Worked, rows::json, store::Transaction},
     model::{Applied, Evidence, Facts, Objection, Record, Seq, State},
 };
 
@@ -55,7 +55,7 @@ impl<'a> Draft<'a> {
             Origin::New(..) => true,
             Origin::Stored(stored) => stored.vendor_message_id() != current.vendor_message_id(),
         });
-        let records: Vec<_> = newly_named.map(|row| &row.current).collect();
+        let records: Vec<_> = newly_named.map(|row| &*row.current).collect();
         for (seq, evidence) in transaction.take_callbacks(&records).await? {
             self.change(transaction, seq, &evidence, None).await?;
         }
@@ -109,7 +109,7 @@ impl<'a> Draft<'a> {
     async fn heirs(&mut self, transaction: &mut Transaction<'_>, mut seq: Seq) -> Result<Vec<Seq>> {
         let mut heirs = Vec::new();
         while let Record { tenant, facts: Facts { replayed_as: Some(id), .. }, .. } =
-            self.record(seq)?
+            &**self.record(seq)?
         {
             let held = self
                 .rows
@@ -136,7 +136,7 @@ impl<'a> Draft<'a> {
         &mut self,
         transaction: &mut Transaction<'_>,
         works: &[Work],
-        started: Vec<(usize, Start, Record)>,
+        started: Vec<(usize, Start, Arc<Record>)>,
     ) -> Result<Vec<(usize, Ticket)>> {
         let policy = |record: &Record| self.rules.policies.of(&record.vendor);
         let wanted =
@@ -144,15 +144,16 @@ impl<'a> Draft<'a> {
         let contents = transaction.contents(&wanted.collect::<Vec<_>>()).await?;
         let mut tickets = Vec::with_capacity(started.len());
         for (job, start, record) in started {
-            let content = contents.get(&record.seq).ok_or_else(|| missing(record.seq))?.clone();
+            let content = contents.get(&record.seq).ok_or_else(|| missing(record.seq))?;
+            let message = content.message()?;
             let policy = self.rules.policies.of(&record.vendor);
             let task = match start {
                 Start::Call => {
-                    let request = content.request.or_else(|| {
+                    let request = content.request()?.or_else(|| {
                         let composer = &works[job].claim.as_ref()?.compose;
-                        let request = composer.compose(&record, &content.message)?;
+                        let request = composer.compose(&record, &message)?;
                         let terms = policy.terms.fingerprint;
-                        self.writes.requests.push((record.seq, terms, request.clone()));
+                        self.writes.requests.push((record.seq, terms, json(&request)));
                         Some(request)
                     });
                     Task::Call { request, deadline: transaction.began + policy.timeout }
@@ -163,7 +164,7 @@ impl<'a> Draft<'a> {
                 Start::CheckBack => Task::CheckBack,
                 Start::Read => Task::Read,
             };
-            tickets.push((job, Ticket { record, message: content.message, task }));
+            tickets.push((job, Ticket { record, message, task }));
         }
         Ok(tickets)
     }

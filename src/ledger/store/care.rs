@@ -103,7 +103,7 @@ impl Store {
 
 impl Transaction<'_> {
     async fn expect_unused(&mut self, name: &str) -> Result<()> {
-        self.execute(Sql::new("LOCK TABLE ledger, notifications IN EXCLUSIVE MODE")).await?;
+        self.execute(Sql::new("LOCK TABLE ledger, names, notifications IN EXCLUSIVE MODE")).await?;
         let used = Sql::new(
             "(SELECT 1 FROM notifications LIMIT 1) UNION ALL (SELECT 1 FROM archive LIMIT 1)
              UNION ALL SELECT 1 FROM duties WHERE held_until >= $1",

@@ -1,30 +1,36 @@
 //! Connections and transactions. Nothing outside this module knows which database it is on.
 
 mod care;
+mod found;
 mod postgres;
+mod readers;
+mod set;
 mod sql;
 mod sqlite;
 
 use std::{fmt, path::PathBuf, sync::PoisonError, time::SystemTime};
 
-use sqlx::{
-    AssertSqlSafe, PgConnection, Row as _, SqliteConnection, migrate::Migrator, postgres::PgRow,
-    sqlite::SqliteRow,
-};
+use sqlx::migrate::Migrator;
 use tokio::{
     sync::{Mutex, MutexGuard},
+    task::block_in_place,
     time::Instant,
 };
 
-pub(super) use self::sql::{Cell, Set, Sql, row};
-use self::{postgres::Postgres, sql::Dialect, sqlite::Sqlite};
+#[cfg(test)]
+pub use self::sqlite::{Connection as SqliteConnection, MIGRATOR as SQLITE_MIGRATOR, Ran};
+pub use self::{found::Row, sql::Sql};
+use self::{postgres::Postgres, sqlite::Sqlite};
+pub(super) use self::{
+    set::Set,
+    sql::{Cell, row},
+};
 use super::{LedgerError, Result};
 use crate::{
     model::{Seq, Time},
-    postgres::{Server, describe, patiently},
+    postgres::{Server, describe},
 };
 
-const READERS: u32 = 4;
 const SCHEMA_VERSION: &str = "SELECT coalesce(max(version), 0) FROM _sqlx_migrations";
 
 /// Where a ledger is.
@@ -81,37 +87,24 @@ pub struct Store {
 }
 
 enum Backend {
-    Sqlite(Box<Sqlite>),
+    Sqlite(Sqlite),
     Postgres(Postgres),
     #[cfg(test)]
     Simulated(crate::simulator::Disk),
 }
 
 enum Connection {
-    Sqlite(SqliteConnection),
-    Postgres(PgConnection),
+    Sqlite(sqlite::Connection),
+    Postgres(postgres::Writer),
     #[cfg(test)]
     Simulated(crate::simulator::Session),
-}
-
-/// Builds sqlx's query, for whichever database then runs it.
-macro_rules! query {
-    ($sql:expr, $dialect:ident) => {{
-        let query =
-            sqlx::query(AssertSqlSafe($sql.spelled(Dialect::$dialect))).persistent($sql.is_reused);
-        $sql.parameters.iter().fold(query, |query, cell| match cell {
-            Cell::Integer(integer) => query.bind(*integer),
-            Cell::Text(text) => query.bind(text.as_deref()),
-            Cell::Bytes(bytes) => query.bind(*bytes),
-        })
-    }};
 }
 
 impl Store {
     pub(super) async fn open(database: &Database, opening: Opening) -> Result<Self> {
         let (backend, version, latest) = match database {
             Database::Sqlite(path) => {
-                let sqlite = Box::new(Sqlite::at(path));
+                let sqlite = Sqlite::at(path);
                 let version = sqlite.prepare(opening).await;
                 (Backend::Sqlite(sqlite), version, latest(&sqlite::MIGRATOR))
             }
@@ -160,26 +153,21 @@ impl Store {
         }
     }
 
-    pub(super) async fn all(&self, sql: Sql<'_>) -> Result<Vec<Row>> {
-        Ok(match &self.backend {
-            Backend::Sqlite(sqlite) => {
-                let rows = query!(sql, Sqlite).fetch_all(&sqlite.readers).await?;
-                rows.into_iter().map(Row::Sqlite).collect()
-            }
-            Backend::Postgres(postgres) => {
-                let mut reader = postgres.readers.acquire().await?;
-                let rows = patiently(query!(sql, Postgres).fetch_all(&mut *reader)).await;
-                let rows = rows.inspect_err(|_| drop(reader.detach()))?;
-                rows.into_iter().map(Row::Postgres).collect()
-            }
-            #[cfg(test)]
-            Backend::Simulated(disk) => {
-                disk.read(query!(sql, Sqlite)).await?.into_iter().map(Row::Sqlite).collect()
-            }
-        })
+    /// Whether a transaction holds up the thread that it runs on.
+    pub(super) fn blocks(&self) -> bool {
+        matches!(self.backend, Backend::Sqlite(_))
     }
 
-    pub(super) async fn all_over(&self, set: Set, text: &str) -> Result<Vec<Row>> {
+    pub(super) async fn all(&self, sql: Sql<'_>) -> Result<Vec<Row>> {
+        match &self.backend {
+            Backend::Sqlite(sqlite) => sqlite.read(sql).await,
+            Backend::Postgres(postgres) => postgres.read(sql).await,
+            #[cfg(test)]
+            Backend::Simulated(disk) => disk.read(&sql).await,
+        }
+    }
+
+    pub(super) async fn all_over(&self, set: Set<'_>, text: &str) -> Result<Vec<Row>> {
         let mut rows = Vec::new();
         for sql in set.statements(text) {
             rows.extend(self.all(sql).await?);
@@ -206,18 +194,20 @@ impl Store {
             let was_kept = kept.is_some();
             let mut connection = match (kept.take(), &self.backend) {
                 (Some(connection), _) => connection,
-                (None, Backend::Sqlite(sqlite)) => Connection::Sqlite(sqlite.writer().await?),
+                (None, Backend::Sqlite(sqlite)) => {
+                    Connection::Sqlite(block_in_place(|| sqlite.writer())?)
+                }
                 (None, Backend::Postgres(server)) => Connection::Postgres(server.writer().await?),
                 #[cfg(test)]
                 (None, Backend::Simulated(disk)) => Connection::Simulated(disk.begin().await?),
             };
             let (began, now) = match &mut connection {
                 Connection::Sqlite(connection) => {
-                    sqlite::begin(connection).await?;
+                    block_in_place(|| connection.run(&Sql::new("BEGIN IMMEDIATE")))?;
                     (Instant::now(), self.now())
                 }
                 Connection::Postgres(connection) => {
-                    match (Instant::now(), postgres::begin(connection).await) {
+                    match (Instant::now(), connection.begin().await) {
                         // The server may only have restarted since.
                         (_, Err(_)) if was_kept => continue,
                         (began, now) => (began, now?),
@@ -246,32 +236,23 @@ impl Transaction<'_> {
     /// Returns how many rows it changed.
     pub async fn execute(&mut self, sql: Sql<'_>) -> Result<u64> {
         Ok(match &mut self.connection {
-            Connection::Sqlite(it) => query!(sql, Sqlite).execute(it).await?.rows_affected(),
-            Connection::Postgres(it) => {
-                patiently(query!(sql, Postgres).execute(it)).await?.rows_affected()
-            }
+            Connection::Sqlite(it) => block_in_place(|| it.run(&sql))?.changed,
+            Connection::Postgres(it) => postgres::execute(&mut it.connection, &sql).await?,
             #[cfg(test)]
-            Connection::Simulated(it) => it.execute(query!(sql, Sqlite))?,
+            Connection::Simulated(it) => it.run(&sql)?.changed,
         })
     }
 
     pub async fn all(&mut self, sql: Sql<'_>) -> Result<Vec<Row>> {
         Ok(match &mut self.connection {
-            Connection::Sqlite(it) => {
-                query!(sql, Sqlite).fetch_all(it).await?.into_iter().map(Row::Sqlite).collect()
-            }
-            Connection::Postgres(it) => {
-                let rows = patiently(query!(sql, Postgres).fetch_all(it)).await?;
-                rows.into_iter().map(Row::Postgres).collect()
-            }
+            Connection::Sqlite(it) => block_in_place(|| it.run(&sql))?.rows,
+            Connection::Postgres(it) => postgres::all(&mut it.connection, &sql).await?,
             #[cfg(test)]
-            Connection::Simulated(it) => {
-                it.all(query!(sql, Sqlite))?.into_iter().map(Row::Sqlite).collect()
-            }
+            Connection::Simulated(it) => it.run(&sql)?.rows,
         })
     }
 
-    pub async fn execute_over(&mut self, set: Set, text: &str) -> Result<u64> {
+    pub async fn execute_over(&mut self, set: Set<'_>, text: &str) -> Result<u64> {
         let mut changed = 0;
         for sql in set.statements(text) {
             changed += self.execute(sql).await?;
@@ -279,7 +260,7 @@ impl Transaction<'_> {
         Ok(changed)
     }
 
-    pub async fn all_over(&mut self, set: Set, text: &str) -> Result<Vec<Row>> {
+    pub async fn all_over(&mut self, set: Set<'_>, text: &str) -> Result<Vec<Row>> {
         let mut rows = Vec::new();
         for sql in set.statements(text) {
             rows.append(&mut self.all(sql).await?);
@@ -287,9 +268,13 @@ impl Transaction<'_> {
         Ok(rows)
     }
 
-    pub async fn insert(&mut self, table: &str, set: Set) -> Result<()> {
-        let text = format!("INSERT INTO {table} (@columns) SELECT @columns FROM @set");
-        self.execute_over(set, &text).await.map(drop)
+    pub async fn insert(&mut self, table: &str, set: Set<'_>) -> Result<()> {
+        self.execute_over(set, &format!("INSERT INTO {table} (@columns) @values")).await.map(drop)
+    }
+
+    /// Removes the rows that agree with one of the set's in all its columns.
+    pub async fn delete(&mut self, table: &str, set: Set<'_>) -> Result<()> {
+        self.execute_over(set, &format!("DELETE FROM {table} WHERE @listed")).await.map(drop)
     }
 
     /// Numbers for `count` new notifications, in ascending order.
@@ -321,28 +306,13 @@ impl Transaction<'_> {
     async fn end(mut self, how: &'static str) -> Result<()> {
         #[cfg(test)]
         if let Connection::Simulated(session) = self.connection {
-            return Ok(session.end(how).await?);
+            return session.end(how).await;
         }
         self.execute(Sql::new(how)).await?;
+        if let Connection::Postgres(writer) = &mut self.connection {
+            writer.has_ended();
+        }
         *self.slot = Some(self.connection);
         Ok(())
-    }
-}
-
-pub(super) enum Row {
-    Sqlite(SqliteRow),
-    Postgres(PgRow),
-}
-
-impl Row {
-    pub fn get<'r, T>(&'r self, column: usize) -> Result<T>
-    where
-        T: sqlx::Decode<'r, sqlx::Sqlite> + sqlx::Type<sqlx::Sqlite>,
-        T: sqlx::Decode<'r, sqlx::Postgres> + sqlx::Type<sqlx::Postgres>,
-    {
-        Ok(match self {
-            Self::Sqlite(row) => row.try_get(column)?,
-            Self::Postgres(row) => row.try_get(column)?,
-        })
     }
 }

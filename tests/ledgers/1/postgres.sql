@@ -349,6 +349,20 @@ CREATE TABLE didsend.ledger (
 
 
 --
+-- Name: names; Type: TABLE; Schema: didsend; Owner: -
+--
+
+CREATE TABLE didsend.names (
+    seq bigint NOT NULL,
+    tenant text NOT NULL COLLATE pg_catalog."C",
+    id text NOT NULL COLLATE pg_catalog."C",
+    idempotency_key text NOT NULL COLLATE pg_catalog."C",
+    payload_hash text NOT NULL,
+    defaults text NOT NULL
+);
+
+
+--
 -- Name: notifications; Type: TABLE; Schema: didsend; Owner: -
 --
 
@@ -358,9 +372,7 @@ CREATE TABLE didsend.notifications (
     id text NOT NULL COLLATE pg_catalog."C",
     idempotency_key text NOT NULL COLLATE pg_catalog."C",
     route text,
-    payload_hash text NOT NULL,
     size bigint NOT NULL,
-    defaults text NOT NULL,
     created_at bigint NOT NULL,
     send_at bigint,
     expires_at bigint,
@@ -448,7 +460,7 @@ CREATE TABLE didsend.requests (
 --
 
 COPY didsend._sqlx_migrations (version, description, installed_on, success, checksum, execution_time) FROM stdin;
-1	ledger	2026-12-26 11:08:18.141061+00	t	\\x246a0741fb3f35166e8178150d8dc247241a4ff7864a9ced67411e30d5a0849c0755322f0731265e7aa93188e7f5fac6	193731481
+1	ledger	2026-12-26 17:20:12.326109+00	t	\\x236190ef389aec2ea140e2a9e3e247d1dca27a55856a342e2c74de50184a705d2f5a713e5657e68a6213a95b11ab40a0	205837393
 \.
 
 
@@ -457,15 +469,15 @@ COPY didsend._sqlx_migrations (version, description, installed_on, success, chec
 --
 
 COPY didsend.actions (number, at, actor, action, subject, tenant, id, detail, note) FROM stdin;
-1	1798283300089	root	reconcile	notification	default	found	\N	\N
-2	1798283300394	root	resolve	notification	default	resolved	as sent	checked
-3	1798283300644	root	assign	notification	default	unknown	to ada	\N
-4	1798283301069	root	request	notification	default	failed	\N	fixed
-5	1798283301413	root	request	notification	default	replayed	\N	fixed
-6	1798283301831	bob	approve	notification	default	replayed	request 2 by root	\N
-7	1798283301839	root	replay	notification	default	replayed	as replayed~replay-7dc40e4a55a2	fixed
-8	1798283302386	root	erase	recipient	\N	e***ed	\N	\N
-9	1798283302698	root	pause	vendor	\N	acme	\N	frozen
+1	1798305613308	root	reconcile	notification	default	found	\N	\N
+2	1798305613486	root	resolve	notification	default	resolved	as sent	checked
+3	1798305613675	root	assign	notification	default	unknown	to ada	\N
+4	1798305613933	root	request	notification	default	failed	\N	fixed
+5	1798305614204	root	request	notification	default	replayed	\N	fixed
+6	1798305614487	bob	approve	notification	default	replayed	request 2 by root	\N
+7	1798305614492	root	replay	notification	default	replayed	as replayed~replay-7dc40e4a55a2	fixed
+8	1798305614973	root	erase	recipient	\N	e***ed	\N	\N
+9	1798305615176	root	pause	vendor	\N	acme	\N	frozen
 \.
 
 
@@ -482,6 +494,7 @@ COPY didsend.alert_posts (number, body) FROM stdin;
 --
 
 COPY didsend.alerts (alert, about, since) FROM stdin;
+failed	acme	1798305612793
 \.
 
 
@@ -490,7 +503,7 @@ COPY didsend.alerts (alert, about, since) FROM stdin;
 --
 
 COPY didsend.approvals (number, subject, tenant, id, requested_by, requested_at, request) FROM stdin;
-1	notification	default	failed	root	1798283301069	{"accept_duplicate_risk":false,"despite_lookup":false,"note":"fixed"}
+1	notification	default	failed	root	1798305613933	{"accept_duplicate_risk":false,"despite_lookup":false,"note":"fixed"}
 \.
 
 
@@ -499,7 +512,7 @@ COPY didsend.approvals (number, subject, tenant, id, requested_by, requested_at,
 --
 
 COPY didsend.archive (number, source, sha256, outbox_id, reason, tenant, claimed_tenant, event_id, order_id, version, first_error, last_error, first_at, last_at, times, size, signature, state, revision, assignee, replayed_as, raw) FROM stdin;
-1	orders	baf5ee29edd66c5249cfe923327720e64b3f980f10e7612c397c10c8230a8ca1		unparsable	default	\N	\N	\N	0.1.0	a notification must be a JSON object	a notification must be a JSON object	1798283299230	1798283299230	1	6	[null,null,null]	open	1	\N	\N	\\x226a756e6b22
+1	orders	baf5ee29edd66c5249cfe923327720e64b3f980f10e7612c397c10c8230a8ca1		unparsable	default	\N	\N	\N	0.1.0	a notification must be a JSON object	a notification must be a JSON object	1798305612913	1798305612913	1	6	[null,null,null]	open	1	\N	\N	\\x226a756e6b22
 \.
 
 
@@ -538,17 +551,18 @@ COPY didsend.contents (seq, recipient, address, labels, message) FROM stdin;
 --
 
 COPY didsend.counts (tenant, vendor, state, shard, total) FROM stdin;
-default	acme	FAILED	15	2
-default	acme	PREPARED	15	1
-default	acme	SKIPPED	15	3
-default	acme	SENT	12	1
-default	acme	UNKNOWN	12	-1
-default	acme	UNKNOWN	15	2
-default	acme	PENDING	8	1
-default	acme	PENDING	15	0
-default	acme	SENDING	15	0
-default	acme	SENT	15	5
-default	acme	PENDING	9	1
+default	acme	FAILED	1	2
+default	acme	PREPARED	1	1
+default	acme	SKIPPED	1	3
+default	acme	UNKNOWN	1	3
+default	acme	SENT	5	1
+default	acme	UNKNOWN	5	-1
+default	acme	SENT	0	1
+default	acme	UNKNOWN	0	-1
+default	acme	PENDING	0	1
+default	acme	SENDING	1	0
+default	acme	SENT	1	4
+default	acme	PENDING	1	1
 \.
 
 
@@ -582,8 +596,8 @@ COPY didsend.format (oldest_reader) FROM stdin;
 --
 
 COPY didsend.gates (kind, name, gate) FROM stdin;
-replays		1798283301832000
-vendor	acme	{"paused":{"since":"2026-12-26T11:08:22.698Z","by":"root","note":"frozen"},"outage":null,"held_until":null,"failures":0,"failed_at":null,"holds":0,"requests":0,"lookups":0}
+replays		1798305614521000
+vendor	acme	{"paused":{"since":"2026-12-26T17:20:15.176Z","by":"root","note":"frozen"},"outage":null,"held_until":null,"failures":0,"failed_at":null,"holds":0,"requests":0,"lookups":0}
 \.
 
 
@@ -592,53 +606,53 @@ vendor	acme	{"paused":{"since":"2026-12-26T11:08:22.698Z","by":"root","note":"fr
 --
 
 COPY didsend.history (seq, "position", at, reason, event) FROM stdin;
-1	1	1798283298625	queued	{"event":"received"}
-1	2	1798283298766	in_flight	{"event":"call_started","call":1,"why":"first","terms":{"kind":"http","origin":"http://acme.test","fingerprint":-2416185783697936441}}
-1	3	1798283298868	refused	{"event":"call_ended","call":1,"verdict":{"no_effect":"refused"},"status":422}
-2	1	1798283298933	queued	{"event":"received"}
-2	2	1798283298967	in_flight	{"event":"call_started","call":1,"why":"first","terms":{"kind":"http","origin":"http://acme.test","fingerprint":-2416185783697936441}}
-2	3	1798283299021	refused	{"event":"call_ended","call":1,"verdict":{"no_effect":"refused"},"status":422}
-4	1	1798283299152	queued	{"event":"received"}
-4	2	1798283299152	queued	{"event":"delivery","receipt":{"source":"orders","message_id":null,"redelivered":false,"delivery_count":null,"received_at":"2026-12-26T11:08:19.143Z"},"duplicate":false}
-4	3	1798283299152	queued	{"event":"delivery","receipt":{"source":"orders","message_id":null,"redelivered":false,"delivery_count":null,"received_at":"2026-12-26T11:08:19.143Z"},"duplicate":true}
-6	1	1798283299184	queued	{"event":"received"}
-7	1	1798283299184	queued	{"event":"received"}
-8	1	1798283299184	queued	{"event":"received"}
-9	1	1798283299184	queued	{"event":"received"}
-10	1	1798283299184	queued	{"event":"received"}
-11	1	1798283299184	queued	{"event":"received"}
-11	2	1798283299184	stale	{"event":"superseded","mark":"stale","by":"first"}
-12	1	1798283299184	no_recipient	{"event":"received"}
-13	1	1798283299184	awaiting_decision	{"event":"received"}
-14	1	1798283299184	scheduled	{"event":"received"}
-15	1	1798283299184	queued	{"event":"received"}
-15	2	1798283299184	expired	{"event":"expired"}
-4	4	1798283299238	in_flight	{"event":"call_started","call":1,"why":"first","terms":{"kind":"http","origin":"http://acme.test","fingerprint":-2416185783697936441}}
-9	2	1798283299238	in_flight	{"event":"call_started","call":1,"why":"first","terms":{"kind":"http","origin":"http://acme.test","fingerprint":-2416185783697936441}}
-10	2	1798283299238	in_flight	{"event":"call_started","call":1,"why":"first","terms":{"kind":"http","origin":"http://acme.test","fingerprint":-2416185783697936441}}
-7	2	1798283299238	in_flight	{"event":"call_started","call":1,"why":"first","terms":{"kind":"http","origin":"http://acme.test","fingerprint":-2416185783697936441}}
-8	2	1798283299238	in_flight	{"event":"call_started","call":1,"why":"first","terms":{"kind":"http","origin":"http://acme.test","fingerprint":-2416185783697936441}}
-6	2	1798283299238	in_flight	{"event":"call_started","call":1,"why":"first","terms":{"kind":"http","origin":"http://acme.test","fingerprint":-2416185783697936441}}
-8	3	1798283299297	connection_lost	{"event":"call_ended","call":1,"verdict":{"doubt":"connection_lost"}}
-6	3	1798283299297	connection_lost	{"event":"call_ended","call":1,"verdict":{"doubt":"connection_lost"}}
-10	3	1798283299297	accepted	{"event":"call_ended","call":1,"verdict":"sent","status":200,"message_id":"msg-1"}
-9	3	1798283299297	accepted	{"event":"call_ended","call":1,"verdict":"sent","status":200,"message_id":"msg-2"}
-7	3	1798283299297	connection_lost	{"event":"call_ended","call":1,"verdict":{"doubt":"connection_lost"}}
-4	5	1798283299297	accepted	{"event":"call_ended","call":1,"verdict":"sent","status":200,"message_id":"msg-5"}
-7	4	1798283300089	found_by_lookup	{"event":"looked","conclusion":"found","status":200,"message_ids":["msg-3"],"by":"root","vendor":"acme"}
-8	4	1798283300394	resolved_sent	{"event":"resolved","finding":"sent","by":"root","note":"checked"}
-6	4	1798283300644	connection_lost	{"event":"assigned","assignee":"ada","by":"root"}
-1	4	1798283301039	refused	{"event":"looked","conclusion":"not_listed","status":200,"by":"root","vendor":"acme"}
-2	4	1798283301388	refused	{"event":"looked","conclusion":"not_listed","status":200,"by":"root","vendor":"acme"}
-2	5	1798283301785	refused	{"event":"looked","conclusion":"not_listed","status":200,"by":"bob","vendor":"acme"}
-2	6	1798283301839	refused	{"event":"replayed","child":"replayed~replay-7dc40e4a55a2","warrant":{"by":"root","approved_by":"bob","note":"fixed"}}
-16	1	1798283301839	queued	{"event":"received"}
-16	2	1798283301839	queued	{"event":"replay_of","original":{"notification":"replayed"},"warrant":{"by":"root","approved_by":"bob","note":"fixed"}}
-16	3	1798283301978	in_flight	{"event":"call_started","call":1,"why":"first","terms":{"kind":"http","origin":"http://acme.test","fingerprint":-2416185783697936441}}
-16	4	1798283302018	accepted	{"event":"call_ended","call":1,"verdict":"sent","status":200,"message_id":"msg-6"}
-9	4	1798283302410	accepted	{"event":"erasure_asked","by":"root"}
-9	5	1798283302410	accepted	{"event":"erased"}
-17	1	1798283302993	queued	{"event":"received"}
+1	1	1798305612722	queued	{"event":"received"}
+1	2	1798305612765	in_flight	{"event":"call_started","call":1,"why":"first","terms":{"kind":"http","origin":"http://acme.test","fingerprint":-2416185783697936441}}
+1	3	1798305612782	refused	{"event":"call_ended","call":1,"verdict":{"no_effect":"refused"},"status":422}
+2	1	1798305612817	queued	{"event":"received"}
+2	2	1798305612831	in_flight	{"event":"call_started","call":1,"why":"first","terms":{"kind":"http","origin":"http://acme.test","fingerprint":-2416185783697936441}}
+2	3	1798305612841	refused	{"event":"call_ended","call":1,"verdict":{"no_effect":"refused"},"status":422}
+4	1	1798305612888	queued	{"event":"received"}
+4	2	1798305612888	queued	{"event":"delivery","receipt":{"source":"orders","message_id":null,"redelivered":false,"delivery_count":null,"received_at":"2026-12-26T17:20:12.886Z"},"duplicate":false}
+4	3	1798305612888	queued	{"event":"delivery","receipt":{"source":"orders","message_id":null,"redelivered":false,"delivery_count":null,"received_at":"2026-12-26T17:20:12.886Z"},"duplicate":true}
+6	1	1798305612899	queued	{"event":"received"}
+7	1	1798305612899	queued	{"event":"received"}
+8	1	1798305612899	queued	{"event":"received"}
+9	1	1798305612899	queued	{"event":"received"}
+10	1	1798305612899	queued	{"event":"received"}
+11	1	1798305612899	queued	{"event":"received"}
+11	2	1798305612899	stale	{"event":"superseded","mark":"stale","by":"first"}
+12	1	1798305612899	no_recipient	{"event":"received"}
+13	1	1798305612899	awaiting_decision	{"event":"received"}
+14	1	1798305612899	scheduled	{"event":"received"}
+15	1	1798305612899	queued	{"event":"received"}
+15	2	1798305612899	expired	{"event":"expired"}
+4	4	1798305612920	in_flight	{"event":"call_started","call":1,"why":"first","terms":{"kind":"http","origin":"http://acme.test","fingerprint":-2416185783697936441}}
+6	2	1798305612920	in_flight	{"event":"call_started","call":1,"why":"first","terms":{"kind":"http","origin":"http://acme.test","fingerprint":-2416185783697936441}}
+7	2	1798305612920	in_flight	{"event":"call_started","call":1,"why":"first","terms":{"kind":"http","origin":"http://acme.test","fingerprint":-2416185783697936441}}
+8	2	1798305612920	in_flight	{"event":"call_started","call":1,"why":"first","terms":{"kind":"http","origin":"http://acme.test","fingerprint":-2416185783697936441}}
+9	2	1798305612920	in_flight	{"event":"call_started","call":1,"why":"first","terms":{"kind":"http","origin":"http://acme.test","fingerprint":-2416185783697936441}}
+10	2	1798305612920	in_flight	{"event":"call_started","call":1,"why":"first","terms":{"kind":"http","origin":"http://acme.test","fingerprint":-2416185783697936441}}
+4	5	1798305612934	accepted	{"event":"call_ended","call":1,"verdict":"sent","status":200,"message_id":"msg-1"}
+6	3	1798305612934	connection_lost	{"event":"call_ended","call":1,"verdict":{"doubt":"connection_lost"}}
+7	3	1798305612934	connection_lost	{"event":"call_ended","call":1,"verdict":{"doubt":"connection_lost"}}
+9	3	1798305612947	accepted	{"event":"call_ended","call":1,"verdict":"sent","status":200,"message_id":"msg-4"}
+8	3	1798305612947	connection_lost	{"event":"call_ended","call":1,"verdict":{"doubt":"connection_lost"}}
+10	3	1798305612947	accepted	{"event":"call_ended","call":1,"verdict":"sent","status":200,"message_id":"msg-5"}
+7	4	1798305613308	found_by_lookup	{"event":"looked","conclusion":"found","status":200,"message_ids":["msg-2"],"by":"root","vendor":"acme"}
+8	4	1798305613486	resolved_sent	{"event":"resolved","finding":"sent","by":"root","note":"checked"}
+6	4	1798305613675	connection_lost	{"event":"assigned","assignee":"ada","by":"root"}
+1	4	1798305613915	refused	{"event":"looked","conclusion":"not_listed","status":200,"by":"root","vendor":"acme"}
+2	4	1798305614186	refused	{"event":"looked","conclusion":"not_listed","status":200,"by":"root","vendor":"acme"}
+2	5	1798305614471	refused	{"event":"looked","conclusion":"not_listed","status":200,"by":"bob","vendor":"acme"}
+2	6	1798305614492	refused	{"event":"replayed","child":"replayed~replay-7dc40e4a55a2","warrant":{"by":"root","approved_by":"bob","note":"fixed"}}
+16	1	1798305614492	queued	{"event":"received"}
+16	2	1798305614492	queued	{"event":"replay_of","original":{"notification":"replayed"},"warrant":{"by":"root","approved_by":"bob","note":"fixed"}}
+16	3	1798305614755	in_flight	{"event":"call_started","call":1,"why":"first","terms":{"kind":"http","origin":"http://acme.test","fingerprint":-2416185783697936441}}
+16	4	1798305614769	accepted	{"event":"call_ended","call":1,"verdict":"sent","status":200,"message_id":"msg-6"}
+9	4	1798305614985	accepted	{"event":"erasure_asked","by":"root"}
+9	5	1798305614985	accepted	{"event":"erased"}
+17	1	1798305615391	queued	{"event":"received"}
 \.
 
 
@@ -661,25 +675,48 @@ COPY didsend.ledger (only_row, namespace, probes, last_seq, standing) FROM stdin
 
 
 --
+-- Data for Name: names; Type: TABLE DATA; Schema: didsend; Owner: -
+--
+
+COPY didsend.names (seq, tenant, id, idempotency_key, payload_hash, defaults) FROM stdin;
+1	default	failed	75b4189e-0538-5db2-914e-45480b529797	1:3b17ba115494f32659f8e8b23487f8af	{"route":"any"}
+2	default	replayed	ab640008-c08a-5d9d-8143-5ed1c19166ca	1:1b97a97f5d39f9dd5733e03ce8977d8b	{"route":"any"}
+4	default	sent	ac3ae5c2-97b4-5236-979d-fd7082228ea3	1:c7a22a0849d502797768f5d9bfd74010	{"route":"any"}
+12	default	bare	ffb62aed-63ed-5747-847b-2a9ca06b3398	1:c77506bb05bb84e35a78396a68b84977	{"route":"any"}
+9	default	erased	6b92085e-101e-5e19-abb7-0c91e0cb2921	1:04700da039f7b48aec21ce6c805d2a21	{"route":"any"}
+15	default	expired	86221851-8778-542a-8e34-2ec579610ca3	1:fe3351ac838cbf8fa6625bda5073fc26	{"route":"any"}
+10	default	first	51885431-de74-59ae-a57e-073b5c747e12	1:1e0e5ab594ecda23747b2be51720b864	{"route":"any"}
+7	default	found	8dff07a8-84f7-5d06-ba2c-d35ae37faf29	1:339e8414677c74cb8d6e370960ea20d8	{"route":"any"}
+13	default	prepared	f0945d89-ffaf-5049-847f-cc1ddd129d51	1:fe278d9dac5e72c8bd33339a81b2db9a	{"route":"any"}
+8	default	resolved	711309ad-1499-5a27-9973-467aa295a914	1:4b8b2683b9415441eeae7ec31a025772	{"route":"any"}
+14	default	scheduled	c1c0e822-ebb2-5385-b6d9-41803cd4b4da	1:e32d99c57a08d5f5ff876e81184f8f4f	{"route":"any"}
+11	default	stale	cab2424a-290c-58d8-9274-6eee8a9da08a	1:d69ac34d85ddb6484c08a288e26b4879	{"route":"any"}
+6	default	unknown	e913747c-d987-5f7b-8ced-44ad170b2420	1:c4ccbb4374334d138649a3bef3dc2e93	{"route":"any"}
+16	default	replayed~replay-7dc40e4a55a2	67bcf200-4e65-5d20-a75d-15ccf17b21eb	1:1b97a97f5d39f9dd5733e03ce8977d8b	{"route":"any"}
+17	default	queued	449d4b81-50b3-5441-9f47-91c62a401b05	1:759c5044aec2316a96d9a7a659672b8c	{"route":"any"}
+\.
+
+
+--
 -- Data for Name: notifications; Type: TABLE DATA; Schema: didsend; Owner: -
 --
 
-COPY didsend.notifications (seq, tenant, id, idempotency_key, route, payload_hash, size, defaults, created_at, send_at, expires_at, priority, purpose, order_id, order_rank, effect, vendor, state, reason, queue, due_at, movable_on, expiring_at, vendor_message_id, retrying_since, unknown_since, acknowledged_until, blind_since, failed_at, assignee, contradicted, witness_terms, witness_at, facts) FROM stdin;
-12	default	bare	ffb62aed-63ed-5747-847b-2a9ca06b3398	any	1:c77506bb05bb84e35a78396a68b84977	1329	{"route":"any"}	1798283299184	\N	\N	normal	{"order":{"id":"2","cancelled":true},"is_bare":true}	2	9223372036854775807	\N	acme	SKIPPED	no_recipient	\N	\N	\N	\N	\N	\N	\N	\N	\N	\N	\N	0	\N	\N	{"stop":"no_recipient","ended":"2026-12-26T11:08:19.184Z","entries":1}
-15	default	expired	86221851-8778-542a-8e34-2ec579610ca3	any	1:fe3351ac838cbf8fa6625bda5073fc26	1362	{"route":"any"}	1798283299184	\N	978307200000	normal	{}	\N	\N	\N	acme	SKIPPED	expired	\N	\N	\N	\N	\N	\N	\N	\N	\N	1798283299184	\N	0	\N	\N	{"stop":"expired","ended":"2026-12-26T11:08:19.184Z","entries":2}
-13	default	prepared	f0945d89-ffaf-5049-847f-cc1ddd129d51	any	1:fe278d9dac5e72c8bd33339a81b2db9a	1883	{"route":"any"}	1798283299184	\N	\N	normal	{}	\N	\N	\N	acme	PREPARED	awaiting_decision	\N	\N	\N	\N	\N	\N	\N	\N	\N	\N	\N	0	\N	\N	{"half":{"asked":0},"entries":1}
-14	default	scheduled	c1c0e822-ebb2-5385-b6d9-41803cd4b4da	any	1:e32d99c57a08d5f5ff876e81184f8f4f	1636	{"route":"any"}	1798283299184	4102444800000	\N	low	{}	\N	\N	\N	acme	PENDING	scheduled	5	4102444800000	any	\N	\N	\N	\N	\N	\N	\N	\N	0	\N	\N	{"next":{"step":"call","at":"2100-01-01T00:00:00.000Z"},"entries":1}
-11	default	stale	cab2424a-290c-58d8-9274-6eee8a9da08a	any	1:d69ac34d85ddb6484c08a288e26b4879	2139	{"route":"any"}	1798283299184	\N	\N	normal	{"order":{"id":"1","version":1},"effect":"status"}	1	1	status	acme	SKIPPED	stale	\N	\N	\N	\N	\N	\N	\N	\N	\N	\N	\N	0	\N	\N	{"stop":"stale","superseded_by":"first","ended":"2026-12-26T11:08:19.184Z","entries":2}
-4	default	sent	ac3ae5c2-97b4-5236-979d-fd7082228ea3	any	1:c7a22a0849d502797768f5d9bfd74010	1064	{"route":"any"}	1798283299152	\N	\N	normal	{}	\N	\N	\N	acme	SENT	accepted	\N	\N	\N	\N	msg-5	\N	\N	\N	\N	\N	\N	0	-2416185783697936441	1798283299238	{"calls":[{"number":1,"vendor":"acme","began":"2026-12-26T11:08:19.238Z","deadline":"2026-12-26T11:08:22.238Z","terms":-2416185783697936441,"verdict":"sent","reported":"2026-12-26T11:08:19.297Z"}],"first_call_at":"2026-12-26T11:08:19.238Z","accepted":{"at":"2026-12-26T11:08:19.297Z","message_ids":["msg-5"]},"entries":5}
-7	default	found	8dff07a8-84f7-5d06-ba2c-d35ae37faf29	any	1:339e8414677c74cb8d6e370960ea20d8	1066	{"route":"any"}	1798283299184	\N	\N	normal	{}	\N	\N	\N	acme	SENT	found_by_lookup	\N	\N	\N	\N	msg-3	\N	\N	\N	\N	\N	\N	0	\N	\N	{"calls":[{"number":1,"vendor":"acme","began":"2026-12-26T11:08:19.238Z","deadline":"2026-12-26T11:08:22.238Z","terms":-2416185783697936441,"verdict":{"doubt":"connection_lost"},"reported":"2026-12-26T11:08:19.297Z"}],"first_call_at":"2026-12-26T11:08:19.238Z","accepted":{"at":"2026-12-26T11:08:20.089Z","message_ids":["msg-3"],"delivery":"delivered"},"first_doubt":{"at":"2026-12-26T11:08:19.297Z","call_began":"2026-12-26T11:08:19.238Z"},"entries":4}
-6	default	unknown	e913747c-d987-5f7b-8ced-44ad170b2420	any	1:c4ccbb4374334d138649a3bef3dc2e93	1070	{"route":"any"}	1798283299184	\N	\N	normal	{}	\N	\N	\N	acme	UNKNOWN	connection_lost	1	1798286899297	\N	\N	\N	\N	1798283299297	\N	\N	\N	ada	0	\N	\N	{"calls":[{"number":1,"vendor":"acme","began":"2026-12-26T11:08:19.238Z","deadline":"2026-12-26T11:08:22.238Z","terms":-2416185783697936441,"verdict":{"doubt":"connection_lost"},"reported":"2026-12-26T11:08:19.297Z"}],"first_call_at":"2026-12-26T11:08:19.238Z","first_doubt":{"at":"2026-12-26T11:08:19.297Z","call_began":"2026-12-26T11:08:19.238Z"},"inquiry":{"steps":0,"last_step_at":"2026-12-26T11:08:19.297Z","last_look":null,"no_look_before":null,"acknowledged_until":null},"next":{"step":"look","at":"2026-12-26T12:08:19.297Z"},"assignee":"ada","entries":4}
-1	default	failed	75b4189e-0538-5db2-914e-45480b529797	any	1:3b17ba115494f32659f8e8b23487f8af	1068	{"route":"any"}	1798283298625	\N	\N	normal	{}	\N	\N	\N	acme	FAILED	refused	\N	\N	\N	\N	\N	\N	\N	\N	\N	1798283298868	\N	0	\N	\N	{"calls":[{"number":1,"vendor":"acme","began":"2026-12-26T11:08:18.766Z","deadline":"2026-12-26T11:08:21.766Z","terms":-2416185783697936441,"verdict":{"no_effect":"refused"},"reported":"2026-12-26T11:08:18.868Z"}],"first_call_at":"2026-12-26T11:08:18.766Z","turned_away":true,"refusal":{"code":null},"ended":"2026-12-26T11:08:18.868Z","entries":4}
-2	default	replayed	ab640008-c08a-5d9d-8143-5ed1c19166ca	any	1:1b97a97f5d39f9dd5733e03ce8977d8b	1072	{"route":"any"}	1798283298933	\N	\N	normal	{}	\N	\N	\N	acme	FAILED	refused	\N	\N	\N	\N	\N	\N	\N	\N	\N	\N	\N	0	\N	\N	{"calls":[{"number":1,"vendor":"acme","began":"2026-12-26T11:08:18.967Z","deadline":"2026-12-26T11:08:21.967Z","terms":-2416185783697936441,"verdict":{"no_effect":"refused"},"reported":"2026-12-26T11:08:19.021Z"}],"first_call_at":"2026-12-26T11:08:18.967Z","turned_away":true,"refusal":{"code":null},"replayed_as":"replayed~replay-7dc40e4a55a2","ended":"2026-12-26T11:08:19.021Z","entries":6}
-10	default	first	51885431-de74-59ae-a57e-073b5c747e12	any	1:1e0e5ab594ecda23747b2be51720b864	2139	{"route":"any"}	1798283299184	\N	\N	normal	{"order":{"id":"1","version":2},"effect":"status"}	1	2	status	acme	SENT	accepted	\N	\N	\N	\N	msg-1	\N	\N	\N	\N	\N	\N	0	-2416185783697936441	1798283299238	{"calls":[{"number":1,"vendor":"acme","began":"2026-12-26T11:08:19.238Z","deadline":"2026-12-26T11:08:22.238Z","terms":-2416185783697936441,"verdict":"sent","reported":"2026-12-26T11:08:19.297Z"}],"first_call_at":"2026-12-26T11:08:19.238Z","accepted":{"at":"2026-12-26T11:08:19.297Z","message_ids":["msg-1"]},"entries":3}
-8	default	resolved	711309ad-1499-5a27-9973-467aa295a914	any	1:4b8b2683b9415441eeae7ec31a025772	1072	{"route":"any"}	1798283299184	\N	\N	normal	{}	\N	\N	\N	acme	SENT	resolved_sent	\N	\N	\N	\N	\N	\N	\N	\N	\N	\N	\N	0	\N	\N	{"calls":[{"number":1,"vendor":"acme","began":"2026-12-26T11:08:19.238Z","deadline":"2026-12-26T11:08:22.238Z","terms":-2416185783697936441,"verdict":{"doubt":"connection_lost"},"reported":"2026-12-26T11:08:19.297Z"}],"first_call_at":"2026-12-26T11:08:19.238Z","finding":{"finding":"sent","at":"2026-12-26T11:08:20.394Z","covers":1},"first_doubt":{"at":"2026-12-26T11:08:19.297Z","call_began":"2026-12-26T11:08:19.238Z"},"entries":4}
-16	default	replayed~replay-7dc40e4a55a2	67bcf200-4e65-5d20-a75d-15ccf17b21eb	\N	1:1b97a97f5d39f9dd5733e03ce8977d8b	1070	{"route":"any"}	1798283301839	\N	\N	normal	{}	\N	\N	\N	acme	SENT	accepted	\N	\N	\N	\N	msg-6	\N	\N	\N	\N	\N	\N	0	-2416185783697936441	1798283301978	{"calls":[{"number":1,"began":"2026-12-26T11:08:21.978Z","deadline":"2026-12-26T11:08:24.978Z","terms":-2416185783697936441,"verdict":"sent","reported":"2026-12-26T11:08:22.018Z"}],"first_call_at":"2026-12-26T11:08:21.978Z","accepted":{"at":"2026-12-26T11:08:22.018Z","message_ids":["msg-6"]},"replay_of":{"notification":"replayed"},"entries":4}
-9	default	erased	6b92085e-101e-5e19-abb7-0c91e0cb2921	any	1:04700da039f7b48aec21ce6c805d2a21	1068	{"route":"any"}	1798283299184	\N	\N	normal	{}	\N	\N	\N	acme	SENT	accepted	\N	\N	\N	\N	msg-2	\N	\N	\N	\N	\N	\N	0	\N	\N	{"calls":[{"number":1,"vendor":"acme","began":"2026-12-26T11:08:19.238Z","deadline":"2026-12-26T11:08:22.238Z","terms":-2416185783697936441,"verdict":"sent","reported":"2026-12-26T11:08:19.297Z"}],"first_call_at":"2026-12-26T11:08:19.238Z","accepted":{"at":"2026-12-26T11:08:19.297Z","message_ids":["msg-2"]},"erasure":"done","entries":5}
-17	default	queued	449d4b81-50b3-5441-9f47-91c62a401b05	any	1:759c5044aec2316a96d9a7a659672b8c	4304	{"route":"any"}	1798283302993	\N	\N	normal	{}	\N	\N	\N	acme	PENDING	queued	4	1798283302993	any	\N	\N	\N	\N	\N	\N	\N	\N	0	\N	\N	{"next":{"step":"call","at":"2026-12-26T11:08:22.993Z"},"entries":1}
+COPY didsend.notifications (seq, tenant, id, idempotency_key, route, size, created_at, send_at, expires_at, priority, purpose, order_id, order_rank, effect, vendor, state, reason, queue, due_at, movable_on, expiring_at, vendor_message_id, retrying_since, unknown_since, acknowledged_until, blind_since, failed_at, assignee, contradicted, witness_terms, witness_at, facts) FROM stdin;
+11	default	stale	cab2424a-290c-58d8-9274-6eee8a9da08a	any	2139	1798305612899	\N	\N	normal	{"order":{"id":"1","version":1},"effect":"status"}	1	1	status	acme	SKIPPED	stale	\N	\N	\N	\N	\N	\N	\N	\N	\N	\N	\N	0	\N	\N	{"stop":"stale","superseded_by":"first","ended":"2026-12-26T17:20:12.899Z","entries":2}
+12	default	bare	ffb62aed-63ed-5747-847b-2a9ca06b3398	any	1329	1798305612899	\N	\N	normal	{"order":{"id":"2","cancelled":true},"is_bare":true}	2	9223372036854775807	\N	acme	SKIPPED	no_recipient	\N	\N	\N	\N	\N	\N	\N	\N	\N	\N	\N	0	\N	\N	{"stop":"no_recipient","ended":"2026-12-26T17:20:12.899Z","entries":1}
+13	default	prepared	f0945d89-ffaf-5049-847f-cc1ddd129d51	any	1883	1798305612899	\N	\N	normal	{}	\N	\N	\N	acme	PREPARED	awaiting_decision	\N	\N	\N	\N	\N	\N	\N	\N	\N	\N	\N	0	\N	\N	{"half":{"asked":0},"entries":1}
+14	default	scheduled	c1c0e822-ebb2-5385-b6d9-41803cd4b4da	any	1636	1798305612899	4102444800000	\N	low	{}	\N	\N	\N	acme	PENDING	scheduled	5	4102444800000	any	\N	\N	\N	\N	\N	\N	\N	\N	0	\N	\N	{"next":{"step":"call","at":"2100-01-01T00:00:00.000Z"},"entries":1}
+15	default	expired	86221851-8778-542a-8e34-2ec579610ca3	any	1362	1798305612899	\N	978307200000	normal	{}	\N	\N	\N	acme	SKIPPED	expired	\N	\N	\N	\N	\N	\N	\N	\N	\N	1798305612899	\N	0	\N	\N	{"stop":"expired","ended":"2026-12-26T17:20:12.899Z","entries":2}
+4	default	sent	ac3ae5c2-97b4-5236-979d-fd7082228ea3	any	1064	1798305612888	\N	\N	normal	{}	\N	\N	\N	acme	SENT	accepted	\N	\N	\N	\N	msg-1	\N	\N	\N	\N	\N	\N	0	-2416185783697936441	1798305612920	{"calls":[{"number":1,"vendor":"acme","began":"2026-12-26T17:20:12.920Z","deadline":"2026-12-26T17:20:15.920Z","terms":-2416185783697936441,"verdict":"sent","reported":"2026-12-26T17:20:12.934Z"}],"first_call_at":"2026-12-26T17:20:12.920Z","accepted":{"at":"2026-12-26T17:20:12.934Z","message_ids":["msg-1"]},"entries":5}
+7	default	found	8dff07a8-84f7-5d06-ba2c-d35ae37faf29	any	1066	1798305612899	\N	\N	normal	{}	\N	\N	\N	acme	SENT	found_by_lookup	\N	\N	\N	\N	msg-2	\N	\N	\N	\N	\N	\N	0	\N	\N	{"calls":[{"number":1,"vendor":"acme","began":"2026-12-26T17:20:12.920Z","deadline":"2026-12-26T17:20:15.920Z","terms":-2416185783697936441,"verdict":{"doubt":"connection_lost"},"reported":"2026-12-26T17:20:12.934Z"}],"first_call_at":"2026-12-26T17:20:12.920Z","accepted":{"at":"2026-12-26T17:20:13.308Z","message_ids":["msg-2"],"delivery":"delivered"},"first_doubt":{"at":"2026-12-26T17:20:12.934Z","call_began":"2026-12-26T17:20:12.920Z"},"entries":4}
+8	default	resolved	711309ad-1499-5a27-9973-467aa295a914	any	1072	1798305612899	\N	\N	normal	{}	\N	\N	\N	acme	SENT	resolved_sent	\N	\N	\N	\N	\N	\N	\N	\N	\N	\N	\N	0	\N	\N	{"calls":[{"number":1,"vendor":"acme","began":"2026-12-26T17:20:12.920Z","deadline":"2026-12-26T17:20:15.920Z","terms":-2416185783697936441,"verdict":{"doubt":"connection_lost"},"reported":"2026-12-26T17:20:12.947Z"}],"first_call_at":"2026-12-26T17:20:12.920Z","finding":{"finding":"sent","at":"2026-12-26T17:20:13.486Z","covers":1},"first_doubt":{"at":"2026-12-26T17:20:12.947Z","call_began":"2026-12-26T17:20:12.920Z"},"entries":4}
+6	default	unknown	e913747c-d987-5f7b-8ced-44ad170b2420	any	1070	1798305612899	\N	\N	normal	{}	\N	\N	\N	acme	UNKNOWN	connection_lost	1	1798309212934	\N	\N	\N	\N	1798305612934	\N	\N	\N	ada	0	\N	\N	{"calls":[{"number":1,"vendor":"acme","began":"2026-12-26T17:20:12.920Z","deadline":"2026-12-26T17:20:15.920Z","terms":-2416185783697936441,"verdict":{"doubt":"connection_lost"},"reported":"2026-12-26T17:20:12.934Z"}],"first_call_at":"2026-12-26T17:20:12.920Z","first_doubt":{"at":"2026-12-26T17:20:12.934Z","call_began":"2026-12-26T17:20:12.920Z"},"inquiry":{"steps":0,"last_step_at":"2026-12-26T17:20:12.934Z","last_look":null,"no_look_before":null,"acknowledged_until":null},"next":{"step":"look","at":"2026-12-26T18:20:12.934Z"},"assignee":"ada","entries":4}
+1	default	failed	75b4189e-0538-5db2-914e-45480b529797	any	1068	1798305612722	\N	\N	normal	{}	\N	\N	\N	acme	FAILED	refused	\N	\N	\N	\N	\N	\N	\N	\N	\N	1798305612782	\N	0	\N	\N	{"calls":[{"number":1,"vendor":"acme","began":"2026-12-26T17:20:12.765Z","deadline":"2026-12-26T17:20:15.765Z","terms":-2416185783697936441,"verdict":{"no_effect":"refused"},"reported":"2026-12-26T17:20:12.782Z"}],"first_call_at":"2026-12-26T17:20:12.765Z","turned_away":true,"refusal":{"code":null},"ended":"2026-12-26T17:20:12.782Z","entries":4}
+9	default	erased	6b92085e-101e-5e19-abb7-0c91e0cb2921	any	1068	1798305612899	\N	\N	normal	{}	\N	\N	\N	acme	SENT	accepted	\N	\N	\N	\N	msg-4	\N	\N	\N	\N	\N	\N	0	\N	\N	{"calls":[{"number":1,"vendor":"acme","began":"2026-12-26T17:20:12.920Z","deadline":"2026-12-26T17:20:15.920Z","terms":-2416185783697936441,"verdict":"sent","reported":"2026-12-26T17:20:12.947Z"}],"first_call_at":"2026-12-26T17:20:12.920Z","accepted":{"at":"2026-12-26T17:20:12.947Z","message_ids":["msg-4"]},"erasure":"done","entries":5}
+2	default	replayed	ab640008-c08a-5d9d-8143-5ed1c19166ca	any	1072	1798305612817	\N	\N	normal	{}	\N	\N	\N	acme	FAILED	refused	\N	\N	\N	\N	\N	\N	\N	\N	\N	\N	\N	0	\N	\N	{"calls":[{"number":1,"vendor":"acme","began":"2026-12-26T17:20:12.831Z","deadline":"2026-12-26T17:20:15.831Z","terms":-2416185783697936441,"verdict":{"no_effect":"refused"},"reported":"2026-12-26T17:20:12.841Z"}],"first_call_at":"2026-12-26T17:20:12.831Z","turned_away":true,"refusal":{"code":null},"replayed_as":"replayed~replay-7dc40e4a55a2","ended":"2026-12-26T17:20:12.841Z","entries":6}
+10	default	first	51885431-de74-59ae-a57e-073b5c747e12	any	2139	1798305612899	\N	\N	normal	{"order":{"id":"1","version":2},"effect":"status"}	1	2	status	acme	SENT	accepted	\N	\N	\N	\N	msg-5	\N	\N	\N	\N	\N	\N	0	-2416185783697936441	1798305612920	{"calls":[{"number":1,"vendor":"acme","began":"2026-12-26T17:20:12.920Z","deadline":"2026-12-26T17:20:15.920Z","terms":-2416185783697936441,"verdict":"sent","reported":"2026-12-26T17:20:12.947Z"}],"first_call_at":"2026-12-26T17:20:12.920Z","accepted":{"at":"2026-12-26T17:20:12.947Z","message_ids":["msg-5"]},"entries":3}
+16	default	replayed~replay-7dc40e4a55a2	67bcf200-4e65-5d20-a75d-15ccf17b21eb	\N	1070	1798305614492	\N	\N	normal	{}	\N	\N	\N	acme	SENT	accepted	\N	\N	\N	\N	msg-6	\N	\N	\N	\N	\N	\N	0	-2416185783697936441	1798305614755	{"calls":[{"number":1,"began":"2026-12-26T17:20:14.755Z","deadline":"2026-12-26T17:20:17.755Z","terms":-2416185783697936441,"verdict":"sent","reported":"2026-12-26T17:20:14.769Z"}],"first_call_at":"2026-12-26T17:20:14.755Z","accepted":{"at":"2026-12-26T17:20:14.769Z","message_ids":["msg-6"]},"replay_of":{"notification":"replayed"},"entries":4}
+17	default	queued	449d4b81-50b3-5441-9f47-91c62a401b05	any	4304	1798305615391	\N	\N	normal	{}	\N	\N	\N	acme	PENDING	queued	4	1798305615391	any	\N	\N	\N	\N	\N	\N	\N	\N	0	\N	\N	{"next":{"step":"call","at":"2026-12-26T17:20:15.391Z"},"entries":1}
 \.
 
 
@@ -698,12 +735,12 @@ default	2	{"cancelled":{"rank":9223372036854775807,"by":"bare"},"sent":{}}
 --
 
 COPY didsend.replies (seq, "position", body) FROM stdin;
-8	3	connection closed before message completed
+4	5	{"id":"msg-1","status":"accepted"}
 6	3	connection closed before message completed
-10	3	{"id":"msg-1","status":"accepted"}
 7	3	connection closed before message completed
-4	5	{"id":"msg-5","status":"accepted"}
-7	4	{"messages":[{"id":"msg-3","reference":"8dff07a8-84f7-5d06-ba2c-d35ae37faf29","status":"delivered","to":"found"}]}
+8	3	connection closed before message completed
+10	3	{"id":"msg-5","status":"accepted"}
+7	4	{"messages":[{"id":"msg-2","reference":"8dff07a8-84f7-5d06-ba2c-d35ae37faf29","status":"delivered","to":"found"}]}
 1	4	{"messages":[]}
 2	4	{"messages":[]}
 2	5	{"messages":[]}
@@ -719,10 +756,10 @@ COPY didsend.requests (seq, terms, request) FROM stdin;
 1	-2416185783697936441	{"body":{"body":"Hello","reference":"75b4189e-0538-5db2-914e-45480b529797","to":"failed"}}
 2	-2416185783697936441	{"body":{"body":"Hello","reference":"ab640008-c08a-5d9d-8143-5ed1c19166ca","to":"replayed"}}
 4	-2416185783697936441	{"body":{"body":"Hello","reference":"ac3ae5c2-97b4-5236-979d-fd7082228ea3","to":"sent"}}
-10	-2416185783697936441	{"body":{"body":"Hello","reference":"51885431-de74-59ae-a57e-073b5c747e12","to":"first"}}
+6	-2416185783697936441	{"body":{"body":"Hello","reference":"e913747c-d987-5f7b-8ced-44ad170b2420","to":"unknown"}}
 7	-2416185783697936441	{"body":{"body":"Hello","reference":"8dff07a8-84f7-5d06-ba2c-d35ae37faf29","to":"found"}}
 8	-2416185783697936441	{"body":{"body":"Hello","reference":"711309ad-1499-5a27-9973-467aa295a914","to":"resolved"}}
-6	-2416185783697936441	{"body":{"body":"Hello","reference":"e913747c-d987-5f7b-8ced-44ad170b2420","to":"unknown"}}
+10	-2416185783697936441	{"body":{"body":"Hello","reference":"51885431-de74-59ae-a57e-073b5c747e12","to":"first"}}
 16	-2416185783697936441	{"body":{"body":"Hello","reference":"67bcf200-4e65-5d20-a75d-15ccf17b21eb","to":"replayed"}}
 \.
 
@@ -897,6 +934,14 @@ ALTER TABLE ONLY didsend.ledger
 
 
 --
+-- Name: names names_pkey; Type: CONSTRAINT; Schema: didsend; Owner: -
+--
+
+ALTER TABLE ONLY didsend.names
+    ADD CONSTRAINT names_pkey PRIMARY KEY (tenant, id);
+
+
+--
 -- Name: notifications notifications_pkey; Type: CONSTRAINT; Schema: didsend; Owner: -
 --
 
@@ -1006,24 +1051,17 @@ CREATE INDEX events_due ON didsend.events USING btree (subscriber, due_at, numbe
 
 
 --
+-- Name: names_by_key; Type: INDEX; Schema: didsend; Owner: -
+--
+
+CREATE INDEX names_by_key ON didsend.names USING btree (idempotency_key);
+
+
+--
 -- Name: notifications_assigned; Type: INDEX; Schema: didsend; Owner: -
 --
 
 CREATE INDEX notifications_assigned ON didsend.notifications USING btree (assignee, seq) WHERE (assignee IS NOT NULL);
-
-
---
--- Name: notifications_by_id; Type: INDEX; Schema: didsend; Owner: -
---
-
-CREATE UNIQUE INDEX notifications_by_id ON didsend.notifications USING btree (tenant, id);
-
-
---
--- Name: notifications_by_key; Type: INDEX; Schema: didsend; Owner: -
---
-
-CREATE INDEX notifications_by_key ON didsend.notifications USING btree (idempotency_key);
 
 
 --

@@ -1,0 +1,150 @@
+//! From a producer to the vendor.
+
+use std::{
+    net::SocketAddr,
+    ops::Range,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use axum::{Json, Router, http::StatusCode, routing::post, serve::ListenerExt};
+use futures_util::future::try_join_all;
+use lapin::{BasicProperties, Connection, options::QueueDeclareOptions};
+use serde_json::Value;
+use sqlx::{Executor, postgres::PgPoolOptions};
+use tokio::net::TcpListener;
+
+use crate::{
+    Bench,
+    client::Client,
+    report::{Report, quantile},
+    server_url,
+    site::{Site, new_database, notification},
+    vendor::Manner,
+};
+
+const CLIENTS: usize = 64;
+
+pub async fn rabbitmq(bench: &Bench) -> Result<()> {
+    let (count, url) = (bench.rows_or(20_000), server_url("rabbitmq")?);
+    let mut report = Report::new(format!("{count} from a RabbitMQ queue to the vendor"));
+    for _ in 0..bench.runs {
+        let (mut site, queue) =
+            (Site::new(bench, Manner::Prompt).await?, format!("bench-{}", fastrand::u64(..)));
+        site.settings =
+            format!("[sources.orders]\nkind = 'amqp'\nurl = '{url}'\nqueue = '{queue}'");
+        publish(&url, &queue, site.numbers(count)).await?;
+        let gateway = site.serve().await?;
+        gateway.until_count("SENT", count).await?;
+        report.add("a second", site.vendor.receive(count).await?);
+        report.add("MiB at the peak", gateway.peak_mebibytes()?);
+        gateway.stop().await?;
+    }
+    report.print();
+    Ok(())
+}
+
+/// As persistent messages, to a durable queue.
+async fn publish(url: &str, queue: &str, numbers: Range<usize>) -> Result<()> {
+    let connection = Connection::connect(url, Default::default()).await?;
+    let (channel, mut confirms) = (connection.create_channel().await?, Vec::new());
+    let durable = QueueDeclareOptions { durable: true, ..Default::default() };
+    channel.queue_declare(queue.into(), durable, Default::default()).await?;
+    channel.confirm_select(Default::default()).await?;
+    for body in numbers.map(|number| notification(number, "")) {
+        let (options, kept) =
+            (Default::default(), BasicProperties::default().with_delivery_mode(2));
+        let publish =
+            channel.basic_publish("".into(), queue.into(), options, body.as_bytes(), kept);
+        confirms.push(publish.await?);
+    }
+    for confirm in confirms {
+        ensure!(confirm.await?.is_ack(), "the broker refused a message");
+    }
+    Ok(())
+}
+
+pub async fn posts(bench: &Bench) -> Result<()> {
+    let count = bench.rows_or(32_000);
+    let mut report = Report::new(format!("{count} single POSTs from {CLIENTS} clients"));
+    for _ in 0..bench.runs {
+        let mut site = Site::new(bench, Manner::Prompt).await?;
+        let gateway = site.serve().await?;
+        let rate = post_all(gateway.address, site.numbers(count)).await?;
+        report.add("accepted a second, while sending", rate);
+        let share = site.vendor.record().arrivals.len() as f64 / count as f64;
+        report.add("% sent by the last answer", 100.0 * share);
+        site.vendor.receive(count).await?;
+        gateway.stop().await?;
+
+        let plain = with_a_commit_for_each(site.numbers(count)).await?;
+        report.add("a second, with a commit each and no sending", plain);
+        report.add("times that", rate / plain);
+    }
+    report.print();
+    Ok(())
+}
+
+async fn post_all(address: SocketAddr, numbers: Range<usize>) -> Result<f64> {
+    let began = Instant::now();
+    let share = async |place| {
+        let mut client = Client::to(address).await?;
+        for number in numbers.clone().skip(place).step_by(CLIENTS) {
+            client.submit(notification(number, "")).await?;
+        }
+        anyhow::Ok(())
+    };
+    try_join_all((0..CLIENTS).map(share)).await?;
+    Ok(numbers.len() as f64 / began.elapsed().as_secs_f64())
+}
+
+/// The least that a service could do: one row in PostgreSQL, and no more.
+async fn with_a_commit_for_each(numbers: Range<usize>) -> Result<f64> {
+    let pool = PgPoolOptions::new().max_connections(CLIENTS as u32).test_before_acquire(false);
+    let pool = pool.min_connections(CLIENTS as u32).connect(&new_database().await?).await?;
+    pool.execute("CREATE TABLE jobs (id text PRIMARY KEY, payload text NOT NULL)").await?;
+    let connections = pool.clone();
+    let store = async move |Json(job): Json<Value>| {
+        let insert = sqlx::query("INSERT INTO jobs VALUES ($1, $2)");
+        let stored = insert.bind(job["id"].as_str()).bind(job.to_string()).execute(&pool).await;
+        stored.map_or(StatusCode::SERVICE_UNAVAILABLE, |_| StatusCode::ACCEPTED)
+    };
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    let (address, routes) =
+        (listener.local_addr()?, Router::new().route("/v1/notifications", post(store)));
+    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+    let service = tokio::spawn(axum::serve(listener, routes).into_future());
+    let rate = post_all(address, numbers).await;
+    service.abort();
+    connections.close().await;
+    rate
+}
+
+pub async fn latency(bench: &Bench) -> Result<()> {
+    let count = bench.rows_or(1000);
+    let mut report =
+        Report::new(format!("From a POST's start to its call, {count} at 100 a second"));
+    for _ in 0..bench.runs {
+        let mut site = Site::new(bench, Manner::Prompt).await?;
+        let gateway = site.serve().await?;
+        let (mut client, mut posted) = (Client::to(gateway.address).await?, Vec::new());
+        let mut beat = tokio::time::interval(Duration::from_millis(10));
+        for number in site.numbers(count) {
+            beat.tick().await;
+            posted.push((Instant::now(), client.submit(notification(number, "")).await?));
+        }
+        gateway.until_count("SENT", count).await?;
+        let wait = |(began, answer): &(Instant, axum::body::Bytes)| {
+            let answer: Value = serde_json::from_slice(answer)?;
+            let key = answer["idempotency_key"].as_str().unwrap_or_default();
+            let called = *site.vendor.record().arrivals.get(key).context("one never arrived")?;
+            Ok((called - *began).as_secs_f64() * 1000.0)
+        };
+        let waits = posted.iter().map(wait).collect::<Result<Vec<_>>>()?;
+        report.add("ms at the median", quantile(waits.clone(), 0.5));
+        report.add("ms at the 99th percentile", quantile(waits, 0.99));
+        gateway.stop().await?;
+    }
+    report.print();
+    Ok(())
+}
