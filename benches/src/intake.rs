@@ -12,7 +12,7 @@ use futures_util::future::try_join_all;
 use lapin::{BasicProperties, Connection, options::QueueDeclareOptions};
 use serde_json::Value;
 use sqlx::{Executor, postgres::PgPoolOptions};
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, runtime::Runtime};
 
 use crate::{
     Bench,
@@ -78,7 +78,7 @@ pub async fn posts(bench: &Bench) -> Result<()> {
         gateway.stop().await?;
 
         let plain = with_a_commit_for_each(site.numbers(count)).await?;
-        report.add("a second, with a commit each and no sending", plain);
+        report.add("a second, with a PostgreSQL commit for each", plain);
         report.add("times that", rate / plain);
     }
     report.print();
@@ -98,12 +98,20 @@ async fn post_all(address: SocketAddr, numbers: Range<usize>) -> Result<f64> {
     Ok(numbers.len() as f64 / began.elapsed().as_secs_f64())
 }
 
-/// The least that a service could do: one row in PostgreSQL, and no more.
+/// The least that a service could do: one row in PostgreSQL, and no sending.
 async fn with_a_commit_for_each(numbers: Range<usize>) -> Result<f64> {
+    // Threads of its own, as the gateway has.
+    let threads = Runtime::new()?;
+    let rate =
+        async { post_all(threads.spawn(start_plain_service()).await??, numbers).await }.await;
+    threads.shutdown_background();
+    rate
+}
+
+async fn start_plain_service() -> Result<SocketAddr> {
     let pool = PgPoolOptions::new().max_connections(CLIENTS as u32).test_before_acquire(false);
     let pool = pool.min_connections(CLIENTS as u32).connect(&new_database().await?).await?;
     pool.execute("CREATE TABLE jobs (id text PRIMARY KEY, payload text NOT NULL)").await?;
-    let connections = pool.clone();
     let store = async move |Json(job): Json<Value>| {
         let insert = sqlx::query("INSERT INTO jobs VALUES ($1, $2)");
         let stored = insert.bind(job["id"].as_str()).bind(job.to_string()).execute(&pool).await;
@@ -113,25 +121,23 @@ async fn with_a_commit_for_each(numbers: Range<usize>) -> Result<f64> {
     let (address, routes) =
         (listener.local_addr()?, Router::new().route("/v1/notifications", post(store)));
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    let service = tokio::spawn(axum::serve(listener, routes).into_future());
-    let rate = post_all(address, numbers).await;
-    service.abort();
-    connections.close().await;
-    rate
+    tokio::spawn(axum::serve(listener, routes).into_future());
+    Ok(address)
 }
 
 pub async fn latency(bench: &Bench) -> Result<()> {
     let count = bench.rows_or(1000);
     let mut report =
-        Report::new(format!("From a POST's start to its call, {count} at 100 a second"));
+        Report::new(format!("From when a POST is due to its call, {count} at 100 a second"));
     for _ in 0..bench.runs {
         let mut site = Site::new(bench, Manner::Prompt).await?;
         let gateway = site.serve().await?;
         let (mut client, mut posted) = (Client::to(gateway.address).await?, Vec::new());
         let mut beat = tokio::time::interval(Duration::from_millis(10));
         for number in site.numbers(count) {
-            beat.tick().await;
-            posted.push((Instant::now(), client.submit(notification(number, "")).await?));
+            // From when it was due, so that a stall counts against those that wait behind it.
+            let due = beat.tick().await.into_std();
+            posted.push((due, client.submit(notification(number, "")).await?));
         }
         gateway.until_count("SENT", count).await?;
         let wait = |(began, answer): &(Instant, axum::body::Bytes)| {

@@ -46,11 +46,10 @@ async fn compare(
     mut report: Report,
 ) -> Result<()> {
     let (id, to) = (id(0), recipient(0));
-    let commands: [(_, &[&str]); 6] = [
+    let commands: [(_, &[&str]); 5] = [
         ("list", &["list"]),
         ("list --state", &["list", "--state", "UNKNOWN"]),
         ("list --to", &["list", "--to", &to]),
-        ("list --order", &["list", "--order", "1042"]),
         ("show", &["show", &id]),
         ("check", &["check"]),
     ];

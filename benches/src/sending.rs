@@ -62,7 +62,7 @@ pub async fn lost_replies(bench: &Bench) -> Result<()> {
     for _ in 0..bench.runs {
         let usual = drain_new(bench, Manner::Prompt, count).await?;
         let lossy = drain_new(bench, Manner::LosesReplies(0.05), count).await?;
-        report.add("a second", lossy);
+        report.add("reached the vendor a second", lossy);
         report.add("% of the rate with none lost", 100.0 * lossy / usual);
     }
     report.print();

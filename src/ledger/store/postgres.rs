@@ -102,8 +102,9 @@ impl Postgres {
         let turn = turn.map_err(|_| sqlx::Error::PoolTimedOut)?;
         let (server, sql) = (self.server.clone(), sql.into_owned());
         let reading = tokio::spawn(async move {
+            let mut kept = turn.kept();
             loop {
-                let (was_kept, mut reader) = match turn.kept() {
+                let (was_kept, mut reader) = match kept.take() {
                     Some(kept) => (true, kept),
                     None => (false, connect(&server, READER).await?),
                 };
@@ -112,7 +113,7 @@ impl Postgres {
                         turn.keep(reader);
                         return Ok(rows);
                     }
-                    // The server may only have restarted since.
+                    // The server may only have restarted since, so a new connection gets one try.
                     Err(error) if was_kept && !is_silence(&error) => {}
                     Err(error) => return Err(error.into()),
                 }
