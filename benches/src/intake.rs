@@ -126,6 +126,8 @@ async fn start_plain_service() -> Result<SocketAddr> {
 }
 
 pub async fn latency(bench: &Bench) -> Result<()> {
+    // The first commit waits for the gateway to finish starting.
+    const WARM_UP: usize = 100;
     let count = bench.rows_or(1000);
     let mut report =
         Report::new(format!("From when a POST is due to its call, {count} at 100 a second"));
@@ -134,19 +136,19 @@ pub async fn latency(bench: &Bench) -> Result<()> {
         let gateway = site.serve().await?;
         let (mut client, mut posted) = (Client::to(gateway.address).await?, Vec::new());
         let mut beat = tokio::time::interval(Duration::from_millis(10));
-        for number in site.numbers(count) {
+        for number in site.numbers(WARM_UP + count) {
             // From when it was due, so that a stall counts against those that wait behind it.
             let due = beat.tick().await.into_std();
             posted.push((due, client.submit(notification(number, "")).await?));
         }
-        gateway.until_count("SENT", count).await?;
+        gateway.until_count("SENT", WARM_UP + count).await?;
         let wait = |(began, answer): &(Instant, axum::body::Bytes)| {
             let answer: Value = serde_json::from_slice(answer)?;
             let key = answer["idempotency_key"].as_str().unwrap_or_default();
             let called = *site.vendor.record().arrivals.get(key).context("one never arrived")?;
             Ok((called - *began).as_secs_f64() * 1000.0)
         };
-        let waits = posted.iter().map(wait).collect::<Result<Vec<_>>>()?;
+        let waits = posted.iter().skip(WARM_UP).map(wait).collect::<Result<Vec<_>>>()?;
         report.add("ms at the median", quantile(waits.clone(), 0.5));
         report.add("ms at the 99th percentile", quantile(waits, 0.99));
         gateway.stop().await?;
