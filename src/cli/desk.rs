@@ -46,7 +46,8 @@ impl Context {
     pub fn local_config(&self) -> Result<Config> {
         if self.url.is_some() {
             bail!(
-                "this command needs the config, and cannot go through --url; leave that out, and unset DIDSEND_URL"
+                "this command needs the config, and cannot go through --url; leave that out, and \
+                 unset DIDSEND_URL"
             );
         }
         Ok(Config::load(&self.config)?)
@@ -82,7 +83,10 @@ impl Desk {
                     .bytes()
                     .await
                     .context(CUT_OFF)?;
-                serde_json::from_slice(&answer).context("the answer is not didsend's; check --url, and that this version is the gateway's")
+                serde_json::from_slice(&answer).context(
+                    "the answer is not didsend's; check --url, and that this version is the \
+                     gateway's",
+                )
             }
         }
     }
@@ -140,10 +144,16 @@ impl Remote {
             .request(method, url)
             .bearer_auth(&self.token)
             .body(body.unwrap_or_default());
-        let response = request.send().await.map_err(|error| match error.is_connect() || error.is_builder() {
-true => anyhow!(error.without_url()).context(format!("{} cannot be reached; check --url and the token, and that the gateway is running", self.url.origin().ascii_serialization())),
-false => anyhow!(CUT_OFF),
-})?;
+        let response = request.send().await.map_err(|error| {
+            match error.is_connect() || error.is_builder() {
+                true => anyhow!(error.without_url()).context(format!(
+                    "{} cannot be reached; check --url and the token, and that the gateway is \
+                     running",
+                    self.url.origin().ascii_serialization()
+                )),
+                false => anyhow!(CUT_OFF),
+            }
+        })?;
         match response.status() {
             status if status.is_success() => Ok(response),
             reqwest::StatusCode::UNAUTHORIZED => {

@@ -69,9 +69,13 @@ pub async fn run(command: Command, context: &Context) -> anyhow::Result<ExitCode
             let server = to.parse().map_err(|why| anyhow!("--to {why}"))?;
             let rows = context.open(Opening::Existing).await?.copy(&server).await?;
             output.print(&json!({ "rows": rows }), || {
-let copied = plural(rows.get("notifications").copied().unwrap_or(0), "notification");
-format!("Copied {copied} to {server}. Point `database` there, run `didsend ledger verify`, and restart the gateway.")
-})?;
+                let copied =
+                    plural(rows.get("notifications").copied().unwrap_or(0), "notification");
+                format!(
+                    "Copied {copied} to {server}. Point `database` there, run `didsend ledger \
+                     verify`, and restart the gateway."
+                )
+            })?;
         }
         Command::Restored(restored) => {
             let recovery = context.desk().await?.run(restored).await?;
@@ -85,7 +89,11 @@ format!("Copied {copied} to {server}. Point `database` there, run `didsend ledge
         }
         Command::Recovered(recovered) => {
             let status = context.desk().await?.run(recovered).await?;
-            output.print(&status, || "The recovery is over. New IDs go out at once, and what is in doubt is settled as usual.".into())?;
+            output.print(&status, || {
+                "The recovery is over. New IDs go out at once, and what is in doubt is settled as \
+                 usual."
+                    .into()
+            })?;
         }
     }
     Ok(ExitCode::SUCCESS)

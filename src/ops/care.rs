@@ -30,11 +30,17 @@ pub struct LedgerStatus {
 impl From<Standing> for LedgerStatus {
     fn from(standing: Standing) -> Self {
         let text = match standing.gap_if_live() {
-Err(why) => format!("It takes no writes: {why}."),
-Ok(None) => "The ledger is live.".into(),
-Ok(Some(_)) if standing.is_marking() => "`didsend ledger restored` has not finished, and no call is made until it does. If it was cut off, run it again.".into(),
-Ok(Some(Gap { since, until })) => format!("The ledger is recovering what it forgot between {since} and {until}. Each new ID is in doubt for that time, until you run `didsend ledger recovered`."),
-};
+            Err(why) => format!("It takes no writes: {why}."),
+            Ok(None) => "The ledger is live.".into(),
+            Ok(Some(_)) if standing.is_marking() => "`didsend ledger restored` has not finished, \
+                                                     and no call is made until it does. If it was \
+                                                     cut off, run it again."
+                .into(),
+            Ok(Some(Gap { since, until })) => format!(
+                "The ledger is recovering what it forgot between {since} and {until}. Each new ID \
+                 is in doubt for that time, until you run `didsend ledger recovered`."
+            ),
+        };
         Self { standing, text }
     }
 }
@@ -117,7 +123,13 @@ impl Restored {
         let parse = |text: &String| {
             let time =
                 text.parse::<Time>().ok().or_else(|| Some(until - parse_duration(text).ok()?));
-            time.filter(|time| *time <= until).ok_or_else(|| OpError::Invalid("`since` must be a past time with its zone, as in 2031-01-31T09:00:00Z, or a duration such as 2h".into()))
+            time.filter(|time| *time <= until).ok_or_else(|| {
+                OpError::Invalid(
+                    "`since` must be a past time with its zone, as in 2031-01-31T09:00:00Z, or a \
+                     duration such as 2h"
+                        .into(),
+                )
+            })
         };
         let given = self.since.as_ref().map(parse).transpose()?;
         let since = match given.into_iter().chain(standing.forgetful_since()).min() {

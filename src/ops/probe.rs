@@ -114,12 +114,20 @@ impl Probe<'_> {
                 let why = "; unless a repeat gets the first answer again, it settles nothing";
                 Claim::Key.is(Outcome::Unclear, spell_call(&report, reply) + why)
             }
-            (Some(first), Some(second)) if first == second => Claim::Key.is(Outcome::Holds, "the repeat got the same message ID"),
+            (Some(first), Some(second)) if first == second => {
+                Claim::Key.is(Outcome::Holds, "the repeat got the same message ID")
+            }
             (Some(_), Some(second)) => Claim::Key.is(
                 Outcome::Fails,
-                format!("the repeat became a second message, {second}; remove `idempotency` from the config"),
+                format!(
+                    "the repeat became a second message, {second}; remove `idempotency` from the \
+                     config"
+                ),
             ),
-            _ => Claim::Key.is(Outcome::Unclear, "the replies name no message; check that the recipient got only one"),
+            _ => Claim::Key.is(
+                Outcome::Unclear,
+                "the replies name no message; check that the recipient got only one",
+            ),
         }
     }
 
@@ -171,17 +179,30 @@ impl Probe<'_> {
             );
         };
         let (vendor, id) = (&sent.record.vendor, sent.message_id.as_deref());
-        match self.poll(sent, async || ledger.kept_callback(vendor, sent.record.key, id).await.ok()?).await {
-            Some((callback, delay, _)) if callback.key.is_some() => {
-                Claim::Callback.after(Outcome::Holds, delay, &format!(", with the status {}", callback.status))
-            }
-            Some((_, delay, _)) if self.line.vendor.callback_has_key => Claim::Callback.after(Outcome::Fails, delay, ", but without our key; check `callback.reference`"),
-Some((_, delay, _)) => Claim::Callback.after(Outcome::Holds, delay, ", but without our key, so it cannot settle a lost reply"),
+        match self
+            .poll(sent, async || ledger.kept_callback(vendor, sent.record.key, id).await.ok()?)
+            .await
+        {
+            Some((callback, delay, _)) if callback.key.is_some() => Claim::Callback.after(
+                Outcome::Holds,
+                delay,
+                &format!(", with the status {}", callback.status),
+            ),
+            Some((_, delay, _)) if self.line.vendor.callback_has_key => Claim::Callback.after(
+                Outcome::Fails,
+                delay,
+                ", but without our key; check `callback.reference`",
+            ),
+            Some((_, delay, _)) => Claim::Callback.after(
+                Outcome::Holds,
+                delay,
+                ", but without our key, so it cannot settle a lost reply",
+            ),
             None => Claim::Callback.is(
                 Outcome::Fails,
                 format!(
-                    "none within {}; check that `didsend serve` is running, that its log shows no refused \
-                     callback, and that the vendor has the URL in `didsend vendor list`",
+                    "none within {}; check that `didsend serve` is running, that its log shows no \
+                     refused callback, and that the vendor has the URL in `didsend vendor list`",
                     spell_duration(self.patience)
                 ),
             ),

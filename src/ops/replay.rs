@@ -50,10 +50,20 @@ impl Replayable for Replay {
         let replay = record.may_replay(ops.ledger.now())?;
         ops.vet_order(&record.tenant, &record.purpose, Some(record.seq)).await?;
         match replay {
-model::Replay::Child => Ok(format!("It would go again as {:?}, unless the vendor has it.", child(ops, row).await?.0.id.as_str())),
-model::Replay::Resend if self.accept_duplicate_risk => Ok("It would be sent once more, unless the vendor has it. That can be a duplicate.".into()),
-model::Replay::Resend => Err(OpError::Refused("it was not replayed: it is UNKNOWN, so its recipient may have it already; to send it anyway, pass --accept-duplicate-risk".into())),
-}
+            model::Replay::Child => Ok(format!(
+                "It would go again as {:?}, unless the vendor has it.",
+                child(ops, row).await?.0.id.as_str()
+            )),
+            model::Replay::Resend if self.accept_duplicate_risk => {
+                Ok("It would be sent once more, unless the vendor has it. That can be a duplicate."
+                    .into())
+            }
+            model::Replay::Resend => Err(OpError::Refused(
+                "it was not replayed: it is UNKNOWN, so its recipient may have it already; to \
+                 send it anyway, pass --accept-duplicate-risk"
+                    .into(),
+            )),
+        }
     }
 
     /// Whatever a vendor says is recorded, so one that has the message makes it SENT.
@@ -84,11 +94,19 @@ model::Replay::Resend => Err(OpError::Refused("it was not replayed: it is UNKNOW
         }
         obstacle = obstacle.or(ask_vendors(ops, &mut row.record, revision).await?);
         match (row.record.state(), obstacle) {
-(State::Sent, _) => Err(OpError::Refused("it was not replayed: the vendor has the message, so it is now SENT".into())),
-(State::Pending, _) => Err(OpError::Refused("it needs no replay: the vendor never got it, so it is PENDING and goes out by itself".into())),
-(_, Some(obstacle)) if !self.despite_lookup => Err(OpError::NotYet(format!("it was not replayed: {obstacle}; try again later, or pass --despite-lookup"))),
-_ => Ok(row),
-}
+            (State::Sent, _) => Err(OpError::Refused(
+                "it was not replayed: the vendor has the message, so it is now SENT".into(),
+            )),
+            (State::Pending, _) => Err(OpError::Refused(
+                "it needs no replay: the vendor never got it, so it is PENDING and goes out by \
+                 itself"
+                    .into(),
+            )),
+            (_, Some(obstacle)) if !self.despite_lookup => Err(OpError::NotYet(format!(
+                "it was not replayed: {obstacle}; try again later, or pass --despite-lookup"
+            ))),
+            _ => Ok(row),
+        }
     }
 
     async fn carry_out(

@@ -63,7 +63,8 @@ impl Audit<'_> {
             }
             self.apply(changes).await?;
         }
-        let remark = "UNKNOWN, not listed, and with a call outside the period or at another vendor or account";
+        let remark = "UNKNOWN, not listed, and with a call outside the period or at another \
+                      vendor or account";
         self.summary.remarks.extend(
             (beyond > 0).then(|| format!("{remark}: {beyond}. Those need `didsend resolve`.")),
         );
@@ -111,10 +112,13 @@ impl Audit<'_> {
         }
         let advice = "To judge what is not listed, give --complete-from and --complete-until.";
         self.summary.remarks.extend(match unlisted {
-0 => None,
-1..=NAMED => Some(advice.into()),
-_ => Some(format!("{unlisted} SENT notifications are not listed, and the newest {NAMED} are named. {advice}")),
-});
+            0 => None,
+            1..=NAMED => Some(advice.into()),
+            _ => Some(format!(
+                "{unlisted} SENT notifications are not listed, and the newest {NAMED} are named. \
+                 {advice}"
+            )),
+        });
         Ok(())
     }
 

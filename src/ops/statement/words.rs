@@ -21,12 +21,14 @@ enum Meaning {
 const USUAL: [(Meaning, &str); 4] = [
     (
         Meaning::Sent,
-        "sent accepted queued created submitted processed scheduled sending pending deferred deliverydelayed",
+        "sent accepted queued created submitted processed scheduled sending pending deferred \
+         deliverydelayed",
     ),
     (Meaning::Delivered, "delivered opened clicked read complained"),
     (
         Meaning::Undelivered,
-        "undelivered bounced hardbounce softbounce permanentfailure temporaryfailure technicalfailure",
+        "undelivered bounced hardbounce softbounce permanentfailure temporaryfailure \
+         technicalfailure",
     ),
     (Meaning::Refused, "rejected refused"),
 ];
@@ -39,9 +41,12 @@ pub struct Words {
 impl Words {
     pub fn new(vendor: Arc<Vendor>, given: &[Pair]) -> Result<Self> {
         let given = given.iter().map(|Pair((word, meaning))| match meaning.trim().parse() {
-Ok(meaning) => Ok((letters(word), meaning)),
-Err(_) => Err(OpError::Invalid(format!("`{meaning}` is no meaning; write --status {word}=sent, delivered, undelivered or refused"))),
-});
+            Ok(meaning) => Ok((letters(word), meaning)),
+            Err(_) => Err(OpError::Invalid(format!(
+                "`{meaning}` is no meaning; write --status {word}=sent, delivered, undelivered or \
+                 refused"
+            ))),
+        });
         Ok(Self { vendor, given: given.collect::<Result<_>>()? })
     }
 

@@ -42,15 +42,19 @@ pub fn event(event: &Event) -> String {
             format!("{}, so no further call will be made.", superseded(*mark, by.as_str()))
         }
         Event::Other => "Something happened that only a later version of didsend can tell.".into(),
-        Event::Moved { to, was_shut: true } => format!("It moved to `{to}`, as its vendor was taking no calls."),
-Event::Moved { to, .. } => format!("It moved on to `{to}`."),
-Event::RiskAccepted => "Its route has `on_doubt = \"resend\"`, so it will be sent once more, at the risk of a duplicate.".into(),
-Event::CallStarted { call, why, terms } => {
+        Event::Moved { to, was_shut: true } => {
+            format!("It moved to `{to}`, as its vendor was taking no calls.")
+        }
+        Event::Moved { to, .. } => format!("It moved on to `{to}`."),
+        Event::RiskAccepted => "Its route has `on_doubt = \"resend\"`, so it will be sent once \
+                                more, at the risk of a duplicate."
+            .into(),
+        Event::CallStarted { call, why, terms } => {
             let why = match why {
                 CallReason::First => "",
                 CallReason::Retry => ": no earlier call had any effect",
                 CallReason::Resend => ": a resend, at the accepted risk of a duplicate",
-CallReason::Repeat => {
+                CallReason::Repeat => {
                     ": the same request under the same key, which cannot send twice"
                 }
             };
@@ -81,8 +85,18 @@ CallReason::Repeat => {
                 fate(Verdict::Doubt(Doubt::LeaseLapsed))
             )
         }
-        Event::Looked { conclusion, status, cleared, witness, message_ids, code, by, hints, vendor } => {
-let vendor = vendor.as_ref().map_or("the vendor".into(), |name| format!("`{name}`"));
+        Event::Looked {
+            conclusion,
+            status,
+            cleared,
+            witness,
+            message_ids,
+            code,
+            by,
+            hints,
+            vendor,
+        } => {
+            let vendor = vendor.as_ref().map_or("the vendor".into(), |name| format!("`{name}`"));
             let asker = by.as_ref().map_or("Asked".into(), |by| format!("{} asked", by.0));
             let failure = status.filter(|_| matches!(conclusion, Conclusion::Failed(_)));
             let details = (message_ids.iter().map(|id| format!("message {id}")))
@@ -107,31 +121,59 @@ let vendor = vendor.as_ref().map_or("the vendor".into(), |name| format!("`{name}
             format!("The vendor called back{}. It was sent{fate}.", aside(details))
         }
         Event::Assigned { assignee, by, note } => {
-let note = aside(note.as_ref().map(|note| format!("{note:?}")));
-format!("{} assigned it to {}{note}.", by.0, assignee.as_deref().unwrap_or("nobody"))
-}
-Event::Noted { by, note } => format!("{} noted {note:?}.", by.0),
-Event::Stated { vendor, by, code: Some(code), cleared, .. } => {
-let cleared = cleared.map(|call| format!(" Call {call} had no effect.")).unwrap_or_default();
-format!("{} applied a statement of `{vendor}`, which lists it as refused (status {code}).{cleared}", by.0)
-}
-Event::Stated { vendor, by, message_ids, delivery, .. } => {
-let details = message_ids.iter().map(|id| format!("message {id}")).chain(delivery.map(|it| it.to_string()));
-format!("{} applied a statement of `{vendor}`, which lists it{}. It was sent.", by.0, aside(details))
-}
-Event::ResendAllowed(warrant) => format!("It will be sent once more, at the risk of a duplicate, {}.", warranted(warrant)),
-Event::Replayed { child, warrant } => format!("It was replayed as {:?}, {}.", child.as_str(), warranted(warrant)),
-Event::ReplayOf { original: Original::Notification(id), warrant } => format!("It is a replay of {:?}, {}.", id.as_str(), warranted(warrant)),
-Event::ReplayOf { original: Original::Archived(it), warrant } => {
-let how = if it.sha256 == it.original_sha256 { "under a changed config" } else { "corrected" };
-format!("It is archive entry {}, {how}, {}.", it.archive_entry, warranted(warrant))
-}
-Event::Forgotten { call, vendor, gap: Gap { since, until } } => {
-format!("The ledger was restored. Call {call} stands for any that went to `{vendor}` between {since} and {until}.")
-}
-Event::ErasureAsked { by } => format!("{} asked for its recipient's data to be erased.", by.0),
-Event::Erased => "Its recipient, content, labels, requests and replies were erased.".into(),
-Event::Contradicted { contradiction: what } => contradiction(*what).into(),
+            let note = aside(note.as_ref().map(|note| format!("{note:?}")));
+            format!("{} assigned it to {}{note}.", by.0, assignee.as_deref().unwrap_or("nobody"))
+        }
+        Event::Noted { by, note } => format!("{} noted {note:?}.", by.0),
+        Event::Stated { vendor, by, code: Some(code), cleared, .. } => {
+            let cleared =
+                cleared.map(|call| format!(" Call {call} had no effect.")).unwrap_or_default();
+            format!(
+                "{} applied a statement of `{vendor}`, which lists it as refused (status \
+                 {code}).{cleared}",
+                by.0
+            )
+        }
+        Event::Stated { vendor, by, message_ids, delivery, .. } => {
+            let details = message_ids
+                .iter()
+                .map(|id| format!("message {id}"))
+                .chain(delivery.map(|it| it.to_string()));
+            format!(
+                "{} applied a statement of `{vendor}`, which lists it{}. It was sent.",
+                by.0,
+                aside(details)
+            )
+        }
+        Event::ResendAllowed(warrant) => format!(
+            "It will be sent once more, at the risk of a duplicate, {}.",
+            warranted(warrant)
+        ),
+        Event::Replayed { child, warrant } => {
+            format!("It was replayed as {:?}, {}.", child.as_str(), warranted(warrant))
+        }
+        Event::ReplayOf { original: Original::Notification(id), warrant } => {
+            format!("It is a replay of {:?}, {}.", id.as_str(), warranted(warrant))
+        }
+        Event::ReplayOf { original: Original::Archived(it), warrant } => {
+            let how = if it.sha256 == it.original_sha256 {
+                "under a changed config"
+            } else {
+                "corrected"
+            };
+            format!("It is archive entry {}, {how}, {}.", it.archive_entry, warranted(warrant))
+        }
+        Event::Forgotten { call, vendor, gap: Gap { since, until } } => {
+            format!(
+                "The ledger was restored. Call {call} stands for any that went to `{vendor}` \
+                 between {since} and {until}."
+            )
+        }
+        Event::ErasureAsked { by } => {
+            format!("{} asked for its recipient's data to be erased.", by.0)
+        }
+        Event::Erased => "Its recipient, content, labels, requests and replies were erased.".into(),
+        Event::Contradicted { contradiction: what } => contradiction(*what).into(),
         Event::Expired => "It expired, so no further call will be made.".into(),
         Event::GaveUp => "Its retry budget is spent.".into(),
         Event::Cancelled { by, note } => {

@@ -6,8 +6,9 @@ pub use self::history::event;
 use crate::{
     config::Config,
     model::{
-        Conclusion, Contradiction, Doubt, Gate, Hint, Lane, LookupFault, Next, NoEffect, Reason,
-        Record, Replay, State, Step, StopMark, Time, Verdict, spell_duration,
+        Conclusion, Contradiction, Doubt, Gate, Hint, Lane, LookupFault, Next, NoEffect,
+        NotificationId, Reason, Record, Replay, State, Step, StopMark, Time, Verdict,
+        spell_duration,
     },
 };
 
@@ -86,44 +87,15 @@ pub fn next(record: &Record, config: &Config, gate: &Gate, now: Time) -> String 
     }
     let policy = config.policies.of(vendor);
     let Some(Next { step, at }) = record.facts.next else {
-        return match record.may_repeat(policy, now) {
-            _ if let Some(child) = record.facts.replayed_as.as_ref().filter(|_| record.state() == State::Sent) => {
-let ack = if record.facts.contradiction.is_some() { " Then run `didsend ack`." } else { "" };
-format!("See its replay, {:?}: if that went out too, the recipient got two.{ack}", child.as_str())
-}
-_ if record.facts.contradiction.is_some() && !is_open => {
-                "Find out what the recipient got, and then run `didsend ack`.".into()
-            }
-            _ if record.state() == State::Prepared => {
-                "Nothing, until its producer decides. Or ask its owner, and then run `didsend \
-                 commit` or `didsend rollback`.".into()
-            }
-            _ if let Some(child) = &record.facts.replayed_as => format!("Nothing: {:?} has taken its place.", child.as_str()),
-_ if record.may_replay(now) == Ok(Replay::Child) => "Nothing, unless someone runs `didsend replay`.".into(),
-_ if !is_open => "Nothing: it is settled.".into(),
-            Ok(()) => "The gateway will repeat the call when it next starts, or `didsend reconcile` can now.".into(),
-            Err(obstacle) => {
-                let lookup = match policy.lookup {
-                    Some(_) => "The vendor's records no longer reach back to it",
-                    None if policy.gives_hints => "The vendor's records lack our key",
-                    None => "The vendor has no lookup",
-                };
-                let unless = if config.vendors.get(vendor).is_some_and(|it| it.callback_has_key) { ", unless the vendor calls back" } else { "" };
-                format!(
-                    "It needs a person{unless}. {lookup}, and the call cannot be repeated: {obstacle}. \
-                     Search the vendor's logs, and record what you find with `didsend resolve`."
-                )
-            }
-        };
+        return if is_open { left_open(record, config, now) } else { at_rest(record, now) };
     };
     let what = match step {
         Step::Call => format!("Call {} is due", number + 1),
         Step::Repeat => "A repeat under the same key is due".into(),
         Step::Resend => "A resend at accepted risk is due".into(),
-        Step::Look if policy.gives_hints => {
-            "Only a callback or a person can settle it. The vendor will be asked for likely matches"
-                .into()
-        }
+        Step::Look if policy.gives_hints => "Only a callback or a person can settle it. The \
+                                             vendor will be asked for likely matches"
+            .into(),
         Step::Look => "The vendor will be asked".into(),
         Step::CheckBack => "Unless it decides first, the producer will be asked".into(),
         Step::LapseLease => {
@@ -142,7 +114,8 @@ _ if !is_open => "Nothing: it is settled.".into(),
     match now.since(at) {
         late if late.as_secs() >= 2 && policy.rate.is_some() => {
             format!(
-                "{what} at {at}, and waits its turn in the vendor's `rate`. Or is `didsend serve` not running?"
+                "{what} at {at}, and waits its turn in the vendor's `rate`. Or is `didsend serve` \
+                 not running?"
             )
         }
         late if late.as_secs() >= 2 => {
@@ -154,6 +127,58 @@ _ if !is_open => "Nothing: it is settled.".into(),
         _ if at <= now => format!("{what} now."),
         _ => format!("{what} in {}, at {at}.", spell_duration(at.since(now))),
     }
+}
+
+/// For a row with no next step that is neither PENDING nor UNKNOWN.
+fn at_rest(record: &Record, now: Time) -> String {
+    let is_contradicted = record.facts.contradiction.is_some();
+    match (record.state(), &record.facts.replayed_as) {
+        (State::Sent, Some(child)) => {
+            let ack = if is_contradicted { " Then run `didsend ack`." } else { "" };
+            let child = child.as_str();
+            format!("See its replay, {child:?}: if that went out too, the recipient got two.{ack}")
+        }
+        _ if is_contradicted => {
+            "Find out what the recipient got, and then run `didsend ack`.".into()
+        }
+        (State::Prepared, _) => String::from(
+            "Nothing, until its producer decides. Or ask its owner, and then run `didsend commit` \
+             or `didsend rollback`.",
+        ),
+        (_, Some(child)) => replaced_by(child),
+        _ if record.may_replay(now) == Ok(Replay::Child) => {
+            "Nothing, unless someone runs `didsend replay`.".into()
+        }
+        _ => "Nothing: it is settled.".into(),
+    }
+}
+
+/// For a row with no next step that is one of those.
+fn left_open(record: &Record, config: &Config, now: Time) -> String {
+    if let Some(child) = &record.facts.replayed_as {
+        return replaced_by(child);
+    }
+    let policy = config.policies.of(&record.vendor);
+    let Err(obstacle) = record.may_repeat(policy, now) else {
+        return String::from(
+            "The gateway will repeat the call when it next starts, or `didsend reconcile` can now.",
+        );
+    };
+    let lookup = match policy.lookup {
+        Some(_) => "The vendor's records no longer reach back to it",
+        None if policy.gives_hints => "The vendor's records lack our key",
+        None => "The vendor has no lookup",
+    };
+    let may_call_back = config.vendors.get(&record.vendor).is_some_and(|it| it.callback_has_key);
+    let unless = if may_call_back { ", unless the vendor calls back" } else { "" };
+    format!(
+        "It needs a person{unless}. {lookup}, and the call cannot be repeated: {obstacle}. Search \
+         the vendor's logs, and record what you find with `didsend resolve`."
+    )
+}
+
+fn replaced_by(child: &NotificationId) -> String {
+    format!("Nothing: {:?} has taken its place.", child.as_str())
 }
 
 /// Why a vendor is taking no calls. It follows the vendor's name.
@@ -217,12 +242,12 @@ pub fn answer(conclusion: Conclusion) -> &'static str {
              `settle_unwitnessed` has not passed"
         }
         Conclusion::LookupBehind => {
-            "no accepted message is listed, but neither is another that it did accept, so the lookup \
-             is behind or wrongly configured"
+            "no accepted message is listed, but neither is another that it did accept, so the \
+             lookup is behind or wrongly configured"
         }
         Conclusion::Untested => {
-            "no accepted message is listed, but the reply may have been a success, and none has yet \
-             been recognised to test the lookup with; check `send.message_id`"
+            "no accepted message is listed, but the reply may have been a success, and none has \
+             yet been recognised to test the lookup with; check `send.message_id`"
         }
         Conclusion::PastRetention => {
             "no accepted message is listed, but the call is older than its `retention`"
