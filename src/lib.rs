@@ -8,6 +8,7 @@ mod api;
 mod broker;
 mod cli;
 mod config;
+mod console;
 mod engine;
 #[cfg(test)]
 mod fuzz;

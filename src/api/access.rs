@@ -48,8 +48,7 @@ impl FromRequestParts<Arc<Gateway>> for Caller {
         parts: &mut Parts,
         gateway: &Arc<Gateway>,
     ) -> Result<Self, Problem> {
-        let Gateway { config, ledger, lines, .. } = &**gateway;
-        let presented = bearer(&parts.headers);
+        let (config, presented) = (&gateway.config, bearer(&parts.headers));
         let (who, tenant) = match presented.and_then(|token| Who::holding(token, config)) {
             Some(operator) => (operator, None),
             None => {
@@ -59,13 +58,7 @@ impl FromRequestParts<Arc<Gateway>> for Caller {
                 (Who::producer(&tenant), Some(tenant))
             }
         };
-        Ok(Self(Ops {
-            config: config.clone(),
-            ledger: ledger.clone(),
-            lines: lines.clone(),
-            who,
-            tenant,
-        }))
+        Ok(Self(Ops::at(gateway, who, tenant)))
     }
 }
 

@@ -11,7 +11,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{get, post},
 };
-use futures_util::{StreamExt, TryStreamExt, future::BoxFuture, stream};
+use futures_util::{FutureExt, StreamExt, TryStreamExt, future::BoxFuture, stream};
 use schemars::{JsonSchema, SchemaGenerator, generate::SchemaSettings};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -29,6 +29,7 @@ use crate::{
         Offering, OpError, Operation, Ops,
         export::Format,
         subject::{Act, Action, Bulk, List, Listed, Preview, Show, Subject},
+        to_the_end,
     },
 };
 
@@ -121,7 +122,12 @@ impl Catalogue {
     pub fn operation<O: Operation>(&mut self) {
         let answer = self.answer::<O::Answer>("Done");
         self.serve(&O::offering(), Form::of::<O>().and::<Scope>(), answer, |ops, given| {
-            Box::pin(async move { Ok(Json(ops.run(given.read::<O>()?).await?).into_response()) })
+            Box::pin(async move {
+                let operation = given.read::<O>()?;
+                let run = async move { ops.run(operation).await }.boxed();
+                let answer = if O::CAN_BE_CUT_SHORT { run.await } else { to_the_end(run).await };
+                Ok(Json(answer?).into_response())
+            })
         });
     }
 

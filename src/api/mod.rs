@@ -1,7 +1,7 @@
 //! The HTTP face.
 
 mod access;
-mod body;
+pub mod body;
 mod callbacks;
 mod catalogue;
 mod files;
@@ -25,7 +25,8 @@ use serde_json::json;
 use tokio::{net::TcpListener, time::timeout};
 use tokio_util::sync::CancellationToken;
 
-use self::{access::Caller, problem::Problem};
+use self::access::Caller;
+pub use self::problem::Problem;
 use crate::{engine::Gateway, model::Tenant};
 
 type Shared = State<Arc<Gateway>>;
@@ -38,9 +39,13 @@ pub struct Listeners {
     pub callbacks: Option<TcpListener>,
 }
 
-/// Runs the gateway and its API. The API outlives the engine, so that `/readyz` can say
-/// "draining" until the last call is recorded.
-pub async fn serve(gateway: Arc<Gateway>, listeners: Listeners) -> anyhow::Result<()> {
+/// Runs the gateway, and its API beside `pages`, which keep their own door. The API outlives the
+/// engine, so that `/readyz` can say "draining" until the last call is recorded.
+pub async fn serve(
+    gateway: Arc<Gateway>,
+    listeners: Listeners,
+    pages: Router<Arc<Gateway>>,
+) -> anyhow::Result<()> {
     let closing = CancellationToken::new();
     let listen = async |listener: Option<TcpListener>, router: Router<Arc<Gateway>>| {
         if let Some(listener) = listener {
@@ -57,7 +62,7 @@ pub async fn serve(gateway: Arc<Gateway>, listeners: Listeners) -> anyhow::Resul
         Problem::new(StatusCode::NOT_FOUND, "this listener takes only POST /v1/callbacks/VENDOR")
     };
     let callbacks_only = callbacks::router().route("/healthz", get(alive)).fallback(only_callbacks);
-    let api = listen(Some(listeners.api), router(&gateway));
+    let api = listen(Some(listeners.api), router(&gateway).merge(pages));
     let (metrics, callbacks) =
         (listen(listeners.metrics, metrics_only), listen(listeners.callbacks, callbacks_only));
     tokio::join!(engine, api, metrics, callbacks).0

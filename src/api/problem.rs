@@ -20,9 +20,9 @@ use crate::{
 #[derive(Serialize, JsonSchema)]
 pub struct Problem {
     r#type: &'static str,
-    title: &'static str,
+    pub title: &'static str,
     pub status: u16,
-    detail: String,
+    pub detail: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     field: Option<String>,
     /// In seconds. It is the `Retry-After` header too.
@@ -45,6 +45,10 @@ impl Problem {
             retry_after: None,
             sources: None,
         }
+    }
+
+    pub fn code(&self) -> StatusCode {
+        StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)
     }
 
     pub fn with_sources(self, sources: serde_json::Value) -> Self {
@@ -117,7 +121,7 @@ impl From<std::io::Error> for Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        let status = self.code();
         let wait = self.retry_after.map(|seconds| (RETRY_AFTER, seconds.into()));
         let mut response =
             (status, [(CONTENT_TYPE, "application/problem+json")], Json(self)).into_response();

@@ -8,7 +8,6 @@ use std::{
 };
 
 use anyhow::{Context as _, ensure};
-use base64::{Engine, engine::general_purpose::STANDARD};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::{
@@ -65,8 +64,8 @@ pub async fn run(command: Command, context: &Context) -> anyhow::Result<ExitCode
         Command::List(args) => list::run(args, context).await?,
         Command::Show { number, raw: false } => act::show::<Archive>(number, context).await?,
         Command::Show { number: id, raw: true } => {
-            let bytes = bytes(&context.desk().await?.run(Show::<Archive> { id }).await?)
-                .context(NO_BYTES)?;
+            let bytes =
+                context.desk().await?.run(Show::<Archive> { id }).await?.raw().context(NO_BYTES)?;
             io::stdout().write_all(&bytes).and_then(|()| io::stdout().flush())?;
         }
         Command::Replay { file, mut args } => {
@@ -81,10 +80,6 @@ pub async fn run(command: Command, context: &Context) -> anyhow::Result<ExitCode
 }
 
 const NO_BYTES: &str = "its bytes are erased, or your role may not see them";
-
-fn bytes(entry: &ArchiveEntry) -> Option<Vec<u8>> {
-    STANDARD.decode(entry.raw_base64.as_ref()?).ok()
-}
 
 fn correction(path: PathBuf) -> anyhow::Result<String> {
     let file = fs::File::open(&path).map(|file| {
@@ -142,7 +137,7 @@ fn describe(detail: &ArchiveEntry) -> String {
         ("Revision", Some(entry.revision.to_string())),
     ];
     let facts = facts.into_iter().filter_map(|(name, value)| Some([format!("  {name}"), value?]));
-    let start = bytes(detail).map_or(format!("({NO_BYTES})"), |bytes| {
+    let start = detail.raw().map_or(format!("({NO_BYTES})"), |bytes| {
         let more = if bytes.len() > BYTES_SHOWN { "..." } else { "" };
         harmless(&String::from_utf8_lossy(&bytes[..bytes.len().min(BYTES_SHOWN)])) + more
     });

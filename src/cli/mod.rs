@@ -30,10 +30,14 @@ pub mod samples {
     };
 }
 
-use std::{io, path::PathBuf, process::ExitCode};
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+    process::ExitCode,
+};
 
 use anyhow::Context as _;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use self::{act::ActArgs, list::ListArgs, output::Output};
 use crate::{
@@ -154,6 +158,9 @@ enum Command {
     Config(ConfigCommand),
     /// Create the ledger, or bring its schema up to date
     Migrate,
+    /// Print a shell's completion script
+    #[command(after_help = "For bash, add this to ~/.bashrc:  source <(didsend completions bash)")]
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Subcommand)]
@@ -233,6 +240,7 @@ impl Cli {
             Command::Init(args) => init::run(args, &context)?,
             Command::Config(ConfigCommand::Check) => setup::check_config(&context)?,
             Command::Migrate => setup::migrate(&context).await?,
+            Command::Completions { shell } => complete(shell)?,
             Command::Mock(args) => mock::run(args, context.output).await?,
             Command::List(args) => inspect::list(*args, &context).await?,
             Command::Show { id } => act::show::<Notifications>(id, &context).await?,
@@ -241,6 +249,13 @@ impl Cli {
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+fn complete(shell: clap_complete::Shell) -> io::Result<()> {
+    // The generator would panic if its reader left.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "didsend", &mut script);
+    io::stdout().write_all(&script)
 }
 
 /// The options that every command has.

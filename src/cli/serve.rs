@@ -15,6 +15,7 @@ use super::{
 use crate::{
     api::{self, Listeners},
     config::{Config, NO_VENDOR},
+    console,
     engine::Gateway,
     ledger::Opening,
     ops::care::LedgerStatus,
@@ -68,7 +69,7 @@ async fn serve(context: &Context, opening: Opening) -> anyhow::Result<()> {
 
     let gateway = Gateway::new(config, ledger);
     tokio::select! {
-        ended = api::serve(gateway.clone(), listeners) => ended,
+        ended = api::serve(gateway.clone(), listeners, console::router()) => ended,
         () = signals.drain(&gateway.draining) => {
             bail!("stopped at once; any call that was in flight will be UNKNOWN")
         }

@@ -79,6 +79,10 @@ impl Store {
         ))
     }
 
+    pub async fn count_approvals(&self) -> Result<u64> {
+        self.one(Sql::new("SELECT count(*) FROM approvals")).await?.count(0)
+    }
+
     /// True for the one caller that decides it.
     pub async fn decide_approval(&self, number: i64, deed: &Deed) -> Result<bool> {
         let mut transaction = self.begin().await?;

@@ -22,6 +22,7 @@ mod retention;
 mod rows;
 mod standing;
 mod store;
+mod trends;
 mod verify;
 mod writer;
 

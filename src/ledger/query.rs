@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{Entry, NotificationId, Reason, Record, Seq, State, Tenant, Time, VendorName};
+use crate::model::{
+    Entry, IdempotencyKey, NotificationId, Reason, Record, Seq, State, Tenant, Time, VendorName,
+};
 
 /// A record, with the parts of its submission that people search by.
 #[derive(Clone, Debug)]
@@ -23,6 +25,7 @@ pub struct StoredEntry {
 pub struct Filter {
     pub tenant: Option<Tenant>,
     pub id: Option<NotificationId>,
+    pub key: Option<IdempotencyKey>,
     pub seqs: Option<Vec<Seq>>,
     pub state: Option<State>,
     pub reason: Option<Reason>,

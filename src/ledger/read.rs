@@ -21,16 +21,34 @@ impl Store {
         before: Option<i64>,
         limit: u32,
     ) -> Result<Page<Stored>> {
-        let sql = Sql::new(format!(
-            "SELECT {RECORD}, coalesce(c.recipient, ''), coalesce(c.labels, '{{}}')
-             FROM notifications AS n LEFT JOIN contents AS c ON c.seq = n.seq WHERE true"
-        ));
+        let sql = select_stored("true");
         // For a rare value, `+ 0` stops PostgreSQL from walking the whole table in order.
-        let is_rare =
-            filter.id.is_some() || filter.order.is_some() || filter.vendor_message_id.is_some();
+        let is_rare = filter.id.is_some()
+            || filter.key.is_some()
+            || filter.order.is_some()
+            || filter.vendor_message_id.is_some();
         let order = if is_rare { "n.seq + 0" } else { "n.seq" };
         let newest = format!(" ORDER BY {order} DESC LIMIT {}", u64::from(limit) + 1);
         let found = self.all(filtered(sql, filter).and("n.seq < ?", before).push(&newest)).await?;
+        Ok(Page::of(found.iter().map(stored).collect::<Result<_>>()?, limit, |it| it.record.seq.0))
+    }
+
+    /// UNKNOWN rows, longest in doubt first, from past that time of first doubt and number.
+    pub async fn doubts(
+        &self,
+        filter: &Filter,
+        after: Option<(Time, Seq)>,
+        limit: u32,
+    ) -> Result<Page<Stored>> {
+        const ORDER: &str = "ORDER BY n.unknown_since, n.seq";
+        // Only the index's entries are sorted, and only the page's rows are read.
+        let sql = select_stored(
+            "n.seq IN (SELECT n.seq FROM notifications AS n @by(notifications_unknown)
+             WHERE n.unknown_since IS NOT NULL AND (n.unknown_since, n.seq) > ($1, $2)",
+        );
+        let (since, seq) = after.unwrap_or((Time::from_millis(0), Seq(0)));
+        let end = format!(" {ORDER} LIMIT {}) {ORDER}", u64::from(limit) + 1);
+        let found = self.all(filtered(sql.bind(since).bind(seq), filter).push(&end)).await?;
         Ok(Page::of(found.iter().map(stored).collect::<Result<_>>()?, limit, |it| it.record.seq.0))
     }
 
@@ -142,6 +160,13 @@ impl Store {
     }
 }
 
+fn select_stored<'a>(condition: &str) -> Sql<'a> {
+    Sql::new(format!(
+        "SELECT {RECORD}, coalesce(c.recipient, ''), coalesce(c.labels, '{{}}')
+         FROM notifications AS n LEFT JOIN contents AS c ON c.seq = n.seq WHERE {condition}"
+    ))
+}
+
 fn filtered<'a>(sql: Sql<'a>, filter: &'a Filter) -> Sql<'a> {
     // `|| ''` hides a column from the planner, which might otherwise walk an index of it, and sort.
     let mut sql = sql
@@ -153,6 +178,10 @@ fn filtered<'a>(sql: Sql<'a>, filter: &'a Filter) -> Sql<'a> {
         .and("n.created_at >= ?", filter.created_after)
         .and("n.reason = ?", filter.reason.map(<&str>::from))
         .and("n.assignee = ?", filter.assignee.as_ref())
+        .and(
+            "n.seq IN (SELECT seq FROM names WHERE idempotency_key = ?)",
+            filter.key.map(|key| key.to_string()),
+        )
         .and(
             "n.seq IN (SELECT seq FROM contents WHERE address = ?)",
             filter.to.as_deref().map(canonical_address),

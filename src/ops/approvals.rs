@@ -93,7 +93,7 @@ impl<R: Replayable + clap::Args> Action<R::Subject> for Guarded<R> {
             )));
         }
         let result = format!(
-            "Nothing is sent until a second operator runs `didsend approval approve {number}`."
+            "Nothing is sent until a second operator approves it, in the console or with `didsend approval approve {number}`."
         );
         Ok(Done { approval: Some(number), ..Done::new(result, row) })
     }
@@ -183,7 +183,11 @@ impl Subject for Approvals {
     }
 
     async fn detail(ops: &Ops, row: Approval) -> Result<ApprovalView> {
-        let would = Some(foresee(ops, &row).await.unwrap_or_else(|why| why.to_string()));
+        // The refusal of an archived message may quote it.
+        let is_withheld = ops.who.role == Role::Viewer && row.subject == About::Archive;
+        let refusal =
+            |why: OpError| if is_withheld { "it would be refused".into() } else { why.to_string() };
+        let would = Some(foresee(ops, &row).await.unwrap_or_else(refusal));
         let view = ApprovalView { would, ..Self::default().item(ops, row.clone()) };
         Ok(if ops.who.role == Role::Operator {
             ApprovalView { request: row.request, ..view }

@@ -50,6 +50,12 @@ pub struct ArchiveEntry {
     pub log: Vec<Logged>,
 }
 
+impl ArchiveEntry {
+    pub fn raw(&self) -> Option<Vec<u8>> {
+        STANDARD.decode(self.raw_base64.as_ref()?).ok()
+    }
+}
+
 impl Listed for Archive {
     const PATH: &str = "archive";
     const NOUN: &str = "archive entry";

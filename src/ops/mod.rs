@@ -13,12 +13,15 @@ pub mod health;
 pub mod log;
 pub mod mend;
 pub mod notifications;
+pub mod overview;
 pub mod probe;
 pub mod reconcile;
 pub mod replay;
+pub mod search;
 pub mod statement;
 pub mod story;
 pub mod subject;
+pub mod triage;
 pub mod values;
 pub mod vendors;
 mod view;
@@ -32,7 +35,7 @@ use subtle::ConstantTimeEq;
 pub use self::view::{EntryView, View};
 use crate::{
     config::{Config, Role},
-    engine::Lines,
+    engine::{Gateway, Lines},
     ledger::{About, Deed, Ledger, LedgerError},
     model::{Actor, NoReplay, Objection, Tenant},
 };
@@ -114,10 +117,20 @@ impl Offering {
 
 pub trait Operation: Shape {
     type Answer: Shape;
+    /// Whether it may be dropped unfinished, once its caller has left.
+    const CAN_BE_CUT_SHORT: bool = false;
 
     fn offering() -> Offering;
 
     fn run(self, ops: &Ops) -> impl Future<Output = Result<Self::Answer>> + Send;
+}
+
+/// Goes on even if its caller leaves. Cut off, an action could take an approval and send nothing,
+/// or make a call and lose its reply.
+pub async fn to_the_end<T: Send + 'static>(
+    deed: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
+    tokio::spawn(deed).await.map_err(anyhow::Error::from)?
 }
 
 #[derive(Clone)]
@@ -176,6 +189,14 @@ pub struct Ops {
 }
 
 impl Ops {
+    pub fn at(
+        Gateway { config, ledger, lines, .. }: &Gateway,
+        who: Who,
+        tenant: Option<Tenant>,
+    ) -> Self {
+        Self { config: config.clone(), ledger: ledger.clone(), lines: lines.clone(), who, tenant }
+    }
+
     pub async fn run<O: Operation>(&self, operation: O) -> Result<O::Answer> {
         self.who.expect(O::offering().roles)?;
         operation.run(self).await

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     config::{Role, one_of},
     ledger::{About, ApprovalFilter, Filter, Page, Stored},
-    model::{NotificationId, Reason, State, VendorName, mask},
+    model::{Gate, NotificationId, Reason, Record, State, VendorName, mask},
 };
 
 #[derive(Clone, Default, PartialEq, clap::Args, Serialize, Deserialize, JsonSchema)]
@@ -110,8 +110,8 @@ impl Subject for Notifications {
     }
 
     /// A reply may echo the content, so a viewer sees neither.
-    async fn detail(Ops { config, ledger, who, .. }: &Ops, stored: Stored) -> Result<View> {
-        let record = &stored.record;
+    async fn detail(ops: &Ops, stored: Stored) -> Result<View> {
+        let (Ops { ledger, who, .. }, record) = (ops, &stored.record);
         let mut history: Vec<_> =
             ledger.history(record).await?.into_iter().map(EntryView::from).collect();
         if who.role == Role::Viewer {
@@ -119,25 +119,9 @@ impl Subject for Notifications {
         }
         let content =
             if who.role == Role::Operator { ledger.message(record.seq).await? } else { None };
-        let gate = ledger.gates().await?.remove(&record.vendor).unwrap_or_default();
-        let (why, mut next) =
-            (story::why(record), story::next(record, config, &gate, ledger.now()));
-        if who.role != Role::Producer {
-            let (subject, tenant, id) = (
-                Some(About::Notification),
-                Some(record.tenant.clone()),
-                Some(record.id.to_string()),
-            );
-            let filter = ApprovalFilter { subject, tenant, id, ..Default::default() };
-            if let Some(it) = ledger.approvals(&filter, None, 1).await?.items.pop() {
-                next = format!(
-                    "{} has asked for a replay, which waits for approval as request {}. Until then: {next}",
-                    it.requested_by.0, it.number
-                );
-            }
-        }
+        let next = ops.what_next(record, ledger.gates().await?.get(&record.vendor)).await?;
         Ok(View {
-            why: Some(why),
+            why: Some(story::why(record)),
             what_next: Some(next),
             history: Some(history),
             content,
@@ -153,5 +137,28 @@ impl Subject for Notifications {
             state: record.state().to_string(),
             reason: record.reason().to_string(),
         }
+    }
+}
+
+impl Ops {
+    pub(super) async fn what_next(&self, record: &Record, gate: Option<&Gate>) -> Result<String> {
+        let next =
+            story::next(record, &self.config, gate.unwrap_or(&Gate::default()), self.ledger.now());
+        if self.who.role == Role::Producer {
+            return Ok(next);
+        }
+        let filter = ApprovalFilter {
+            subject: Some(About::Notification),
+            tenant: Some(record.tenant.clone()),
+            id: Some(record.id.to_string()),
+            ..Default::default()
+        };
+        Ok(match self.ledger.approvals(&filter, None, 1).await?.items.pop() {
+            None => next,
+            Some(it) => format!(
+                "{} has asked for a replay, which waits for approval as request {}. Until then: {next}",
+                it.requested_by.0, it.number
+            ),
+        })
     }
 }

@@ -7,7 +7,9 @@ use futures_util::{StreamExt, stream};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{OPERATORS, Offering, OpError, Operation, Ops, Result, STAFF, Shape, values::Cursor};
+use super::{
+    OPERATORS, Offering, OpError, Operation, Ops, Result, STAFF, Shape, to_the_end, values::Cursor,
+};
 use crate::{
     config::Role,
     ledger::{self, About, Deed},
@@ -237,6 +239,12 @@ pub struct Target<Id> {
     pub revision: Option<u32>,
 }
 
+impl<Id> Target<Id> {
+    pub fn with_id<Other>(&self, id: Other) -> Target<Other> {
+        Target { id, tenant: self.tenant.clone(), revision: self.revision }
+    }
+}
+
 /// What was done to one row, or would be.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(inline)]
@@ -263,7 +271,17 @@ impl<Id> Report<Id> {
         }
     }
 
-    fn unseen(target: Target<Id>, result: Result<String>) -> Self {
+    /// The same, with its ID as text.
+    pub fn spelled(self) -> Report<String>
+    where
+        Id: Display,
+    {
+        let Self { target, state, reason, ok, result } = self;
+        Report { target: target.with_id(target.id.to_string()), state, reason, ok, result }
+    }
+
+    /// About a row whose state is not at hand.
+    pub fn unseen(target: Target<Id>, result: Result<String>) -> Self {
         Self {
             target,
             state: None,
@@ -329,6 +347,8 @@ pub struct Bulk<S: Subject, A: Action<S>> {
 
 impl<S: Subject, A: Action<S>> Operation for Bulk<S, A> {
     type Answer = Reports<S::Id>;
+    /// Each row that is begun is finished.
+    const CAN_BE_CUT_SHORT: bool = true;
 
     fn offering() -> Offering {
         Offering::post(
@@ -364,10 +384,13 @@ async fn one_of_many<S: Subject, A: Action<S>>(
         Ok(ops) => ops,
         Err(error) => return Report::unseen(target, Err(error)),
     };
-    let done =
-        async { action.perform(&ops, S::find(&ops, &target.id).await?, target.revision).await };
+    let (action, own, Target { id, revision, .. }) = (action.clone(), ops.clone(), target.clone());
+    let done = to_the_end(async move {
+        let done = action.perform(&own, S::find(&own, &id).await?, revision).await?;
+        Ok(Report::of(S::brief(&done.row), Ok(done.result)))
+    });
     match done.await {
-        Ok(done) => Report::of(S::brief(&done.row), Ok(done.result)),
+        Ok(report) => report,
         // A refusal may have changed it, as when the vendor turned out to have the message.
         Err(error) => match S::find(&ops, &target.id).await {
             Ok(row) => Report::of(S::brief(&row), Err(error)),

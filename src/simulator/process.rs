@@ -160,11 +160,6 @@ pub async fn ask<T, F: Future<Output = T>>(request: impl FnOnce(Arc<Gateway>) ->
 }
 
 pub fn ops(gateway: &Gateway) -> Ops {
-    Ops {
-        config: gateway.config.clone(),
-        ledger: gateway.ledger.clone(),
-        lines: gateway.lines.clone(),
-        who: Who { actor: Actor("on-call".into()), role: Role::Operator, has_token: false },
-        tenant: None,
-    }
+    let who = Who { actor: Actor("on-call".into()), role: Role::Operator, has_token: false };
+    Ops::at(gateway, who, None)
 }

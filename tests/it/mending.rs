@@ -3,7 +3,7 @@
 use crate::{alerts::Hook, broker::signed, rig::*};
 
 /// A gateway, and these messages as the archive's entries 1, 2 and so on.
-async fn archived(rig: &mut Rig, messages: &[Value]) -> (Gateway, Queue) {
+pub async fn archived(rig: &mut Rig, messages: &[Value]) -> (Gateway, Queue) {
     let queue = Queue::new();
     let gateway = rig.set(&queue.source()).serve().await;
     gateway.until_source("up").await;

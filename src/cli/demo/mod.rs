@@ -1,5 +1,7 @@
 //! `didsend demo`: the real gateway against the mock, judged by the mock's own record.
 
+mod config;
+mod incident;
 mod judge;
 mod retry_loop;
 
@@ -15,8 +17,11 @@ use mock_provider::{Behaviour, Dialect, Faults, MockProvider};
 use serde_json::{Value, json};
 use tokio::{net::TcpListener, time::sleep};
 
-use self::judge::{Belief, Judgement};
-use super::{Output, init, inspect, mock, output::table, service::Signals, wait::Counts};
+use self::{
+    config::{CONCURRENCY, NAMESPACE, TIMEOUT},
+    judge::{Belief, Judgement},
+};
+use super::{Output, inspect, mock, output::table, service::Signals, wait::Counts};
 use crate::{
     api::{self, Listeners},
     config::Config,
@@ -27,9 +32,6 @@ use crate::{
     vendor::Kind,
 };
 
-const NAMESPACE: &str = "demo";
-const CONCURRENCY: usize = 64;
-const TIMEOUT: Duration = Duration::from_millis(800);
 /// Longer than `settle`, so that only the witness check stands between it and a duplicate.
 const LAG: Duration = Duration::from_millis(1300);
 /// The notifications arrive in this many waves, as traffic does.
@@ -51,6 +53,9 @@ pub struct Args {
     /// Another seed gives other faults
     #[arg(long, default_value_t = 1)]
     seed: u64,
+    /// Stay up with the console, a flow of traffic, and a few rows that need a person
+    #[arg(long, conflicts_with_all = ["vendor", "offers", "count"])]
+    console: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -70,6 +75,9 @@ struct Order {
 pub async fn run(args: Args, output: Output) -> anyhow::Result<ExitCode> {
     // Caught, so that the temporary folder goes even then.
     let mut signals = Signals::new()?;
+    if args.console {
+        return incident::run(args.seed, signals, output).await.map(|()| ExitCode::SUCCESS);
+    }
     tokio::select! {
         code = demonstrate(args, output) => code,
         () = signals.next() => Ok(ExitCode::FAILURE),
@@ -91,7 +99,8 @@ async fn demonstrate(args: Args, output: Output) -> anyhow::Result<ExitCode> {
     let (api_url, client) =
         (format!("http://{}", listener.local_addr()?), crate::vendor::client().build()?);
     let folder = tempfile::Builder::new().prefix("didsend-demo-").tempdir()?;
-    let config = config(args.vendor, &api_url, &ours.url(), &behaviour);
+    let config =
+        config::head(&api_url) + &config::vendor("mock", args.vendor, &ours.url(), &behaviour);
     let config = Config::parse(&config, &folder.path().join("didsend.toml"))?;
     for vendor in vendors::describe(&config) {
         output.narrate(&introduction(args.count, args.vendor, &vendor.lost_reply))?;
@@ -99,16 +108,10 @@ async fn demonstrate(args: Args, output: Output) -> anyhow::Result<ExitCode> {
     }
     let ledger = config.open_ledger(Opening::Migrate).await?;
     let (gateway, orders) = (Gateway::new(config, ledger), orders(args.vendor, args.count)?);
-    let ops = Ops {
-        config: gateway.config.clone(),
-        ledger: gateway.ledger.clone(),
-        lines: gateway.lines.clone(),
-        who: Who::system_user(),
-        tenant: None,
-    };
+    let ops = Ops::at(&gateway, Who::system_user(), None);
 
     let listeners = Listeners { api: listener, metrics: None, callbacks: None };
-    let serving = tokio::spawn(api::serve(gateway.clone(), listeners));
+    let serving = tokio::spawn(api::serve(gateway.clone(), listeners, Default::default()));
     let views = submit_and_watch(&client, &api_url, &orders, &ops, output).await;
     gateway.draining.cancel();
     serving.await??;
@@ -198,51 +201,6 @@ fn orders(kind: Kind, count: u32) -> anyhow::Result<Vec<Order>> {
         Ok(Order { key, notification })
     };
     (1..=count).map(order).collect()
-}
-
-fn config(kind: Kind, api_url: &str, url: &str, behaviour: &Behaviour) -> String {
-    let head = format!(
-        "namespace = '{NAMESPACE}'\npublic_url = '{api_url}'\nreconcile.delays = ['300ms']\n"
-    );
-    let limits = format!(
-        "concurrency = {CONCURRENCY}\ntimeout = '{}ms'\nretry.delays = ['100ms']\n",
-        TIMEOUT.as_millis()
-    );
-    let (vendor, has_lookup) = match kind {
-        Kind::Http => (described(url, behaviour), behaviour.lookup),
-        kind => (init::mock_table(kind, url), init::has_lookup(kind)),
-    };
-    let settling = match has_lookup {
-        true => "lookup.settle = '300ms'\nlookup.settle_unwitnessed = '1600ms'\n",
-        false => "settle = '300ms'\n",
-    };
-    head + &vendor + &limits + settling
-}
-
-fn described(url: &str, behaviour: &Behaviour) -> String {
-    let mut config = format!(
-        r#"[vendors.mock]
-        kind = "http"
-        send.url = "{url}/send"
-        send.json = {{ reference = "{{{{ idempotency_key }}}}", to = "{{{{ to }}}}", body = "{{{{ body }}}}" }}
-        send.message_id = "$.id"
-        "#
-    );
-    if behaviour.key {
-        config += "idempotency = { header = \"Idempotency-Key\", window = \"24h\" }\n";
-    }
-    if behaviour.lookup {
-        config += &format!(
-            r#"lookup.url = "{url}/messages?reference={{{{ idempotency_key }}}}"
-            lookup.records = "$.messages"
-            lookup.status = "$.status"
-            lookup.message_id = "$.id"
-            lookup.sent = ["delivered"]
-            lookup.retention = "1d"
-            "#
-        );
-    }
-    config
 }
 
 fn belief(view: &View) -> Belief {

@@ -1,6 +1,7 @@
 //! A folder, a config and a mock vendor for each test.
 
 pub mod adapter;
+mod browser;
 mod database;
 mod endpoint;
 mod gateway;
@@ -24,6 +25,7 @@ use tempfile::TempDir;
 use toml::Table;
 
 pub use self::{
+    browser::Browser,
     database::Database,
     endpoint::{Endpoint, OTHER_SECRET, SECRET},
     gateway::{Gateway, client},
