@@ -1,6 +1,6 @@
 """Publishes one notification to the queue that a gateway consumes.
 
-pip install pika
+pip install 'pika<2'
 python examples/producers/rabbitmq.py amqp://guest:guest@127.0.0.1:5672/%2f notifications
 """
 

@@ -121,7 +121,10 @@ mod tests {
     use super::*;
 
     fn staff(operators: &str) -> Config {
-        Config::parse(&format!("[operators]\n{operators}"), "didsend.toml".as_ref()).unwrap()
+        let vendor =
+            "vendors.mail = { kind = 'postmark', server_token = 't', from = 'a@shop.example' }\n";
+        Config::parse(&format!("{vendor}[operators]\n{operators}"), "didsend.toml".as_ref())
+            .unwrap()
     }
 
     #[test]

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     engine::{Line, Pacer},
     ledger::{About, Change, Deed, Stored, Task, Ticket, Work},
-    model::{Evidence, Record, VendorName},
+    model::{Evidence, Record, State, VendorName},
     vendor::{Cursor, Question},
 };
 
@@ -27,8 +27,16 @@ impl Action<Notifications> for Reconcile {
     const NAME: &str = "reconcile";
     const SUMMARY: &str = "Ask the vendor now";
 
-    async fn foresee(&self, _: &Ops, row: &Stored) -> Result<String> {
-        Ok(format!("`{}` would be asked, if it can be.", row.record.vendor))
+    async fn foresee(&self, ops: &Ops, Stored { record, .. }: &Stored) -> Result<String> {
+        let (vendor, now) = (&record.vendor, ops.ledger.now());
+        Ok(match record.may_repeat(ops.config.policies.of(vendor), now) {
+            _ if record.state() != State::Unknown => {
+                format!("`{vendor}` would be asked, if it can be.")
+            }
+            _ if ops.can_ask(record) => format!("`{vendor}` would be asked."),
+            Ok(()) => format!("`{vendor}` would be asked by a repeat under the same key."),
+            Err(why) => format!("`{vendor}` has no lookup, and would not be asked: {why}."),
+        })
     }
 
     /// Looks if the vendor can be asked about this row. Otherwise the only question that it
@@ -55,6 +63,12 @@ impl Action<Notifications> for Reconcile {
 }
 
 impl Ops {
+    /// Whether its vendor can say anything of a message whose reply was lost.
+    pub(super) fn can_ask(&self, record: &Record) -> bool {
+        let policy = self.config.policies.of(&record.vendor);
+        policy.lookup.is_some() || policy.gives_hints
+    }
+
     /// Asks one of the vendors that it has been with. `None` if that cannot be asked about it.
     pub(super) async fn look(
         &self,

@@ -49,14 +49,17 @@ impl Replayable for Replay {
         let record = &row.record;
         let replay = record.may_replay(ops.ledger.now())?;
         ops.vet_order(&record.tenant, &record.purpose, Some(record.seq)).await?;
+        let check = match ops.can_ask(record) {
+            true => ", unless the vendor has it",
+            false => ", and the vendor cannot be asked first",
+        };
         match replay {
             model::Replay::Child => Ok(format!(
-                "It would go again as {:?}, unless the vendor has it.",
+                "It would go again as {:?}{check}.",
                 child(ops, row).await?.0.id.as_str()
             )),
             model::Replay::Resend if self.accept_duplicate_risk => {
-                Ok("It would be sent once more, unless the vendor has it. That can be a duplicate."
-                    .into())
+                Ok(format!("It would be sent once more{check}. That can be a duplicate."))
             }
             model::Replay::Resend => Err(OpError::Refused(
                 "it was not replayed: it is UNKNOWN, so its recipient may have it already; to \

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::triage;
+use super::{log, page_of, triage};
 use crate::{
     console::{
         Result,
@@ -14,7 +14,7 @@ use crate::{
     },
     ledger::About,
     model::{Message, NotificationId, Reason, State},
-    ops::{EntryView, View, notifications::Notifications, subject::Show},
+    ops::{EntryView, View, log::Log, notifications::Notifications, subject::Show},
 };
 
 /// In characters, of each part of the content.
@@ -23,6 +23,11 @@ const SHOWN: usize = 4000;
 pub async fn show(visitor: Visitor, query: Fields) -> Result<Markup> {
     let ops = visitor.ops.clone().narrowed(query.get("tenant")?).await?;
     let view = ops.run(Show::<Notifications> { id: query.require("id")? }).await?;
+    // A request for a replay, and its rejection, change no fact and so are only in the log.
+    let about =
+        Log { subject: Some(About::Notification), id: Some(view.id.to_string()), ..Log::default() };
+    let own = ops.narrowed(Some(view.tenant.clone())).await?;
+    let actions = own.run(page_of(about, &query)?).await?.items;
     let (tone, answer) = answer(&view);
     let content = html! {
         section #standing.stack data-live {
@@ -46,6 +51,9 @@ pub async fn show(visitor: Visitor, query: Fields) -> Result<Markup> {
                 }
             }
         }
+        section #actions data-live {
+            @if !actions.is_empty() { h2 { "What operators have done" } (log::table(&actions)) }
+        }
     };
     let section = if view.state == State::Unknown { Section::Triage } else { Section::Search };
     Ok(visitor.page(section, view.id.as_str(), content).await)
@@ -58,6 +66,7 @@ fn verbs(view: &View) -> Vec<Verb> {
         State::Unknown => [&triage::VERBS[..], &[Verb::Cancel]].concat(),
         State::Prepared => vec![Verb::Commit, Verb::Rollback, Verb::Assign],
         State::Pending | State::Sending => vec![Verb::Cancel, Verb::Assign],
+        State::Failed if view.replayed_as.is_some() => vec![Verb::Ask],
         State::Failed => vec![Verb::Replay, Verb::Ask, Verb::Assign, Verb::Ack],
         _ if view.contradiction.is_some() || view.reason == Reason::Expired => {
             vec![Verb::Ask, Verb::Assign, Verb::Ack]

@@ -81,6 +81,10 @@ fn no_operators() -> Markup {
                 "Set that variable to a long random text, as from " code { "openssl rand -hex 32" }
                 "."
             }
+            p.quiet.small {
+                "Every command that reads the config then needs it. A replay needs a second "
+                "operator, unless " code { "[replay]" } " has " code { "approval = false" } "."
+            }
         }
     };
     document("Sign in", html! {}, content)

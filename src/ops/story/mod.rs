@@ -68,6 +68,9 @@ fn doubt(record: &Record) -> String {
         .standing_doubts()
         .map(|call| format!("Call {} {}. ", call.number, fate(call.verdict)));
     let mut text = calls.collect::<String>() + "It may or may not have been sent.";
+    if record.facts.stop.is_some() {
+        text += " It has been stopped, so no further call will be made.";
+    }
     if let Some(conclusion) = record.facts.inquiry.as_ref().and_then(|inquiry| inquiry.last_look) {
         let hints = aside(record.hints().iter().map(hint));
         text += &format!(" When the vendor was last asked, {}{hints}.", answer(conclusion));

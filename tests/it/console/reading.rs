@@ -153,3 +153,18 @@ async fn the_answer_is_never_no_where_the_recipient_may_have_heard() {
         assert_has(between(&page, r#"class="answer">"#, "<")[0], &[answer]);
     }
 }
+
+#[tokio::test]
+async fn no_page_promises_a_check_that_cannot_be_made_or_hides_what_was_done() {
+    let mut rig = Rig::new(Offers::Neither).await;
+    let gateway = with_doubts(&mut rig, &[("n", true)]).await;
+    gateway.run_as("ada", "replay n --accept-duplicate-risk --note rang").await.expect(0);
+    let vic = Session::of(&gateway, "vic").await;
+
+    assert_has(vic.page("/approvals").await, &["the vendor cannot be asked first"]);
+    assert_has(rig.run("reconcile --dry-run").await.stdout, &["would not be asked"]);
+
+    gateway.run_as("bob", "approval reject 1 --note arrived-after-all").await.expect(0);
+    gateway.cancel("n").await;
+    assert_has(vic.page("/notification?id=n").await, &["arrived-after-all", "It has been stopped"]);
+}
