@@ -70,9 +70,8 @@ impl Verb {
                  never went out, it may now be sent."
             }
             Self::Replay => {
-                "This sends a message to a person. The vendor is asked first, if it can be. An \
-                 UNKNOWN notification may have gone out already, so its recipient may get it \
-                 twice."
+                "This sends a message to a person. The vendor is asked first, if it can be. If it \
+                 is UNKNOWN, it may have gone out already, and its recipient may get it twice."
             }
             Self::Ack => {
                 "This settles nothing, and no state changes. An UNKNOWN notification leaves its \

@@ -256,7 +256,8 @@ async fn every_config_in_the_docs_is_valid_and_draws_no_warning() {
     let settings = adapter::ADAPTERS.iter().flat_map(|it| it.dialect.settings());
     rig.env.extend(settings.map(|&(name, value)| (name, value.to_owned())));
     let docs = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/docs")).unwrap();
-    let pages = docs.map(|page| std::fs::read_to_string(page.unwrap().path()).unwrap());
+    let pages = docs.map(|it| it.unwrap().path()).filter(|it| it.extension().unwrap() == "md");
+    let pages = pages.map(|page| std::fs::read_to_string(page).unwrap());
     let text = include_str!("../../README.md").to_owned() + &pages.collect::<String>();
     let blocks = text.split("```toml\n").skip(1).map(|block| block.split("```").next().unwrap());
     let blocks: Vec<_> = blocks.collect();
