@@ -38,6 +38,10 @@ pub fn notification(view: &View) -> Markup {
     name(About::Notification, view.id.as_str(), Some(&view.tenant))
 }
 
+pub fn recipient_and_vendor(view: &View) -> Markup {
+    html! { @if let Some(to) = &view.to { bdi { (to) } " " } "through " (view.vendor) }
+}
+
 /// The state of a notification or of an archive entry.
 pub fn badge(state: impl Display) -> Markup {
     html! { span.badge.(state.to_string().to_lowercase()) { (state) } }

@@ -28,12 +28,12 @@ impl Action<Notifications> for Reconcile {
     const SUMMARY: &str = "Ask the vendor now";
 
     async fn foresee(&self, ops: &Ops, Stored { record, .. }: &Stored) -> Result<String> {
-        let (vendor, now) = (&record.vendor, ops.ledger.now());
-        Ok(match record.may_repeat(ops.config.policies.of(vendor), now) {
+        let (vendor, policy) = (&record.vendor, ops.config.policies.of(&record.vendor));
+        Ok(match record.may_repeat(policy, ops.ledger.now()) {
             _ if record.state() != State::Unknown => {
                 format!("`{vendor}` would be asked, if it can be.")
             }
-            _ if ops.can_ask(record) => format!("`{vendor}` would be asked."),
+            _ if policy.has_read() => format!("`{vendor}` would be asked."),
             Ok(()) => format!("`{vendor}` would be asked by a repeat under the same key."),
             Err(why) => format!("`{vendor}` has no lookup, and would not be asked: {why}."),
         })
@@ -63,12 +63,6 @@ impl Action<Notifications> for Reconcile {
 }
 
 impl Ops {
-    /// Whether its vendor can say anything of a message whose reply was lost.
-    pub(super) fn can_ask(&self, record: &Record) -> bool {
-        let policy = self.config.policies.of(&record.vendor);
-        policy.lookup.is_some() || policy.gives_hints
-    }
-
     /// Asks one of the vendors that it has been with. `None` if that cannot be asked about it.
     pub(super) async fn look(
         &self,

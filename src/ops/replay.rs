@@ -49,7 +49,7 @@ impl Replayable for Replay {
         let record = &row.record;
         let replay = record.may_replay(ops.ledger.now())?;
         ops.vet_order(&record.tenant, &record.purpose, Some(record.seq)).await?;
-        let check = match ops.can_ask(record) {
+        let check = match ops.config.policies.of(&record.vendor).has_read() {
             true => ", unless the vendor has it",
             false => ", and the vendor cannot be asked first",
         };

@@ -59,8 +59,8 @@ fn row(visitor: &Visitor, view: &View) -> Markup {
             div.what {
                 p { (parts::notification(view)) }
                 p.quiet.small {
-                    @if let Some(to) = &view.to { bdi { (to) } " " }
-                    "through " (view.vendor) ", " (age(view.created_at, visitor.now())) " ago"
+                    (parts::recipient_and_vendor(view)) ", "
+                    (age(view.created_at, visitor.now())) " ago"
                 }
             }
             div {

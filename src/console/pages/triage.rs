@@ -51,10 +51,7 @@ fn row(visitor: &Visitor, view: &View) -> Markup {
             (visitor.tick(&target(&view.id, Some(&view.tenant))))
             div.what {
                 p { (parts::notification(view)) }
-                p.quiet.small {
-                    @if let Some(to) = &view.to { bdi { (to) } " " }
-                    "through " (view.vendor)
-                }
+                p.quiet.small { (parts::recipient_and_vendor(view)) }
                 p.tags {
                     span.badge.unknown { (age(view.unknown_since.unwrap_or(now), now)) }
                     @if view.next_action.is_none() { span.badge.failed { "needs a person" } }
