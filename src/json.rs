@@ -10,19 +10,30 @@ const VALUE_BYTES: usize = 256;
 /// serde_json parses the text under this name as JSON of its own, past every limit of ours.
 const RESERVED: &str = "$serde_json::private::RawValue";
 
+/// Continues a sentence whose subject is the text.
+#[derive(Debug, thiserror::Error)]
+pub enum Unfit {
+    #[error("may hold {0} JSON values at most")]
+    TooManyValues(usize),
+    #[error("may not have a member named `{RESERVED}`; rename it")]
+    ReservedName,
+}
+
 /// An empty list or object counts as two. Text that is no JSON gets some count too.
 pub fn count_values(json: &[u8]) -> usize {
     scan(json, |_| ())
 }
 
-/// Counts the values, and shows each string, with its quotes, to `visit`.
+/// Counts the values, and shows each member's name, with its quotes, to `visit`.
 fn scan(json: &[u8], mut visit: impl FnMut(&[u8])) -> usize {
     let (mut count, mut opened, mut bytes) = (1, None, json.iter().enumerate());
     while let Some((at, byte)) = bytes.next() {
         match (byte, opened) {
             (b'\\', Some(_)) => drop(bytes.next()),
             (b'"', Some(start)) => {
-                visit(&json[start..=at]);
+                if json[at + 1..].trim_ascii_start().starts_with(b":") {
+                    visit(&json[start..=at]);
+                }
                 opened = None;
             }
             (b'"', None) => opened = Some(at),
@@ -40,20 +51,20 @@ pub fn weight(json: &[u8]) -> usize {
 
 /// The error continues a sentence whose subject is the text.
 pub fn parse(json: &[u8], limit: usize) -> Result<Value, String> {
-    expect_at_most(json, limit)?;
+    expect_at_most(json, limit).map_err(|why| why.to_string())?;
     serde_json::from_slice(json).map_err(|error| format!("must be JSON: {error}"))
 }
 
 /// Returns its [`weight`].
-pub fn expect_at_most(json: &[u8], limit: usize) -> Result<usize, String> {
+pub fn expect_at_most(json: &[u8], limit: usize) -> Result<usize, Unfit> {
     let mut is_reserved = false;
     let count = scan(json, |quoted| {
         is_reserved |= matches!(quoted[1], b'$' | b'\\')
             && serde_json::from_slice::<String>(quoted).is_ok_and(|text| text == RESERVED);
     });
     match is_reserved {
-        _ if count > limit => Err(format!("may hold {limit} JSON values at most")),
-        true => Err(format!("may not hold the name `{RESERVED}`")),
+        _ if count > limit => Err(Unfit::TooManyValues(limit)),
+        true => Err(Unfit::ReservedName),
         false => Ok(json.len() + count * VALUE_BYTES),
     }
 }
@@ -69,8 +80,14 @@ mod tests {
 
     #[test]
     fn no_text_is_parsed_a_second_time() {
-        let inner = br#"{"\u0024serde_json::private::RawValue": "[1]"}"#;
+        let inner = br#"{"\u0024serde_json::private::RawValue" : "[1]"}"#;
         assert_eq!(serde_json::from_slice::<Value>(inner).unwrap(), serde_json::json!([1]));
         assert!(parse(inner, VALUE_LIMIT).unwrap_err().contains(RESERVED));
+    }
+
+    #[test]
+    fn the_reserved_name_is_ordinary_text_anywhere_else() {
+        let value = serde_json::json!({ "body": RESERVED, "list": [RESERVED, ":"] });
+        assert_eq!(parse(value.to_string().as_bytes(), VALUE_LIMIT), Ok(value));
     }
 }

@@ -83,8 +83,12 @@ pub async fn batch(
 ) -> Result<impl IntoResponse, Problem> {
     caller.expect(PRODUCERS)?;
     let body = read(body, BATCH_BYTES, "a batch", &API).await?;
-    json::expect_at_most(&body, json::VALUE_LIMIT).map_err(|why| {
-        Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format!("a batch {why}; split it"))
+    json::expect_at_most(&body, json::VALUE_LIMIT).map_err(|why| match why {
+        json::Unfit::TooManyValues(_) => {
+            Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format!("a batch {why}; split it"))
+        }
+        // serde_json will not split out an item that has it.
+        json::Unfit::ReservedName => Rejection::malformed(format!("a batch {why}")).into(),
     })?;
     let parsed = items(&body)?.iter().map(|item| intake::parse(item.get().as_bytes())).collect();
     let results =

@@ -10,6 +10,7 @@ use serde_json::{Value, error::Category, value::RawValue};
 
 use super::Rejection;
 use crate::{
+    json::{Unfit, expect_at_most},
     ledger::Fault,
     model::{Message, Notification, NotificationId, Order, Priority, Time},
 };
@@ -51,8 +52,10 @@ pub fn parse(json: &[u8]) -> Result<Notification, Rejection> {
     if json.len() > SIZE_LIMIT {
         return Err(Rejection::too_large());
     }
-    let weight = crate::json::expect_at_most(json, VALUE_LIMIT)
-        .map_err(|why| Rejection::of(Fault::TooLarge, format!("a notification {why}")))?;
+    let weight = expect_at_most(json, VALUE_LIMIT).map_err(|why| match why {
+        Unfit::TooManyValues(_) => Rejection::of(Fault::TooLarge, format!("a notification {why}")),
+        Unfit::ReservedName => Rejection::malformed(format!("a notification {why}")),
+    })?;
     let fields: Fields = serde_json::from_slice(json).map_err(|error| match error.classify() {
         Category::Data => Rejection::malformed("a notification must be a JSON object"),
         _ => Rejection::malformed(format!("this is not valid JSON: {error} of the notification")),

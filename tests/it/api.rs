@@ -195,6 +195,25 @@ async fn a_batch_answers_each_item_in_order_and_a_bad_one_spoils_no_other() {
 }
 
 #[tokio::test]
+async fn the_parsers_reserved_name_is_refused_as_a_member_and_sent_as_text() {
+    let rig = Rig::new(Offers::Neither).await;
+    let gateway = rig.serve().await;
+    let reserved = "$serde_json::private::RawValue";
+    let named = json!({ "id": "a", "to": "a", "body": "x", "labels": { reserved: "1" } });
+
+    for (path, body) in [("/v1/notifications", &named), ("/v1/batches", &json!([named]))] {
+        let (code, problem) = Gateway::answer(gateway.post(path).json(body)).await;
+        assert_eq!(code, 400, "{problem}");
+        assert!(problem["detail"].as_str().unwrap().contains(reserved), "{problem}");
+    }
+    gateway.submit(json!({ "id": "b", "to": "b", "body": reserved })).await;
+
+    rig.until_calls(1).await;
+    let delivered = rig.mock.record().delivered;
+    assert_eq!(delivered.iter().map(|message| &message.body).collect::<Vec<_>>(), [reserved]);
+}
+
+#[tokio::test]
 async fn what_is_past_a_limit_is_refused_before_its_body_is_sent() {
     // On a busy machine, a debug build takes so long over 5 MiB that PostgreSQL thinks it frozen.
     let rig = Rig::on_sqlite(Offers::Neither).await;
