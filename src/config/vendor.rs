@@ -18,7 +18,7 @@ use crate::{
     model::{
         AllowList, BreakerPolicy, CheckBacks, Delays, Fingerprint, Policy, Retry, Terms, VendorName,
     },
-    vendor::{Kind, Vendor},
+    vendor::{DEFAULT_IDLE_TIMEOUT, Kind, Vendor},
 };
 
 const MOST_CONCURRENCY: usize = 10_000;
@@ -31,6 +31,7 @@ pub struct Section {
     from: Option<Text>,
     concurrency: Option<usize>,
     timeout: Option<Span>,
+    idle_timeout: Option<Span>,
     #[serde(default)]
     retry: RetrySection,
     rate: Option<PerTime>,
@@ -149,7 +150,6 @@ impl Section {
             is_configured: true,
         };
         warn_of_short_times(&policy, warnings);
-        let proxy = self.proxy.map(|proxy| reqwest::Proxy::all(proxy.0)).transpose();
         Ok(Vendor {
             name,
             adapter: built.adapter,
@@ -159,7 +159,8 @@ impl Section {
             policy,
             concurrency,
             from,
-            proxy: proxy.map_err(|_| Remark::new("proxy", "must be an http:// or https:// URL"))?,
+            proxy: self.proxy.map(|proxy| proxy.0),
+            idle_timeout: self.idle_timeout.map_or(DEFAULT_IDLE_TIMEOUT, |span| span.0),
             unknown_older_than: self.unknown_older_than.map(|span| span.0),
             secrets: built.secrets,
         })

@@ -116,9 +116,10 @@ impl Line {
         }
         let exchange = self.transport.exchange(request, deadline).await;
         let report = match &exchange {
-            Exchange::Replied(reply) => {
-                CallReport { unlisted: !adapter.is_listed(message), ..adapter.read_send(reply) }
-            }
+            Exchange::Replied(reply) => CallReport {
+                unlisted: !adapter.is_listed(message),
+                ..adapter.read_send(reply, message)
+            },
             Exchange::NotConnected { .. } => Verdict::NoEffect(NoEffect::ConnectionFailed).into(),
             Exchange::Broken { doubt, status, .. } => {
                 CallReport { status: *status, ..Verdict::Doubt(*doubt).into() }

@@ -3,6 +3,7 @@
 pub mod alerts;
 mod callbacks;
 mod check_back;
+mod clock;
 mod events;
 mod lane;
 mod line;
@@ -77,6 +78,7 @@ impl Gateway {
             loops.spawn(events::run(self.clone(), subscriber.clone()));
         }
         loops.spawn(alerts::run(self.clone()));
+        loops.spawn(clock::watch(self.clone()));
         loops.spawn(retention::run(self.clone()));
         if self.config.vendors.values().any(|vendor| vendor.lock.is_some()) {
             loops.spawn(callbacks::sweep(self.clone()));

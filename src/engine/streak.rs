@@ -7,7 +7,7 @@
 
 use std::collections::VecDeque;
 
-use crate::model::{CallReport, NoEffect, Sign, Time, Verdict};
+use crate::model::{CallReport, NoEffect, RefusalScope, Sign, Time, Verdict};
 
 /// Calls that were claimed together.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default)]
@@ -54,7 +54,7 @@ impl Streak {
     pub fn end(&mut self, id: WaveId, began: Time, report: &CallReport) {
         use NoEffect::*;
         let (worked, failed) = match report.verdict {
-            Verdict::NoEffect(Throttled) if !report.throttles_recipient => {
+            Verdict::NoEffect(Throttled) if report.scope == RefusalScope::Account => {
                 self.window = (self.window / 2).max(1);
                 self.signs.push(Sign::Throttled { began, retry_after: report.retry_after });
                 (false, false)

@@ -147,7 +147,7 @@ async fn no_reply_but_a_2xx_is_success_and_no_5xx_is_a_refusal() {
         fuzz(&[&success.body[..], refusal], |bytes| {
             let verdicts = [success.status, 400, 403, 409, 422, 429, 502].map(|status| {
                 let reply = Reply { status, retry_after: None, body: bytes.into() };
-                let report = vendor.adapter.read_send(&reply);
+                let report = vendor.adapter.read_send(&reply, &Message::default());
                 assert_storable(report.message_id.iter().chain(&report.code));
                 assert!(
                     !vendor.excerpt(&Exchange::Replied(reply)).unwrap_or_default().contains('\0')
@@ -167,7 +167,7 @@ async fn a_listing_that_is_not_json_is_never_absence_and_no_next_page_leaves_the
     for Trial { vendor, record, message, success, mock, .. } in trials().await {
         let (adapter, now, first) =
             (&vendor.adapter, Time::from(SystemTime::now()), Cursor::default());
-        let message_id = adapter.read_send(&success).message_id;
+        let message_id = adapter.read_send(&success, &message).message_id;
         for message_id in [None, message_id.as_deref()] {
             let question =
                 Question { message_id, ..Question::about(&record, &message, &vendor.policy, now) };

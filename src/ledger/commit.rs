@@ -55,7 +55,7 @@ impl Transaction<'_> {
         let requests = writes.requests.iter().map(|(seq, terms, request)| {
             row! { seq: *seq, terms: *terms, request: request }
         });
-        self.insert("requests", requests.collect()).await?;
+        self.execute_over(requests.collect(), STORE_REQUESTS).await?;
         self.erase_rows(&writes.erased).await?;
         self.store_marks(&writes.marks).await?;
         self.close_entries(&writes.mended).await?;
@@ -144,6 +144,9 @@ fn labels<'a>(inserted: &[(Arc<Record>, &'a Notification, &Routing)]) -> Set<'a>
 }
 
 const UPDATE: &str = "UPDATE notifications AS n @changes";
+
+const STORE_REQUESTS: &str = "INSERT INTO requests (@columns) @values
+    ON CONFLICT (seq, terms) DO UPDATE SET request = excluded.request";
 
 /// `WHERE true` tells SQLite's parser that `ON CONFLICT` is no join condition.
 const ADD_TO_COUNTS: &str = "

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
     Deed, Result,
+    fences::Fences,
     rows::json,
     store::{Row, Sql, Store, Transaction, row},
 };
@@ -81,8 +82,9 @@ impl Store {
 }
 
 impl Transaction<'_> {
-    pub(super) async fn gates(&mut self) -> Result<Gates> {
-        read(&self.all(Sql::new(VENDORS)).await?)
+    /// Everything that can hold back a claim, in one statement.
+    pub(super) async fn gates(&mut self) -> Result<(Gates, Fences)> {
+        Ok((read(&self.all(Sql::new(VENDORS)).await?)?, Fences))
     }
 
     /// `names` must be in order.

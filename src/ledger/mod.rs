@@ -13,6 +13,7 @@ mod commit;
 mod due;
 mod duty;
 mod events;
+mod fences;
 mod gates;
 mod group;
 mod jobs;
@@ -28,7 +29,7 @@ mod writer;
 
 use std::{ops::Deref, sync::Arc, time::Duration};
 
-use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::sync::{Notify, mpsc, oneshot, watch};
 
 pub use actions::{About, Deed, LogFilter, Logged};
 pub use approvals::{Approval, ApprovalFilter};
@@ -44,6 +45,7 @@ pub use store::{Database, Opening};
 #[cfg(test)]
 pub use store::{Ran, Row, SQLITE_MIGRATOR, Sql as Statement, SqliteConnection};
 pub use verify::Flaw;
+pub use writer::WriteCounts;
 
 use self::{
     group::Rules,
@@ -133,6 +135,7 @@ pub struct Ledger {
     rules: Arc<Rules>,
     jobs: mpsc::Sender<Job>,
     wakers: Arc<Wakers>,
+    write_counts: watch::Receiver<WriteCounts>,
 }
 
 impl Ledger {
@@ -153,8 +156,9 @@ impl Ledger {
         let wakers = Arc::new(Wakers::default());
         let rules =
             Arc::new(Rules { namespace: Namespace::named(&stored), policies, subscriptions });
-        let jobs = writer::spawn(store.clone(), rules.clone(), wakers.clone());
-        Ok(Self { store, rules, jobs, wakers })
+        let (counts, write_counts) = watch::channel(WriteCounts::default());
+        let jobs = writer::spawn(store.clone(), rules.clone(), wakers.clone(), counts);
+        Ok(Self { store, rules, jobs, wakers, write_counts })
     }
 
     /// Stores what is new, and answers in order once that is durable.
@@ -191,6 +195,10 @@ impl Ledger {
     /// Succeeds only if a write can be committed now.
     pub async fn probe(&self) -> Result<()> {
         self.ask(Job::Probe).await
+    }
+
+    pub fn write_counts(&self) -> WriteCounts {
+        self.write_counts.borrow().clone()
     }
 
     /// Rung when this process commits a step for that lane that cannot wait for a poll.

@@ -167,7 +167,7 @@ fn select_stored<'a>(condition: &str) -> Sql<'a> {
     ))
 }
 
-fn filtered<'a>(sql: Sql<'a>, filter: &'a Filter) -> Sql<'a> {
+pub(super) fn filtered<'a>(sql: Sql<'a>, filter: &'a Filter) -> Sql<'a> {
     // `|| ''` hides a column from the planner, which might otherwise walk an index of it, and sort.
     let mut sql = sql
         .and("n.tenant || '' = ?", filter.tenant.as_ref())

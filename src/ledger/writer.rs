@@ -7,7 +7,7 @@ use std::{
 
 use tokio::{
     runtime::Handle,
-    sync::{Notify, mpsc, oneshot},
+    sync::{Notify, mpsc, oneshot, watch},
     task::spawn_blocking,
 };
 
@@ -23,10 +23,20 @@ use crate::model::{Lane, VendorName};
 const GROUP_ROWS: usize = 2048;
 const WAITING_JOBS: usize = 1024;
 
+/// How this process's writes have gone since it started.
+#[derive(Clone, Default)]
+pub struct WriteCounts {
+    /// Commits that added to some notification's history.
+    pub succeeded: u64,
+    pub failed: u64,
+    pub last_error: Option<LedgerError>,
+}
+
 pub(super) fn spawn(
     store: Arc<Store>,
     rules: Arc<Rules>,
     wakers: Arc<Wakers>,
+    counts: watch::Sender<WriteCounts>,
 ) -> mpsc::Sender<Job> {
     let (jobs, mut waiting) = mpsc::channel(WAITING_JOBS);
     let blocks = store.blocks();
@@ -34,8 +44,17 @@ pub(super) fn spawn(
         while let Some(first) = waiting.recv().await {
             let (group, askers) = gather(first, &mut waiting);
             match serve(&store, &group, &rules).await {
-                Ok(served) => askers.answer(served, &wakers),
-                Err(error) => askers.refuse(&error),
+                Ok(served) => {
+                    counts.send_modify(|it| it.succeeded += u64::from(served.wrote_history));
+                    askers.answer(served, &wakers);
+                }
+                Err(error) => {
+                    counts.send_modify(|it| {
+                        it.failed += 1;
+                        it.last_error = Some(error.clone());
+                    });
+                    askers.refuse(&error);
+                }
             }
         }
     };

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Fingerprint, Reason, RetryAfter, Time, VendorName};
+use super::{Fingerprint, Reason, RefusalScope, RetryAfter, Time, VendorName};
 
 /// How long past its deadline a worker has to record its verdict.
 pub(super) const LEASE_GRACE: Duration = Duration::from_secs(3);
@@ -167,8 +167,7 @@ pub struct CallReport {
     pub retry_after: Option<RetryAfter>,
     /// The vendor's lookup never shows this message, so it can be no witness.
     pub unlisted: bool,
-    /// The throttling is of this recipient, and not of our account.
-    pub throttles_recipient: bool,
+    pub scope: RefusalScope,
 }
 
 impl From<Verdict> for CallReport {
@@ -180,7 +179,7 @@ impl From<Verdict> for CallReport {
             message_id: None,
             retry_after: None,
             unlisted: false,
-            throttles_recipient: false,
+            scope: RefusalScope::Account,
         }
     }
 }

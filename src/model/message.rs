@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
-use super::{NotificationId, Order, Purpose, Record, Time, VendorName};
+use super::{GroupKind, NotificationId, Order, Purpose, Record, Time, VendorName};
 
 /// What a producer submits.
 #[derive(Clone, Debug)]
@@ -135,4 +135,10 @@ pub struct FixedRequest {
 pub trait Compose: Send + Sync {
     /// `None` if the config has changed and can no longer carry the whole message.
     fn compose(&self, record: &Record, message: &Message) -> Option<FixedRequest>;
+
+    /// The name of the message's group of that kind, if it is in one. While the vendor refuses a
+    /// group, its notifications are recognised by this, and wait without a call.
+    fn group_name(&self, _: GroupKind, _: &Message) -> Option<String> {
+        None
+    }
 }

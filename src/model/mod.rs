@@ -9,6 +9,7 @@ mod callback;
 mod doubt;
 mod evidence;
 mod gate;
+mod group;
 mod half;
 mod history;
 mod ids;
@@ -37,6 +38,7 @@ pub use callback::Callback;
 pub use doubt::NoRepeat;
 pub use evidence::{Actor, Evidence, Finding, Objection};
 pub use gate::{BreakerPolicy, Gate, Gates, Passage, Paused, Sign};
+pub use group::{Group, GroupKind, RefusalScope};
 pub use half::{Answer, CheckBackPolicy, Decision, Half};
 pub use history::{Entry, Event, Receipt};
 pub use ids::{

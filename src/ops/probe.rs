@@ -238,7 +238,17 @@ impl Probe<'_> {
         let (key, message, now) = (record.key, &self.message, now());
         let (look, reply) = self
             .line
-            .list(&Question { key, message, message_id: None, period: (began, now), now }, None)
+            .list(
+                &Question {
+                    key,
+                    message,
+                    message_id: None,
+                    period: (began, now),
+                    now,
+                    counts_all: false,
+                },
+                None,
+            )
             .await;
         (look.listing, reply)
     }

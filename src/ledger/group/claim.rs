@@ -35,7 +35,7 @@ impl Draft<'_> {
         if claims().next().is_none() {
             return Ok(Gates::new());
         }
-        self.gates = transaction.gates().await?;
+        (self.gates, self.fences) = transaction.gates().await?;
         let can_change = |claim: &&Claim| {
             self.rules.policies.of(&claim.vendor).rate.is_some()
                 || self.gates.get(&claim.vendor).is_some_and(|gate| !gate.is_calm())
@@ -74,6 +74,10 @@ impl Draft<'_> {
         let mut due = transaction.due(gentlest.as_slice(), limit).await?;
         if due.is_empty() {
             due = transaction.due(&outlook.supplies(vendor, *lane), limit).await?;
+        }
+
+        if *lane == Lane::Calls {
+            due = transaction.unfenced(&self.fences, due).await?;
         }
 
         let mut started = Vec::new();

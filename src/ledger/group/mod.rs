@@ -13,8 +13,8 @@ use std::{
 
 use self::{limits::Intake, orders::Orders};
 use super::{
-    Admission, LedgerError, Result, Routing, Submission, Work, Worked, commit::Writes, poll_of,
-    store::Transaction,
+    Admission, LedgerError, Result, Routing, Submission, Work, Worked, commit::Writes,
+    fences::Fences, poll_of, store::Transaction,
 };
 use crate::model::{
     Applied, Evidence, Gap, Gates, Lane, Namespace, Notification, Objection, Policies, Record, Seq,
@@ -42,6 +42,7 @@ pub(super) struct Served {
     pub breakers: Vec<(VendorName, bool)>,
     /// The lanes that have a new step to take before their next poll.
     pub stirred: Vec<(VendorName, Lane)>,
+    pub wrote_history: bool,
 }
 
 impl Group {
@@ -57,6 +58,7 @@ impl Group {
             rows: BTreeMap::new(),
             orders: Orders::default(),
             gates: Gates::new(),
+            fences: Default::default(),
             intake: Intake::default(),
             writes,
         };
@@ -100,7 +102,13 @@ impl Group {
             breakers.map(|&(vendor, gate)| (vendor.clone(), gate.outage.is_some())).collect();
         let writes = draft.into_writes();
         transaction.store(&writes).await?;
-        Ok(Served { admissions, worked, breakers, stirred: stirred(&writes, &rules.policies, now) })
+        Ok(Served {
+            admissions,
+            worked,
+            breakers,
+            stirred: stirred(&writes, &rules.policies, now),
+            wrote_history: !writes.history.is_empty(),
+        })
     }
 }
 
@@ -132,6 +140,7 @@ struct Draft<'a> {
     rows: BTreeMap<Seq, Row<'a>>,
     orders: Orders,
     gates: Gates,
+    fences: Fences,
     intake: Intake,
     writes: Writes<'a>,
 }

@@ -1,0 +1,1 @@
+//! An approval and its replay are one commit.

@@ -1,0 +1,1 @@
+//! A bulk cancel against a running dispatcher.

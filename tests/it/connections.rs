@@ -1,0 +1,1 @@
+//! Connections to vendors, against servers that others wrote.

@@ -1,0 +1,1 @@
+//! Evidence from vendors counts however they spell it.

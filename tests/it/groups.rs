@@ -1,0 +1,1 @@
+//! A refused group waits alone.

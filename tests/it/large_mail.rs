@@ -1,0 +1,1 @@
+//! Large messages hold up nothing else.

@@ -1,0 +1,1 @@
+//! Alerts about didsend itself.

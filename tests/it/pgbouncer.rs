@@ -1,0 +1,1 @@
+//! A ledger and an outbox behind a real PgBouncer.

@@ -1,0 +1,1 @@
+//! didsend looks for its own duplicates.

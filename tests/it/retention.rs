@@ -1,0 +1,1 @@
+//! Retention and erasure leave nothing behind, and hold up no one.
