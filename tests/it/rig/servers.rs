@@ -13,6 +13,7 @@ pub struct Server {
     kind: &'static str,
     pub folder: PathBuf,
     is_own: bool,
+    env: Vec<(String, String)>,
 }
 
 fn root() -> PathBuf {
@@ -25,12 +26,21 @@ pub fn unique(prefix: &str) -> String {
 
 impl Server {
     pub fn shared(kind: Kind) -> Self {
-        Self { kind: kind.into(), folder: root().join(<&str>::from(kind)), is_own: false }
+        let folder = root().join(<&str>::from(kind));
+        Self { kind: kind.into(), folder, is_own: false, env: Vec::new() }
     }
 
     /// For a test that stops it, or needs these lines in its config.
     pub async fn own(kind: Kind, config: &str) -> Self {
-        let server = Self { kind: kind.into(), folder: root().join(unique("own")), is_own: true };
+        Self::own_with_env(kind, config, &[]).await
+    }
+
+    /// The server gets these environment variables each time it starts. Under root, PostgreSQL
+    /// runs as `nobody`, who must be able to read any file that they name.
+    pub async fn own_with_env(kind: Kind, config: &str, env: &[(&str, String)]) -> Self {
+        let env = env.iter().map(|(name, value)| (name.to_string(), value.clone())).collect();
+        let folder = root().join(unique("own"));
+        let server = Self { kind: kind.into(), folder, is_own: true, env };
         fs::create_dir(&server.folder).unwrap();
         fs::write(server.folder.join("extra.conf"), config).unwrap();
         server.act("start").await;
@@ -40,6 +50,9 @@ impl Server {
     fn command(&self, action: &str) -> Command {
         let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/server"));
         command.args([self.kind, action]).arg(&self.folder);
+        if action == "start" {
+            command.envs(self.env.iter().cloned());
+        }
         command
     }
 
