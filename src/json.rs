@@ -1,6 +1,8 @@
 //! JSON from outside. A parsed value can take a hundred times the room of its text, so values are
 //! counted before any is built.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 
 /// In a reply, a callback or a request.
@@ -51,8 +53,24 @@ pub fn weight(json: &[u8]) -> usize {
 
 /// The error continues a sentence whose subject is the text.
 pub fn parse(json: &[u8], limit: usize) -> Result<Value, String> {
-    expect_at_most(json, limit).map_err(|why| why.to_string())?;
-    serde_json::from_slice(json).map_err(|error| format!("must be JSON: {error}"))
+    let json = without_byte_order_mark(json);
+    expect_at_most(&json, limit).map_err(|why| why.to_string())?;
+    serde_json::from_slice(&json).map_err(|error| format!("must be JSON: {error}"))
+}
+
+/// Some servers, mostly on .NET and PHP, start their text with a byte-order mark. If it says that
+/// the text is UTF-16, the result is that text in UTF-8.
+pub fn without_byte_order_mark(text: &[u8]) -> Cow<'_, [u8]> {
+    let from_utf16 = |bytes: &[u8], read: fn([u8; 2]) -> u16| {
+        let units: Vec<_> = bytes.as_chunks().0.iter().map(|pair| read(*pair)).collect();
+        Cow::Owned(String::from_utf16_lossy(&units).into_bytes())
+    };
+    match text {
+        [0xef, 0xbb, 0xbf, rest @ ..] => Cow::Borrowed(rest),
+        [0xff, 0xfe, rest @ ..] => from_utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => from_utf16(rest, u16::from_be_bytes),
+        _ => Cow::Borrowed(text),
+    }
 }
 
 /// Returns its [`weight`].

@@ -7,20 +7,20 @@ use serde_json::Value;
 use super::{
     Remark,
     lookup::record_reading,
-    values::{self, Credential, Path, SigningSecret, Text, required},
+    values::{self, Credentials, Path, SigningSecret, Text, required},
 };
 use crate::vendor::{Kind, Lock, http::CallbackReading};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct CallbackSection {
-    bearer_token: Option<Credential>,
-    username: Option<Credential>,
-    password: Option<Credential>,
+    bearer_token: Option<Credentials>,
+    username: Option<Credentials>,
+    password: Option<Credentials>,
     signing_secrets: Option<Vec<SigningSecret>>,
     header: Option<Text>,
-    token: Option<Credential>,
-    hmac_secret: Option<Credential>,
+    token: Option<Credentials>,
+    hmac_secret: Option<Credentials>,
     records: Option<Path>,
     status: Option<Path>,
     message_id: Option<Path>,
@@ -69,12 +69,19 @@ impl CallbackSection {
     }
 
     fn bearer(&mut self) -> Result<Lock, Remark> {
-        Ok(Lock::bearer(required("bearer_token", self.bearer_token.take())?.0))
+        let tokens = required("bearer_token", self.bearer_token.take())?.0;
+        Ok(Lock::AnyOf(tokens.into_iter().map(Lock::bearer).collect()))
     }
 
+    /// One user name serves every password. Several go with the passwords in order.
     fn basic(&mut self) -> Result<Lock, Remark> {
-        let username = required("username", self.username.take())?.0;
-        Ok(Lock::basic(&username, &required("password", self.password.take())?.0))
+        let usernames = required("username", self.username.take())?.0;
+        let passwords = required("password", self.password.take())?.0;
+        if usernames.len() > 1 && usernames.len() != passwords.len() {
+            return Err(Remark::new("username", "must be one name, or one for each password"));
+        }
+        let pairs = usernames.iter().cycle().zip(&passwords);
+        Ok(Lock::AnyOf(pairs.map(|(username, password)| Lock::basic(username, password)).collect()))
     }
 
     fn signed(&mut self) -> Result<Lock, Remark> {
@@ -84,13 +91,18 @@ impl CallbackSection {
     fn in_header(&mut self) -> Result<Lock, Remark> {
         let header = HeaderName::try_from(required("header", self.header.take())?.0)
             .map_err(|_| Remark::new("header", "a header's name takes letters, digits and `-`"))?;
-        Ok(match self.token.take() {
-            Some(token) => Lock::Token { header, token: token.0 },
-            None => Lock::BodyHmac {
-                header,
-                secret: required("hmac_secret", self.hmac_secret.take())?.0,
-            },
-        })
+        let locks = if let Some(tokens) = self.token.take() {
+            tokens
+                .0
+                .into_iter()
+                .map(|token| Lock::Token { header: header.clone(), token })
+                .collect()
+        } else {
+            let secrets = required("hmac_secret", self.hmac_secret.take())?.0;
+            let lock = |secret| Lock::BodyHmac { header: header.clone(), secret };
+            secrets.into_iter().map(lock).collect()
+        };
+        Ok(Lock::AnyOf(locks))
     }
 
     fn reading(self) -> Result<CallbackReading, Remark> {

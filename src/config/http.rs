@@ -22,7 +22,8 @@ use crate::{
     vendor::{
         Field,
         http::{
-            Encoding, Header, Http, Lookup, Meaning, Node, Pattern, Send, SendReading, Template,
+            Encoding, GroupBy, Header, Http, Lookup, Meaning, Node, Pattern, Rule, Send,
+            SendReading, Template,
         },
     },
 };
@@ -51,6 +52,7 @@ struct ReplySection {
     path: Option<Path>,
     equals: Option<OneOrMore<Value>>,
     means: Meaning,
+    group: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -185,7 +187,7 @@ impl SendSection {
         };
         let rules = self.replies.into_iter().enumerate().map(|(index, rule)| rule.check(index));
         let rules: Vec<_> = rules.collect::<Result<_, _>>()?;
-        if self.message_id.is_none() && !rules.iter().any(|(_, means)| *means == Meaning::Sent) {
+        if self.message_id.is_none() && !rules.iter().any(|rule| rule.means == Meaning::Sent) {
             let text = "has no way to recognise success; add `message_id`, as in \"$.id\", or a \
                         rule in `replies` that means \"sent\"";
             return Err(Remark::new("send", text));
@@ -198,12 +200,13 @@ impl SendSection {
             Send { method, url, constant_url, headers, body, reading, carried: Vec::new() };
         send.carried =
             send.templates().iter().flat_map(|(_, template)| template.fields()).collect();
+        check_groups(&send)?;
         Ok((send, sample))
     }
 }
 
 impl ReplySection {
-    fn check(self, index: usize) -> Result<(Pattern, Meaning), Remark> {
+    fn check(self, index: usize) -> Result<Rule, Remark> {
         let key = format!("send.replies[{index}]");
         let pattern = pattern(&key, self.status, self.path, self.equals)?;
         let is_success = |status: &u16| (200..300).contains(status);
@@ -216,8 +219,50 @@ impl ReplySection {
             let text = "says the opposite of its status, so it needs proof from the body; add `path` and `equals`";
             return Err(Remark::new(key, text));
         }
-        Ok((pattern, self.means))
+        let Some(group) = self.group else {
+            return Ok(Rule { pattern, means: self.means, group: None });
+        };
+        let refuse = |text| Err(Remark::new(format!("{key}.group"), text));
+        if !matches!(self.means, Meaning::AccessRefused | Meaning::Throttled) {
+            return refuse("is only for a rule that means \"access_refused\" or \"throttled\"");
+        }
+        let group = match (group.as_str(), group.strip_prefix("options.")) {
+            ("from", _) => GroupBy::From,
+            ("vendor_template", _) => GroupBy::VendorTemplate,
+            ("country", _) => GroupBy::Country,
+            (_, Some(name)) if !name.is_empty() => GroupBy::Option(name.to_owned()),
+            _ => {
+                return refuse(
+                    "must be \"from\", \"vendor_template\", \"country\", or an option, as in \"options.stream\"",
+                );
+            }
+        };
+        Ok(Rule { pattern, means: self.means, group: Some(group) })
     }
+}
+
+/// A rule can only name a group by something that the vendor is sent.
+fn check_groups(send: &Send) -> Result<(), Remark> {
+    let mut first_option = None;
+    for (index, rule) in send.reading.rules.iter().enumerate() {
+        let mistake = match &rule.group {
+            Some(GroupBy::From) if !send.carried.contains(&Field::From) => {
+                "is never sent; put `{{ from }}` in `send`"
+            }
+            Some(GroupBy::VendorTemplate) if !send.carried.contains(&Field::VendorTemplate) => {
+                "is never sent; put `{{ vendor_template }}` in `send`"
+            }
+            Some(GroupBy::Option(_)) if send.body.is_none() => {
+                "is never sent, because options go in the body; add `json` or `form`"
+            }
+            Some(GroupBy::Option(name)) if *first_option.get_or_insert(name) != name => {
+                "names a second option; a vendor's groups can go by only one"
+            }
+            _ => continue,
+        };
+        return Err(Remark::new(format!("send.replies[{index}].group"), mistake));
+    }
+    Ok(())
 }
 
 /// The template, and a sample of what it renders.

@@ -18,7 +18,6 @@ use crate::{
         govuk_notify::{self, ApiKey, GovukNotify},
         postmark::{self, Postmark},
         resend::{self, Resend},
-        twilio::{self, Twilio},
         webhook::Webhook,
     },
 };
@@ -50,7 +49,7 @@ impl Built {
     }
 
     /// `within` is the part of the vendor that its lookup and its keys are confined to.
-    fn named(adapter: impl Adapter + 'static, url: &Url, within: &str, secret: String) -> Self {
+    pub fn named(adapter: impl Adapter + 'static, url: &Url, within: &str, secret: String) -> Self {
         Self {
             endpoint: vec![url.to_string(), within.into()],
             secrets: vec![secret],
@@ -86,6 +85,8 @@ impl Section {
             ("url", self.url.is_some()),
             ("account_sid", self.account_sid.is_some()),
             ("auth_token", self.auth_token.is_some()),
+            ("api_key_sid", self.api_key_sid.is_some()),
+            ("api_key_secret", self.api_key_secret.is_some()),
             ("server_token", self.server_token.is_some()),
             ("message_stream", self.message_stream.is_some()),
             ("api_key", self.api_key.is_some()),
@@ -98,45 +99,6 @@ impl Section {
             ("callback", self.callback.is_some()),
         ];
         values::not_for(self.kind, left).map(|()| built)
-    }
-
-    fn twilio(
-        &mut self,
-        name: &VendorName,
-        callback_url: Option<Url>,
-        warnings: &mut Vec<Remark>,
-    ) -> Result<Built, Remark> {
-        let (endpoint, url) = self.endpoint(name, twilio::BASE_URL)?;
-        let account_sid = credential("account_sid", &mut self.account_sid)?;
-        if !twilio::is_sid(&account_sid, "AC") {
-            return Err(Remark::new(
-                "account_sid",
-                "must be the account's SID: AC and 32 hex digits",
-            ));
-        }
-        let auth_token = credential("auth_token", &mut self.auth_token)?;
-        match callback_url.as_ref().and_then(Url::host_str) {
-            None => warnings.push(Remark::new(
-                "kind",
-                "with no `public_url`, Twilio cannot call back, so every lost reply needs a person",
-            )),
-            Some(host) if host.contains('_') => {
-                return Err(Remark::new(
-                    "kind",
-                    "Twilio refuses a `_` in the host of `public_url`; use another host",
-                ));
-            }
-            Some(_) => {}
-        }
-        let lock =
-            callback_url.clone().map(|url| Lock::Twilio { auth_token: auth_token.clone(), url });
-        let adapter = Twilio {
-            endpoint,
-            account_sid: account_sid.clone(),
-            auth_token: auth_token.clone(),
-            callback_url,
-        };
-        Ok(Built { lock, ..Built::named(adapter, &url, &account_sid, auth_token) })
     }
 
     fn postmark(&mut self, name: &VendorName) -> Result<Built, Remark> {
@@ -200,7 +162,11 @@ impl Section {
         })
     }
 
-    fn endpoint(&mut self, name: &VendorName, usual: &str) -> Result<(Endpoint, Url), Remark> {
+    pub(super) fn endpoint(
+        &mut self,
+        name: &VendorName,
+        usual: &str,
+    ) -> Result<(Endpoint, Url), Remark> {
         let base = self.base_url.take().map_or_else(|| values::parse_url(usual), |url| Ok(url.0));
         let base = values::base("base_url", base.map_err(|text| Remark::new("base_url", text))?)?;
         Ok((Endpoint { name: name.clone(), base: base.clone(), default_from: self.sender() }, base))
@@ -221,6 +187,6 @@ impl Section {
     }
 }
 
-fn credential(key: &str, value: &mut Option<Credential>) -> Result<String, Remark> {
+pub fn credential(key: &str, value: &mut Option<Credential>) -> Result<String, Remark> {
     Ok(required(key, value.take())?.0)
 }

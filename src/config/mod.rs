@@ -9,6 +9,7 @@ mod route;
 mod source;
 mod subscriber;
 mod tenant;
+mod twilio;
 mod values;
 mod vendor;
 

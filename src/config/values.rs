@@ -66,6 +66,42 @@ from_text!(AmqpName(ShortString), |text: &str| {
     ShortString::try_new(text).ok().filter(|_| !text.is_empty()).ok_or("must be 1 to 255 bytes")
 });
 
+/// One credential, or a list of them while one replaces another. It is never empty.
+pub struct Credentials(pub Vec<String>);
+
+/// Not a [`OneOrMore`], which would hide why a credential is unfit, such as an unset variable.
+impl<'de> Deserialize<'de> for Credentials {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(CredentialsVisitor)
+    }
+}
+
+struct CredentialsVisitor;
+
+impl<'de> de::Visitor<'de> for CredentialsVisitor {
+    type Value = Credentials;
+
+    fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str("a string or a list")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Credentials, E> {
+        let credential = Credential::deserialize(de::value::StrDeserializer::<E>::new(text))?;
+        Ok(Credentials(vec![credential.0]))
+    }
+
+    fn visit_seq<A: de::SeqAccess<'de>>(self, mut list: A) -> Result<Credentials, A::Error> {
+        let mut credentials = Vec::new();
+        while let Some(Credential(credential)) = list.next_element()? {
+            credentials.push(credential);
+        }
+        if credentials.is_empty() {
+            return Err(de::Error::custom("is an empty list; give at least one credential"));
+        }
+        Ok(Credentials(credentials))
+    }
+}
+
 /// One value, or a list of them.
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "must be one value of the right kind, or a list of them")]
@@ -280,6 +316,7 @@ pub fn explain(message: &str) -> String {
         Some((_, "a string")) => {
             "must be text in quotes; a duration needs its unit too, as in \"10s\", and a rate as in \"10/s\"".into()
         }
+        Some((_, "a string or a list")) => "must be text in quotes, or a list of such texts".into(),
         Some((_, "a boolean")) => "must be true or false, with no quotes".into(),
         Some((_, "a sequence")) => "must be a list, in [ and ]".into(),
         Some((_, "u16" | "u32" | "u64" | "usize")) => "must be a whole number, with no quotes".into(),

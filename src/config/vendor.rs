@@ -12,7 +12,7 @@ use super::{
     callback::CallbackSection,
     http::{IdempotencySection, SendSection},
     lookup::LookupSection,
-    values::{self, Credential, PerTime, SigningSecret, Span, Text, WebUrl},
+    values::{self, Credential, Credentials, PerTime, SigningSecret, Span, Text, WebUrl},
 };
 use crate::{
     model::{
@@ -44,7 +44,9 @@ pub struct Section {
     pub base_url: Option<WebUrl>,
     pub url: Option<WebUrl>,
     pub account_sid: Option<Credential>,
-    pub auth_token: Option<Credential>,
+    pub auth_token: Option<Credentials>,
+    pub api_key_sid: Option<Credential>,
+    pub api_key_secret: Option<Credential>,
     pub server_token: Option<Credential>,
     pub message_stream: Option<Credential>,
     pub api_key: Option<Credential>,

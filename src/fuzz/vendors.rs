@@ -175,7 +175,7 @@ async fn a_listing_that_is_not_json_is_never_absence_and_no_next_page_leaves_the
             fuzz(&[ask(&vendor, request).await.body], |bytes| {
                 let reply = Reply { status: 200, retry_after: None, body: bytes.into() };
                 let Ok(page) = adapter.read_lookup(&question, &first, &reply) else { return false };
-                assert!(!page.records.is_empty() || serde_json::from_slice::<Value>(bytes).is_ok());
+                assert!(!page.records.is_empty() || crate::json::parse(bytes, usize::MAX).is_ok());
                 let next = page.next.and_then(|next| adapter.lookup_request(&question, &next));
                 assert!(
                     next.is_none_or(|it| it.url().origin().ascii_serialization() == mock.url())

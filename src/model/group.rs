@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum GroupKind {
-    /// A `from` that the notification supplied.
+    /// A `from` that the notification supplied, or its domain if the vendor verifies domains.
     Sender,
     /// One of the vendor's message streams.
     Stream,

@@ -84,7 +84,7 @@ async fn twilio_gets_every_field_and_our_key_in_the_callback_url() {
     let whole = json!({
         "To": "+15550000001", "From": "Shop", "Body": TEXT, "ValidityPeriod": "60",
         "MediaUrl": "https://a.example and https://b.example",
-        "StatusCallback": "https://notify.shop.example/gateway/v1/callbacks/acme?key=KEY",
+        "StatusCallback": "https://notify.shop.example/gateway/v1/callbacks/acme?key=KEY#rc=5&rp=all&rt=5000",
     });
     assert_eq!(
         request_for("twilio", json!({ "from": "Shop", "body": TEXT, "options": options })).await.1,

@@ -8,6 +8,8 @@ use super::*;
 
 const ACCOUNT: &str = "AC00000000000000000000000000000000";
 const TOKEN: &str = "mock-twilio-auth-token";
+const API_KEY: &str = "SK00000000000000000000000000000000";
+const API_SECRET: &str = "mock-twilio-api-secret";
 
 pub struct Twilio;
 
@@ -21,7 +23,8 @@ impl Api for Twilio {
     }
 
     fn is_authentic(&self, request: &Request) -> bool {
-        header(request, "authorization") == basic(ACCOUNT, TOKEN)
+        let offered = header(request, "authorization");
+        offered == basic(ACCOUNT, TOKEN) || offered == basic(API_KEY, API_SECRET)
     }
 
     fn is_send(&self, request: &Request) -> bool {
@@ -35,6 +38,12 @@ impl Api for Twilio {
         filled(&form["From"]).or(filled(&form["MessagingServiceSid"]))?;
         let (body, callback) =
             (filled(&form["Body"]).or(filled(&form["ContentSid"]))?, text(&form["StatusCallback"]));
+        // The fragment holds connection overrides, which Twilio neither posts to nor signs.
+        let callback = callback.split('#').next()?;
+        let validity = number(&form["ValidityPeriod"]);
+        if !form["ValidityPeriod"].is_null() && !matches!(validity, Some(1..=36_000)) {
+            return None;
+        }
         let reference = callback.rsplit_once('=').map_or("", |(_, reference)| reference);
         Some(Entry { extra: callback.into(), ..Entry::new(reference, filled(&form["To"])?, body) })
     }
