@@ -14,7 +14,10 @@ use crate::{
     cli::samples,
     config::Config,
     intake,
-    model::{Facts, Gist, Message, Namespace, Notification, Record, Seq, Tenant, Time, Verdict},
+    model::{
+        Facts, Gist, Message, Namespace, Notification, Record, RefusalScope, Seq, Tenant, Time,
+        Verdict,
+    },
     vendor::{Cursor, Exchange, Incoming, Kind, Question, Reply, Request, Transport, Vendor},
 };
 
@@ -142,12 +145,16 @@ async fn a_notification_that_is_accepted_reads_back_the_same_and_can_be_sent() {
 
 #[tokio::test]
 async fn no_reply_but_a_2xx_is_success_and_no_5xx_is_a_refusal() {
-    for Trial { vendor, success, .. } in trials().await {
+    for Trial { vendor, success, message, .. } in trials().await {
         let refusal = br#"{"code": 21211, "Code": "isv.MOBILE_NUMBER_ILLEGAL", "ErrorCode": 300, "name": "validation_error", "errors": [{"error": "BadRequestError", "message": "no"}]}"#;
         fuzz(&[&success.body[..], refusal], |bytes| {
             let verdicts = [success.status, 400, 403, 409, 422, 429, 502].map(|status| {
                 let reply = Reply { status, retry_after: None, body: bytes.into() };
-                let report = vendor.adapter.read_send(&reply, &Message::default());
+                let report = vendor.adapter.read_send(&reply, &message);
+                if let RefusalScope::Group(group) = &report.scope {
+                    let name = vendor.adapter.group_name(group.kind, &message);
+                    assert_eq!(name.as_ref(), Some(&group.name));
+                }
                 assert_storable(report.message_id.iter().chain(&report.code));
                 assert!(
                     !vendor.excerpt(&Exchange::Replied(reply)).unwrap_or_default().contains('\0')

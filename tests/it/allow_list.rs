@@ -1,6 +1,6 @@
 //! `allow_recipients` keeps staging from messaging real customers.
 
-use crate::rig::*;
+use crate::rig::{adapter::*, *};
 
 #[tokio::test]
 async fn a_recipient_who_is_not_allowed_is_refused_at_intake() {
@@ -28,4 +28,65 @@ async fn rows_copied_from_production_are_not_sent_to_anyone_who_is_not_allowed()
 
     assert_has(gateway.until("n", "not_allowed").await["why"].to_string(), &["allow_recipients"]);
     assert_eq!(rig.mock.record().calls, 0);
+}
+
+#[tokio::test]
+async fn an_option_or_header_that_adds_a_recipient_who_is_not_allowed_is_refused_at_intake() {
+    let barred = [
+        ("cc", json!("eve@real.example")),
+        ("BCC", json!(["ada@shop.example", "eve@real.example"])),
+        ("h:Cc", json!("ada@shop.example; eve@real.example")),
+        ("ccRecipients", json!([{ "emailAddress": { "address": "eve@real.example" } }])),
+        ("extra_phone", json!(447_700_900_123_u64)),
+        ("recipient_list_id", json!("all-customers")),
+        ("also", json!({ "eve@real.example": "Eve" })),
+        ("forward", json!("Eve <eve@real.example>")),
+        ("fallback", json!({ "via": "+44 7700 900123" })),
+        ("x-smtpapi", json!(r#"{"to": ["eve@real.example"]}"#)),
+    ];
+    let harmless = json!({
+        "cc": [{ "email": "ada@shop.example", "name": "Ada", "type": "cc" }], "bcc": null,
+        "reply_to": "help@real.example", "sender_phone": "+447700900123",
+        "time_to_live": 1_700_000_000, "campaign": "1234567890", "tags": ["spring"],
+    });
+    for adapter in ["http", "webhook"].map(Adapter::of) {
+        let mut rig = adapter.rig().await;
+        if adapter.kind == "http" {
+            rig.set("vendors.acme.send.json.headers = '{{ headers }}'");
+        }
+        let gateway = rig.set("allow_recipients = ['*@shop.example', '+1555*']").serve().await;
+        let submit = async |fields| {
+            let (status, problem) = gateway.submit(adapter.note_with("n", fields)).await;
+            json!([status, problem["field"]])
+        };
+
+        for (name, value) in &barred {
+            let answer = submit(json!({ "options": { "acme": { *name: value } } })).await;
+            assert_eq!(answer, json!([422, format!("options.acme.{name}")]));
+        }
+        let header = json!({ "headers": { "Cc": "eve@real.example" } });
+        assert_eq!(submit(header).await, json!([422, "headers.Cc"]));
+        assert_eq!(submit(json!({ "options": { "acme": harmless } })).await, json!([202, null]));
+
+        gateway.until("n", "SENT").await;
+        assert_eq!(rig.mock.record().calls, 1);
+    }
+}
+
+#[tokio::test]
+async fn a_named_vendor_takes_no_recipient_in_its_options_and_any_address_in_its_metadata() {
+    for adapter in adapters(&[]).filter(|it| !["http", "webhook"].contains(&it.kind)) {
+        let mut rig = adapter.rig().await;
+        let gateway = rig.set(&format!("allow_recipients = ['{}']", adapter.to(1))).serve().await;
+        let with = |options| adapter.note_with("n", json!({ "options": { "acme": options } }));
+
+        for name in ["cc", "To ", "PhoneNumbers"] {
+            assert_eq!(
+                gateway.submit(with(json!({ name: "+447700900123" }))).await.0,
+                422,
+                "{name}"
+            );
+        }
+        gateway.accept(with(json!({ "Metadata": { "customer": "eve@real.example" } }))).await;
+    }
 }

@@ -1,5 +1,6 @@
 //! Callbacks come early, twice and in any order, from anyone who can reach the listener.
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use hmac::{Hmac, KeyInit, Mac};
 use mock_provider::{Delivered, Post};
 
@@ -286,6 +287,68 @@ async fn an_http_vendors_callbacks_can_be_locked_in_five_ways() {
             let status =
                 gateway.call_back(&Post { headers, body: body.clone(), ..Post::default() }).await;
             assert_eq!(json!([status, gateway.record("n").await["delivery"]]), expected, "{lock}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_named_vendors_callback_may_have_either_of_two_credentials_and_no_other() {
+    let keys = [
+        ("postmark", "password", "another"),
+        ("govuk-notify", "bearer_token", "another"),
+        ("resend", "signing_secrets", OTHER_SECRET),
+    ];
+    for (kind, key, other) in keys {
+        let adapter = Adapter::of(kind);
+        let mut rig = quiet(adapter).await;
+        let mut settings = adapter.dialect.settings().iter();
+        let is_for_callbacks = |name: &str| name.contains("CALLBACK") || name.contains("SIGNING");
+        let (_, real) = settings.find(|(name, _)| is_for_callbacks(name)).unwrap();
+        adapter.send(&rig, []).await.until("n", "SENT").await;
+        let post = rig.mock.callback(&adapter.to(1), Stage::Delivered, |_| {}).unwrap();
+
+        for (list, status) in [([other, other], 401), ([real, other], 200), ([other, real], 200)] {
+            let gateway = rig.set(&format!("vendors.acme.callback.{key} = {list:?}")).serve().await;
+            assert_eq!(gateway.call_back(&post).await, status, "{kind}: {list:?}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_http_vendors_callback_may_have_the_old_or_the_new_credential_and_no_other() {
+    let body = json!({ "id": "m", "status": "sent" }).to_string();
+    let mac = |secret: &str| {
+        let mac = Hmac::<sha2::Sha256>::new_from_slice(secret.as_bytes()).unwrap();
+        hex::encode(mac.chain_update(&body).finalize().into_bytes())
+    };
+    let basic = |pair: &str| format!("Basic {}", STANDARD.encode(pair));
+    let words = ["old", "new", "other"];
+    let cases = [
+        ("bearer_token = ['old', 'new']", "authorization", words.map(|it| format!("Bearer {it}"))),
+        ("header = 'X-Key'\ntoken = ['old', 'new']", "x-key", words.map(String::from)),
+        ("header = 'X-Mac'\nhmac_secret = ['old', 'new']", "x-mac", words.map(mac)),
+        (
+            "username = 'a'\npassword = ['old', 'new']",
+            "authorization",
+            ["a:old", "a:new", "b:new"].map(basic),
+        ),
+        (
+            "username = ['a', 'b']\npassword = ['old', 'new']",
+            "authorization",
+            ["a:old", "b:new", "a:new"].map(basic),
+        ),
+    ];
+    for (lock, header, values) in cases {
+        let mut rig = Rig::new(Offers::Neither).await;
+        rig.set(&format!(
+            "[vendors.acme.callback]\n{lock}\nstatus = '$.status'\nmessage_id = '$.id'\nsent = ['sent']"
+        ));
+        let gateway = rig.serve().await;
+
+        for (value, status) in values.into_iter().zip([200, 200, 401]) {
+            let post =
+                Post { headers: vec![(header, value)], body: body.clone(), ..Post::default() };
+            assert_eq!(gateway.call_back(&post).await, status, "{lock}");
         }
     }
 }

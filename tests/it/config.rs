@@ -138,6 +138,43 @@ async fn each_mistake_names_the_file_the_key_and_the_fix() {
             "vendors.acme.callback: needs one way to tell it from a forgery",
         ),
         ("vendors.acme.callback.bearer_token = ''", "vendors.acme.callback.bearer_token: is empty"),
+        ("vendors.acme.callback.bearer_token = []", "callback.bearer_token: is an empty list"),
+        ("vendors.acme.callback.token = 1", "callback.token: must be text in quotes, or a list"),
+        (
+            "vendors.acme.callback.bearer_token = ['a', '${NOT_SET}']",
+            "callback.bearer_token[1]: the environment variable NOT_SET is not set",
+        ),
+        (
+            "vendors.acme.callback = { username = ['a', 'b'], password = 'c' }",
+            "vendors.acme.callback.username: must be one name, or one for each password",
+        ),
+        (
+            "vendors.acme.send.replies = [{ status = 400, means = 'refused', group = 'from' }]",
+            "vendors.acme.send.replies[0].group: is only for a rule that means",
+        ),
+        (
+            "vendors.acme.send.replies = [{ status = 429, means = 'throttled', group = 'to' }]",
+            "vendors.acme.send.replies[0].group: must be \"from\"",
+        ),
+        (
+            "vendors.acme.send.replies = [{ status = 429, means = 'throttled', group = 'from' }]",
+            "vendors.acme.send.replies[0].group: is never sent; put `{{ from }}`",
+        ),
+        (
+            "vendors.acme.send.replies = [
+               { status = 429, means = 'throttled', group = 'options.a' },
+               { status = 403, means = 'access_refused', group = 'options.b' },
+             ]",
+            "vendors.acme.send.replies[1].group: names a second option",
+        ),
+        (
+            "vendors.v = { kind = 'twilio', account_sid = 'AC00000000000000000000000000000000', api_key_sid = 'me' }",
+            "vendors.v.api_key_sid: must be an API key's SID",
+        ),
+        (
+            "vendors.v = { kind = 'twilio', account_sid = 'AC00000000000000000000000000000000' }",
+            "vendors.v.auth_token: is missing",
+        ),
         ("vendors.v.kind = 'resend'", "vendors.v.api_key: is missing; add it"),
         (
             "vendors.v = { kind = 'twilio', account_sid = 'me' }",
