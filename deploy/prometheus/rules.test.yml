@@ -13,8 +13,57 @@ tests:
         exp_alerts:
           - exp_labels: { job: didsend, severity: critical }
             exp_annotations:
-              summary: No gateway answers, or none can read its ledger
+              summary: No gateway answers
               runbook: runbooks/gateway-down.md
+
+  - name: a ledger that is down names the gateway that cannot write it, and raises nothing else
+    interval: 1m
+    input_series:
+      - { series: 'up{job="didsend", instance="a"}', values: 1x10 }
+      - { series: 'didsend_ledger_readable{job="didsend", instance="a"}', values: 0x8 1 }
+      - series: 'didsend_alert_firing{job="didsend", instance="a", alert="ledger_down"}'
+        values: 0 1x7 0
+      - series: 'didsend_alert_firing{job="didsend", instance="b", alert="ledger_down"}'
+        values: 0x9
+    promql_expr_test:
+      - eval_time: 8m
+        expr: ALERTS
+        exp_samples:
+          - labels: 'ALERTS{alertname="DidsendLedgerDown", alertstate="firing", job="didsend", instance="a", severity="critical"}'
+            value: 1
+      - { eval_time: 9m, expr: ALERTS, exp_samples: [] }
+
+  - name: metrics that no gateway can read alert after five minutes
+    interval: 1m
+    input_series:
+      - { series: 'didsend_ledger_readable{job="didsend", instance="a"}', values: 0x8 }
+      - { series: 'didsend_ledger_readable{job="didsend", instance="b"}', values: 1 1 0x6 }
+    alert_rule_test:
+      - { eval_time: 6m, alertname: DidsendLedgerUnreadable, exp_alerts: [] }
+      - eval_time: 7m
+        alertname: DidsendLedgerUnreadable
+        exp_alerts:
+          - exp_labels: { job: didsend, severity: critical }
+            exp_annotations:
+              summary: No gateway can read all of its metrics from the ledger
+              runbook: runbooks/ledger-down.md
+
+  - name: a failing subscriber is named once for all gateways, and resolves
+    interval: 1m
+    input_series:
+      - series: 'didsend_alert_firing{job="didsend", instance="a", alert="subscriber_failing", subscriber="crm"}'
+        values: 0 1 0
+      - series: 'didsend_alert_firing{job="didsend", instance="b", alert="subscriber_failing", subscriber="crm"}'
+        values: 0 1 0
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: DidsendSubscriberFailing
+        exp_alerts:
+          - exp_labels: { job: didsend, severity: warning, subscriber: crm }
+            exp_annotations:
+              summary: The subscriber crm is not taking its events
+              runbook: runbooks/subscriber-failing.md
+      - { eval_time: 2m, alertname: DidsendSubscriberFailing, exp_alerts: [] }
 
   - name: each alert fires alone, once for all gateways, and resolves
     interval: 1m

@@ -1,5 +1,5 @@
 # The gateway decides when an alert fires, by [alerts] in its config. These rules pass that on, once
-# for all the gateways of a job, and add the one alert that a gateway cannot raise itself.
+# for all the gateways of a job, and add two alerts that a gateway cannot raise itself.
 groups:
   - name: didsend
     rules:
@@ -8,8 +8,27 @@ groups:
         for: 1m
         labels: { severity: critical }
         annotations:
-          summary: No gateway answers, or none can read its ledger
+          summary: No gateway answers
           runbook: runbooks/gateway-down.md
+
+      # Each gateway watches the ledger for itself, so this one keeps `instance`.
+      - alert: DidsendLedgerDown
+        expr: max by (job, instance) (didsend_alert_firing{alert="ledger_down"}) == 1
+        labels: { severity: critical }
+        annotations:
+          summary: The gateway {{ $labels.instance }} cannot write its ledger
+          runbook: runbooks/ledger-down.md
+
+      # A gauge that cannot be read is left out, which would silence the rules below.
+      - alert: DidsendLedgerUnreadable
+        expr: >
+          max by (job) (didsend_ledger_readable) == 0
+          unless max by (job) (didsend_alert_firing{alert="ledger_down"}) == 1
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: No gateway can read all of its metrics from the ledger
+          runbook: runbooks/ledger-down.md
 
       - alert: DidsendAgedUnknown
         expr: max by (job, vendor) (didsend_alert_firing{alert="aged_unknown"}) == 1
@@ -87,6 +106,13 @@ groups:
         annotations:
           summary: Messages from {{ $labels.source }} were archived
           runbook: runbooks/poison-archived.md
+
+      - alert: DidsendSubscriberFailing
+        expr: max by (job, subscriber) (didsend_alert_firing{alert="subscriber_failing"}) == 1
+        labels: { severity: warning }
+        annotations:
+          summary: The subscriber {{ $labels.subscriber }} is not taking its events
+          runbook: runbooks/subscriber-failing.md
 
       - alert: DidsendRecovering
         expr: max by (job) (didsend_alert_firing{alert="recovering"}) == 1

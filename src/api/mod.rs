@@ -119,10 +119,8 @@ async fn own_metrics(gateway: Shared, Caller(ops): Caller) -> impl IntoResponse 
     metrics(gateway, tenant).await
 }
 
-async fn metrics(
-    State(gateway): Shared,
-    tenant: Option<Tenant>,
-) -> Result<impl IntoResponse, Problem> {
+/// It answers even while the ledger is down, since it is how Prometheus learns of that.
+async fn metrics(State(gateway): Shared, tenant: Option<Tenant>) -> impl IntoResponse {
     let format = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    Ok(([(CONTENT_TYPE, format)], gateway.render_metrics(tenant.as_ref()).await?))
+    ([(CONTENT_TYPE, format)], gateway.render_metrics(tenant.as_ref()).await)
 }

@@ -9,7 +9,7 @@ pub const NEEDS_A_PERSON: u8 = 2;
 pub const CANNOT_TELL: u8 = 3;
 
 pub async fn run(check: Check, context: &Context) -> anyhow::Result<ExitCode> {
-    let checked = context.desk().await?.run(check).await?;
+    let checked = context.desk().await?.run(check.clone()).await?;
     context.output.print(&checked, || {
         let verdict = if checked.alerts.is_empty() { "All is well." } else { "Nothing is stuck." };
         let verdict = checked.ok.then(|| format!("{verdict} {}", spell(&checked.counts.states)));
@@ -17,9 +17,16 @@ pub async fn run(check: Check, context: &Context) -> anyhow::Result<ExitCode> {
             .alerts
             .iter()
             .map(|alert| alert.text.clone())
+            .chain(checked.unchecked.iter().cloned())
             .chain(verdict)
             .collect::<Vec<_>>()
             .join("\n")
     })?;
-    Ok(if checked.ok { ExitCode::SUCCESS } else { NEEDS_A_PERSON.into() })
+    if checked.ok {
+        Ok(ExitCode::SUCCESS)
+    } else if checked.alerts.iter().any(|alert| check.counts(alert)) {
+        Ok(NEEDS_A_PERSON.into())
+    } else {
+        Ok(CANNOT_TELL.into())
+    }
 }

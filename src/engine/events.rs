@@ -68,7 +68,7 @@ impl Courier<'_> {
         let (events, results) = match &self.subscriber.target {
             Target::Webhook(url) => {
                 let (mut events, mut seen) =
-                    (ledger.due_events(name, POSTS_AT_ONCE).await?, HashSet::new());
+                    (self.due_events(POSTS_AT_ONCE).await?, HashSet::new());
                 // Posts overtake each other, so a notification has only one under way.
                 let about = |event: &QueuedEvent| {
                     event.body["data"]["idempotency_key"].as_str().map(String::from)
@@ -82,7 +82,7 @@ impl Courier<'_> {
                     Some(link) => link,
                     None => self.connect(exchange).await?,
                 };
-                let events = ledger.due_events(name, PUBLISHES_AT_ONCE).await?;
+                let events = self.due_events(PUBLISHES_AT_ONCE).await?;
                 let results = self.publish(&link, exchange, &events).await?;
                 // Connecting again declares the queue again, in case it was deleted.
                 self.link = results.iter().all(Result::is_ok).then_some(link);
@@ -112,6 +112,23 @@ impl Courier<'_> {
             None => {}
         }
         Ok(events.len())
+    }
+
+    /// An event that cannot be read is kept for a person to repair, and put off so that others pass.
+    async fn due_events(&self, limit: u32) -> anyhow::Result<Vec<QueuedEvent>> {
+        let (ledger, name) = (&self.gateway.ledger, &self.subscriber.subscription.name);
+        let due = ledger.due_events(name, limit).await?;
+        if let Some(&(first, _)) = due.unreadable.first() {
+            let (subscriber, count) = (name.as_str(), due.unreadable.len());
+            tracing::error!(subscriber, count, first, "some stored events cannot be read");
+            let (now, mut put_off) = (ledger.now(), Vec::new());
+            for (sequence, attempts) in due.unreadable {
+                let wait = backoff(attempts.saturating_add(1), sequence.cast_unsigned());
+                put_off.push((sequence, now + wait));
+            }
+            ledger.settle_events(&[], &put_off).await?;
+        }
+        Ok(due.readable)
     }
 
     fn outgoing(&self, event: &QueuedEvent) -> Outgoing {

@@ -11,10 +11,11 @@ use prometheus_client::{
     registry::Registry,
 };
 use strum::IntoEnumIterator;
+use tokio::time::timeout;
 
 use super::{
     Gateway, Heard,
-    alerts::{self, Scope},
+    alerts::{self, Kind, Scope},
     sources::Status,
 };
 use crate::{
@@ -25,6 +26,10 @@ use crate::{
 };
 
 type Labels = Vec<(&'static str, String)>;
+
+/// How long a scrape waits for the ledger. Prometheus gives up on a scrape after 10 s.
+const READ_PATIENCE: Duration = Duration::from_secs(3);
+const READ_PATIENCE_WHILE_DOWN: Duration = Duration::from_secs(1);
 
 /// Each count is kept twice, so that a tenant's key can be shown its own.
 pub struct Metrics {
@@ -98,12 +103,23 @@ impl Metrics {
 }
 
 impl Gateway {
-    /// In the OpenMetrics text format: everything, or only what is one tenant's.
-    pub async fn render_metrics(&self, tenant: Option<&Tenant>) -> Result<String, LedgerError> {
+    /// In the OpenMetrics text format: everything, or only what is one tenant's. A figure that the
+    /// ledger does not give in time is left out, because a zero would say that all is well.
+    pub async fn render_metrics(&self, tenant: Option<&Tenant>) -> String {
         let mut registry = Registry::with_prefix("didsend");
-        self.register_notifications(&mut registry, tenant).await?;
-        if tenant.is_none() {
-            self.register_cluster(&mut registry).await?;
+        let notifications = self.register_notifications(&mut registry, tenant);
+        if tenant.is_some() {
+            self.in_time(notifications).await;
+        } else {
+            let were_read = tokio::join!(
+                self.in_time(notifications),
+                self.in_time(self.register_alerts(&mut registry)),
+                self.in_time(self.register_gates(&mut registry)),
+                self.in_time(self.register_events(&mut registry)),
+            );
+            let readable =
+                gauge(&mut registry, "ledger_readable", "1 if this scrape read every gauge");
+            readable(Labels::new(), (were_read == (true, true, true, true)).into());
             registry.register(
                 "callbacks",
                 "Requests from vendors, by outcome",
@@ -122,83 +138,140 @@ impl Gateway {
         registry.register("lookups", "Looks at a vendor's records, by the answer", it.lookups);
         let mut text = String::new();
         encode(&mut text, &registry).expect("writing to a String cannot fail");
-        Ok(text)
+        text
     }
 
-    async fn register_notifications(
-        &self,
+    /// Returns whether the reading succeeded.
+    async fn in_time(&self, reading: impl Future<Output = Result<(), LedgerError>>) -> bool {
+        let is_down = self.ledger_alert.firing().is_some();
+        let patience = if is_down { READ_PATIENCE_WHILE_DOWN } else { READ_PATIENCE };
+        let error = match timeout(patience, reading).await {
+            Ok(Ok(())) => return true,
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => format!("the ledger gave no answer in {patience:?}"),
+        };
+        if !is_down {
+            tracing::warn!(error, "some metrics are left out");
+        }
+        false
+    }
+
+    /// Like the three functions after it, this registers its gauges at once, and returns the
+    /// reading that fills them. So the readings can run side by side, and fail separately.
+    fn register_notifications<'a>(
+        &'a self,
         registry: &mut Registry,
-        tenant: Option<&Tenant>,
-    ) -> Result<(), LedgerError> {
+        tenant: Option<&'a Tenant>,
+    ) -> impl Future<Output = Result<(), LedgerError>> + use<'a> {
         let states = gauge(registry, "notifications", "Notifications in each state");
         let unknown =
             gauge(registry, "unknown", "Notifications that may or may not have been sent");
         let oldest_age =
             gauge(registry, "unknown_oldest_age_seconds", "Age of the oldest unacknowledged doubt");
-        let is_shown = |owner: &Tenant| tenant.is_none_or(|tenant| tenant == owner);
-        let routes = self.config.tenants.iter().filter(|(owner, _)| is_shown(owner));
-        let routes = routes.flat_map(|(_, settings)| &settings.routes);
-        let routes = routes
-            .flat_map(|route| self.config.policies.routes.get(route))
-            .flat_map(|it| it.vendors.clone());
-        let mut totals: BTreeMap<_, BTreeMap<_, u64>> =
-            routes.map(|it| (it, BTreeMap::new())).collect();
-        for tally in self.ledger.tallies().await?.into_iter().filter(|it| is_shown(&it.tenant)) {
-            *totals.entry(tally.vendor).or_default().entry(tally.state).or_default() += tally.total;
-        }
-        let now = self.ledger.now();
-        for (vendor, totals) in totals {
-            let (name, total) = (vendor.as_str(), |state| totals.get(&state).copied().unwrap_or(0));
-            for state in State::iter() {
-                states(labels([("vendor", name), ("state", state.into())]), total(state));
+        async move {
+            let is_shown = |owner: &Tenant| tenant.is_none_or(|tenant| tenant == owner);
+            let routes = self.config.tenants.iter().filter(|(owner, _)| is_shown(owner));
+            let routes = routes.flat_map(|(_, settings)| &settings.routes);
+            let routes = routes
+                .flat_map(|route| self.config.policies.routes.get(route))
+                .flat_map(|it| it.vendors.clone());
+            let mut totals: BTreeMap<_, BTreeMap<_, u64>> =
+                routes.map(|it| (it, BTreeMap::new())).collect();
+            for tally in self.ledger.tallies().await?.into_iter().filter(|it| is_shown(&it.tenant))
+            {
+                *totals.entry(tally.vendor).or_default().entry(tally.state).or_default() +=
+                    tally.total;
             }
-            unknown(labels([("vendor", name)]), total(State::Unknown));
-            let oldest = self.ledger.unknown_since(&vendor, tenant, now).await?;
-            let age = oldest.map_or(Duration::ZERO, |oldest| now.since(oldest.oldest_since));
-            oldest_age(labels([("vendor", name)]), age.as_secs());
+            let (now, mut outcome) = (self.ledger.now(), Ok(()));
+            for (vendor, totals) in totals {
+                let (name, total) =
+                    (vendor.as_str(), |state| totals.get(&state).copied().unwrap_or(0));
+                for state in State::iter() {
+                    states(labels([("vendor", name), ("state", state.into())]), total(state));
+                }
+                unknown(labels([("vendor", name)]), total(State::Unknown));
+                let oldest = match self.ledger.unknown_since(&vendor, tenant, now).await {
+                    Ok(oldest) => oldest,
+                    Err(error) => {
+                        outcome = Err(error);
+                        continue;
+                    }
+                };
+                let age = oldest.map_or(Duration::ZERO, |oldest| now.since(oldest.oldest_since));
+                oldest_age(labels([("vendor", name)]), age.as_secs());
+            }
+            outcome
         }
-        Ok(())
     }
 
-    async fn register_cluster(&self, registry: &mut Registry) -> Result<(), LedgerError> {
+    fn register_alerts<'a>(
+        &'a self,
+        registry: &mut Registry,
+    ) -> impl Future<Output = Result<(), LedgerError>> + use<'a> {
         let firing = gauge(registry, "alert_firing", "1 while the alert fires");
-        let alerts = self.ledger.firing().await?;
-        let vendors = alerts::vendors(&self.config, &self.ledger).await?;
-        for kind in alerts::Kind::iter() {
-            let (label, mut names): (_, BTreeSet<_>) = match kind.scope() {
-                Scope::Vendor => (Some("vendor"), vendors.iter().map(|it| it.as_str()).collect()),
-                Scope::Source => {
-                    (Some("source"), self.sources.keys().map(|it| it.as_str()).collect())
+        let set = move |kind: Kind, about: &str, is_firing: bool| {
+            let mut labels = kind.scope().labels(about);
+            labels.push(("alert", <&str>::from(kind).into()));
+            firing(labels, is_firing.into());
+        };
+        set(Kind::LedgerDown, "", self.ledger_alert.firing().is_some());
+        async move {
+            let Gateway { config, ledger, sources, .. } = self;
+            let stored = ledger.firing().await?;
+            let mut vendors: BTreeSet<_> = config.vendors.keys().cloned().collect();
+            let outcome = alerts::vendors(config, ledger).await.map(|all| vendors.extend(all));
+            for kind in Kind::iter().filter(|kind| *kind != Kind::LedgerDown) {
+                let names: Vec<&str> = match kind.scope() {
+                    Scope::Vendor => vendors.iter().map(|it| it.as_str()).collect(),
+                    Scope::Source => sources.keys().map(|it| it.as_str()).collect(),
+                    Scope::Subscriber => {
+                        config.subscribers.iter().map(|it| it.subscription.name.as_str()).collect()
+                    }
+                    Scope::Ledger => vec![""],
+                };
+                for name in names {
+                    set(kind, name, false);
                 }
-                Scope::Ledger => (None, [""].into()),
-            };
-            let kind = <&str>::from(kind);
-            let fired: Vec<_> =
-                alerts.iter().filter(|it| it.alert == kind).map(|it| it.about.as_str()).collect();
-            names.extend(&fired);
-            for name in names {
-                let about = label.map(|label| (label, name.to_owned()));
-                firing(
-                    about.into_iter().chain(labels([("alert", kind)])).collect(),
-                    fired.contains(&name).into(),
-                );
+                for fired in stored.iter().filter(|it| it.alert.parse() == Ok(kind)) {
+                    set(kind, &fired.about, true);
+                }
             }
+            outcome
         }
+    }
+
+    fn register_gates<'a>(
+        &'a self,
+        registry: &mut Registry,
+    ) -> impl Future<Output = Result<(), LedgerError>> + use<'a> {
         let open = gauge(registry, "breaker_open", "1 while the vendor's breaker is open");
         let paused = gauge(registry, "vendor_paused", "1 while a person has paused the vendor");
-        let mut gates = self.ledger.gates().await?;
-        for vendor in self.config.vendors.keys() {
-            let (gate, labels) =
-                (gates.remove(vendor).unwrap_or_default(), labels([("vendor", vendor.as_str())]));
-            open(labels.clone(), gate.outage.is_some().into());
-            paused(labels, gate.paused.is_some().into());
+        async move {
+            let mut gates = self.ledger.gates().await?;
+            for vendor in self.config.vendors.keys() {
+                let (gate, labels) = (
+                    gates.remove(vendor).unwrap_or_default(),
+                    labels([("vendor", vendor.as_str())]),
+                );
+                open(labels.clone(), gate.outage.is_some().into());
+                paused(labels, gate.paused.is_some().into());
+            }
+            Ok(())
         }
+    }
+
+    fn register_events<'a>(
+        &'a self,
+        registry: &mut Registry,
+    ) -> impl Future<Output = Result<(), LedgerError>> + use<'a> {
         let waiting = gauge(registry, "events_waiting", "Events that a subscriber has yet to take");
-        let idle = self.config.subscribers.iter().map(|it| (it.subscription.name.clone(), 0));
-        for (subscriber, count) in idle.chain(self.ledger.waiting_events().await?) {
-            waiting(labels([("subscriber", subscriber.as_str())]), count);
+        async move {
+            let idle = self.config.subscribers.iter().map(|it| (it.subscription.name.clone(), 0));
+            for (subscriber, count) in idle.chain(self.ledger.waiting_events().await?) {
+                waiting(labels([("subscriber", subscriber.as_str())]), count);
+            }
+            Ok(())
         }
-        Ok(())
     }
 
     fn register_sources(&self, registry: &mut Registry, tenant: Option<&Tenant>) {

@@ -41,6 +41,7 @@ pub struct Gateway {
     pub lines: Arc<Lines>,
     pub metrics: Metrics,
     pub sources: BTreeMap<SourceName, HealthCell>,
+    pub ledger_alert: alerts::LedgerAlert,
     /// Once this is cancelled, readiness fails and nothing more is claimed.
     pub draining: CancellationToken,
 }
@@ -57,6 +58,7 @@ impl Gateway {
             config: Arc::new(config),
             ledger,
             lines: Arc::default(),
+            ledger_alert: alerts::LedgerAlert::default(),
             draining: CancellationToken::new(),
         })
     }
@@ -78,6 +80,7 @@ impl Gateway {
             loops.spawn(events::run(self.clone(), subscriber.clone()));
         }
         loops.spawn(alerts::run(self.clone()));
+        loops.spawn(alerts::watch_ledger(self.clone()));
         loops.spawn(clock::watch(self.clone()));
         loops.spawn(retention::run(self.clone()));
         if self.config.vendors.values().any(|vendor| vendor.lock.is_some()) {

@@ -8,7 +8,7 @@ use strum::IntoEnumIterator;
 
 use super::{ANYONE, Offering, Operation, Ops, Result, STAFF, values::Period};
 use crate::{
-    engine::alerts::{self, Alert, Kind},
+    engine::alerts::{self, Alert, Kind, Survey},
     model::State,
 };
 
@@ -39,7 +39,7 @@ impl Operation for Stats {
     }
 }
 
-#[derive(clap::Args, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, clap::Args, Serialize, Deserialize, JsonSchema)]
 pub struct Check {
     /// How long a notification may be UNKNOWN, or overdue [default: as in the config, or 15m]
     #[arg(long, value_name = "DURATION")]
@@ -54,8 +54,18 @@ pub struct Check {
 pub struct Checked {
     pub ok: bool,
     pub alerts: Vec<Alert>,
+    /// The alerts whose queries failed, each with the error. `ok` is false while there is one.
+    #[serde(default)]
+    pub unchecked: Vec<String>,
     #[serde(flatten)]
     pub counts: Counts,
+}
+
+impl Check {
+    /// Whether this alert fails the check.
+    pub fn counts(&self, alert: &Alert) -> bool {
+        self.all || alert.alert.is_about_stuck_rows()
+    }
 }
 
 impl Operation for Check {
@@ -67,18 +77,17 @@ impl Operation for Check {
 
     async fn run(self, ops: &Ops) -> Result<Checked> {
         ops.expect_every_tenant("`check`")?;
-        let mut alerts =
-            alerts::survey(&ops.config, &ops.ledger, self.unknown_older_than.map(|it| it.0))
-                .await?;
+        let Survey { mut alerts, firing, unchecked } = alerts::survey(
+            &ops.config,
+            &ops.ledger,
+            self.unknown_older_than.as_ref().map(|it| it.0),
+        )
+        .await?;
         // Only a gateway can see a source, so this goes by what the last one said.
-        let down = ops
-            .ledger
-            .firing()
-            .await?
-            .into_iter()
-            .filter(|it| it.alert.parse() == Ok(Kind::SourceDown));
+        let down = firing.into_iter().filter(|it| it.alert.parse() == Ok(Kind::SourceDown));
         alerts.extend(down.map(|it| alerts::source_down(&ops.config, &it.about, it.since)));
-        let ok = !alerts.iter().any(|it| self.all || it.alert.is_about_stuck_rows());
-        Ok(Checked { ok, alerts, counts: Stats {}.run(ops).await? })
+        let ok = unchecked.is_empty() && !alerts.iter().any(|alert| self.counts(alert));
+        let unchecked = unchecked.iter().map(ToString::to_string).collect();
+        Ok(Checked { ok, alerts, unchecked, counts: Stats {}.run(ops).await? })
     }
 }

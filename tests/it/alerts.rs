@@ -2,7 +2,7 @@
 
 use crate::rig::*;
 
-pub struct Hook(Endpoint);
+pub struct Hook(pub Endpoint);
 
 impl Hook {
     pub async fn attach(rig: &mut Rig) -> Self {
@@ -19,7 +19,8 @@ impl Hook {
     /// Every post so far, once there are `count`.
     pub async fn story(&self, count: usize) -> Vec<String> {
         let words = |post: &Value| {
-            let about = post["vendor"].as_str().or(post["source"].as_str()).unwrap_or("didsend");
+            let mut names = ["vendor", "source", "subscriber"].into_iter();
+            let about = names.find_map(|name| post[name].as_str()).unwrap_or("didsend");
             format!(
                 "{about} {}",
                 ["alert", "status"].map(|name| post[name].as_str().unwrap()).join(" ")

@@ -1,5 +1,8 @@
 //! How things stand, with what needs a person first.
 
+use std::sync::Arc;
+
+use axum::extract;
 use maud::{Markup, html};
 use strum::IntoEnumIterator;
 
@@ -12,7 +15,10 @@ use crate::{
         session::Visitor,
         verb::{Verb, target},
     },
-    engine::alerts::{Alert, Kind},
+    engine::{
+        Gateway,
+        alerts::{Alert, Kind},
+    },
     model::{State, Time},
     ops::{
         View,
@@ -34,13 +40,23 @@ const TILES: [State; 7] = [
     State::Skipped,
 ];
 
-pub async fn show(visitor: Visitor, query: Fields) -> Result<Markup> {
+pub async fn show(
+    extract::State(gateway): extract::State<Arc<Gateway>>,
+    visitor: Visitor,
+    query: Fields,
+) -> Result<Markup> {
     let ops = &visitor.ops;
-    let checked = ops.run(Check { unknown_older_than: None, all: true }).await?;
+    let mut checked = ops.run(Check { unknown_older_than: None, all: true }).await?;
+    // A full disk can still be read, and only the gateway knows that its writes fail.
+    if let Some(ledger_down) = gateway.ledger_alert.firing() {
+        checked.alerts.insert(0, ledger_down);
+        checked.ok = false;
+    }
     let oldest = ops.triage(Triage::default(), 1).await?.0.pop();
     let vendors = ops.run(List::<Vendors>::default()).await?.items;
     let (trend, ages) = (ops.trend(query.get("window")?).await?, ops.doubts_by_age().await?);
     let headline = match checked.alerts.len() {
+        0 if !checked.unchecked.is_empty() => "Some alerts could not be checked".into(),
         0 => "No alert is firing".into(),
         1 => "1 alert is firing".into(),
         count => format!("{count} alerts are firing"),
@@ -48,7 +64,14 @@ pub async fn show(visitor: Visitor, query: Fields) -> Result<Markup> {
     let content = html! {
         section #alerts data-live {
             h1.headline.(if checked.ok { "sent" } else { "failed" }) { (headline) }
-            @if !checked.ok { ul.card.alerts { @for it in &checked.alerts { (alert(it)) } } }
+            @if !checked.ok {
+                ul.card.alerts {
+                    @for it in &checked.alerts { (alert(it)) }
+                    @for it in &checked.unchecked {
+                        li { span.badge.unknown { "unchecked" } p { (it) } }
+                    }
+                }
+            }
         }
         ul #states.tiles aria-label="Notifications by state" data-live {
             @for state in TILES {

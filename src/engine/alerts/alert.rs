@@ -38,6 +38,8 @@ pub enum Kind {
     PoisonArchived,
     SourceDown,
     Recovering,
+    LedgerDown,
+    SubscriberFailing,
 }
 
 /// What one alert of a kind is about.
@@ -45,7 +47,20 @@ pub enum Kind {
 pub enum Scope {
     Vendor,
     Source,
+    Subscriber,
     Ledger,
+}
+
+impl Scope {
+    /// The metric labels of the alert that is about `about`.
+    pub fn labels(self, about: &str) -> Vec<(&'static str, String)> {
+        match self {
+            Self::Vendor => vec![("vendor", about.into())],
+            Self::Source => vec![("source", about.into())],
+            Self::Subscriber => vec![("subscriber", about.into())],
+            Self::Ledger => Vec::new(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -57,12 +72,13 @@ pub enum Status {
 }
 
 /// As the webhook posts it.
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Alert {
     pub alert: Kind,
     pub status: Status,
     pub vendor: Option<String>,
     pub source: Option<String>,
+    pub subscriber: Option<String>,
     pub count: u64,
     pub oldest_id: Option<NotificationId>,
     /// When it began to fire. A post that arrives twice has the same one.
@@ -75,7 +91,8 @@ impl Kind {
     pub fn scope(self) -> Scope {
         match self {
             Self::PoisonArchived | Self::SourceDown => Scope::Source,
-            Self::Recovering => Scope::Ledger,
+            Self::SubscriberFailing => Scope::Subscriber,
+            Self::Recovering | Self::LedgerDown => Scope::Ledger,
             _ => Scope::Vendor,
         }
     }
@@ -88,7 +105,7 @@ impl Kind {
 }
 
 impl Alert {
-    /// `about` is the name of its vendor or source, and `trouble` a clause.
+    /// `about` is the name of its vendor, source or subscriber, and `trouble` a clause.
     pub fn firing(config: &Config, kind: Kind, about: &str, trouble: &str, since: Time) -> Self {
         let runbook =
             format!("{}{}.md", config.alerts.runbooks, <&str>::from(kind).replace('_', "-"));
@@ -98,6 +115,7 @@ impl Alert {
             status: Status::Firing,
             vendor: named(Scope::Vendor),
             source: named(Scope::Source),
+            subscriber: named(Scope::Subscriber),
             count: 1,
             oldest_id: None,
             since,
@@ -137,7 +155,26 @@ impl Alert {
     }
 
     pub fn about(&self) -> &str {
-        self.vendor.as_deref().or(self.source.as_deref()).unwrap_or_default()
+        let name = self.vendor.as_ref().or(self.source.as_ref()).or(self.subscriber.as_ref());
+        name.map_or("", String::as_str)
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::json!(self).to_string()
+    }
+
+    pub fn log(&self) {
+        let Self { vendor, source, subscriber, count, runbook, text, .. } = self;
+        let alert = <&str>::from(self.alert);
+        match self.status {
+            Status::Firing => {
+                let status = "firing";
+                tracing::warn!(alert, status, vendor, source, subscriber, count, runbook, "{text}");
+            }
+            Status::Resolved => {
+                tracing::info!(alert, status = "resolved", vendor, source, subscriber, "{text}");
+            }
+        }
     }
 }
 

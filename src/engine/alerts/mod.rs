@@ -1,14 +1,17 @@
 //! Fires each alert once and resolves it once. The ledger remembers which, across restarts, and
-//! one gateway does this for all.
+//! one gateway does this for all. Only `ledger_down` works without the ledger.
 
 mod alert;
+mod ledger_down;
+mod outage;
 mod survey;
 
 use std::{sync::Arc, time::Duration};
 
 pub use self::{
     alert::{Alert, Kind, Scope},
-    survey::{source_down, survey, vendors},
+    ledger_down::{LedgerAlert, watch_ledger},
+    survey::{Survey, source_down, survey, vendors},
 };
 use super::{Gateway, sources};
 use crate::{
@@ -40,7 +43,10 @@ async fn watch(gateway: &Gateway, transport: &Transport) {
 
 /// Holds what should be firing against what is.
 async fn compare(Gateway { config, ledger, sources, .. }: &Gateway) -> Result<(), LedgerError> {
-    let (mut wanted, firing) = (survey(config, ledger, None).await?, ledger.firing().await?);
+    let Survey { alerts: mut wanted, firing, unchecked } = survey(config, ledger, None).await?;
+    for error in &unchecked {
+        tracing::error!(%error, "an alert cannot be checked, and stays as it is");
+    }
     let same = |alert: &Alert, firing: &Firing| {
         firing.alert.parse() == Ok(alert.alert) && firing.about == alert.about()
     };
@@ -52,31 +58,22 @@ async fn compare(Gateway { config, ledger, sources, .. }: &Gateway) -> Result<()
             || firing.iter().any(|it| same(&alert, it));
         wanted.extend((health.status != sources::Status::Up && is_old).then_some(alert));
     }
-    let post = |alert: &Alert| {
-        config.alerts.webhook.as_ref().map(|_| serde_json::json!(alert).to_string())
-    };
+    let body = |alert: &Alert| config.alerts.webhook.as_ref().map(|_| alert.to_json());
     for alert in wanted.iter().filter(|alert| !firing.iter().any(|firing| same(alert, firing))) {
-        let Alert { vendor, source, count, runbook, text, .. } = alert;
         let name = <&str>::from(alert.alert);
         let firing = Firing { alert: name.into(), about: alert.about().into(), since: alert.since };
-        if ledger.fire(&firing, post(alert).as_deref()).await? {
-            tracing::warn!(
-                alert = name,
-                status = "firing",
-                vendor,
-                source,
-                count,
-                runbook,
-                "{text}"
-            );
+        if ledger.fire(&firing, body(alert).as_deref()).await? {
+            alert.log();
         }
     }
     for ended in firing.iter().filter(|firing| !wanted.iter().any(|alert| same(alert, firing))) {
         let Ok(kind) = ended.alert.parse() else { continue };
+        if unchecked.iter().any(|it| it.covers(kind, &ended.about)) {
+            continue;
+        }
         let alert = Alert::resolved(config, kind, &ended.about, ended.since);
-        if ledger.resolve(ended, post(&alert).as_deref()).await? {
-            let Alert { vendor, source, text, .. } = alert;
-            tracing::info!(alert = ended.alert, status = "resolved", vendor, source, "{text}");
+        if ledger.resolve(ended, body(&alert).as_deref()).await? {
+            alert.log();
         }
     }
     Ok(())
@@ -85,10 +82,14 @@ async fn compare(Gateway { config, ledger, sources, .. }: &Gateway) -> Result<()
 /// In order, so that no one hears "resolved" before "firing".
 async fn post_what_is_owed(gateway: &Gateway, transport: &Transport) -> anyhow::Result<()> {
     let Some(webhook) = &gateway.config.alerts.webhook else { return Ok(()) };
-    while let Some(post) = gateway.ledger.oldest_owed_post().await? {
-        let answer = transport.post(webhook, Vec::new(), post.body.clone().into(), POST_TIMEOUT);
-        answer.await.success().map_err(anyhow::Error::msg)?;
-        gateway.ledger.forget_post(&post).await?;
+    while let Some(owed) = gateway.ledger.oldest_owed_post().await? {
+        post(transport, webhook, owed.body.clone()).await?;
+        gateway.ledger.forget_post(&owed).await?;
     }
     Ok(())
+}
+
+async fn post(transport: &Transport, webhook: &url::Url, body: String) -> anyhow::Result<()> {
+    let answer = transport.post(webhook, Vec::new(), body.into(), POST_TIMEOUT).await;
+    answer.success().map_err(anyhow::Error::msg)
 }
