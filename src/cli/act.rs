@@ -8,13 +8,20 @@ use serde_json::json;
 use super::{
     Context,
     desk::Desk,
-    output::{confirm, harmless, table, to_stderr},
+    output::{confirm, harmless, table, to_stderr, warn},
 };
-use crate::ops::subject::{Act, Action, Bulk, List, Preview, Report, Show, Subject, Target};
+use crate::ops::{
+    cancel_all::Cancelled,
+    subject::{Act, Action, Bulk, List, Preview, Report, Show, Subject, Target},
+};
 
 /// After Ctrl-C, no more than this many are still being done.
 const AT_ONCE: usize = 32;
 const ROWS_SHOWN: usize = 20;
+/// Sending goes on until a cancel is confirmed, so its preview reads no more rows than this.
+const ROWS_BEFORE_A_CANCEL: usize = 5000;
+/// What a gateway of an earlier release answers to a cancel of every match.
+const NO_SUCH_ROUTE: &str = "there is no such route";
 
 /// How a subject is put for people.
 pub trait Told: Subject {
@@ -55,7 +62,7 @@ pub async fn show<S: Told>(id: S::Id, context: &Context) -> anyhow::Result<()> {
 }
 
 pub async fn run<S: Told, A: Action<S> + clap::Args>(
-    args: ActArgs<S, A>,
+    mut args: ActArgs<S, A>,
     context: &Context,
 ) -> anyhow::Result<ExitCode> {
     match (&args.target, args.filter != S::default() || args.all) {
@@ -73,11 +80,19 @@ pub async fn run<S: Told, A: Action<S> + clap::Args>(
         })?;
         return Ok(ExitCode::SUCCESS);
     }
-    let (mut willing, mut skipped): (Vec<_>, Vec<_>) =
-        preview(&desk, &args).await?.into_iter().partition(|it| it.ok);
-    // Oldest first, as they would have gone.
-    willing.reverse();
-    skipped.reverse();
+    if let Some(cancel) = args.action.on_all(&args.filter)
+        && !args.dry_run
+        && (args.yes || confirm_cancel(&desk, &args, context).await?)
+    {
+        args.yes = true;
+        match desk.run(cancel).await {
+            Err(error) if error.to_string().starts_with(NO_SUCH_ROUTE) => {
+                warn("that gateway is older, so sending goes on while each row is cancelled");
+            }
+            cancelled => return report_cancel::<S>(&cancelled?, context),
+        }
+    }
+    let Foreseen { willing, skipped, .. } = preview(&desk, &args, usize::MAX).await?;
     if args.dry_run {
         let items: Vec<_> = willing.iter().chain(&skipped).collect();
         output.print(&json!({ "items": items }), || {
@@ -95,10 +110,19 @@ pub async fn run<S: Told, A: Action<S> + clap::Args>(
     perform::<S, A>(&desk, &args.action, targets, skipped, context).await
 }
 
+/// What an action would do. Each list is oldest first, as the rows would have gone.
+struct Foreseen<Id> {
+    willing: Vec<Report<Id>>,
+    skipped: Vec<Report<Id>>,
+    has_more: bool,
+}
+
+/// Reads pages until it has `enough` rows.
 async fn preview<S: Subject, A: Action<S> + clap::Args>(
     desk: &Desk,
     args: &ActArgs<S, A>,
-) -> anyhow::Result<Vec<Report<S::Id>>> {
+    enough: usize,
+) -> anyhow::Result<Foreseen<S::Id>> {
     let (mut list, mut reports) =
         (List { filter: args.filter.clone(), ..List::default() }.next_page(), Vec::new());
     loop {
@@ -111,10 +135,56 @@ async fn preview<S: Subject, A: Action<S> + clap::Args>(
             .await?;
         reports.extend(page.items);
         list.cursor = page.next;
-        if list.cursor.is_none() {
-            return Ok(reports);
+        if list.cursor.is_none() || reports.len() >= enough {
+            let (willing, skipped) = reports.into_iter().rev().partition(|it| it.ok);
+            return Ok(Foreseen { willing, skipped, has_more: list.cursor.is_some() });
         }
     }
+}
+
+/// False if there is nothing to ask about.
+async fn confirm_cancel<S: Subject, A: Action<S> + clap::Args>(
+    desk: &Desk,
+    args: &ActArgs<S, A>,
+    context: &Context,
+) -> anyhow::Result<bool> {
+    let Foreseen { willing, skipped, has_more } = preview(desk, args, ROWS_BEFORE_A_CANCEL).await?;
+    if willing.is_empty() && !has_more {
+        return Ok(false);
+    }
+    to_stderr(&plan::<S>(&willing, &skipped, ROWS_SHOWN, context));
+    if has_more {
+        to_stderr("More match than these, which are only the newest.");
+    }
+    to_stderr("Sending goes on until you answer. Whatever matches then is cancelled.");
+    confirm("nothing was changed").map(|()| true)
+}
+
+fn report_cancel<S: Subject>(cancelled: &Cancelled, context: &Context) -> anyhow::Result<ExitCode> {
+    let Cancelled { done, refused, skipped, states, items, unlisted, .. } = cancelled;
+    for report in items {
+        context.output.narrate(&line(report, context))?;
+    }
+    if *unlisted > 0 {
+        context.output.narrate(&format!("{unlisted} more are not listed."))?;
+    }
+    context.output.print(cancelled, || {
+        let totals = totals::<S>([*done, *refused, *skipped], states);
+        if items.is_empty() { totals } else { format!("{totals}\n{}", cancelled.summary()) }
+    })?;
+    Ok(if *refused == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn totals<S: Subject>(
+    [done, refused, skipped]: [u64; 3],
+    states: &BTreeMap<String, u64>,
+) -> String {
+    if done + refused + skipped == 0 {
+        return format!("No {} matches.", S::NOUN);
+    }
+    let counts = format!("{done} done, {refused} refused, {skipped} skipped.");
+    let now: Vec<_> = states.iter().map(|(state, count)| format!("{count} {state}")).collect();
+    if now.is_empty() { counts } else { format!("{counts} Now: {}.", now.join(", ")) }
 }
 
 async fn perform<S: Subject, A: Action<S>>(
@@ -138,14 +208,10 @@ async fn perform<S: Subject, A: Action<S>>(
     }
     let (done, passed) = (targets.len() - refused, skipped.len());
     items.extend(skipped);
-    output.print(&json!({ "done": done, "refused": refused, "skipped": passed, "states": states, "items": items }), || {
-let now: Vec<_> = states.iter().map(|(state, count)| format!("{count} {state}")).collect();
-match (targets.len() + passed, now.is_empty()) {
-(0, _) => format!("No {} matches.", S::NOUN),
-(_, true) => format!("{done} done, {refused} refused, {passed} skipped."),
-(_, false) => format!("{done} done, {refused} refused, {passed} skipped. Now: {}.", now.join(", ")),
-}
-})?;
+    let result = json!({
+        "done": done, "refused": refused, "skipped": passed, "states": states, "items": items,
+    });
+    output.print(&result, || totals::<S>([done, refused, passed].map(|it| it as u64), &states))?;
     Ok(if refused == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 

@@ -132,7 +132,7 @@ fn describe(detail: &ArchiveEntry) -> String {
         ("Last", (entry.count > 1).then(|| format!("{}  {last_error}", entry.last_at))),
         ("Gateway", Some(entry.gateway_version.clone())),
         ("Bytes", Some(size.to_string())),
-        ("SHA-256", Some(entry.sha256.clone())),
+        ("SHA-256", (!entry.erased).then(|| entry.sha256.clone())),
         ("Assigned to", entry.assignee.clone()),
         ("Revision", Some(entry.revision.to_string())),
     ];

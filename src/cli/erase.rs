@@ -39,7 +39,7 @@ pub async fn run(Args { erase, yes }: Args, context: &Context) -> anyhow::Result
 }
 
 fn describe(
-    Erased { erased, stopped, waiting, archive_entries, approvals, .. }: &Erased,
+    Erased { erased, stopped, waiting, unreadable, archive_entries, approvals, .. }: &Erased,
     is_done: bool,
 ) -> String {
     let (erase, stop) = if is_done { ("Erased", "stopped") } else { ("It would erase", "stop") };
@@ -61,5 +61,11 @@ fn describe(
             one_of(waiting)
         ))
     }));
+    if !unreadable.is_empty() {
+        lines.push(harmless(&format!(
+            "These cannot be read, and keep their data. Repair them, and erase again: {}",
+            one_of(unreadable)
+        )));
+    }
     lines.join("\n")
 }

@@ -1,6 +1,7 @@
 //! Every action takes two steps: a page that says what it would do, and then the deed.
 //!
 //! The first page's form holds each row's revision, so a row that changes in between is refused.
+//! A cancel goes ahead at any revision, since refusing it would let the message go out.
 
 use axum::body::Body;
 use futures_util::{FutureExt, future::BoxFuture};
@@ -23,6 +24,7 @@ use crate::ops::{
     reconcile::Reconcile,
     replay::Replay,
     subject::{Action, Bulk, Preview, Report, Subject, Target},
+    to_the_end,
     vendors::{Pause, Resume, VendorView},
 };
 
@@ -45,11 +47,14 @@ pub async fn take(visitor: Visitor, body: Body) -> Result<Markup> {
     visitor.expect_own(&form)?;
     let targets =
         form.all("row").map(serde_json::from_str).collect::<Result<Vec<Target<String>>, _>>();
-    let targets = targets.map_err(|why| wrong("row", why))?;
+    let mut targets = targets.map_err(|why| wrong("row", why))?;
     if targets.is_empty() {
         return Err(OpError::Invalid("no row was ticked; go back and tick one".into()).into());
     }
     let (verb, is_confirmed) = (form.require("verb")?, form.text("confirmed").is_some());
+    if verb == Verb::Cancel {
+        targets.iter_mut().for_each(|target| target.revision = None);
+    }
     let correction = match (verb, &*targets) {
         (Verb::ReplayEntry, [Target { id, .. }]) => {
             archive::Correction::of(&visitor.ops, id, form.text("payload")).await?
@@ -83,39 +88,43 @@ impl Errand<'_> {
             Assign { nobody: assignee.is_none(), assignee, note: remark.clone() }
         };
         Ok(match verb {
-            Verb::Ask => self.on::<Notifications>(Reconcile { note: remark }),
-            Verb::ResolveSent => self.on::<Notifications>(resolve(Outcome::Sent)),
-            Verb::ResolveFailed => self.on::<Notifications>(resolve(Outcome::Failed)),
-            Verb::Withdraw => self.on::<Notifications>(resolve(Outcome::Unknown)),
+            Verb::Ask => self.on::<Notifications, _>(Reconcile { note: remark }),
+            Verb::ResolveSent => self.on::<Notifications, _>(resolve(Outcome::Sent)),
+            Verb::ResolveFailed => self.on::<Notifications, _>(resolve(Outcome::Failed)),
+            Verb::Withdraw => self.on::<Notifications, _>(resolve(Outcome::Unknown)),
             Verb::Replay => {
                 let accept_duplicate_risk = typed("accept_duplicate_risk").is_some();
                 let despite_lookup = form.text("despite_lookup").is_some();
                 let replay = Replay { note, accept_duplicate_risk, despite_lookup };
-                self.on::<Notifications>(Guarded { replay })
+                self.on::<Notifications, _>(Guarded { replay })
             }
-            Verb::Ack => self.on::<Notifications>(Ack { note, period: form.get("for")? }),
-            Verb::Cancel => self.on::<Notifications>(Cancel { note: remark }),
-            Verb::Commit => self.on::<Notifications>(Commit { note: remark }),
-            Verb::Rollback => self.on::<Notifications>(Rollback { note: remark }),
-            Verb::Assign => self.on::<Notifications>(assign()),
-            Verb::Note => self.on::<Notifications>(Note { note }),
-            Verb::ReplayEntry => self.on::<Archive>(Guarded { replay: Mend { note, payload } }),
-            Verb::AckEntry => self.on::<Archive>(AckEntry { note }),
-            Verb::AssignEntry => self.on::<Archive>(assign()),
-            Verb::NoteEntry => self.on::<Archive>(Note { note }),
-            Verb::Approve => self.on::<Approvals>(Approve { note: remark }),
-            Verb::Reject => self.on::<Approvals>(Reject { note }),
+            Verb::Ack => self.on::<Notifications, _>(Ack { note, period: form.get("for")? }),
+            Verb::Cancel => self.on::<Notifications, _>(Cancel { note: remark }),
+            Verb::Commit => self.on::<Notifications, _>(Commit { note: remark }),
+            Verb::Rollback => self.on::<Notifications, _>(Rollback { note: remark }),
+            Verb::Assign => self.on::<Notifications, _>(assign()),
+            Verb::Note => self.on::<Notifications, _>(Note { note }),
+            Verb::ReplayEntry => self.on::<Archive, _>(Guarded { replay: Mend { note, payload } }),
+            Verb::AckEntry => self.on::<Archive, _>(AckEntry { note }),
+            Verb::AssignEntry => self.on::<Archive, _>(assign()),
+            Verb::NoteEntry => self.on::<Archive, _>(Note { note }),
+            Verb::Approve => self.on::<Approvals, _>(Approve { note: remark }),
+            Verb::Reject => self.on::<Approvals, _>(Reject { note }),
             Verb::Pause | Verb::Resume => self.switch(verb, remark).boxed(),
         })
     }
 
-    fn on<S: Subject>(&self, action: impl Action<S>) -> BoxFuture<'_, Reports> {
+    fn on<S: Subject, A: Action<S>>(&self, action: A) -> BoxFuture<'_, Reports> {
         async move {
             let typed = self.targets.iter().map(|it| {
                 Ok::<_, Trouble>(it.with_id(it.id.parse().map_err(|why| wrong("row", why))?))
             });
             let items: Vec<Target<S::Id>> = typed.collect::<Result<_>>()?;
             let reports = match self.is_confirmed {
+                true if A::STOPS_SENDING => {
+                    let ops = self.ops.clone();
+                    to_the_end(async move { ops.run(Bulk { items, action }).await }).await?.items
+                }
                 true => self.ops.run(Bulk { items, action }).await?.items,
                 false => self.foresee(items, action).await?,
             };

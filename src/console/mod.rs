@@ -55,6 +55,7 @@ pub fn router() -> Router<Arc<Gateway>> {
         .route("/console/approvals", get(pages::approvals::show))
         .route("/console/log", get(pages::log::show))
         .route("/console/act", home().post(act::take))
+        .route("/console/cancel", get(pages::cancel::show).post(pages::cancel::submit))
         .route("/console/sign-in", get(pages::sign_in::show).post(pages::sign_in::submit))
         .route("/console/sign-out", post(pages::sign_in::sign_out))
         .route("/console/console.css", asset("text/css", STYLES))

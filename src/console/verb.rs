@@ -95,7 +95,9 @@ impl Verb {
                  checks no correction's signature. If its producer has sent it again under \
                  another ID, the recipient gets it twice."
             }
-            Self::AckEntry => "It leaves its alert, and is not sent.",
+            Self::AckEntry => {
+                "It leaves its alert, and is not sent. A request to replay it is dropped."
+            }
             Self::Approve => {
                 "The checks run again, and then the message is sent. Where a duplicate was \
                  risked, you accept that risk too."

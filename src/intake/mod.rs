@@ -5,7 +5,7 @@ mod legible;
 mod parse;
 mod rejection;
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 pub use legible::{legible, only_id};
 #[cfg(test)]
@@ -61,18 +61,21 @@ pub async fn submit(
 ) -> Result<Vec<Outcome>, LedgerError> {
     let mut submissions = Vec::with_capacity(items.len());
     let mut waiting = Vec::with_capacity(items.len());
-    for item in items {
-        let Arrival { parsed, objection, receipt } = item.into();
-        waiting.push(offer(config, tenant, parsed, objection).map(|(id, offer, refusal)| {
-            submissions.push(Submission {
-                tenant: tenant.clone(),
-                id: id.clone(),
-                offer,
-                receipt,
-                lineage: None,
-            });
-            (id, refusal)
-        }));
+    let arrivals: Vec<Arrival> = items.into_iter().map(Into::into).collect();
+    let erased = erased_among_invalid(ledger, tenant, &arrivals).await;
+    for Arrival { parsed, objection, receipt } in arrivals {
+        waiting.push(offer(config, tenant, parsed, objection, &erased).map(
+            |(id, offer, refusal)| {
+                submissions.push(Submission {
+                    tenant: tenant.clone(),
+                    id: id.clone(),
+                    offer,
+                    receipt,
+                    lineage: None,
+                });
+                (id, refusal)
+            },
+        ));
     }
     let admissions =
         if submissions.is_empty() { Vec::new() } else { ledger.admit(submissions).await? };
@@ -107,20 +110,42 @@ pub fn fill_in(outcomes: &mut [Option<Outcome>], answers: Vec<Outcome>) -> Optio
     pressure
 }
 
+/// Under an erased ID even an invalid submission is a duplicate. Otherwise a source would put the
+/// erased data into the archive.
+async fn erased_among_invalid(
+    ledger: &Ledger,
+    tenant: &Tenant,
+    arrivals: &[Arrival],
+) -> BTreeSet<String> {
+    let mut ids = Vec::new();
+    for arrival in arrivals {
+        if let Err(Rejection { id: Some(id), .. }) = &arrival.parsed {
+            ids.push(id.as_str());
+        }
+    }
+    // If the ledger cannot say, the submission is refused for the fault that it has.
+    ledger.erased_among(tenant.as_str(), &ids).await.unwrap_or_default()
+}
+
 /// Even what the config refuses goes to the ledger, which may know it from before.
 fn offer(
     config: &Config,
     tenant: &Tenant,
     parsed: Result<Notification, Rejection>,
     objection: Option<Rejection>,
+    erased: &BTreeSet<String>,
 ) -> Result<(NotificationId, Offer, Option<Rejection>), Rejection> {
     let notification = match (parsed, &objection) {
         (Ok(notification), _) => notification,
         (Err(_), Some(objection)) => return Err(objection.clone()),
         (Err(rejection), None) => {
-            return match rejection.id.clone().filter(|_| rejection.fault == Fault::UnknownEvent) {
-                Some(id) => Ok((id, Offer::IdOnly, Some(rejection))),
-                None => Err(rejection),
+            return match rejection.id.clone() {
+                Some(id)
+                    if rejection.fault == Fault::UnknownEvent || erased.contains(id.as_str()) =>
+                {
+                    Ok((id, Offer::IdOnly, Some(rejection)))
+                }
+                _ => Err(rejection),
             };
         }
     };

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Page, Result,
+    LedgerError, Page, Result,
     store::{Row, Sql, Store, Transaction, row},
 };
 use crate::model::{Actor, Tenant, Time};
@@ -42,6 +42,34 @@ pub struct Deed {
     pub id: Option<String>,
     pub detail: Option<String>,
     pub note: Option<String>,
+    #[serde(skip)]
+    pub on_request: OnRequest,
+}
+
+/// What an action does, in its own commit, to the request for a replay of its subject.
+#[derive(Clone, Default)]
+pub enum OnRequest {
+    #[default]
+    Nothing,
+    /// The action is that replay. It is refused unless the request still waits.
+    UseUp { number: i64, approval: Box<Deed> },
+    /// The action says that its subject will not be sent.
+    Drop,
+}
+
+impl Deed {
+    /// Makes this the replay that request `number` asked for, and that `approval` allows.
+    pub fn using_up_request(self, number: i64, approval: Self) -> Self {
+        Self { on_request: OnRequest::UseUp { number, approval: approval.into() }, ..self }
+    }
+
+    pub fn dropping_request(self) -> Self {
+        Self { on_request: OnRequest::Drop, ..self }
+    }
+
+    pub fn drops_request(&self) -> bool {
+        matches!(self.on_request, OnRequest::Drop)
+    }
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -64,18 +92,51 @@ pub struct LogFilter {
 }
 
 impl Transaction<'_> {
+    /// Also uses up or drops the requests for approval that these actions decide. Returns
+    /// [`LedgerError::Refused`] if a request that is to be used up has gone.
     pub(super) fn log<'d>(
         &mut self,
         deeds: impl IntoIterator<Item = &'d Deed>,
     ) -> impl Future<Output = Result<()>> {
-        let now = self.now;
-        let rows = deeds.into_iter().map(|it| {
-row! {
-            at: now, actor: &it.by.0, action: &it.action, subject: it.subject.to_string(),
-            tenant: it.tenant.as_ref(), id: it.id.as_ref(), detail: it.detail.as_ref(), note: it.note.as_ref(),
+        let deeds: Vec<_> = deeds.into_iter().collect();
+        async move {
+            let mut lines = Vec::new();
+            for deed in deeds {
+                match &deed.on_request {
+                    OnRequest::Nothing => {}
+                    OnRequest::Drop => drop(self.drop_request(deed).await?),
+                    OnRequest::UseUp { number, approval } => {
+                        if !self.take_request(*number).await? {
+                            return Err(LedgerError::Refused(format!(
+                                "request {number} has just been decided, so nothing was sent for \
+                                 this approval; `didsend log` says how"
+                            )));
+                        }
+                        lines.push(&**approval);
+                    }
+                }
+                lines.push(deed);
+            }
+            self.append_to_log(&lines).await
         }
-});
-        self.insert("actions", rows.collect())
+    }
+
+    pub(super) async fn append_to_log(&mut self, deeds: &[&Deed]) -> Result<()> {
+        let now = self.now;
+        let mut rows = Vec::new();
+        for deed in deeds {
+            rows.push(row! {
+                at: now,
+                actor: &deed.by.0,
+                action: &deed.action,
+                subject: deed.subject.to_string(),
+                tenant: deed.tenant.as_ref(),
+                id: deed.id.as_ref(),
+                detail: deed.detail.as_ref(),
+                note: deed.note.as_ref(),
+            });
+        }
+        self.insert("actions", rows.into_iter().collect()).await
     }
 }
 
@@ -113,6 +174,7 @@ impl Store {
                 id: row.get(6)?,
                 detail: row.get(7)?,
                 note: row.get(8)?,
+                on_request: OnRequest::Nothing,
             };
             Ok(Logged { number: row.get(0)?, at: row.time(1)?, deed })
         };

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{
     About, Deed, Page, Result,
     rows::json,
-    store::{Row, Sql, Store},
+    store::{Row, Sql, Store, Transaction},
 };
 use crate::model::{Actor, Tenant, Time};
 
@@ -83,13 +83,42 @@ impl Store {
         self.one(Sql::new("SELECT count(*) FROM approvals")).await?.count(0)
     }
 
-    /// True for the one caller that decides it.
+    /// Rejects or drops a request. True for the one caller that decides it.
     pub async fn decide_approval(&self, number: i64, deed: &Deed) -> Result<bool> {
         let mut transaction = self.begin().await?;
-        let delete = Sql::new("DELETE FROM approvals WHERE number = $1").bind(number);
-        let was_open = transaction.execute(delete).await? > 0;
+        let was_open = transaction.take_request(number).await?;
         transaction.log(was_open.then_some(deed)).await?;
         transaction.commit().await.map(|()| was_open)
+    }
+}
+
+impl Transaction<'_> {
+    /// Removes a request, with any correction that it holds. False if it was not waiting.
+    pub(super) async fn take_request(&mut self, number: i64) -> Result<bool> {
+        let delete = Sql::new("DELETE FROM approvals WHERE number = $1").bind(number);
+        let was_waiting = self.execute(delete).await? > 0;
+        if was_waiting {
+            self.note_erasure().await?;
+        }
+        Ok(was_waiting)
+    }
+
+    /// Drops the request for a replay of what `cause` was done to, if one waits, and logs that.
+    /// Returns its number.
+    pub(super) async fn drop_request(&mut self, cause: &Deed) -> Result<Option<i64>> {
+        let delete = Sql::new(
+            "DELETE FROM approvals WHERE subject = $1 AND tenant = $2 AND id = $3
+             RETURNING number, requested_by",
+        );
+        let delete = delete.bind(cause.subject.to_string()).bind(cause.tenant.as_ref());
+        let Some(row) = self.all(delete.bind(cause.id.as_ref())).await?.pop() else {
+            return Ok(None);
+        };
+        let (number, requested_by): (i64, String) = (row.get(0)?, row.get(1)?);
+        let detail = Some(format!("request {number} by {requested_by}"));
+        self.append_to_log(&[&Deed { action: "drop".into(), detail, ..cause.clone() }]).await?;
+        self.note_erasure().await?;
+        Ok(Some(number))
     }
 }
 

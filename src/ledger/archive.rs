@@ -98,6 +98,7 @@ pub struct Archived {
     #[serde(flatten)]
     pub legible: Legible,
     pub outbox_id: Option<String>,
+    /// Empty once it is erased.
     pub sha256: String,
     pub size: u64,
     pub gateway_version: String,
@@ -111,7 +112,7 @@ pub struct Archived {
     pub revision: u32,
     pub assignee: Option<String>,
     pub replayed_as: Option<NotificationId>,
-    /// Whether its bytes and errors are gone.
+    /// Whether its bytes, their hash and its errors are gone.
     pub erased: bool,
     #[serde(skip)]
     pub signature: [Option<String>; 3],
@@ -135,10 +136,6 @@ const ENTRY: &str =
     version, first_error, last_error, first_at, last_at, times, nullif(outbox_id, ''), state,
     revision, assignee, replayed_as, CAST(length(raw) AS BIGINT), signature";
 
-/// An error may quote the message, so it goes too.
-pub(super) const ERASE: &str =
-    "UPDATE archive SET raw = NULL, first_error = '', last_error = '', revision = revision + 1";
-
 pub fn digest(bytes: &[u8]) -> String {
     hex::encode(Sha256::digest(bytes))
 }
@@ -151,8 +148,21 @@ impl Ledger {
         tenant: &Tenant,
         poisons: &[Poison<'_>],
     ) -> Result<Vec<Archived>> {
+        let mut entries = Vec::new();
+        for batch in Self::batches(poisons, |poison| poison.raw.len() as u64) {
+            entries.append(&mut self.archive_batch(source, tenant, batch).await?);
+        }
+        Ok(entries)
+    }
+
+    async fn archive_batch(
+        &self,
+        source: &SourceName,
+        tenant: &Tenant,
+        poisons: Vec<&Poison<'_>>,
+    ) -> Result<Vec<Archived>> {
         let mut poisons: Vec<_> =
-            poisons.iter().map(|poison| (digest(poison.raw), poison)).collect();
+            poisons.into_iter().map(|poison| (digest(poison.raw), poison)).collect();
         // In one order, so that two gateways cannot deadlock.
         poisons.sort_by_cached_key(|(sha256, poison)| (sha256.clone(), poison.outbox_id));
         let (mut transaction, mut entries) = (self.begin().await?, Vec::new());
@@ -228,7 +238,7 @@ impl Ledger {
         self.all(sql).await?.first().map(|row| row.get(0)).transpose()
     }
 
-    /// `None` if the entry is not at `revision`.
+    /// `None` if the entry is not at `revision`, or is to be acknowledged and is no longer open.
     pub async fn handle_entry(
         &self,
         number: i64,
@@ -243,7 +253,7 @@ impl Ledger {
             .bind(number)
         };
         let sql = match handling {
-            Handling::Acknowledge => update(", state = replace(state, 'open', 'acknowledged')"),
+            Handling::Acknowledge => update(", state = 'acknowledged'").push(" AND state = 'open'"),
             Handling::Assign(assignee) => update(", assignee = $2").bind(assignee),
             Handling::Note => update(""),
         };
@@ -256,16 +266,10 @@ impl Ledger {
         transaction.commit().await?;
         changed.as_ref().map(entry).transpose()
     }
-
-    pub async fn erase_entry(&self, entry: &Archived) -> Result<()> {
-        self.write(Sql::new(format!("{ERASE} WHERE number = $1")).bind(entry.number))
-            .await
-            .map(drop)
-    }
 }
 
 impl Transaction<'_> {
-    /// Returns the revisions of those that are entries, and have not been replayed.
+    /// Returns the revisions of those that are entries, and are neither replayed nor erased.
     pub(super) async fn lock_unreplayed(
         &mut self,
         originals: &[&Original],
@@ -275,7 +279,7 @@ impl Transaction<'_> {
             Original::Notification(_) => None,
         });
         let sql = "SELECT n.number, n.revision FROM @set CROSS JOIN archive AS n
-            WHERE n.number = j.number AND n.replayed_as IS NULL @lock";
+            WHERE n.number = j.number AND n.replayed_as IS NULL AND n.raw IS NOT NULL @lock";
         self.all_over(numbers.collect(), sql)
             .await?
             .iter()
@@ -310,13 +314,14 @@ impl Archived {
 }
 
 fn entry(row: &Row) -> Result<Archived> {
+    let erased = row.get::<Option<i64>>(20)?.is_none();
     Ok(Archived {
         number: row.get(0)?,
         source: row.parsed(1)?,
         reason: row.parsed(2)?,
         tenant: row.parsed(3)?,
         legible: Legible { event_id: row.get(4)?, claimed_tenant: row.get(5)?, order: row.get(6)? },
-        sha256: row.get(7)?,
+        sha256: if erased { String::new() } else { row.get(7)? },
         size: row.count(8)?,
         gateway_version: row.get(9)?,
         first_error: row.get(10)?,
@@ -329,7 +334,7 @@ fn entry(row: &Row) -> Result<Archived> {
         revision: row.count(17)?,
         assignee: row.get(18)?,
         replayed_as: row.optional(19)?,
-        erased: row.get::<Option<i64>>(20)?.is_none(),
+        erased,
         signature: row.json(21)?,
     })
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
     Deed, Result,
-    fences::Fences,
+    fences::{self, Fences},
     rows::json,
     store::{Row, Sql, Store, Transaction, row},
 };
@@ -84,7 +84,11 @@ impl Store {
 impl Transaction<'_> {
     /// Everything that can hold back a claim, in one statement.
     pub(super) async fn gates(&mut self) -> Result<(Gates, Fences)> {
-        Ok((read(&self.all(Sql::new(VENDORS)).await?)?, Fences))
+        let sql = Sql::new("SELECT name, gate, kind FROM gates WHERE kind IN ('vendor', $1)");
+        let rows = self.all(sql.bind(fences::KIND)).await?;
+        let is_fence = |row: &Row| row.get::<&str>(2).is_ok_and(|kind| kind == fences::KIND);
+        let (fences, vendors): (Vec<_>, Vec<_>) = rows.into_iter().partition(is_fence);
+        Ok((read(&vendors)?, Fences::read(&fences, self.now)))
     }
 
     /// `names` must be in order.

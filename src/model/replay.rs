@@ -22,13 +22,31 @@ pub enum Original {
 }
 
 /// The archived message that a notification was made from. Equal hashes mean that only the config
-/// changed.
+/// changed. Once the entry or the notification is erased, `original_sha256` is empty, and `sha256`
+/// is empty or `corrected`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Correction {
     pub archive_entry: i64,
     pub original_id: Option<String>,
     pub original_sha256: String,
     pub sha256: String,
+}
+
+impl Original {
+    pub fn without_hashes(&self) -> Self {
+        match self {
+            Self::Notification(_) => self.clone(),
+            Self::Archived(correction) => Self::Archived(correction.without_hashes()),
+        }
+    }
+}
+
+impl Correction {
+    /// It still shows whether the bytes were changed, but a guess at them cannot be tested.
+    pub fn without_hashes(&self) -> Self {
+        let sha256 = if self.sha256 == self.original_sha256 { "" } else { "corrected" };
+        Self { original_sha256: String::new(), sha256: sha256.into(), ..self.clone() }
+    }
 }
 
 /// A fresh retry budget.

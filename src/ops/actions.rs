@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     OPERATORS, OpError, Ops, Result, Shape,
+    cancel_all::CancelAll,
     notifications::Notifications,
     story,
     subject::{Action, Done, Subject},
@@ -25,6 +26,9 @@ pub trait Word: Shape + Clone {
     const NAME: &str;
     const SUMMARY: &str;
     const ROLES: &[Role] = OPERATORS;
+    /// Whether it overtakes a request for a replay, which was made on other grounds.
+    const DROPS_REQUEST: bool = false;
+    const STOPS_SENDING: bool = false;
 
     fn evidence(&self, by: Actor) -> Result<Evidence>;
 
@@ -40,9 +44,10 @@ impl<W: Word> Action<Notifications> for W {
     const NAME: &str = <W as Word>::NAME;
     const SUMMARY: &str = <W as Word>::SUMMARY;
     const ROLES: &[Role] = <W as Word>::ROLES;
+    const STOPS_SENDING: bool = <W as Word>::STOPS_SENDING;
 
     async fn foresee(&self, ops: &Ops, row: &Stored) -> Result<String> {
-        deed(self, ops, row)?;
+        let request = ops.mention_dropped_request(&deed(self, ops, row)?, "would be").await?;
         let mut record = row.record.clone();
         let applied =
             record.apply(&self.evidence(ops.actor())?, &ops.config.policies, ops.ledger.now());
@@ -50,26 +55,36 @@ impl<W: Word> Action<Notifications> for W {
             (Some(objection), _) => Err(objection.into()),
             _ if applied.entries.is_empty() => Err(OpError::Refused("it is so already".into())),
             (None, reason) if reason == row.record.reason() => {
-                Ok(format!("It would stay {}.", reason.state()))
+                Ok(format!("It would stay {}.{request}", reason.state()))
             }
-            (None, reason) => Ok(format!("It would become {} ({reason}).", reason.state())),
+            (None, reason) => {
+                Ok(format!("It would become {} ({reason}).{request}", reason.state()))
+            }
         }
     }
 
     async fn perform(&self, ops: &Ops, row: Stored, revision: Option<u32>) -> Result<Done<Stored>> {
+        let deed = deed(self, ops, &row)?;
+        let request = ops.mention_dropped_request(&deed, "is").await?;
         // A producer's own doings are in the history, and would drown the log.
-        let deed =
-            Some(Box::new(deed(self, ops, &row)?)).filter(|_| ops.who.role != Role::Producer);
+        let deed = (ops.who.role != Role::Producer).then(|| Box::new(deed));
         let change =
             Change { revision, deed, ..Change::new(row.record.seq, self.evidence(ops.actor())?) };
-        ops.record(row, change).await
+        let done = ops.record(row, change).await?;
+        Ok(Done { result: done.result + &request, ..done })
+    }
+
+    fn on_all(&self, filter: &Notifications) -> Option<CancelAll> {
+        let cancel = Cancel { note: self.note().cloned() };
+        <W as Word>::STOPS_SENDING.then(|| CancelAll { filter: filter.clone(), all: true, cancel })
     }
 }
 
 fn deed<W: Word>(word: &W, ops: &Ops, row: &Stored) -> Result<Deed> {
     let deed =
         Notifications::brief(row).deed(ops, <W as Word>::NAME, About::Notification, word.note())?;
-    Ok(Deed { detail: word.detail(), ..deed })
+    let deed = Deed { detail: word.detail(), ..deed };
+    Ok(if W::DROPS_REQUEST { deed.dropping_request() } else { deed })
 }
 
 impl Ops {
@@ -85,7 +100,7 @@ impl Ops {
     }
 }
 
-fn tell(entries: &[Entry]) -> String {
+pub(super) fn tell(entries: &[Entry]) -> String {
     match entries {
         [] => "Nothing was changed.".into(),
         _ => entries.iter().map(|entry| story::event(&entry.event)).collect::<Vec<_>>().join(" "),
@@ -118,6 +133,7 @@ pub enum Outcome {
 impl Word for Resolve {
     const NAME: &str = "resolve";
     const SUMMARY: &str = "Record what a person found out, or withdraw that";
+    const DROPS_REQUEST: bool = true;
 
     fn evidence(&self, by: Actor) -> Result<Evidence> {
         let note = self.note.clone();
@@ -233,7 +249,7 @@ impl Word for Note {
 
 /// Declares an action that a producer may take too, with only a note beside it.
 macro_rules! owners_word {
-    ($type:ident, $name:literal, $summary:literal, $evidence:expr) => {
+    ($type:ident, $name:literal, $summary:literal, $evidence:expr $(, $flag:ident)?) => {
         #[derive(Clone, clap::Args, Serialize, Deserialize, JsonSchema)]
         pub struct $type {
             /// Why
@@ -245,6 +261,7 @@ macro_rules! owners_word {
             const NAME: &str = $name;
             const SUMMARY: &str = $summary;
             const ROLES: &[Role] = OWNERS;
+            $(const $flag: bool = true;)?
 
             fn evidence(&self, by: Actor) -> Result<Evidence> {
                 Ok($evidence(by, self.note.clone()))
@@ -257,7 +274,13 @@ macro_rules! owners_word {
     };
 }
 
-owners_word!(Cancel, "cancel", "Stop any further call", |by, note| Evidence::Cancel { by, note });
+owners_word!(
+    Cancel,
+    "cancel",
+    "Stop any further call",
+    |by, note| Evidence::Cancel { by, note },
+    STOPS_SENDING
+);
 owners_word!(Commit, "commit", "Let a half message go out", |by, _| Evidence::Decide {
     decision: Decision::Commit,
     by

@@ -26,6 +26,13 @@ pub trait Replayable: Shape + Clone {
 
     fn note(&self) -> &String;
 
+    /// Refuses if a request that was made at that time no longer applies to the row.
+    fn expect_still_wanted(
+        ops: &Ops,
+        row: &Row<Self>,
+        requested_at: Time,
+    ) -> impl Future<Output = Result<()>> + Send;
+
     /// The checks that need only the ledger. Says what the replay would do.
     fn vet(&self, ops: &Ops, row: &Row<Self>) -> impl Future<Output = Result<String>> + Send;
 
@@ -220,7 +227,9 @@ async fn reopen<R: Replayable>(ops: &Ops, approval: &Approval) -> Result<(R, Row
     let (replay, id) = (R::deserialize(&approval.request).ok(), approval.id.parse().ok());
     let (replay, id) = replay.zip(id).ok_or_else(unreadable)?;
     let ops = Ops { tenant: Some(approval.tenant.clone()), ..ops.clone() };
-    Ok((replay, R::Subject::find(&ops, &id).await?))
+    let row = R::Subject::find(&ops, &id).await?;
+    R::expect_still_wanted(&ops, &row, approval.requested_at).await?;
+    Ok((replay, row))
 }
 
 async fn foresee(ops: &Ops, approval: &Approval) -> Result<String> {
@@ -284,31 +293,66 @@ fn expect_second_person(Ops { who, .. }: &Ops, approval: &Approval) -> Result<()
     }
 }
 
+/// Only a replay that can never be made drops its request. After any other failure it still waits.
 async fn approve<R: Replayable>(ops: &Ops, approval: &Approval, deed: Deed) -> Result<Done<()>> {
-    let checked = async {
-        let (replay, row) = reopen::<R>(ops, approval).await?;
-        let row = check(&replay, ops, row, &mut None).await?;
-        Ok((replay, row))
-    };
-    let (replay, row) = match checked.await {
+    let number = approval.number;
+    match carry_out_request::<R>(ops, approval, deed.clone()).await {
         Err(OpError::Refused(why) | OpError::NotFound(why)) => {
             let deed = Deed { action: "drop".into(), note: None, ..deed };
-            ops.ledger.decide_approval(approval.number, &deed).await?;
-            return Err(OpError::Refused(format!(
-                "request {} is dropped, as {why}",
-                approval.number
-            )));
+            if !ops.ledger.decide_approval(number, &deed).await? {
+                return Err(decided(number));
+            }
+            Err(OpError::Refused(format!("request {number} is dropped, as {why}")))
         }
-        checked => checked?,
-    };
-    // Taken before it is carried out, so that it cannot be both rejected and sent.
-    if !ops.ledger.decide_approval(approval.number, &deed).await? {
-        return Err(decided(approval.number));
+        Err(OpError::NotYet(why)) => {
+            Err(OpError::NotYet(format!("request {number} still waits, as {why}")))
+        }
+        result => result,
     }
+}
+
+/// The commit that makes the replay uses the request up, so it cannot be both rejected and sent.
+async fn carry_out_request<R: Replayable>(
+    ops: &Ops,
+    approval: &Approval,
+    approving: Deed,
+) -> Result<Done<()>> {
+    let (replay, row) = reopen::<R>(ops, approval).await?;
+    let row = check(&replay, ops, row, &mut None).await?;
     let (by, note) = (approval.requested_by.clone(), replay.note().clone());
-    let deed = Deed { by: by.clone(), action: "replay".into(), note: Some(note.clone()), ..deed };
+    let deed = Deed {
+        by: by.clone(),
+        action: "replay".into(),
+        note: Some(note.clone()),
+        ..approving.clone()
+    };
+    let deed = deed.using_up_request(approval.number, approving);
     let warrant = Warrant { by, approved_by: Some(ops.actor()), note };
     Ok(replay.carry_out(ops, row, None, warrant, deed).await?.of(()))
+}
+
+impl Ops {
+    /// The number of the request for a replay of what `deed` is done to, if one waits.
+    pub(super) async fn waiting_request(&self, deed: &Deed) -> Result<Option<i64>> {
+        let filter = ApprovalFilter {
+            subject: Some(deed.subject),
+            tenant: deed.tenant.clone(),
+            id: deed.id.clone(),
+            ..Default::default()
+        };
+        Ok(self.ledger.approvals(&filter, None, 1).await?.items.pop().map(|it| it.number))
+    }
+
+    /// A sentence to add to an action's result, if it drops a request. `verb` is "is" or "would be".
+    pub(super) async fn mention_dropped_request(&self, deed: &Deed, verb: &str) -> Result<String> {
+        if !deed.drops_request() {
+            return Ok(String::new());
+        }
+        Ok(match self.waiting_request(deed).await? {
+            Some(number) => format!(" Request {number} for its replay {verb} dropped."),
+            None => String::new(),
+        })
+    }
 }
 
 #[derive(Clone, clap::Args, Serialize, Deserialize, JsonSchema)]

@@ -163,8 +163,9 @@ impl<H: Handle> Action<Archive> for H {
     const SUMMARY: &str = <H as Handle>::SUMMARY;
 
     async fn foresee(&self, ops: &Ops, entry: &Archived) -> Result<String> {
-        ops.deed(<H as Handle>::NAME, About::Archive, self.why())?;
-        Ok(format!("It would be {}.", spell(&self.handling(entry)?)))
+        let (handling, deed) = prepare(self, ops, entry)?;
+        let request = ops.mention_dropped_request(&deed, "would be").await?;
+        Ok(format!("It would be {}.{request}", spell(&handling)))
     }
 
     async fn perform(
@@ -173,22 +174,30 @@ impl<H: Handle> Action<Archive> for H {
         entry: Archived,
         revision: Option<u32>,
     ) -> Result<Done<Archived>> {
-        let handling = self.handling(&entry)?;
-        let deed =
-            Archive::brief(&entry).deed(ops, <H as Handle>::NAME, About::Archive, self.why())?;
-        let result = format!("It is {}.", spell(&handling));
-        let detail = Some(spell(&handling)).filter(|_| matches!(handling, Handling::Assign(_)));
-        match ops
-            .ledger
-            .handle_entry(entry.number, revision, handling, &Deed { detail, ..deed })
-            .await?
-        {
+        let (handling, deed) = prepare(self, ops, &entry)?;
+        let request = ops.mention_dropped_request(&deed, "is").await?;
+        let result = format!("It is {}.{request}", spell(&handling));
+        match ops.ledger.handle_entry(entry.number, revision, handling, &deed).await? {
             Some(entry) => Ok(Done::new(result, entry)),
             None => {
-                Err(Objection::Changed(Archive::find(ops, &entry.number).await?.revision).into())
+                let now = Archive::find(ops, &entry.number).await?;
+                self.handling(&now)?;
+                Err(Objection::Changed(now.revision).into())
             }
         }
     }
+}
+
+fn prepare<H: Handle>(action: &H, ops: &Ops, entry: &Archived) -> Result<(Handling, Deed)> {
+    let deed =
+        Archive::brief(entry).deed(ops, <H as Handle>::NAME, About::Archive, action.why())?;
+    let handling = action.handling(entry)?;
+    let deed = match handling {
+        Handling::Acknowledge => deed.dropping_request(),
+        Handling::Assign(_) => Deed { detail: Some(spell(&handling)), ..deed },
+        Handling::Note => deed,
+    };
+    Ok((handling, deed))
 }
 
 fn spell(handling: &Handling) -> String {

@@ -1,13 +1,19 @@
 //! Removes one person's data.
 
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{OPERATORS, Offering, OpError, Operation, Ops, Result, subject::LARGEST_PAGE};
+use super::{
+    OPERATORS, Offering, OpError, Operation, Ops, Result,
+    archive::Archive,
+    subject::{LARGEST_PAGE, Subject},
+};
 use crate::{
     config::SourceKind,
-    ledger::{About, ApprovalFilter, ArchiveFilter, Database, Deed, Filter},
-    model::{Evidence, NotificationId, Seq, canonical_address, mask, mentions},
+    ledger::{About, ApprovalFilter, ArchiveFilter, Database, Deed, Filter, Ledger},
+    model::{Evidence, NotificationId, Record, Seq, canonical_address, mask, mentions},
 };
 
 #[derive(Clone, clap::Args, Serialize, Deserialize, JsonSchema)]
@@ -32,6 +38,9 @@ pub struct Erased {
     pub stopped: u64,
     /// Those that keep their data until their doubt or their call is settled.
     pub waiting: Vec<NotificationId>,
+    /// Those whose stored state cannot be read. They keep their data until they are repaired.
+    #[serde(default)]
+    pub unreadable: Vec<String>,
     /// The archive entries and requests for approval that name the person.
     pub archive_entries: Vec<i64>,
     pub approvals: Vec<i64>,
@@ -59,114 +68,131 @@ impl Operation for Erase {
             id: Some(mask(&self.to)),
             ..ops.deed("erase", About::Recipient, self.note.as_ref())?
         };
-        if !self.dry_run {
-            ops.ledger.log(&deed).await?;
+        let (ledger, mut erased) = (&ops.ledger, Erased::default());
+        let filter =
+            Filter { tenant: ops.tenant.clone(), to: Some(self.to.clone()), ..Filter::default() };
+        if self.dry_run {
+            self.notifications(ops, &filter, &mut erased).await?;
+        } else {
+            ledger.log(&deed).await?;
+            // Large e-mails take many commits, and none of them may be sent meanwhile.
+            let erasing = self.notifications(ops, &filter, &mut erased);
+            ledger.fence_matches(&filter, |_| erasing).await??;
+            ledger.remove_lapsed_fences().await?;
         }
-        let mut erased = Erased::default();
-        // A replay may add a row while the others are being marked.
-        let mut seen = None;
-        while let Some(newest) = self.notifications(ops, seen, &mut erased).await? {
-            seen = Some(newest);
-        }
-        self.archive(ops, &address, &mut erased).await?;
-        self.approvals(ops, &address, deed, &mut erased).await?;
-        let is_flushed = self.dry_run || ops.ledger.flush_erased().await?;
+        self.archive(ops, &address, &deed, &mut erased).await?;
+        self.approvals(ops, &address, &deed, &mut erased).await?;
+        let is_flushed = self.dry_run || ledger.flush_erased().await?;
         Ok(Erased { out_of_reach: out_of_reach(ops, is_flushed), ..erased })
     }
 }
 
 impl Erase {
-    /// Takes the rows that are newer than `seen`, and returns the newest.
-    async fn notifications(
-        &self,
-        ops: &Ops,
-        seen: Option<Seq>,
-        erased: &mut Erased,
-    ) -> Result<Option<Seq>> {
-        let mut newest = None;
-        let filter =
-            Filter { tenant: ops.tenant.clone(), to: Some(self.to.clone()), ..Filter::default() };
-        let (evidence, mut cursor) = (Evidence::Erase { by: ops.actor() }, Some(i64::MAX));
-        while cursor.is_some() {
-            let page = ops.ledger.page(&filter, cursor, LARGEST_PAGE).await?;
-            let mut records: Vec<_> = page
-                .items
-                .into_iter()
-                .map(|it| it.record)
-                .filter(|it| Some(it.seq) > seen)
-                .collect();
-            newest = newest.or(records.first().map(|it| it.seq));
-            erased.stopped += records.iter().filter(|it| it.can_be_stopped()).count() as u64;
-            if self.dry_run {
-                records.iter_mut().for_each(|it| {
-                    drop(it.apply(&evidence, &ops.config.policies, ops.ledger.now()))
-                });
-            } else {
-                let seqs: Vec<_> = records.iter().map(|it| it.seq).collect();
-                records = ops
-                    .ledger
-                    .tell(&seqs, &evidence)
-                    .await?
-                    .into_iter()
-                    .map(|it| std::sync::Arc::unwrap_or_clone(it.record))
-                    .collect();
+    /// Oldest first, so that it also comes to a replay that is made meanwhile.
+    async fn notifications(&self, ops: &Ops, filter: &Filter, erased: &mut Erased) -> Result<()> {
+        let mut after = Seq(0);
+        loop {
+            let rows = ops.ledger.matches(filter, after).await?;
+            let Some(last) = rows.last() else { break };
+            after = last.seq;
+            for batch in Ledger::batches(rows, |row| row.size) {
+                let mut records = Vec::new();
+                for row in batch {
+                    match row.record {
+                        Some(record) => records.push(record),
+                        None => erased.unreadable.push(row.id),
+                    }
+                }
+                erased.stopped += records.iter().filter(|it| it.can_be_stopped()).count() as u64;
+                for record in self.mark(ops, records).await? {
+                    if record.is_erased() {
+                        erased.erased += 1;
+                    } else {
+                        erased.waiting.push(record.id);
+                    }
+                }
             }
-            erased.erased += records.iter().filter(|it| it.is_erased()).count() as u64;
-            erased.waiting.extend(records.into_iter().filter(|it| !it.is_erased()).map(|it| it.id));
-            cursor = page.next;
         }
-        Ok(newest)
+        erased.waiting.reverse();
+        Ok(())
+    }
+
+    /// Returns the records as they are afterwards, or would be.
+    async fn mark(&self, ops: &Ops, mut records: Vec<Record>) -> Result<Vec<Record>> {
+        let evidence = Evidence::Erase { by: ops.actor() };
+        if self.dry_run {
+            for record in &mut records {
+                record.apply(&evidence, &ops.config.policies, ops.ledger.now());
+            }
+            return Ok(records);
+        }
+        let seqs: Vec<_> = records.iter().map(|record| record.seq).collect();
+        let changed = ops.ledger.tell(&seqs, &evidence).await?;
+        ops.ledger.let_others_write().await;
+        Ok(changed.into_iter().map(|it| Arc::unwrap_or_clone(it.record)).collect())
     }
 
     /// Poison has no fields to go by, so its bytes are searched.
     async fn archive(
         &self,
-        Ops { ledger, tenant, .. }: &Ops,
+        ops: &Ops,
         address: &str,
+        deed: &Deed,
         erased: &mut Erased,
     ) -> Result<()> {
-        let (filter, mut cursor) =
-            (ArchiveFilter { tenant: tenant.clone(), ..Default::default() }, Some(i64::MAX));
+        let filter = ArchiveFilter { tenant: ops.tenant.clone(), ..Default::default() };
+        let mut cursor = Some(i64::MAX);
         while cursor.is_some() {
-            let page = ledger.archived(&filter, cursor, LARGEST_PAGE).await?;
+            let page = ops.ledger.archived(&filter, cursor, LARGEST_PAGE).await?;
+            let mut found = Vec::new();
             for entry in page.items.iter().filter(|entry| !entry.erased) {
-                let bytes = ledger.archived_bytes(entry).await?.unwrap_or_default();
-                if mentions(&String::from_utf8_lossy(&bytes), address) {
-                    erased.archive_entries.push(entry.number);
-                    if !self.dry_run {
-                        ledger.erase_entry(entry).await?;
-                    }
+                let bytes = ops.ledger.archived_bytes(entry).await?.unwrap_or_default();
+                if !mentions(&String::from_utf8_lossy(&bytes), address) {
+                    continue;
                 }
+                erased.archive_entries.push(entry.number);
+                found.push((entry.number, entry.size));
+                if self.dry_run {
+                    let deed = Archive::brief(entry).deed(ops, "erase", About::Archive, None)?;
+                    erased.approvals.extend(ops.waiting_request(&deed).await?);
+                }
+            }
+            if !self.dry_run {
+                erased.approvals.extend(ops.ledger.erase_entries(&found, None, Some(deed)).await?);
             }
             cursor = page.next;
         }
         Ok(())
     }
 
+    /// A correction can name the person even if its archive entry does not.
     async fn approvals(
         &self,
         Ops { ledger, tenant, .. }: &Ops,
         address: &str,
-        deed: Deed,
+        deed: &Deed,
         erased: &mut Erased,
     ) -> Result<()> {
-        const AT_ONCE: u32 = 20;
-        let (filter, mut cursor) =
-            (ApprovalFilter { tenant: tenant.clone(), ..Default::default() }, Some(i64::MAX));
+        // Each may hold 5 MiB.
+        const AT_ONCE: u32 = 4;
+        let filter = ApprovalFilter {
+            tenant: tenant.clone(),
+            subject: Some(About::Archive),
+            ..Default::default()
+        };
+        let mut cursor = Some(i64::MAX);
         while cursor.is_some() {
             let page = ledger.approvals(&filter, cursor, AT_ONCE).await?;
             for approval in page.items {
-                if approval.request["payload"].as_str().is_some_and(|text| mentions(text, address))
-                {
-                    erased.approvals.push(approval.number);
-                    let deed = Deed {
-                        action: "drop".into(),
-                        detail: Some(format!("request {}", approval.number)),
-                        ..deed.clone()
-                    };
-                    if !self.dry_run {
-                        ledger.decide_approval(approval.number, &deed).await?;
-                    }
+                let correction = approval.request["payload"].as_str().unwrap_or_default();
+                if !mentions(correction, address) || erased.approvals.contains(&approval.number) {
+                    continue;
+                }
+                erased.approvals.push(approval.number);
+                if !self.dry_run {
+                    let detail = Some(format!("request {}", approval.number));
+                    let deed = Deed { action: "drop".into(), detail, ..deed.clone() };
+                    ledger.decide_approval(approval.number, &deed).await?;
                 }
             }
             cursor = page.next;
@@ -203,7 +229,7 @@ fn out_of_reach(Ops { config, .. }: &Ops, is_flushed: bool) -> Vec<String> {
             Some("PostgreSQL's dead rows until they are vacuumed, and its write-ahead log".into())
         }
         _ => (!is_flushed).then(|| {
-            "SQLite's write-ahead log, which is in use; run this again to empty it".into()
+            "SQLite's write-ahead log, which is in use. A running gateway empties it once it is free; without one, run this again".into()
         }),
     });
     places.push("Backups and exports. After a restore, erase again".into());

@@ -12,8 +12,8 @@ use super::{
 use crate::{
     config::SourceKind,
     intake,
-    ledger::{About, Archived, Deed, Fault, Filter, Lineage, Routing, digest},
-    model::{Correction, NoReplay, Notification, Original, Tenant, Warrant},
+    ledger::{About, Archived, Deed, Fault, Filter, Lineage, LogFilter, Routing, digest},
+    model::{Correction, NoReplay, Notification, Original, Tenant, Time, Warrant},
     signature,
 };
 
@@ -40,6 +40,21 @@ impl Replayable for Mend {
 
     fn note(&self) -> &String {
         &self.note
+    }
+
+    /// An ack drops the request itself, unless an earlier release made that ack.
+    async fn expect_still_wanted(ops: &Ops, entry: &Archived, requested_at: Time) -> Result<()> {
+        let acks = LogFilter {
+            subject: Some(About::Archive),
+            id: Some(entry.number.to_string()),
+            action: Some("ack".into()),
+            ..Default::default()
+        };
+        let latest = ops.ledger.actions(&acks, None, 1).await?.items.pop();
+        if latest.is_some_and(|ack| ack.at > requested_at) {
+            return Err(refuse("its entry has been acknowledged since"));
+        }
+        Ok(())
     }
 
     async fn vet(&self, ops: &Ops, entry: &Archived) -> Result<String> {
@@ -105,9 +120,8 @@ impl Mend {
                 return Err(unchanged());
             }
             Err(_) if is_same => return Err(unchanged()),
-            routed => {
-                routed.map_err(|why| refuse(&format!("the correction is refused too: {why}")))?
-            }
+            routed => routed
+                .map_err(|why| refuse_for_now(&format!("the correction is refused too: {why}")))?,
         };
         if notification.expires_at.is_some_and(|at| at <= ops.ledger.now()) {
             return Err(NoReplay::Expired.into());
@@ -168,8 +182,13 @@ fn refuse(why: &str) -> OpError {
     OpError::Refused(format!("it was not replayed: {why}"))
 }
 
+/// Another config may take it, so a request for approval keeps waiting.
+fn refuse_for_now(why: &str) -> OpError {
+    OpError::NotYet(format!("it was not replayed: {why}"))
+}
+
 fn unchanged() -> OpError {
-    refuse(
+    refuse_for_now(
         "the bytes are the same, and the config still refuses them; correct one of the two, and pass a corrected message with --file",
     )
 }

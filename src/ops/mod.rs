@@ -6,6 +6,7 @@
 pub mod actions;
 pub mod approvals;
 pub mod archive;
+pub mod cancel_all;
 pub mod care;
 pub mod erase;
 pub mod export;
@@ -69,6 +70,7 @@ impl From<Objection> for OpError {
     fn from(objection: Objection) -> Self {
         match objection {
             Objection::CannotReplay(why) => why.into(),
+            Objection::Changed(_) => Self::NotYet(format!("nothing was changed: {objection}")),
             objection => Self::Refused(format!("nothing was changed: {objection}")),
         }
     }
@@ -76,7 +78,11 @@ impl From<Objection> for OpError {
 
 impl From<NoReplay> for OpError {
     fn from(why: NoReplay) -> Self {
-        Self::Refused(format!("it was not replayed: {why}"))
+        let text = format!("it was not replayed: {why}");
+        match why {
+            NoReplay::InFlight | NoReplay::ResendDue => Self::NotYet(text),
+            _ => Self::Refused(text),
+        }
     }
 }
 
@@ -125,8 +131,8 @@ pub trait Operation: Shape {
     fn run(self, ops: &Ops) -> impl Future<Output = Result<Self::Answer>> + Send;
 }
 
-/// Goes on even if its caller leaves. Cut off, an action could take an approval and send nothing,
-/// or make a call and lose its reply.
+/// Goes on even if its caller leaves. Cut off, an action could stop half of a campaign, or make a
+/// call and lose its reply.
 pub async fn to_the_end<T: Send + 'static>(
     deed: impl Future<Output = Result<T>> + Send + 'static,
 ) -> Result<T> {
@@ -251,6 +257,7 @@ impl Ops {
             id: None,
             detail: None,
             note,
+            on_request: Default::default(),
         })
     }
 }

@@ -49,6 +49,41 @@ pub struct Notifications {
     pub reveal: bool,
 }
 
+impl Notifications {
+    pub(super) fn filter(&self, ops: &Ops) -> Filter {
+        let (it, (created_before, created_after)) =
+            (self.clone(), self.age.bounds(ops.ledger.now()));
+        Filter {
+            tenant: ops.tenant.clone(),
+            state: it.state,
+            reason: it.reason,
+            to: it.to,
+            order: it.order,
+            label: it.label.map(|pair| pair.0),
+            vendor: it.vendor,
+            vendor_message_id: it.vendor_message_id,
+            assignee: it.assigned_to,
+            created_before,
+            created_after,
+            ..Filter::default()
+        }
+    }
+
+    pub fn matches_everything(&self) -> bool {
+        *self == Self { reveal: self.reveal, ..Self::default() }
+    }
+
+    pub(super) fn brief_of(record: &Record) -> Brief<NotificationId> {
+        Brief {
+            id: record.id.clone(),
+            tenant: record.tenant.clone(),
+            revision: record.facts.entries,
+            state: record.state().to_string(),
+            reason: record.reason().to_string(),
+        }
+    }
+}
+
 impl Listed for Notifications {
     const PATH: &str = "notifications";
     const NOUN: &str = "notification";
@@ -63,23 +98,7 @@ impl Listed for Notifications {
         if self.reveal {
             ops.who.expect(&[Role::Producer, Role::Operator])?;
         }
-        let (it, (created_before, created_after)) =
-            (self.clone(), self.age.bounds(ops.ledger.now()));
-        let filter = Filter {
-            tenant: ops.tenant.clone(),
-            state: it.state,
-            reason: it.reason,
-            to: it.to,
-            order: it.order,
-            label: it.label.map(|pair| pair.0),
-            vendor: it.vendor,
-            vendor_message_id: it.vendor_message_id,
-            assignee: it.assigned_to,
-            created_before,
-            created_after,
-            ..Filter::default()
-        };
-        Ok(ops.ledger.page(&filter, before, limit).await?)
+        Ok(ops.ledger.page(&self.filter(ops), before, limit).await?)
     }
 
     /// Whoever searches by a recipient knows it already.
@@ -130,13 +149,7 @@ impl Subject for Notifications {
     }
 
     fn brief(Stored { record, .. }: &Stored) -> Brief<NotificationId> {
-        Brief {
-            id: record.id.clone(),
-            tenant: record.tenant.clone(),
-            revision: record.facts.entries,
-            state: record.state().to_string(),
-            reason: record.reason().to_string(),
-        }
+        Self::brief_of(record)
     }
 }
 

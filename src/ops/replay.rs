@@ -17,7 +17,7 @@ use crate::{
     ledger::{About, Admission, Change, Deed, Filter, Lineage, Offer, Routing, Stored, Submission},
     model::{
         self, Call, Conclusion, Evidence, Gist, Look, NoReplay, Notification, NotificationId,
-        Original, Policy, Purpose, Reason, Record, Seq, State, Tenant, Warrant, Witness,
+        Original, Policy, Purpose, Reason, Record, Seq, State, Tenant, Time, Warrant, Witness,
     },
 };
 
@@ -43,6 +43,15 @@ impl Replayable for Replay {
 
     fn note(&self) -> &String {
         &self.note
+    }
+
+    async fn expect_still_wanted(_: &Ops, row: &Stored, requested_at: Time) -> Result<()> {
+        if row.record.created_at > requested_at {
+            return Err(OpError::Refused(
+                "retention has removed its notification, and a new one has that ID".into(),
+            ));
+        }
+        Ok(())
     }
 
     async fn vet(&self, ops: &Ops, row: &Stored) -> Result<String> {
@@ -203,7 +212,7 @@ async fn child(
         Some(record.route.clone().unwrap_or_else(|| (&record.vendor).into()).to_string());
     let routed = intake::route(&ops.config, &record.tenant, &message);
     let mut routing = routed.map_err(|why| {
-        OpError::Refused(format!("it was not replayed, as today's config refuses it: {why}"))
+        OpError::NotYet(format!("it was not replayed, as today's config refuses it: {why}"))
     })?;
     // A recipient who has opted out must not be reached through a backup.
     if record.reason() == Reason::Refused {

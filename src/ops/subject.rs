@@ -8,11 +8,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    OPERATORS, Offering, OpError, Operation, Ops, Result, STAFF, Shape, to_the_end, values::Cursor,
+    OPERATORS, Offering, OpError, Operation, Ops, Result, STAFF, Shape, cancel_all::CancelAll,
+    to_the_end, values::Cursor,
 };
 use crate::{
     config::Role,
-    ledger::{self, About, Deed},
+    ledger::{self, About, Deed, LedgerError},
     model::{NotificationId, Objection, Tenant},
 };
 
@@ -20,6 +21,8 @@ const USUAL_PAGE: u32 = 100;
 pub const LARGEST_PAGE: u32 = 1000;
 /// Gentler than a gateway, which may be asking the same vendor.
 const AT_ONCE: usize = 8;
+/// A cancel asks no vendor, and those that wait together share a commit.
+const CANCELS_AT_ONCE: usize = 64;
 
 /// It is implemented by a list's filters.
 pub trait Listed: Shape + clap::Args + Clone + Default + PartialEq {
@@ -58,6 +61,8 @@ pub trait Action<S: Subject>: Shape + Clone {
     const NAME: &str;
     const SUMMARY: &str;
     const ROLES: &[Role] = OPERATORS;
+    /// Whether it cancels notifications. Its bulk forms then hold the dispatcher back.
+    const STOPS_SENDING: bool = false;
 
     /// Says what it would do, as far as the ledger can tell. It changes nothing, and asks no vendor.
     fn foresee(&self, ops: &Ops, row: &S::Row) -> impl Future<Output = Result<String>> + Send;
@@ -69,6 +74,12 @@ pub trait Action<S: Subject>: Shape + Clone {
         row: S::Row,
         revision: Option<u32>,
     ) -> impl Future<Output = Result<Done<S::Row>>> + Send;
+
+    /// For an action that stops sending, the operation that takes every match at once. Sending
+    /// would go on during a preview.
+    fn on_all(&self, _filter: &S) -> Option<CancelAll> {
+        None
+    }
 }
 
 pub struct Brief<Id> {
@@ -259,7 +270,7 @@ pub struct Report<Id> {
 }
 
 impl<Id> Report<Id> {
-    fn of(
+    pub(super) fn of(
         Brief { id, tenant, revision, state, reason }: Brief<Id>,
         result: Result<String>,
     ) -> Self {
@@ -327,6 +338,9 @@ impl<S: Subject, A: Action<S>> Operation for Preview<S, A> {
         let mut items = Vec::new();
         for row in rows {
             match self.action.foresee(ops, &row).await {
+                unreadable @ Err(OpError::Ledger(LedgerError::Unreadable(_))) => {
+                    items.push(Report::of(S::brief(&row), unreadable));
+                }
                 // These are not about this row, and would be the same for every one.
                 Err(error @ (OpError::Invalid(_) | OpError::Ledger(_))) => return Err(error),
                 foreseen => items.push(Report::of(S::brief(&row), foreseen)),
@@ -347,8 +361,8 @@ pub struct Bulk<S: Subject, A: Action<S>> {
 
 impl<S: Subject, A: Action<S>> Operation for Bulk<S, A> {
     type Answer = Reports<S::Id>;
-    /// Each row that is begun is finished.
-    const CAN_BE_CUT_SHORT: bool = true;
+    /// Each row that is begun is finished. Half a cancel would let the other half go out.
+    const CAN_BE_CUT_SHORT: bool = !A::STOPS_SENDING;
 
     fn offering() -> Offering {
         Offering::post(
@@ -364,14 +378,24 @@ impl<S: Subject, A: Action<S>> Operation for Bulk<S, A> {
                 "`items` may hold {LARGEST_PAGE} at most; split it"
             )));
         }
+        if A::STOPS_SENDING {
+            let ids = self.items.iter().map(|target| target.id.to_string()).collect();
+            return Ok(ops.ledger.fence_ids(ids, self.each(ops, CANCELS_AT_ONCE)).await?);
+        }
         let at_once =
             ops.config.vendors.values().map(|it| it.concurrency).fold(AT_ONCE, usize::min);
+        Ok(self.each(ops, at_once).await)
+    }
+}
+
+impl<S: Subject, A: Action<S>> Bulk<S, A> {
+    async fn each(self, ops: &Ops, at_once: usize) -> Reports<S::Id> {
         let each: Vec<_> = self
             .items
             .into_iter()
             .map(|target| one_of_many::<S, A>(&self.action, ops, target))
             .collect();
-        Ok(Reports { items: stream::iter(each).buffered(at_once).collect().await, next: None })
+        Reports { items: stream::iter(each).buffered(at_once).collect().await, next: None }
     }
 }
 

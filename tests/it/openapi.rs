@@ -14,6 +14,7 @@ fn sample(name: &str, path: &str, fresh: &str) -> Value {
         "items" => json!([{ "id": id }]),
         "vendor" => json!("acme"),
         "as" => json!("sent"),
+        "all" => json!(true),
         _ => json!("text"),
     }
 }
@@ -71,7 +72,7 @@ impl Caller {
         {
             let required =
                 schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
-            let optional = ["assignee", "payload"]
+            let optional = ["all", "assignee", "payload"]
                 .into_iter()
                 .filter(|name| schema["properties"].get(name).is_some());
             let mut body: Value = Value::Object(

@@ -177,7 +177,7 @@ fn details(entry: &Archived) -> Markup {
         ("First", Some(moment(entry.first_at))),
         ("Last", (entry.count > 1).then(|| moment(entry.last_at))),
         ("Bytes", Some(literal(grouped(entry.size)))),
-        ("SHA-256", Some(literal(&entry.sha256))),
+        ("SHA-256", (!entry.erased).then(|| literal(&entry.sha256))),
         ("Assigned to", entry.assignee.as_ref().map(literal)),
     ])
 }

@@ -138,7 +138,7 @@ pub async fn tell(visitor: &Visitor, verb: Verb, rows: &[Row]) -> Markup {
     visitor.page(section, &title, content).await
 }
 
-fn table(verb: Verb, rows: &[Row], refused: &str) -> Markup {
+pub fn table(verb: Verb, rows: &[Row], refused: &str) -> Markup {
     html! {
         ul.card.rows.reports {
             @for Report { target, state, reason, ok, result } in rows {

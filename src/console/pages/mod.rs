@@ -2,6 +2,7 @@
 
 pub mod approvals;
 pub mod archive;
+pub mod cancel;
 pub mod confirm;
 pub mod log;
 pub mod notification;

@@ -43,6 +43,7 @@ pub async fn show(visitor: Visitor, query: Fields) -> Result<Response> {
             }
             (filter_by_choice("State", "state", State::iter(), &query))
             button.main { "Search" }
+            @if visitor.may_act() { a.button href=(cancel_all(&query)) { "Stop a campaign…" } }
         }
         @if !found.items.is_empty() { (visitor.offer_for_ticked(&VERBS, rows)) }
         @else if is_by_name { (nothing(NO_MATCH)) }
@@ -50,6 +51,12 @@ pub async fn show(visitor: Visitor, query: Fields) -> Result<Response> {
         (more(&query, "Older", found.next))
     };
     Ok(visitor.page(Section::Search, "Search", content).await.into_response())
+}
+
+/// The page that cancels what is PENDING, and has the label that was searched for.
+fn cancel_all(query: &Fields) -> String {
+    let label = query.text("q").map(str::trim).filter(|text| text.contains('='));
+    link("cancel", [("state", "PENDING")].into_iter().chain(label.map(|it| ("label", it))))
 }
 
 fn row(visitor: &Visitor, view: &View) -> Markup {

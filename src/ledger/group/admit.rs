@@ -7,6 +7,7 @@ use crate::{
     ledger::{
         Admission, LedgerError, Lineage, Offer, Result, Routing, Submission,
         batch::{Known, Name},
+        retention::ERASED_HASH,
     },
     model::{
         Evidence, Facts, Half, Notification, NotificationId, Objection, Original, Record, Seq,
@@ -111,10 +112,13 @@ impl<'a> Draft<'a> {
             purpose: notification.message.purpose(),
             facts: Facts { half: notification.prepare.then(Half::default), ..Facts::default() },
         };
-        let origin =
-            lineage.iter().map(|it| Evidence::ReplayOf(it.original.clone(), it.warrant.clone()));
+        // The history can never be erased, so only the facts get a correction's hashes.
+        let origin = lineage
+            .iter()
+            .map(|it| Evidence::ReplayOf(it.original.without_hashes(), it.warrant.clone()));
         let known: Vec<_> = origin.chain(self.gap.map(Evidence::Forgotten)).collect();
         let applied = current.receive(&known, &self.rules.policies, self.now);
+        current.facts.replay_of = lineage.as_ref().map(|it| it.original.clone());
         self.rows.insert(
             seq,
             Row { origin: Origin::New(notification, routing), current: current.into() },
@@ -135,6 +139,8 @@ impl<'a> Draft<'a> {
 fn is_duplicate(offer: &Offer, first: &Known) -> bool {
     match offer {
         Offer::IdOnly => true,
+        // Nothing is left to compare it with.
+        _ if first.hash.0 == ERASED_HASH => true,
         Offer::Routed(_, routing) if routing.defaults == first.defaults => {
             routing.hash == first.hash
         }

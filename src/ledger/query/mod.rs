@@ -1,7 +1,12 @@
 //! What can be asked of the ledger without writing, and the shapes of the answers.
 
+mod walk;
+
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
+pub(super) use self::walk::{Conditions, Matched};
 use crate::model::{
     Entry, IdempotencyKey, NotificationId, Reason, Record, Seq, State, Tenant, Time, VendorName,
 };
@@ -21,11 +26,12 @@ pub struct StoredEntry {
 }
 
 /// Every condition that is given must hold.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Filter {
     pub tenant: Option<Tenant>,
     pub id: Option<NotificationId>,
     pub key: Option<IdempotencyKey>,
+    #[serde(skip)]
     pub seqs: Option<Vec<Seq>>,
     pub state: Option<State>,
     pub reason: Option<Reason>,

@@ -1,5 +1,7 @@
 //! What is done to a SQLite ledger as a whole: a backup, and the move into PostgreSQL.
 
+mod wal;
+
 use std::{collections::BTreeMap, fs::File, io, path::Path};
 
 use futures_util::TryStreamExt;
@@ -60,13 +62,6 @@ impl Store {
         draft.persist_noclobber(to).map_err(|it| unwritable(it.error))?;
         File::open(folder).and_then(|folder| folder.sync_all()).map_err(unwritable)?;
         Ok(())
-    }
-
-    /// Empties the write-ahead log, which holds old versions of pages. False if it is in use.
-    pub async fn flush_erased(&self) -> Result<bool> {
-        let Backend::Sqlite(sqlite) = &self.backend else { return Ok(false) };
-        let checkpoint = sqlx::query_scalar::<_, i64>("PRAGMA wal_checkpoint(TRUNCATE)");
-        Ok(checkpoint.fetch_one(&mut sqlite.connect().await?).await? == 0)
     }
 
     /// This ledger stops taking writes first, so the two are never both live. Returns each table's rows.
