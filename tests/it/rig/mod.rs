@@ -30,7 +30,7 @@ pub use self::{
     endpoint::{Endpoint, OTHER_SECRET, SECRET},
     gateway::{Gateway, client},
     process::{Outcome, Process},
-    proxy::{Flow, Proxy},
+    proxy::{Flow, Proxy, at_a_distance, listen},
     queue::Queue,
     servers::{Kind, Server, unique},
 };

@@ -1,4 +1,4 @@
-//! The PostgreSQL and RabbitMQ that `scripts/with-servers` provides.
+//! The real servers that `scripts/server` runs: shared by all tests, or a test's own.
 
 use std::{fs, path::PathBuf, process::Command};
 
@@ -7,6 +7,9 @@ use std::{fs, path::PathBuf, process::Command};
 pub enum Kind {
     Postgres,
     RabbitMq,
+    /// Never shared, and neither is PgBouncer.
+    Nginx,
+    PgBouncer,
 }
 
 pub struct Server {
@@ -70,6 +73,11 @@ impl Server {
 
     pub fn tls_url(&self) -> String {
         fs::read_to_string(self.folder.join("tls-url")).unwrap().trim().into()
+    }
+
+    /// Makes the rig's processes trust this server's certificate, which is for `localhost`.
+    pub fn be_trusted_by(&self, rig: &mut super::Rig) {
+        rig.env.push(("SSL_CERT_FILE", self.folder.join("ca.pem").display().to_string()));
     }
 
     /// The URL of a new, empty database.
