@@ -3,6 +3,7 @@
 use std::{fmt, io, str::FromStr, time::Duration};
 
 use sqlx::{Connection, PgConnection, migrate::MigrateError, postgres::PgConnectOptions};
+use url::Url;
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
 /// Longer than a wait for a lock, so it ends only a wait for a server that has vanished.
@@ -26,7 +27,18 @@ const PARAMETERS: [&str; 12] = [
 
 /// Displays without its password.
 #[derive(Clone)]
-pub struct Server(pub Box<PgConnectOptions>);
+pub struct Server {
+    options: Box<PgConnectOptions>,
+    /// Present if the URL has `options` that consist of settings.
+    behind_pooler: Option<Box<BehindPooler>>,
+}
+
+/// PgBouncer refuses a connection that has `options`, so those settings are made after connecting.
+#[derive(Clone)]
+struct BehindPooler {
+    options: PgConnectOptions,
+    settings: Vec<(String, String)>,
+}
 
 impl FromStr for Server {
     type Err = String;
@@ -34,7 +46,7 @@ impl FromStr for Server {
     fn from_str(text: &str) -> Result<Self, String> {
         let form = "must be a URL such as \"postgres://user:password@host/database\", with any \
                     special character in the password percent-encoded";
-        let url = url::Url::parse(text).ok();
+        let url = Url::parse(text).ok();
         let url =
             url.filter(|url| matches!(url.scheme(), "postgres" | "postgresql")).ok_or(form)?;
         if let Some((name, _)) = url.query_pairs().find(|(name, _)| !PARAMETERS.contains(&&**name))
@@ -44,23 +56,108 @@ impl FromStr for Server {
             let unknown = format!("has the unknown parameter `{name}`; use only {known}");
             return Err(if name.contains('@') { form.into() } else { unknown });
         }
-        let options: PgConnectOptions = text.parse().map_err(|error| format!("{error}"))?;
-        let name = options.get_application_name().unwrap_or("didsend").to_owned();
-        Ok(Self(Box::new(options.application_name(&name))))
+        let options = Box::new(connect_options(&url)?);
+        Ok(Self { options, behind_pooler: BehindPooler::of(&url).map(Box::new) })
     }
+}
+
+fn connect_options(url: &Url) -> Result<PgConnectOptions, String> {
+    let options: PgConnectOptions = url.as_str().parse().map_err(|error| format!("{error}"))?;
+    let name = options.get_application_name().unwrap_or("didsend").to_owned();
+    // PgBouncer refuses `extra_float_digits`. It affects only floats sent as text, and we read none.
+    Ok(options.application_name(&name).extra_float_digits(None))
 }
 
 impl fmt::Display for Server {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let database = self.0.get_database().unwrap_or(self.0.get_username());
-        write!(f, "postgres://{}:{}/{database}", self.0.get_host(), self.0.get_port())
+        let options = &self.options;
+        let database = options.get_database().unwrap_or(options.get_username());
+        write!(f, "postgres://{}:{}/{database}", options.get_host(), options.get_port())
     }
 }
 
 impl Server {
     pub async fn connect(&self) -> sqlx::Result<PgConnection> {
-        within(CONNECT_PATIENCE, PgConnection::connect_with(&self.0)).await
+        let connected = within(CONNECT_PATIENCE, PgConnection::connect_with(&self.options)).await;
+        match (connected, &self.behind_pooler) {
+            (Err(error), Some(behind_pooler)) if is_refused_parameter(&error) => {
+                within(CONNECT_PATIENCE, behind_pooler.connect()).await
+            }
+            (connected, _) => connected,
+        }
     }
+}
+
+impl BehindPooler {
+    fn of(url: &Url) -> Option<Self> {
+        let (given, others): (Vec<_>, Vec<_>) =
+            url.query_pairs().partition(|(name, _)| name == "options");
+        if given.is_empty() {
+            return None;
+        }
+        let mut settings = Vec::new();
+        for (_, text) in given {
+            settings.extend(parse_settings(&text)?);
+        }
+        let mut bare = url.clone();
+        bare.query_pairs_mut().clear().extend_pairs(others);
+        Some(Self { options: connect_options(&bare).ok()?, settings })
+    }
+
+    async fn connect(&self) -> sqlx::Result<PgConnection> {
+        // The ledger would replace a search path that was set this way, and use the wrong schema.
+        if self.settings.iter().any(|(name, _)| name == "search_path") {
+            let why = "the pooler does not pass on `search_path`; connect directly, or take it out \
+                       of the URL";
+            return Err(sqlx::Error::InvalidArgument(why.into()));
+        }
+        let mut connection = PgConnection::connect_with(&self.options).await?;
+        for (name, value) in &self.settings {
+            let query = sqlx::query("SELECT set_config($1, $2, false)").bind(name).bind(value);
+            query.execute(&mut connection).await?;
+        }
+        Ok(connection)
+    }
+}
+
+/// Reads `-c NAME=VALUE` and `--NAME=VALUE` as the server does. `None` if there is anything else.
+fn parse_settings(options: &str) -> Option<Vec<(String, String)>> {
+    let mut words = split_words(options).into_iter();
+    let mut settings = Vec::new();
+    while let Some(word) = words.next() {
+        let setting = match word.as_str() {
+            "-c" => words.next()?,
+            word => word.strip_prefix("-c").or(word.strip_prefix("--"))?.to_owned(),
+        };
+        let (name, value) = setting.split_once('=')?;
+        settings.push((name.replace('-', "_").to_ascii_lowercase(), value.to_owned()));
+    }
+    Some(settings)
+}
+
+/// Splits at white space. A backslash makes the next character part of the word.
+fn split_words(text: &str) -> Vec<String> {
+    let mut words = Vec::new();
+    let mut word = String::new();
+    let mut characters = text.chars();
+    while let Some(character) = characters.next() {
+        if character == '\\' {
+            word.extend(characters.next());
+        } else if character.is_ascii_whitespace() {
+            words.push(std::mem::take(&mut word));
+        } else {
+            word.push(character);
+        }
+    }
+    words.push(word);
+    words.retain(|word| !word.is_empty());
+    words
+}
+
+/// PgBouncer gives all its errors one code, so only the words tell this one apart.
+fn is_refused_parameter(error: &sqlx::Error) -> bool {
+    let refusal = "unsupported startup parameter";
+    error.as_database_error().is_some_and(|error| error.message().starts_with(refusal))
 }
 
 /// After an error from this, the connection must be dropped.
@@ -79,6 +176,11 @@ async fn within<T>(
 /// The server's own words, without the line of its source that sqlx adds.
 pub fn describe(error: &sqlx::Error) -> String {
     match error {
+        sqlx::Error::Database(refusal) if is_refused_parameter(error) => format!(
+            "{}; through a pooler, leave PGOPTIONS unset, and put only `-c NAME=VALUE` in the \
+             URL's `options`",
+            refusal.message()
+        ),
         sqlx::Error::Database(error) => error.message().to_owned(),
         sqlx::Error::Migrate(error) => match &**error {
             MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => {
