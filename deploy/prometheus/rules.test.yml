@@ -48,6 +48,23 @@ tests:
               summary: No gateway can read all of its metrics from the ledger
               runbook: runbooks/ledger-down.md
 
+  - name: a refused group and an unreadable row each name their vendor
+    interval: 1m
+    input_series:
+      - { series: 'didsend_alert_firing{job="didsend", alert="group_refused", vendor="acme"}', values: 1 0 }
+      - { series: 'didsend_alert_firing{job="didsend", alert="unreadable_row", vendor="acme"}', values: 0 1 }
+    promql_expr_test:
+      - eval_time: 0m
+        expr: ALERTS
+        exp_samples:
+          - labels: 'ALERTS{alertname="DidsendGroupRefused", alertstate="firing", job="didsend", vendor="acme", severity="warning"}'
+            value: 1
+      - eval_time: 1m
+        expr: ALERTS
+        exp_samples:
+          - labels: 'ALERTS{alertname="DidsendUnreadableRow", alertstate="firing", job="didsend", vendor="acme", severity="warning"}'
+            value: 1
+
   - name: a failing subscriber is named once for all gateways, and resolves
     interval: 1m
     input_series:

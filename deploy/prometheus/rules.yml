@@ -79,6 +79,20 @@ groups:
           summary: Notifications through {{ $labels.vendor }} have failed or expired
           runbook: runbooks/failed.md
 
+      - alert: DidsendGroupRefused
+        expr: max by (job, vendor) (didsend_alert_firing{alert="group_refused"}) == 1
+        labels: { severity: warning }
+        annotations:
+          summary: The vendor {{ $labels.vendor }} is refusing a sender, stream, template or channel
+          runbook: runbooks/group-refused.md
+
+      - alert: DidsendUnreadableRow
+        expr: max by (job, vendor) (didsend_alert_firing{alert="unreadable_row"}) == 1
+        labels: { severity: warning }
+        annotations:
+          summary: A notification for {{ $labels.vendor }} cannot be read, and is set aside
+          runbook: runbooks/unreadable-row.md
+
       - alert: DidsendUndecided
         expr: max by (job, vendor) (didsend_alert_firing{alert="undecided"}) == 1
         labels: { severity: warning }

@@ -66,6 +66,7 @@ pub fn router(config: &Config) -> Router<Arc<Gateway>> {
     api.operation::<Erase>();
     api.operation::<care::Status>();
     api.operation::<care::Verify>();
+    api.operation::<care::Repair>();
     api.operation::<care::Restored>();
     api.operation::<care::Recovered>();
     files::add(&mut api);

@@ -17,7 +17,8 @@ use super::{
 };
 use crate::{
     ledger::{Flaw, Opening},
-    ops::care::{self, Recovered, Restored, Status, Verify},
+    model::State,
+    ops::care::{self, Recovered, Repair, Restored, Status, Verify},
 };
 
 /// Each is printed. `--json` lists only so many, to keep memory flat.
@@ -40,6 +41,8 @@ pub enum Command {
     },
     /// Check the promises over the whole ledger. Exits 2 if one is broken
     Verify,
+    /// Rebuild a notification that cannot be read from its history, and never send it
+    Repair(Repair),
     /// Start a recovery, after a restore or a failover that lost commits
     Restored(Restored),
     /// End the recovery
@@ -75,6 +78,19 @@ pub async fn run(command: Command, context: &Context) -> anyhow::Result<ExitCode
                     "Copied {copied} to {server}. Point `database` there, run `didsend ledger \
                      verify`, and restart the gateway."
                 )
+            })?;
+        }
+        Command::Repair(repair) => {
+            let repaired = context.desk().await?.run(repair).await?;
+            output.print(&repaired, || {
+                let advice = match repaired.state {
+                    State::Sent => "The vendor accepted it.",
+                    State::Unknown => {
+                        "A call may have sent it. Ask the vendor, and run `didsend resolve`."
+                    }
+                    _ => "It was not sent. If it is still wanted, submit it under a new ID.",
+                };
+                format!("It can be read again, and is {}. {advice}", repaired.state)
             })?;
         }
         Command::Restored(restored) => {

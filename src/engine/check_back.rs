@@ -58,7 +58,8 @@ impl Producers {
 /// The word alone, as text or JSON, or as `{"decision": WORD}`. An error decides nothing.
 fn read(reply: &Reply) -> Answer {
     let json = reply.json();
-    let word = json.as_str().or(json["decision"].as_str()).map_or(&reply.body[..], str::as_bytes);
+    let text = crate::json::without_byte_order_mark(&reply.body);
+    let word = json.as_str().or(json["decision"].as_str()).map_or(&text[..], str::as_bytes);
     match word.trim_ascii().to_ascii_uppercase().as_slice() {
         _ if !(200..300).contains(&reply.status) => Answer::Unreadable,
         b"COMMIT" => Answer::Decided(Decision::Commit),

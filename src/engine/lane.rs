@@ -6,23 +6,30 @@ use std::{sync::Arc, time::Duration};
 use anyhow::{Context, bail};
 use tokio::{
     task::JoinSet,
-    time::{Instant, sleep},
+    time::{Instant, sleep, timeout},
 };
 
 use super::{
-    Gateway, Line, Pacer,
-    check_back::Producers,
+    Gateway, Line,
+    errands::{Done, EndedCall, Errands},
     streak::{Streak, WaveId},
 };
 use crate::{
-    ledger::{Change, Changed, Claim, LedgerError, POLL, Task, Ticket, Work, poll_of},
-    model::{Conclusion, Evidence, Lane, Listed, NoEffect, Sign, State, Time, Verdict},
+    ledger::{
+        Change, Changed, Claim, LeaseGuard, LedgerError, POLL, Task, Ticket, Work, Worked, poll_of,
+    },
+    model::{
+        Conclusion, Evidence, Lane, Listed, NoEffect, Sign, State, Upload, UploadLimiter,
+        UploadRoom, Verdict,
+    },
 };
 
 const TIMERS_AT_ONCE: usize = 1000;
 const CHECK_BACKS_AT_ONCE: usize = 256;
 /// The wait after a claim that found every due row held by another gateway.
 const YIELD: Duration = Duration::from_millis(10);
+/// After the ledger was down, other gateways get this long to write the outcomes that they hold.
+const HEAD_START: Duration = Duration::from_secs(1);
 /// How long a stopping gateway keeps trying to record its last calls.
 const LAST_WRITE_PATIENCE: Duration = Duration::from_secs(10);
 /// An outage fails every call in the same way, and one line in this time says so.
@@ -36,6 +43,10 @@ pub async fn run(errands: Arc<Errands>, lane: Lane) -> anyhow::Result<()> {
     };
     let (gateway, running, unrecorded) = (errands.gateway.clone(), JoinSet::new(), Vec::new());
     Worker {
+        uploads: UploadLimiter::new(errands.line.vendor.policy.timeout),
+        waits_for_uploads: false,
+        leases: Vec::new(),
+        is_failing: false,
         gateway,
         errands,
         lane,
@@ -48,66 +59,26 @@ pub async fn run(errands: Arc<Errands>, lane: Lane) -> anyhow::Result<()> {
     .await
 }
 
-/// What it takes to act on one vendor's tickets.
-pub struct Errands {
-    pub gateway: Arc<Gateway>,
-    pub line: Line,
-    pub producers: Arc<Producers>,
-}
-
-enum Done {
-    /// `began` is when the row's latest call did.
-    Row {
-        change: Box<Change>,
-        wave: WaveId,
-        began: Time,
-    },
-    Read {
-        passed: bool,
-    },
-}
-
-impl Errands {
-    async fn run(self: Arc<Self>, ticket: Ticket, wave: WaveId) -> Done {
-        let (Gateway { config, ledger, .. }, Ticket { record, message, task }) =
-            (&*self.gateway, ticket);
-        // Boxed, or each task would be as large as the largest errand, and be copied several times.
-        let change = match task {
-            Task::Call { request, deadline } => {
-                Box::pin(self.line.call(&record, &message, request, deadline)).await
-            }
-            Task::Look { began, wait } => {
-                let pacer = Pacer::booked(ledger, wait);
-                Box::pin(self.line.look(pacer, &record, &message, began, None)).await
-            }
-            Task::CheckBack => Box::pin(self.producers.ask(config, &record)).await,
-            Task::Read => {
-                let passed = Box::pin(self.line.answers(&record, &message, ledger.now())).await;
-                return Done::Read { passed };
-            }
-        };
-        Done::Row { change: change.into(), wave, began: record.last_called_at() }
-    }
-}
-
 struct Worker {
     gateway: Arc<Gateway>,
     errands: Arc<Errands>,
     lane: Lane,
     streak: Streak,
-    running: JoinSet<Done>,
-    /// Kept until it is committed. A claim only ever commits together with it.
+    uploads: UploadLimiter,
+    waits_for_uploads: bool,
+    running: JoinSet<(Done, WaveId, Option<Upload>)>,
+    /// Kept until it is committed. No claim commits before it does.
     unrecorded: Vec<Change>,
+    /// Of the calls in `unrecorded`.
+    leases: Vec<LeaseGuard>,
+    /// Whether the latest write failed.
+    is_failing: bool,
     last_warning: Option<Instant>,
 }
 
 impl Worker {
     async fn run(mut self) -> anyhow::Result<()> {
         let gateway = self.gateway.clone();
-        if self.lane == Lane::Calls {
-            // If this fails, the next probe only comes at its usual time.
-            drop(gateway.ledger.probe_soon(&self.errands.line.vendor.name).await);
-        }
         while !gateway.draining.is_cancelled() {
             if self.unrecorded.is_empty() {
                 let has_room = self.streak.free_slots(self.running.len()) > 0;
@@ -115,7 +86,7 @@ impl Worker {
                     biased;
                     () = gateway.draining.cancelled() => break,
                     Some(ended) = self.running.join_next() => self.take(ended?),
-                    () = until_due(&gateway, &self.errands.line, self.lane), if has_room => {}
+                    () = until_due(&gateway, &self.errands.line, self.lane, self.waits_for_uploads), if has_room => {}
                 }
             }
             if let Err(error) = self.step().await? {
@@ -125,18 +96,30 @@ impl Worker {
                     tracing::error!(vendor, kept, %error, "no call starts until the ledger can be written");
                 }
                 sleep(POLL).await;
+                if self.lane == Lane::Timers {
+                    gateway.draining.run_until_cancelled(let_outcomes_go_first(&gateway)).await;
+                }
             }
         }
         self.drain().await
     }
 
-    fn take(&mut self, done: Done) {
-        let (change, wave, began) = match done {
+    fn take(&mut self, (done, wave, upload): (Done, WaveId, Option<Upload>)) {
+        let (change, began, call) = match done {
             Done::Read { passed } => return self.streak.signs.push(Sign::Read { passed }),
-            Done::Row { change, wave, began } => (change, wave, began),
+            Done::Row { change, began, call } => (change, began, call),
         };
         match &change.evidence {
-            Evidence::CallEnded { report, .. } => self.streak.end(wave, began, report),
+            Evidence::CallEnded { report, .. } => {
+                self.streak.end(wave, began, report);
+                if let Some(EndedCall { lease, probes, took }) = call {
+                    self.leases.push(lease);
+                    self.streak.end_for_groups(probes, began, report);
+                    if let Some(upload) = upload {
+                        self.uploads.end(upload, report.verdict, took);
+                    }
+                }
+            }
             // Only its reply was lost, so the call did work.
             Evidence::Looked { look, .. }
                 if look.listing.iter().flatten().any(Listed::is_accepted) =>
@@ -156,41 +139,78 @@ impl Worker {
         while let Some(ended) = self.running.try_join_next() {
             self.take(ended?);
         }
+        // Outcomes usually share a commit with the next claim. They never wait for one that fails.
+        if self.is_failing && !self.unrecorded.is_empty() {
+            return Ok(self.commit(None).await);
+        }
+        let mut result = self.commit(Some(self.claim())).await;
+        if result.is_err() && !self.unrecorded.is_empty() {
+            result = self.commit(None).await;
+        }
+        Ok(result)
+    }
+
+    fn claim(&self) -> Claim {
         let vendor = &self.errands.line.vendor;
         let is_draining = self.gateway.draining.is_cancelled();
-        let claim = Some(Claim {
+        Claim {
             vendor: vendor.name.clone(),
             lane: self.lane,
             limit: if is_draining { 0 } else { self.streak.free_slots(self.running.len()) },
+            uploads: if self.lane == Lane::Calls {
+                self.uploads.room()
+            } else {
+                UploadRoom::UNLIMITED
+            },
             signs: self.streak.signs.clone(),
             compose: vendor.adapter.clone(),
-        });
-        let worked = match self
-            .gateway
-            .ledger
-            .work(Work { changes: self.unrecorded.clone(), claim })
-            .await
-        {
-            Ok(worked) => worked,
-            Err(error) => return Ok(Err(error)),
-        };
-        if worked.tickets.is_empty() && worked.changed.is_empty() {
+        }
+    }
+
+    async fn commit(&mut self, claim: Option<Claim>) -> Result<(), LedgerError> {
+        let has_claim = claim.is_some();
+        let result =
+            self.gateway.ledger.work(Work { changes: self.unrecorded.clone(), claim }).await;
+        self.is_failing = result.is_err();
+        let Worked { changed, tickets, passed_over, waits_for_uploads } = result?;
+        if tickets.is_empty() && changed.is_empty() && passed_over == 0 {
             sleep(YIELD).await;
         }
-        self.streak.signs.clear();
-        let wave = match worked.tickets.first() {
+        if has_claim {
+            self.streak.signs.clear();
+        }
+        self.waits_for_uploads = waits_for_uploads && passed_over == 0;
+        self.start(tickets);
+        self.leases.clear();
+        for (change, changed) in std::mem::take(&mut self.unrecorded).iter().zip(&changed) {
+            match (changed, &change.evidence) {
+                (Some(changed), evidence) => self.report(evidence, changed),
+                (None, Evidence::CallEnded { number: call, report }) => {
+                    let (seq, outcome) = (change.seq.0, report.verdict.reason());
+                    tracing::error!(seq, call, %outcome, message_id = report.message_id, "a call ended, and its notification cannot be read to record that");
+                }
+                (None, _) => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, tickets: Vec<Ticket>) {
+        let wave = match tickets.first() {
             Some(Ticket { record, task: Task::Call { .. }, .. }) => {
-                self.streak.begin(worked.tickets.len(), record.last_called_at())
+                self.streak.begin(tickets.len(), record.last_called_at())
             }
             _ => WaveId::default(),
         };
-        for ticket in worked.tickets {
-            self.running.spawn(self.errands.clone().run(ticket, wave));
+        let size = |ticket: &Ticket| match ticket.task {
+            Task::Call { size, .. } => size,
+            _ => 0,
+        };
+        let uploads = self.uploads.begin(&tickets.iter().map(size).collect::<Vec<_>>());
+        for (ticket, upload) in tickets.into_iter().zip(uploads) {
+            let errands = self.errands.clone();
+            self.running.spawn(async move { (errands.run(ticket).await, wave, upload) });
         }
-        for (change, changed) in std::mem::take(&mut self.unrecorded).iter().zip(&worked.changed) {
-            changed.iter().for_each(|changed| self.report(&change.evidence, changed));
-        }
-        Ok(Ok(()))
     }
 
     async fn drain(mut self) -> anyhow::Result<()> {
@@ -223,7 +243,8 @@ impl Worker {
         let (vendor, tenant, id) =
             (record.vendor.as_str(), record.tenant.as_str(), record.id.as_str());
         let (state, reason) = (record.state(), record.reason());
-        if state == State::Sent && record.facts.first_doubt.is_some() {
+        let is_recheck = matches!(evidence, Evidence::Looked { look, .. } if look.is_complete);
+        if state == State::Sent && record.facts.first_doubt.is_some() && !is_recheck {
             tracing::info!(vendor, tenant, id, %state, %reason, "doubt settled");
         }
         match evidence {
@@ -272,10 +293,22 @@ impl Worker {
     }
 }
 
+/// While the ledger was down, leases have ended whose gateways hold the outcome.
+async fn let_outcomes_go_first(gateway: &Gateway) {
+    while gateway.ledger.probe().await.is_err() {
+        sleep(POLL).await;
+    }
+    sleep(HEAD_START).await;
+}
+
 /// Only reads, so an idle gateway never takes the write lock.
-async fn until_due(gateway: &Gateway, line: &Line, lane: Lane) {
+async fn until_due(gateway: &Gateway, line: &Line, lane: Lane, waits_for_uploads: bool) {
     let (ledger, vendor) = (&gateway.ledger, &line.vendor.name);
     let (waker, poll) = (ledger.waker(vendor, lane), poll_of(lane));
+    if waits_for_uploads {
+        // The rows that are due cannot start, so only a new row is worth another claim.
+        drop(timeout(poll, waker.notified()).await);
+    }
     loop {
         let wait = match ledger.next_due(vendor, lane).await {
             Ok(due) => due.map_or(poll, |due| due.min(poll)),

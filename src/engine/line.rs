@@ -103,7 +103,7 @@ impl Line {
         let adapter = &self.vendor.adapter;
         let not_made = |why| (Verdict::NoEffect(why).into(), None);
         // Intake checks this too, but the ledger may be a copy of production's.
-        if !self.vendor.allows(&message.to) {
+        if self.vendor.check_recipients(message).is_err() {
             return not_made(NoEffect::NotAllowed);
         }
         let Some(request) = fixed.and_then(|fixed| adapter.send_request(record, message, fixed))
@@ -138,7 +138,10 @@ impl Line {
         began: Time,
         by: Option<Actor>,
     ) -> Change {
-        let question = Question::about(record, message, &self.vendor.policy, began);
+        let mut question = Question::about(record, message, &self.vendor.policy, began);
+        if record.recheck_due_at(&self.vendor.policy).is_some_and(|due| due <= began) {
+            question = Question { counts_all: true, ..question.by_key() };
+        }
         let (mut look, mut reply) = self.list(&question, Some(&mut pacer)).await;
         if look.listing.as_ref().is_ok_and(|listing| !listing.iter().any(Listed::is_accepted))
             && let Some(after) = record.witness_needed_after(&self.vendor.policy, began)
@@ -274,6 +277,7 @@ impl Line {
             }
         }
         records.extend(cursor.map(|_| Err(LookupFault::TooManyPages)));
+        let is_complete = question.counts_all && records.iter().all(Result::is_ok);
         if records.iter().flatten().any(Listed::is_accepted) {
             records.retain(Result::is_ok);
         }
@@ -281,7 +285,16 @@ impl Line {
             (question.now, policy.terms.fingerprint, records.into_iter().collect());
         let vendor = self.vendor.name.clone();
         (
-            Look { began, vendor, terms, status, listing, witness: Witness::NotAsked, retry_after },
+            Look {
+                began,
+                vendor,
+                terms,
+                status,
+                listing,
+                is_complete,
+                witness: Witness::NotAsked,
+                retry_after,
+            },
             excerpt,
         )
     }

@@ -222,7 +222,7 @@ impl Gateway {
             let outcome = alerts::vendors(config, ledger).await.map(|all| vendors.extend(all));
             for kind in Kind::iter().filter(|kind| *kind != Kind::LedgerDown) {
                 let names: Vec<&str> = match kind.scope() {
-                    Scope::Vendor => vendors.iter().map(|it| it.as_str()).collect(),
+                    Scope::Vendor | Scope::Group => vendors.iter().map(|it| it.as_str()).collect(),
                     Scope::Source => sources.keys().map(|it| it.as_str()).collect(),
                     Scope::Subscriber => {
                         config.subscribers.iter().map(|it| it.subscription.name.as_str()).collect()

@@ -4,6 +4,7 @@ pub mod alerts;
 mod callbacks;
 mod check_back;
 mod clock;
+mod errands;
 mod events;
 mod lane;
 mod line;
@@ -13,6 +14,7 @@ pub mod relay;
 mod retention;
 mod sources;
 mod streak;
+mod unreadable;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -26,7 +28,7 @@ pub use self::{
     line::{Line, Lines, Pacer},
     metrics::Metrics,
 };
-use self::{check_back::Producers, lane::Errands, pause::Pause, sources::HealthCell};
+use self::{check_back::Producers, errands::Errands, pause::Pause, sources::HealthCell};
 use crate::{
     config::Config,
     ledger::{Ledger, LedgerError, POLL},
@@ -82,6 +84,7 @@ impl Gateway {
         loops.spawn(alerts::run(self.clone()));
         loops.spawn(alerts::watch_ledger(self.clone()));
         loops.spawn(clock::watch(self.clone()));
+        loops.spawn(unreadable::run(self.clone()));
         loops.spawn(retention::run(self.clone()));
         if self.config.vendors.values().any(|vendor| vendor.lock.is_some()) {
             loops.spawn(callbacks::sweep(self.clone()));

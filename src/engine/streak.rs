@@ -7,7 +7,7 @@
 
 use std::collections::VecDeque;
 
-use crate::model::{CallReport, NoEffect, RefusalScope, Sign, Time, Verdict};
+use crate::model::{CallReport, Group, GroupSignal, NoEffect, RefusalScope, Sign, Time, Verdict};
 
 /// Calls that were claimed together.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default)]
@@ -51,6 +51,22 @@ impl Streak {
         self.latest
     }
 
+    /// What a call has shown about groups. `probes` are those for which it was the probe.
+    pub fn end_for_groups(&mut self, probes: Vec<Group>, began: Time, report: &CallReport) {
+        for group in probes {
+            let signal = match report.verdict {
+                Verdict::Sent => GroupSignal::ProbeAccepted,
+                _ => GroupSignal::ProbeUnclear,
+            };
+            self.signs.push(Sign::Group(group, signal));
+        }
+        if let RefusalScope::Group(group) = &report.scope {
+            let (code, retry_after) = (report.code.clone(), report.retry_after);
+            let signal = GroupSignal::Refused { call_began: began, code, retry_after };
+            self.signs.push(Sign::Group(group.clone(), signal));
+        }
+    }
+
     pub fn end(&mut self, id: WaveId, began: Time, report: &CallReport) {
         use NoEffect::*;
         let (worked, failed) = match report.verdict {
@@ -60,6 +76,10 @@ impl Streak {
                 (false, false)
             }
             Verdict::Sent | Verdict::NoEffect(Refused | Throttled) => (true, false),
+            // The vendor is up, and has accepted our credentials.
+            Verdict::NoEffect(AccessRefused) if report.scope != RefusalScope::Account => {
+                (true, false)
+            }
             Verdict::Doubt(_)
             | Verdict::NoEffect(ConnectionFailed | AccessRefused | NotProcessed) => (false, true),
             Verdict::InFlight

@@ -5,7 +5,7 @@ use super::{
     rows::{ALL_QUEUES, queues},
     store::{Row, Sql, Store},
 };
-use crate::model::{Gate, Lane, SourceName, Tenant, Time, VendorName};
+use crate::model::{Lane, SourceName, Tenant, Time, VendorName};
 
 impl Store {
     /// UNKNOWN rows in doubt since `cutoff` or before, less those that are acknowledged.
@@ -71,15 +71,6 @@ impl Store {
     pub async fn contradicted(&self, vendor: &VendorName) -> Result<Option<Backlog>> {
         let rows = "@by(notifications_contradicted) WHERE vendor = $1 AND contradicted = 1";
         self.backlog(backlog("created_at", rows).bind(vendor)).await
-    }
-
-    /// Reads one vendor's alone, so that a damaged gate does not hide another vendor's outage.
-    pub async fn gate_of(&self, vendor: &VendorName) -> Result<Gate> {
-        let sql = Sql::new("SELECT gate FROM gates WHERE kind = 'vendor' AND name = $1");
-        match self.all(sql.bind(vendor)).await?.pop() {
-            Some(row) => row.json(0),
-            None => Ok(Gate::default()),
-        }
     }
 
     async fn backlog(&self, sql: Sql<'_>) -> Result<Option<Backlog>> {

@@ -9,7 +9,7 @@ use std::{
 };
 
 use super::{
-    Result,
+    LedgerError, Result,
     rows::RECORD,
     store::{Row, Transaction, row},
 };
@@ -28,16 +28,21 @@ pub(super) struct Known {
     pub defaults: Defaults,
 }
 
-/// Read only when it is wanted, since two tickets may be for one row.
-pub(super) struct Content(Row);
+/// The stored contents of some rows, not yet parsed.
+pub(super) struct Contents(HashMap<Seq, Row>);
 
-impl Content {
-    pub fn message(&self) -> Result<Message> {
-        self.0.json(1)
-    }
+pub(super) struct Content {
+    pub message: Message,
+    /// Present only if the next call must repeat it.
+    pub fixed_request: Option<FixedRequest>,
+}
 
-    pub fn request(&self) -> Result<Option<FixedRequest>> {
-        self.0.json(2)
+impl Contents {
+    pub fn take(&mut self, record: &Record, terms: Fingerprint) -> Result<Content> {
+        let missing = || LedgerError::Unreadable("its content is missing".into());
+        let row = self.0.remove(&record.seq).ok_or_else(missing)?;
+        let fixed_request = if record.has_fixed_request(terms) { row.json(2)? } else { None };
+        Ok(Content { message: row.json(1)?, fixed_request })
     }
 }
 
@@ -50,7 +55,8 @@ impl Transaction<'_> {
         let sql = "SELECT n.seq, n.tenant, n.id, n.payload_hash, n.defaults
                    FROM @set CROSS JOIN names AS n WHERE n.tenant = j.tenant AND n.id = j.id";
         let known = |row: &Row| {
-            let (hash, defaults) = (PayloadHash(row.get(3)?), row.json(4)?);
+            // If these are damaged, the ID is still taken, and nothing is sent twice.
+            let (hash, defaults) = (PayloadHash(row.text(3)), row.json(4).unwrap_or_default());
             Ok(((row.parsed(1)?, row.parsed(2)?), Known { seq: row.seq()?, hash, defaults }))
         };
         self.all_over(set, sql).await?.iter().map(known).collect()
@@ -62,7 +68,8 @@ impl Transaction<'_> {
         let sql = "SELECT n.tenant, n.purpose FROM @set CROSS JOIN notifications AS n
                    WHERE n.seq = j.seq";
         let rows = self.all_over(set, sql).await?;
-        rows.iter().map(|row| Ok((row.parsed(0)?, row.json(1)?))).collect()
+        // A row that cannot be read is set aside when it is locked.
+        Ok(rows.iter().filter_map(|row| Some((row.parsed(0).ok()?, row.json(1).ok()?))).collect())
     }
 
     /// Until the transaction ends, no other can add to these orders. Returns their marks.
@@ -115,22 +122,23 @@ impl Transaction<'_> {
             .collect()
     }
 
-    /// Locks them.
+    /// Locks them. Those that cannot be read are set aside, and left out.
     pub async fn records(&mut self, seqs: &BTreeSet<Seq>) -> Result<Vec<Arc<Record>>> {
         let set = seqs.iter().map(|&seq| row! { seq: seq }).collect();
         let sql = format!(
             "SELECT {RECORD} FROM @set CROSS JOIN notifications AS n WHERE n.seq = j.seq @lock"
         );
-        self.all_over(set, &sql).await?.iter().map(|row| row.record().map(Arc::new)).collect()
+        let rows = self.all_over(set, &sql).await?;
+        Ok(self.readable(&rows).await?.into_iter().flatten().map(Arc::new).collect())
     }
 
     /// Each row's message, and the request fixed under the given terms, if there is one.
-    pub async fn contents(&mut self, rows: &[(Seq, Fingerprint)]) -> Result<HashMap<Seq, Content>> {
+    pub async fn contents(&mut self, rows: &[(Seq, Fingerprint)]) -> Result<Contents> {
         let set = rows.iter().map(|&(seq, terms)| row! { seq: seq, terms: terms }).collect();
         let sql = "SELECT c.seq, c.message,
                           (SELECT request FROM requests WHERE seq = j.seq AND terms = j.terms)
                    FROM @set CROSS JOIN contents AS c WHERE c.seq = j.seq";
-        let content = |row: Row| Ok((row.seq()?, Content(row)));
-        self.all_over(set, sql).await?.into_iter().map(content).collect()
+        let rows = self.all_over(set, sql).await?.into_iter();
+        rows.map(|row| Ok((row.seq()?, row))).collect::<Result<_>>().map(Contents)
     }
 }

@@ -12,14 +12,16 @@ use crate::model::{Callback, Evidence, IdempotencyKey, Record, Seq, Time, Vendor
 const KEPT_FOR: Duration = Duration::from_secs(86_400);
 const AT_ONCE: u32 = 1000;
 
-/// The notification that the callback `j` is about. Our key outranks the vendor's ID, and counts
-/// from any vendor for a row that may have moved.
+/// The notification that the callback `j` is about. Our key outranks the vendor's ID. It finds a
+/// row on a route whichever vendor names it, and the rules then ask whether that one can know of it.
+/// An ID is found with or without its angle brackets.
 pub(super) const MATCH: &str = "coalesce(
     (SELECT n.seq FROM names AS m CROSS JOIN notifications AS n
      WHERE m.idempotency_key = j.idempotency_key AND n.seq = m.seq
        AND (vendor = j.vendor OR route IS NOT NULL) LIMIT 1),
     (SELECT seq FROM notifications @by(notifications_by_message_id)
-     WHERE vendor_message_id = j.message_id AND vendor || '' = j.vendor LIMIT 1))";
+     WHERE vendor_message_id IN (j.message_id, '<' || j.message_id || '>', trim(j.message_id, '<>'))
+       AND vendor || '' = j.vendor LIMIT 1))";
 
 impl Ledger {
     /// Returns once each is durable, as evidence or kept. The count is of those kept.
@@ -51,8 +53,8 @@ impl Ledger {
              WHERE received_at >= $1 AND {MATCH} IS NOT NULL LIMIT {AT_ONCE}"
         );
         while let found @ [_, ..] = &*self.all(Sql::new(&sql).bind(since)).await? {
-            let change = |row: &Row| Ok(Change::new(row.seq()?, evidence(row)?));
-            let changes = found.iter().map(change).collect::<Result<_>>()?;
+            let changes =
+                readable(found).map(|(seq, evidence)| Change::new(seq, evidence)).collect();
             self.work(Work { changes, claim: None }).await?;
             let mut transaction = self.begin().await?;
             transaction.forget_callbacks(found).await?;
@@ -115,14 +117,15 @@ impl Transaction<'_> {
             WHERE c.idempotency_key = j.idempotency_key AND c.vendor = j.vendor
             UNION ALL
             SELECT j.seq, c.number, c.callback, c.vendor FROM @set CROSS JOIN callbacks AS c @by(callbacks_by_message_id)
-            WHERE c.message_id = j.message_id AND c.vendor = j.vendor";
+            WHERE c.message_id IN (j.message_id, '<' || j.message_id || '>', trim(j.message_id, '<>'))
+              AND c.vendor = j.vendor";
         let mut in_order = BTreeMap::new();
         for row in self.all_over(names.collect(), sql).await? {
             in_order.insert((row.get::<i64>(1)?, row.seq()?), row);
         }
         let found: Vec<_> = in_order.into_values().collect();
         self.forget_callbacks(&found).await?;
-        found.iter().map(|row| Ok((row.seq()?, evidence(row)?))).collect()
+        Ok(readable(&found).collect())
     }
 
     /// By the number in each row's second column.
@@ -132,6 +135,10 @@ impl Transaction<'_> {
     }
 }
 
-fn evidence(row: &Row) -> Result<Evidence> {
-    Ok(Evidence::CalledBack(row.parsed(3)?, row.json(2)?))
+/// A kept callback that cannot be read is no evidence, and must not fail the commit that takes it.
+fn readable(found: &[Row]) -> impl Iterator<Item = (Seq, Evidence)> {
+    let read = |row: &Row| Ok((row.seq()?, Evidence::CalledBack(row.parsed(3)?, row.json(2)?)));
+    found.iter().map(read).filter_map(|result: Result<_>| {
+        result.inspect_err(|error| tracing::error!(%error, "a kept callback is dropped")).ok()
+    })
 }

@@ -9,10 +9,22 @@ use super::{
     rows::{RECORD, RECORD_WIDTH, URGENT, queue, queues},
     store::{Sql, Transaction},
 };
-use crate::model::{Gates, Lane, Passage, Policies, Record, Route, RouteName, Time, VendorName};
+use crate::model::{
+    Gates, Lane, Passage, Policies, Record, Route, RouteName, SMALL_MESSAGE, Time, VendorName,
+};
 
-/// Keeps a transaction far shorter than the time after which it counts as frozen.
-const CLAIM_BYTES: i64 = 16 << 20;
+pub(super) struct DueRow {
+    pub record: Arc<Record>,
+    /// About how many bytes its content takes.
+    pub size: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Sizes {
+    Any,
+    /// Only those that no limit on uploads holds back.
+    Small,
+}
 
 #[derive(Clone, Copy)]
 pub(super) struct Supply<'a> {
@@ -35,13 +47,13 @@ enum Rows<'a> {
 }
 
 /// Everything that decides which rows are a lane's to take.
-pub(super) struct Outlook<'a> {
+pub(super) struct Outlook<'a, 'g> {
     pub policies: &'a Policies,
-    pub gates: &'a Gates,
+    pub gates: &'g Gates,
     pub now: Time,
 }
 
-impl<'a> Outlook<'a> {
+impl<'a> Outlook<'a, '_> {
     pub fn passage(&self, vendor: &VendorName) -> Passage {
         let gate = self.gates.get(vendor);
         gate.map_or(Passage::Open, |gate| gate.passage(self.policies.of(vendor), self.now))
@@ -148,8 +160,9 @@ impl Transaction<'_> {
     pub(super) async fn due(
         &mut self,
         supplies: &[Supply<'_>],
+        sizes: Sizes,
         limit: usize,
-    ) -> Result<Vec<Arc<Record>>> {
+    ) -> Result<Vec<DueRow>> {
         let mut due = Vec::new();
         for supply in supplies {
             let rows = supply.rows_in(&format!("IN ({})", supply.queues(", ")));
@@ -160,23 +173,21 @@ impl Transaction<'_> {
             };
             let sql = supply.sql(format!("SELECT {RECORD}, n.size FROM {rows}"));
             let sql = sql.and(&format!("{} <= ?", supply.time()), Some(self.now));
-            for row in self
-                .all(sql.push(&format!(" ORDER BY {order}")).limit(limit).push(" @skip_locked"))
-                .await?
-            {
-                due.push((Arc::new(row.record()?), row.get::<i64>(RECORD_WIDTH)?));
+            let sql = sql.and("n.size <= ?", (sizes == Sizes::Small).then_some(SMALL_MESSAGE));
+            let sql = sql.push(&format!(" ORDER BY {order}")).limit(limit).push(" @skip_locked");
+            let rows = self.all(sql).await?;
+            for (row, record) in rows.iter().zip(self.readable(&rows).await?) {
+                if let Some(record) = record {
+                    let size = row.count(RECORD_WIDTH).unwrap_or_default();
+                    due.push(DueRow { record: record.into(), size });
+                }
             }
         }
-        due.sort_by_key(|(it, _)| {
-            it.facts.next.map(|next| (queue(next.step, it.priority), next.at))
+        due.sort_by_key(|DueRow { record, .. }| {
+            record.facts.next.map(|next| (queue(next.step, record.priority), next.at))
         });
-        let mut room = CLAIM_BYTES;
-        let fitting = due.into_iter().take(limit).take_while(|(_, size)| {
-            let fits = room > 0;
-            room -= size;
-            fits
-        });
-        Ok(fitting.map(|(record, _)| record).collect())
+        due.truncate(limit);
+        Ok(due)
     }
 }
 

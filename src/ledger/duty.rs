@@ -6,6 +6,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::{Ledger, Result, store::Sql};
+use crate::model::Time;
 
 /// How long a dead or frozen gateway keeps a duty from the others.
 const LEASE: Duration = Duration::from_secs(5);
@@ -39,9 +40,11 @@ impl Ledger {
     /// Returns when the lease will end.
     async fn take_over(&self, duty: &str, holder: &str) -> Instant {
         loop {
-            let held = Sql::new("SELECT holder FROM duties WHERE name = $1 AND held_until >= $2");
-            let is_free =
-                self.all(held.bind(duty).bind(self.now())).await.is_ok_and(|it| it.is_empty());
+            let held = Sql::new(
+                "SELECT holder FROM duties WHERE name = $1 AND held_until BETWEEN $2 AND $3",
+            );
+            let held = held.bind(duty).bind(self.now()).bind(latest_end(self.now()));
+            let is_free = self.all(held).await.is_ok_and(|it| it.is_empty());
             if is_free && let Ok(Some(until)) = self.renew(duty, holder).await {
                 return until;
             }
@@ -70,11 +73,17 @@ impl Ledger {
         let sql = Sql::new(
             "INSERT INTO duties (name, holder, held_until) VALUES ($1, $2, $3)
              ON CONFLICT (name) DO UPDATE SET holder = $2, held_until = $3
-             WHERE duties.holder = $2 OR duties.held_until < $4",
+             WHERE duties.holder = $2 OR duties.held_until NOT BETWEEN $4 AND $5",
         );
-        let taken =
-            transaction.execute(sql.bind(duty).bind(holder).bind(now + LEASE).bind(now)).await?;
+        let sql = sql.bind(duty).bind(holder).bind(now + LEASE).bind(now).bind(latest_end(now));
+        let taken = transaction.execute(sql).await?;
         transaction.commit().await?;
         Ok((taken > 0).then_some(began + LEASE))
     }
+}
+
+/// A lease that ends later than this was taken before the clock stepped back, and is void. The
+/// margin allows for a renewal that commits while we wait for its lock.
+fn latest_end(now: Time) -> Time {
+    now + LEASE * 2
 }

@@ -11,17 +11,31 @@ use super::{
     rows::json,
     store::{Row, Sql, Store, Transaction, row},
 };
-use crate::model::{Gate, Gates, Pace, Rate, Tenant, Time, VendorName};
+use crate::model::{Actor, Gate, Gates, Pace, Paused, Rate, Tenant, Time, VendorName};
 
 /// What is stored under one kind of name.
 pub(super) trait Shared: Default + Serialize + DeserializeOwned {
     type Name: Ord + Display + FromStr<Err: Display>;
     const KIND: &str;
+
+    /// What stands in for a stored value that cannot be read, so that it stops nothing else.
+    fn when_unreadable() -> Self {
+        Self::default()
+    }
 }
 
 impl Shared for Gate {
     type Name = VendorName;
     const KIND: &str = "vendor";
+
+    /// It may have held a person's pause.
+    fn when_unreadable() -> Self {
+        let note = "its stored breaker and pause cannot be read; run `didsend vendor resume`";
+        let (since, by) = (Time::from_millis(0), Actor("didsend".into()));
+        let mut gate = Self::default();
+        gate.paused = Some(Paused { since, by, note: Some(note.into()) });
+        gate
+    }
 }
 
 impl Shared for Pace {
@@ -42,17 +56,7 @@ const VENDORS: &str = "SELECT name, gate FROM gates WHERE kind = 'vendor'";
 impl Store {
     /// A vendor that has never had trouble or a rate has none.
     pub async fn gates(&self) -> Result<Gates> {
-        read(&self.all(Sql::new(VENDORS)).await?)
-    }
-
-    /// For a gateway that has just started, perhaps with a corrected config.
-    pub async fn probe_soon(&self, vendor: &VendorName) -> Result<()> {
-        match self.gates().await?.get(vendor) {
-            Some(Gate { outage: Some(_), .. }) => {
-                self.change_gate(vendor, None, Gate::probe_now).await
-            }
-            _ => Ok(()),
-        }
+        Ok(read(&self.all(Sql::new(VENDORS)).await?))
     }
 
     pub async fn change_gate<T>(
@@ -88,7 +92,7 @@ impl Transaction<'_> {
         let rows = self.all(sql.bind(fences::KIND)).await?;
         let is_fence = |row: &Row| row.get::<&str>(2).is_ok_and(|kind| kind == fences::KIND);
         let (fences, vendors): (Vec<_>, Vec<_>) = rows.into_iter().partition(is_fence);
-        Ok((read(&vendors)?, Fences::read(&fences, self.now)))
+        Ok((read(&vendors), Fences::read(&fences, self.now)))
     }
 
     /// `names` must be in order.
@@ -100,7 +104,7 @@ impl Transaction<'_> {
         let sql = "INSERT INTO gates (@columns) @values
                    ON CONFLICT (kind, name) DO UPDATE SET gate = gates.gate RETURNING name, gate";
         let set = names.into_iter().map(new).collect();
-        read(&self.all_over(set, sql).await?)
+        Ok(read(&self.all_over(set, sql).await?))
     }
 
     pub(super) async fn store_shared<'n, T: Shared + 'n>(
@@ -116,6 +120,7 @@ impl Transaction<'_> {
     }
 }
 
-fn read<T: Shared>(rows: &[Row]) -> Result<BTreeMap<T::Name, T>> {
-    rows.iter().map(|row| Ok((row.parsed(0)?, row.json(1)?))).collect()
+fn read<T: Shared>(rows: &[Row]) -> BTreeMap<T::Name, T> {
+    let state = |row: &Row| row.json(1).unwrap_or_else(|_| T::when_unreadable());
+    rows.iter().filter_map(|row| Some((row.parsed(0).ok()?, state(row)))).collect()
 }

@@ -4,11 +4,11 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::{sync::oneshot, time::Instant};
 
-use super::{Deed, LedgerError, Result};
+use super::{Deed, LeaseGuard, LedgerError, Result};
 use crate::model::{
-    Compose, Defaults, Entry, Evidence, FixedRequest, Lane, Message, Notification, NotificationId,
-    Objection, Original, PayloadHash, Receipt, Record, RouteName, Seq, Sign, Tenant, Time,
-    VendorName, Warrant,
+    Compose, Defaults, Entry, Evidence, FixedRequest, Group, Lane, Message, Notification,
+    NotificationId, Objection, Original, PayloadHash, Receipt, Record, RouteName, Seq, Sign,
+    Tenant, Time, UploadRoom, VendorName, Warrant,
 };
 
 pub(super) enum Job {
@@ -138,6 +138,7 @@ pub struct Claim {
     pub vendor: VendorName,
     pub lane: Lane,
     pub limit: usize,
+    pub uploads: UploadRoom,
     /// What the lane has seen of the vendor since its last commit.
     pub signs: Vec<Sign>,
     pub compose: Arc<dyn Compose>,
@@ -145,9 +146,14 @@ pub struct Claim {
 
 #[derive(Default)]
 pub struct Worked {
-    /// One for each change, in order. `None` if retention has removed its row.
+    /// One for each change, in order. `None` if retention has removed its row, or if that cannot
+    /// be read.
     pub changed: Vec<Option<Changed>>,
     pub tickets: Vec<Ticket>,
+    /// Due rows that the claim put off or set aside. More may be waiting behind them.
+    pub passed_over: usize,
+    /// Slots are free, and the only rows that are due must wait for an upload to end.
+    pub waits_for_uploads: bool,
 }
 
 impl Worked {
@@ -174,6 +180,11 @@ pub enum Task {
         request: Option<FixedRequest>,
         /// The call's deadline on this process's clock, never later than the ledger's.
         deadline: Instant,
+        lease: LeaseGuard,
+        /// About how many bytes it uploads.
+        size: usize,
+        /// The refused groups for which it is the probe.
+        probes: Vec<Group>,
     },
     Look {
         began: Time,

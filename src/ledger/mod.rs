@@ -9,6 +9,7 @@ mod approvals;
 mod archive;
 mod batch;
 mod callbacks;
+mod clock;
 mod commit;
 mod due;
 mod duty;
@@ -17,13 +18,16 @@ mod fences;
 mod gates;
 mod group;
 mod jobs;
+mod leases;
 mod query;
 mod read;
+mod repair;
 mod retention;
 mod rows;
 mod standing;
 mod store;
 mod trends;
+mod unreadable;
 mod verify;
 mod writer;
 
@@ -39,6 +43,7 @@ pub use jobs::{
     Admission, Change, Changed, Claim, Lineage, Offer, Pressure, Routing, Submission, Task, Ticket,
     Work, Worked,
 };
+pub use leases::LeaseGuard;
 pub use query::{AlertPost, Backlog, Filter, Firing, Page, Stored, StoredEntry, Tally};
 pub use standing::Standing;
 pub use store::{Database, Opening};
@@ -87,8 +92,15 @@ pub enum LedgerError {
     NamespaceChanged { configured: String, stored: String },
     #[error("the ledger holds a row that this version cannot read: {0}")]
     Unreadable(String),
+    #[error(
+        "the notification {id:?} cannot be read ({cause}), so didsend will not send or change it; see runbooks/unreadable-row.md"
+    )]
+    UnreadableRow { id: String, cause: String },
     #[error("the ledger is unavailable: {0}")]
     Unavailable(String),
+    /// The database is up, and did not carry out one statement.
+    #[error("the ledger is unavailable: {0}")]
+    Rejected(String),
     #[error("the notification has just been removed, as `retention.records` asks")]
     Removed,
     #[error(
@@ -105,11 +117,23 @@ pub enum LedgerError {
     Contended,
 }
 
+impl LedgerError {
+    /// Whether the other jobs of a group might succeed without one of them.
+    fn may_be_one_jobs_fault(&self) -> bool {
+        matches!(self, Self::Rejected(_) | Self::Unreadable(_) | Self::Refused(_))
+    }
+}
+
 impl From<sqlx::Error> for LedgerError {
     fn from(error: sqlx::Error) -> Self {
         const DEADLOCK: &str = "40P01";
+        // Bad data, a broken constraint, a program limit, a trigger's error, and a timeout.
+        const REJECTIONS: [&str; 5] = ["22", "23", "54", "P0", "57014"];
         match error.as_database_error().and_then(|error| error.code()) {
             Some(code) if code == DEADLOCK => Self::Contended,
+            Some(code) if REJECTIONS.iter().any(|start| code.starts_with(start)) => {
+                Self::Rejected(crate::postgres::describe(&error))
+            }
             _ => Self::Unavailable(crate::postgres::describe(&error)),
         }
     }
@@ -117,7 +141,11 @@ impl From<sqlx::Error> for LedgerError {
 
 impl From<rusqlite::Error> for LedgerError {
     fn from(error: rusqlite::Error) -> Self {
-        Self::Unavailable(error.to_string())
+        use rusqlite::ErrorCode::{ConstraintViolation, TooBig, TypeMismatch};
+        match error.sqlite_error_code() {
+            Some(ConstraintViolation | TooBig | TypeMismatch) => Self::Rejected(error.to_string()),
+            _ => Self::Unavailable(error.to_string()),
+        }
     }
 }
 
@@ -154,8 +182,12 @@ impl Ledger {
             return Err(LedgerError::NamespaceChanged { configured: proposed, stored });
         }
         let wakers = Arc::new(Wakers::default());
-        let rules =
-            Arc::new(Rules { namespace: Namespace::named(&stored), policies, subscriptions });
+        let rules = Arc::new(Rules {
+            namespace: Namespace::named(&stored),
+            policies,
+            subscriptions,
+            own_calls: Default::default(),
+        });
         let (counts, write_counts) = watch::channel(WriteCounts::default());
         let jobs = writer::spawn(store.clone(), rules.clone(), wakers.clone(), counts);
         Ok(Self { store, rules, jobs, wakers, write_counts })

@@ -5,16 +5,17 @@ use std::collections::BTreeMap;
 use super::{
     Filter, Page, Result, Stored, StoredEntry, Tally,
     callbacks::MATCH,
-    rows::{RECORD, RECORD_WIDTH},
+    rows::{ALL_QUEUES, RECORD, RECORD_WIDTH, SET_ASIDE},
     store::{Row, Sql, Store, row},
 };
 use crate::model::{
-    Fingerprint, IdempotencyKey, Marks, Message, Reason, Record, Seq, State, Tenant, Time,
-    VendorName, canonical_address,
+    CLOCK_TOLERANCE, Entry, Event, Fingerprint, IdempotencyKey, Marks, Message, Reason, Record,
+    Seq, State, Tenant, Time, VendorName, bare_message_id, canonical_address,
 };
 
 impl Store {
-    /// Up to `limit` rows numbered below `before`.
+    /// Up to `limit` rows numbered below `before`. A row that cannot be read is left out of a list,
+    /// and is an error if it is asked for by its ID.
     pub async fn page(
         &self,
         filter: &Filter,
@@ -30,7 +31,10 @@ impl Store {
         let order = if is_rare { "n.seq + 0" } else { "n.seq" };
         let newest = format!(" ORDER BY {order} DESC LIMIT {}", u64::from(limit) + 1);
         let found = self.all(filtered(sql, filter).and("n.seq < ?", before).push(&newest)).await?;
-        Ok(Page::of(found.iter().map(stored).collect::<Result<_>>()?, limit, |it| it.record.seq.0))
+        if filter.id.is_some() {
+            found.iter().try_for_each(|row| row.named_record().map(drop))?;
+        }
+        page_of(&found, limit)
     }
 
     /// UNKNOWN rows, longest in doubt first, from past that time of first doubt and number.
@@ -49,7 +53,7 @@ impl Store {
         let (since, seq) = after.unwrap_or((Time::from_millis(0), Seq(0)));
         let end = format!(" {ORDER} LIMIT {}) {ORDER}", u64::from(limit) + 1);
         let found = self.all(filtered(sql.bind(since).bind(seq), filter).push(&end)).await?;
-        Ok(Page::of(found.iter().map(stored).collect::<Result<_>>()?, limit, |it| it.record.seq.0))
+        page_of(&found, limit)
     }
 
     /// The history as far as `record` knows of it, oldest first.
@@ -59,7 +63,12 @@ impl Store {
              FROM history LEFT JOIN replies USING (seq, position)
              WHERE seq = $1 AND position <= $2 ORDER BY position",
         );
-        let entry = |row: &Row| Ok(StoredEntry { entry: row.entry()?, reply: row.get(4)? });
+        let entry = |row: &Row| {
+            // One damaged entry does not hide the others. `ledger verify` reports it.
+            let (position, at, reason) = (row.count(0)?, row.time(1)?, record.reason());
+            let entry = row.entry().unwrap_or(Entry { position, at, reason, event: Event::Other });
+            Ok(StoredEntry { entry, reply: row.get(4).unwrap_or_default() })
+        };
         self.all(sql.bind(record.seq).bind(record.facts.entries)).await?.iter().map(entry).collect()
     }
 
@@ -76,15 +85,19 @@ impl Store {
 
     /// Whether any row still has something to wait for.
     pub async fn has_next_step(&self) -> Result<bool> {
-        let sql =
-            "SELECT seq FROM notifications @by(notifications_due) WHERE due_at IS NOT NULL LIMIT 1";
+        let sql = format!(
+            "SELECT seq FROM notifications @by(notifications_due)
+             WHERE queue IN ({ALL_QUEUES}) AND due_at IS NOT NULL LIMIT 1"
+        );
         Ok(!self.all(Sql::new(sql)).await?.is_empty())
     }
 
     /// SENDING rows whose lease has lapsed, which no gateway has noticed yet.
     pub async fn lapsed(&self) -> Result<Vec<Seq>> {
-        let sql = "SELECT seq FROM notifications @by(notifications_unsent)
-                   WHERE state = 'SENDING' AND state <> 'SENT' AND due_at <= $1";
+        let sql = format!(
+            "SELECT seq FROM notifications @by(notifications_unsent)
+             WHERE state = 'SENDING' AND state <> 'SENT' AND due_at <= $1 AND queue <> {SET_ASIDE}"
+        );
         self.all(Sql::new(sql).bind(self.now())).await?.iter().map(Row::seq).collect()
     }
 
@@ -99,21 +112,31 @@ impl Store {
     }
 
     /// The earliest success first called after `after`, or else the latest one since `oldest`.
+    /// A message whose time a step of the clock has made untrustworthy is never chosen.
     pub async fn witness(
         &self,
         terms: Fingerprint,
         after: Time,
         oldest: Time,
     ) -> Result<Option<(Record, Message)>> {
+        let candidates =
+            "SELECT seq FROM notifications WHERE witness_terms = $1 AND witness_at <= $4
+                          AND (seq + 0 > $5 OR witness_at + 0 NOT BETWEEN $6 AND $7)";
         let sql = Sql::new(format!(
-            "SELECT {RECORD}, message FROM notifications AS n JOIN contents USING (seq) WHERE seq = coalesce(
-                 (SELECT seq FROM notifications WHERE witness_terms = $1 AND witness_at > $2
-                  ORDER BY witness_at LIMIT 1),
-                 (SELECT seq FROM notifications WHERE witness_terms = $1 AND witness_at > $3
-                  ORDER BY witness_at DESC LIMIT 1))"
+            "SELECT {RECORD}, message FROM notifications AS n LEFT JOIN contents USING (seq) WHERE seq = coalesce(
+                 ({candidates} AND witness_at > $2 ORDER BY witness_at LIMIT 1),
+                 ({candidates} AND witness_at > $3 ORDER BY witness_at DESC LIMIT 1))"
         ));
-        let found = self.all(sql.bind(terms).bind(after).bind(oldest)).await?.pop();
-        found.map(|row| Ok((row.record()?, row.json(RECORD_WIDTH)?))).transpose()
+        let step = self.last_clock_step().await?;
+        let sql = sql.bind(terms).bind(after).bind(oldest).bind(self.now() + CLOCK_TOLERANCE);
+        let sql = sql.bind(step.last_seq).bind(step.to).bind(step.from);
+        let Some(row) = self.all(sql).await?.pop() else { return Ok(None) };
+        let witness = row.record().and_then(|record| Ok((record, row.json(RECORD_WIDTH)?)));
+        // Otherwise every later look would choose it again, and no absence could be believed.
+        if let Err(error) = &witness {
+            self.set_aside(row.seq()?, error).await?;
+        }
+        witness.map(Some)
     }
 
     /// `None` once it is erased.
@@ -173,7 +196,10 @@ pub(super) fn filtered<'a>(sql: Sql<'a>, filter: &'a Filter) -> Sql<'a> {
         .and("n.tenant || '' = ?", filter.tenant.as_ref())
         .and("n.vendor || '' = ?", filter.vendor.as_ref())
         .and("n.order_id = ?", filter.order.as_ref())
-        .and("n.vendor_message_id = ?", filter.vendor_message_id.as_ref())
+        .and(
+            "n.vendor_message_id IN (?, '<' || ? || '>')",
+            filter.vendor_message_id.as_deref().map(bare_message_id),
+        )
         .and("n.created_at <= ?", filter.created_before)
         .and("n.created_at >= ?", filter.created_after)
         .and("n.reason = ?", filter.reason.map(<&str>::from))
@@ -209,7 +235,18 @@ pub(super) fn filtered<'a>(sql: Sql<'a>, filter: &'a Filter) -> Sql<'a> {
     }
 }
 
+/// From up to one more row than was asked for.
+fn page_of(rows: &[Row], limit: u32) -> Result<Page<Stored>> {
+    let (shown, more) = rows.split_at(rows.len().min(limit as usize));
+    let next = match shown.last() {
+        Some(last) if !more.is_empty() => Some(last.seq()?.0),
+        _ => None,
+    };
+    Ok(Page { items: shown.iter().filter_map(|row| stored(row).ok()).collect(), next })
+}
+
 fn stored(row: &Row) -> Result<Stored> {
-    let (to, labels) = (row.get(RECORD_WIDTH)?, row.json(RECORD_WIDTH + 1)?);
+    // Damaged labels are no reason to hide a notification.
+    let (to, labels) = (row.text(RECORD_WIDTH), row.json(RECORD_WIDTH + 1).unwrap_or_default());
     Ok(Stored { record: row.record()?, to, labels })
 }

@@ -8,7 +8,7 @@ use super::{
     LedgerError, Result,
     store::{Cell, Row, row},
 };
-use crate::model::{Entry, Lane, Priority, Record, Seq, Step, Time};
+use crate::model::{Entry, Facts, Lane, Priority, Record, Seq, Step, Time};
 
 /// The columns that [`Row::record`] reads, from `notifications AS n`.
 pub const RECORD: &str = "n.seq, n.tenant, n.id, n.idempotency_key, n.vendor, n.created_at, \
@@ -17,6 +17,11 @@ pub const RECORD_WIDTH: usize = 12;
 
 impl Row {
     pub fn record(&self) -> Result<Record> {
+        let facts: Facts = self.json(10)?;
+        // Every member of the facts has a default, so `{}` would read as a row never called.
+        if facts.entries == 0 {
+            return Err(LedgerError::Unreadable("its stored state is empty".into()));
+        }
         Ok(Record {
             seq: self.seq()?,
             tenant: self.parsed(1)?,
@@ -29,8 +34,23 @@ impl Row {
             expires_at: self.get::<Option<i64>>(7)?.map(Time::from_millis),
             priority: self.parsed(8)?,
             purpose: self.json(9)?,
-            facts: self.json(10)?,
+            facts,
         })
+    }
+
+    /// As [`Self::record`], with an error that names the row.
+    pub fn named_record(&self) -> Result<Record> {
+        self.record().map_err(|error| match error {
+            LedgerError::Unreadable(cause) => {
+                LedgerError::UnreadableRow { id: self.text(2), cause }
+            }
+            other => other,
+        })
+    }
+
+    /// For naming a row, however damaged it is.
+    pub fn text(&self, column: usize) -> String {
+        self.get(column).unwrap_or_else(|_| "?".into())
     }
 
     /// From `position, at, reason, event`.
@@ -70,8 +90,9 @@ impl Row {
     pub fn json<T: DeserializeOwned>(&self, column: usize) -> Result<T> {
         // serde's own message may quote the value, which can be personal.
         serde_json::from_str(self.get::<Option<&str>>(column)?.unwrap_or("null")).map_err(|error| {
-            let (what, byte) = (std::any::type_name::<T>(), error.column());
-            LedgerError::Unreadable(format!("not a {what} at byte {byte}"))
+            let path = std::any::type_name::<T>().trim_end_matches('>');
+            let (what, byte) = (path.rsplit("::").next().unwrap_or(path), error.column());
+            LedgerError::Unreadable(format!("the JSON of its {what} is wrong at byte {byte}"))
         })
     }
 }
@@ -135,3 +156,6 @@ pub fn queues(lane: Lane) -> &'static [u32] {
 }
 
 pub const ALL_QUEUES: &str = "0, 1, 2, 3, 4, 5, 6";
+
+/// The queue of rows that cannot be read. No lane takes from it.
+pub const SET_ASIDE: u32 = 7;

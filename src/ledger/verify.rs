@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Ledger, Result,
-    rows::{RECORD, RECORD_WIDTH, changing},
+    Ledger, LedgerError, Result,
+    rows::{RECORD, RECORD_WIDTH, SET_ASIDE, changing},
     store::{Cell, Row, Sql},
 };
 use crate::model::{Breach, Record, Seq, Tenant, audit};
@@ -40,12 +40,21 @@ impl Ledger {
         );
         let mut histories = BTreeMap::<_, Vec<_>>::new();
         for row in self.all(history.bind(after).bind(seqs.last().copied())).await? {
-            histories.entry(Seq(row.get(4)?)).or_default().push(row.entry()?);
+            histories.entry(Seq(row.get(4)?)).or_default().push(row.entry().ok());
         }
         let mut flaws = Vec::new();
         for row in &rows {
-            let record = row.record()?;
-            let mut history = histories.remove(&record.seq).unwrap_or_default();
+            let history = histories.remove(&row.seq()?).unwrap_or_default();
+            let (record, mut history) = match (row.record(), Option::<Vec<_>>::from_iter(history)) {
+                (Ok(record), Some(history)) if self.has_readable_content(row).await? => {
+                    (record, history)
+                }
+                _ => {
+                    let tenant = row.parsed(1).unwrap_or_default();
+                    flaws.push(Flaw { tenant, id: row.text(2), breach: Breach::Unreadable });
+                    continue;
+                }
+            };
             if history.is_empty() && self.was_removed(record.seq).await? {
                 continue;
             }
@@ -64,6 +73,22 @@ impl Ledger {
             flaws.extend(audit(&record, &history).into_iter().chain(own).map(flaw));
         }
         Ok((seqs, flaws))
+    }
+
+    /// Only a row with work ahead has its content read, so that the check stays cheap.
+    async fn has_readable_content(&self, row: &Row) -> Result<bool> {
+        let Some(queue) = row.get::<Option<i64>>(RECORD_WIDTH + 1 + QUEUE)? else {
+            return Ok(true);
+        };
+        let is_set_aside = queue == i64::from(SET_ASIDE);
+        match self.read_in_full(row.seq()?).await {
+            // These two have findings of their own.
+            Err(LedgerError::Unreadable(_)) => {
+                let lacks_content = row.get::<i64>(RECORD_WIDTH)? == 0;
+                Ok(!is_set_aside && (lacks_content || !is_derived(row, &row.record()?)?))
+            }
+            other => other.map(|_| true),
+        }
     }
 
     async fn was_removed(&self, seq: Seq) -> Result<bool> {
@@ -97,6 +122,9 @@ const DERIVED: [&str; 8] = [
     "contradicted",
     "witness_at",
 ];
+
+/// Where `queue` is in that list.
+const QUEUE: usize = 2;
 
 fn is_derived(row: &Row, record: &Record) -> Result<bool> {
     let mut agrees = true;

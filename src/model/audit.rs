@@ -44,6 +44,8 @@ pub enum Breach {
     WrongContent,
     #[error("the stored count of this state is not the number of its rows")]
     WrongCount,
+    #[error("it cannot be read; see runbooks/unreadable-row.md")]
+    Unreadable,
 }
 
 /// What the history has shown so far.

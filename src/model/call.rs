@@ -25,9 +25,17 @@ pub struct Call {
     /// It stands for whatever calls a restored ledger may have forgotten.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub forgotten: bool,
+    /// How much older it may be than `began` says, because the clock has stepped back since.
+    #[serde(default, skip_serializing_if = "Duration::is_zero")]
+    pub extra_age: Duration,
 }
 
 impl Call {
+    /// The vendor's `retention` and its key's window count from here.
+    pub fn earliest_beginning(&self) -> Time {
+        self.began - self.extra_age
+    }
+
     pub fn lease_end(&self) -> Time {
         self.deadline + LEASE_GRACE
     }

@@ -126,7 +126,7 @@ pub(super) fn judge_absence(
     if call.terms != look.terms || look.terms != policy.terms.fingerprint {
         return Conclusion::ConfigChanged;
     }
-    if call.began + lookup.retention <= now {
+    if call.earliest_beginning() + lookup.retention <= now {
         return Conclusion::PastRetention;
     }
     if look.began < settled_at {

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Answer, CallReport, Callback, Decision, Gap, Lane, Listed, Look, NoRepeat, NoReplay,
+    Answer, CallReport, Callback, Decision, Gap, GroupKind, Lane, Listed, Look, NoRepeat, NoReplay,
     NotificationId, Original, Receipt, State, Supersession, Time, VendorName, Warrant,
 };
 
@@ -13,6 +13,16 @@ use super::{
 pub enum Evidence {
     /// Nothing but time, or the config, has moved.
     TimePassed,
+    /// The ledger's clock has stepped back by this much. Zero means that it may have.
+    ClockSteppedBack(Duration),
+    /// It was set aside as unreadable, and can be read again.
+    PutBack,
+    /// It is due at a vendor that is refusing one of its groups.
+    GroupRefused {
+        vendor: VendorName,
+        kind: GroupKind,
+        until: Time,
+    },
     /// A worker in this vendor's lane has a slot free.
     Turn(VendorName, Lane),
     /// A person asks for the repeat that would otherwise wait its turn.
@@ -75,8 +85,8 @@ pub enum Evidence {
         listing: Vec<Listed>,
         by: Actor,
     },
-    /// A person accepts the risk of a duplicate.
-    Resend(Warrant),
+    /// A person accepts the risk of a duplicate, to be sent through this vendor of its route.
+    Resend(Warrant, VendorName),
     ReplayedAs(NotificationId, Warrant),
     ReplayOf(Original, Warrant),
     /// The ledger was restored, and knows nothing of this time.

@@ -6,7 +6,10 @@ use std::{collections::BTreeMap, time::Duration};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Actor, Lane, Pace, Policy, RetryAfter, Time, VendorName, call::LEASE_GRACE};
+use super::{
+    Actor, Group, GroupHolds, GroupSignal, Lane, Pace, Policy, RetryAfter, Time, VendorName,
+    call::LEASE_GRACE,
+};
 
 /// After a 429 with no `Retry-After`. It doubles until a call gets through.
 const FIRST_HOLD: Duration = Duration::from_millis(250);
@@ -35,6 +38,13 @@ impl Default for BreakerPolicy {
     }
 }
 
+impl BreakerPolicy {
+    /// The wait for the next probe.
+    pub(super) fn wait_after(&self, failed_probes: u32) -> Duration {
+        doubled(self.first_probe, failed_probes).min(self.longest_probe)
+    }
+}
+
 /// Stored as JSON, so a name here is a format.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -43,6 +53,8 @@ pub struct Gate {
     /// Present while the breaker is open.
     pub outage: Option<Outage>,
     pub held_until: Option<Time>,
+    #[serde(skip_serializing_if = "GroupHolds::is_empty")]
+    pub groups: GroupHolds,
     /// Failed calls in a row, and when the last of them began.
     failures: u32,
     failed_at: Option<Time>,
@@ -70,7 +82,7 @@ pub struct Outage {
 }
 
 /// What a gateway has seen of a vendor. `began` is when the calls in question did.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Sign {
     /// The vendor accepted a message, or refused one on its merits.
     Worked {
@@ -86,6 +98,7 @@ pub enum Sign {
         retry_after: Option<RetryAfter>,
     },
     LookupThrottled(Option<RetryAfter>),
+    Group(Group, GroupSignal),
     Read {
         passed: bool,
     },
@@ -165,7 +178,12 @@ impl Gate {
 
     /// Whether good news would change nothing, so that a healthy vendor's gate needs no lock.
     pub fn is_calm(&self) -> bool {
-        self.outage.is_none() && self.failures == 0 && self.holds == 0
+        self.outage.is_none() && self.failures == 0 && self.holds == 0 && self.groups.is_empty()
+    }
+
+    /// Orders the vendors of a route for a resend. Zero for one whose latest call worked.
+    pub fn trouble(&self, policy: &Policy, now: Time) -> u32 {
+        if self.passage(policy, now) == Passage::Open { self.failures } else { u32::MAX }
     }
 
     pub fn hear(&mut self, sign: Sign, policy: &Policy, now: Time) {
@@ -181,7 +199,7 @@ impl Gate {
             (Sign::Failed { count: 0, .. }, None) => {}
             (Sign::Failed { began, count }, None) => {
                 self.failures = self.failures.saturating_add(count);
-                self.failed_at = self.failed_at.max(Some(began));
+                self.failed_at = self.failed_at.max(Some(began.min(now)));
                 self.outage = (self.failures >= policy.breaker.failures).then(|| Outage {
                     since: now,
                     probe_at: now + policy.breaker.first_probe,
@@ -209,13 +227,27 @@ impl Gate {
             (Sign::LookupThrottled(retry_after), _) => {
                 self.lookups.put_off(hold_end(retry_after, 0, now))
             }
+            (Sign::Group(group, signal), _) => self.groups.record(&group, &signal, policy, now),
             (Sign::Failed { .. } | Sign::Read { .. }, _) => {}
         }
     }
 
-    pub fn probe_now(&mut self, now: Time) {
-        if let Some(outage) = self.outage.as_mut().filter(|outage| outage.probe_began.is_none()) {
-            outage.probe_at = now;
+    /// Shortens each wait that a step back of the clock has made too long. `step` is zero if nobody
+    /// measured it. It also has the next probes made now, as the config may have been corrected.
+    pub fn rewind(&mut self, step: Duration, policy: &Policy, now: Time) {
+        let held_until = self.held_until.map(|until| until - step);
+        self.held_until = held_until.filter(|until| *until <= now + LONGEST_HOLD);
+        let hold_end = self.held_until.unwrap_or(now);
+        self.requests.bring_forward(hold_end.max(now + policy.gap()));
+        self.lookups.bring_forward(hold_end.max(now + policy.gap() * 2));
+        self.failed_at = self.failed_at.map(|at| at.min(now));
+        self.groups.probe_now(now);
+        if let Some(outage) = &mut self.outage {
+            outage.since = outage.since.min(now);
+            if !step.is_zero() || outage.probe_began.is_none_or(|began| began > now) {
+                outage.probe_began = None;
+                outage.probe_at = outage.probe_at.min(now);
+            }
         }
     }
 
@@ -228,8 +260,7 @@ impl Gate {
 impl Outage {
     fn back_off(&mut self, policy: &BreakerPolicy, now: Time) {
         self.failed_probes += 1;
-        self.probe_at =
-            now + doubled(policy.first_probe, self.failed_probes).min(policy.longest_probe);
+        self.probe_at = now + policy.wait_after(self.failed_probes);
         (self.probe_began, self.read_passed) = (None, false);
     }
 }

@@ -2,9 +2,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Actor, Answer, CallReason, Conclusion, Contradiction, Decision, Delivery, Finding, Gap, Hint,
-    NotificationId, Original, Reason, SourceName, Supersession, Terms, Time, VendorName, Verdict,
-    Warrant,
+    Actor, Answer, CallReason, Conclusion, Contradiction, Decision, Delivery, Finding, Gap,
+    GroupKind, Hint, NotificationId, Original, Reason, SourceName, Supersession, Terms, Time,
+    VendorName, Verdict, Warrant,
 };
 
 /// One line of a notification's history. It holds no personal data.
@@ -47,6 +47,11 @@ pub enum Event {
     Moved {
         to: VendorName,
         was_shut: bool,
+    },
+    /// `vendor` is refusing its group of this kind, so it waits or fails over.
+    HeldBack {
+        vendor: VendorName,
+        kind: GroupKind,
     },
     /// By its route's `on_doubt`.
     RiskAccepted,

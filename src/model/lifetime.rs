@@ -26,9 +26,12 @@ impl Record {
         self.sent_at().or(self.facts.ended).filter(|_| self.call_in_flight().is_none())
     }
 
-    /// A contradiction keeps it unfinished until a person has seen it.
+    /// A contradiction keeps it unfinished until a person has seen it, and so does a search for a
+    /// duplicate that is still to come.
     pub fn is_finished_by(&self, cutoff: Time) -> bool {
-        self.settled_at().is_some_and(|at| at <= cutoff) && self.facts.contradiction.is_none()
+        self.settled_at().is_some_and(|at| at <= cutoff)
+            && self.facts.contradiction.is_none()
+            && self.facts.recheck.is_none()
     }
 
     /// When it failed or expired, unless a person knows of that.

@@ -15,6 +15,8 @@ pub struct Look {
     pub terms: Fingerprint,
     pub status: Option<u16>,
     pub listing: Listing,
+    /// Whether it searched for every message under our key, and understood every page.
+    pub is_complete: bool,
     pub witness: Witness,
     pub retry_after: Option<RetryAfter>,
 }
@@ -39,6 +41,8 @@ impl Listed {
 #[derive(Default)]
 pub struct Gist {
     pub found: bool,
+    /// How many accepted messages they show. A record with no ID counts as one of its own.
+    pub messages: usize,
     pub message_ids: Vec<String>,
     pub delivery: Option<Delivery>,
     /// Of a refusal.
@@ -47,14 +51,22 @@ pub struct Gist {
 }
 
 impl Gist {
+    /// Whether there may be more IDs than it holds.
+    pub fn is_full(&self) -> bool {
+        self.message_ids.len() == MOST_MESSAGE_IDS
+    }
+
     pub fn of(listing: &[Listed]) -> Self {
         let mut gist = Self::default();
         for listed in listing {
             match listed {
                 Listed::Accepted { message_id, delivery } => {
                     gist.found = true;
-                    gist.message_ids
-                        .extend(message_id.clone().filter(|id| !gist.message_ids.contains(id)));
+                    let is_new = match message_id {
+                        Some(id) => add_message_id(&mut gist.message_ids, id),
+                        None => true,
+                    };
+                    gist.messages += usize::from(is_new);
                     gist.delivery = gist.delivery.max(*delivery);
                 }
                 Listed::Refused { code } => gist.code = Some(code.clone()),
@@ -63,6 +75,24 @@ impl Gist {
         }
         gist
     }
+}
+
+/// Two IDs already prove a duplicate, so a longer list would only make the row costly.
+const MOST_MESSAGE_IDS: usize = 10;
+
+/// An e-mail's `Message-ID` is written both with and without its angle brackets.
+pub fn bare_message_id(id: &str) -> &str {
+    id.trim_matches(['<', '>'])
+}
+
+/// Returns whether it was added: false if the list has that message already, or is full.
+pub(super) fn add_message_id(ids: &mut Vec<String>, id: &str) -> bool {
+    let is_new = ids.len() < MOST_MESSAGE_IDS
+        && ids.iter().all(|known| bare_message_id(known) != bare_message_id(id));
+    if is_new {
+        ids.push(id.to_owned());
+    }
+    is_new
 }
 
 /// A message that is like ours but lacks our key. It is for a person to weigh, and proves nothing.

@@ -122,8 +122,8 @@ impl Message {
     }
 }
 
-/// The part of a vendor request that is settled at the first call, so that a repeat sends the
-/// same bytes. It never holds a credential.
+/// The part of a vendor request that is stored, so that a repeat of a call in doubt sends the same
+/// bytes. It never holds a credential.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FixedRequest {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -131,7 +131,7 @@ pub struct FixedRequest {
     pub body: Value,
 }
 
-/// Builds the request that a first call fixes.
+/// Builds a request from a message and the current config.
 pub trait Compose: Send + Sync {
     /// `None` if the config has changed and can no longer carry the whole message.
     fn compose(&self, record: &Record, message: &Message) -> Option<FixedRequest>;

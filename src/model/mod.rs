@@ -10,6 +10,7 @@ mod doubt;
 mod evidence;
 mod gate;
 mod group;
+mod group_hold;
 mod half;
 mod history;
 mod ids;
@@ -21,13 +22,16 @@ mod order;
 mod pace;
 mod plan;
 mod policy;
+mod recheck;
 mod recipient;
 mod record;
 mod replay;
 mod route;
+mod salvage;
 mod state;
 mod time;
 mod transition;
+mod uploads;
 
 #[cfg(test)]
 mod tests;
@@ -39,6 +43,7 @@ pub use doubt::NoRepeat;
 pub use evidence::{Actor, Evidence, Finding, Objection};
 pub use gate::{BreakerPolicy, Gate, Gates, Passage, Paused, Sign};
 pub use group::{Group, GroupKind, RefusalScope};
+pub use group_hold::{GroupHold, GroupHolds, GroupSignal};
 pub use half::{Answer, CheckBackPolicy, Decision, Half};
 pub use history::{Entry, Event, Receipt};
 pub use ids::{
@@ -46,7 +51,9 @@ pub use ids::{
     SourceName, SubscriberName, Tenant, VendorName,
 };
 pub use lifetime::{Erasure, Gap};
-pub use look::{Conclusion, Delivery, Gist, Hint, Listed, Listing, Look, LookupFault, Witness};
+pub use look::{
+    Conclusion, Delivery, Gist, Hint, Listed, Listing, Look, LookupFault, Witness, bare_message_id,
+};
 pub use message::{
     Attachment, Compose, Defaults, FixedRequest, Message, Notification, PayloadHash, Priority,
 };
@@ -58,10 +65,12 @@ pub use policy::{
     CheckBacks, Delays, Limits, LookupPolicy, OnAbsent, Policies, Policy, Retry, RetryAfter, Terms,
     backoff,
 };
+pub use recheck::Recheck;
 pub use recipient::{AllowList, canonical_address, mail_address, mask, mentions};
 pub use record::{Contradiction, Facts, Record, StopMark};
 pub use replay::{Correction, NoReplay, Original, Renewal, Replay, Warrant};
 pub use route::{OnDoubt, Resend, Route};
 pub use state::{Reason, State};
-pub use time::{Time, spell_duration};
-pub use transition::Applied;
+pub use time::{CLOCK_TOLERANCE, Time, spell_duration};
+pub use transition::{Applied, Lease};
+pub use uploads::{SMALL_MESSAGE, Upload, UploadLimiter, UploadRoom};

@@ -74,9 +74,14 @@ impl Marks {
     pub fn remember(&mut self, record: &Record) {
         if let (State::Sent, Some(effect), Some(rank)) =
             (record.state(), &record.purpose.effect, record.rank())
-            && self.sent.get(effect).is_none_or(|highest| highest.rank < rank)
         {
-            self.sent.insert(effect.clone(), Mark { rank, by: record.id.clone() });
+            self.count_as_sent(effect, rank, &record.id);
+        }
+    }
+
+    pub fn count_as_sent(&mut self, effect: &str, rank: Rank, by: &NotificationId) {
+        if self.sent.get(effect).is_none_or(|highest| highest.rank < rank) {
+            self.sent.insert(effect.into(), Mark { rank, by: by.clone() });
         }
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Time;
+use super::{CLOCK_TOLERANCE, Time};
 
 /// How much of a short delay is made up for. Without it, every commit's time would be lost.
 const CATCH_UP: Duration = Duration::from_millis(80);
@@ -57,9 +57,17 @@ impl Pace {
         self.0 = self.0.max(until.millis() * 1000);
     }
 
+    pub fn bring_forward(&mut self, latest: Time) {
+        self.0 = self.0.min(latest.millis() * 1000 + 999);
+    }
+
     /// For intake, which may use a whole period's worth at once. The error is the wait.
     pub fn take_from_bucket(&mut self, rate: Rate, now: Time) -> Result<(), Duration> {
         let (gap, clock) = (micros(rate.gap()), now.millis() * 1000);
+        // Only a step back of the clock leaves the next turn further off than one gap.
+        if self.free_at() > now + rate.gap() + CLOCK_TOLERANCE {
+            self.0 = clock;
+        }
         let start = self.0.max(clock - gap * (i64::from(rate.count) - 1));
         if start > clock {
             return Err(self.free_at().since(now));

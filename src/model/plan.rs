@@ -3,7 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Call, Policy, Record, Route, State, Time, record::Inquiry};
+use super::{
+    Call, Doubt, Policy, Record, Resend, Route, State, Time, Verdict, call::LEASE_GRACE,
+    record::Inquiry,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Next {
@@ -71,14 +74,28 @@ impl Record {
         match &self.facts.inquiry {
             // A gateway that knows the vendor will take this step, and plan the real one.
             Some(_) if !policy.is_configured => Some(Step::Look.at(now)),
-            Some(_) if self.facts.resend.is_some() => {
-                Some(Step::Resend.at(self.ready_to_call(policy, route)))
+            Some(inquiry) if self.facts.resend.is_some() => {
+                let ready = self.ready_to_call(policy, route, now);
+                Some(Step::Resend.at(not_before(ready, self.late_report_awaited(inquiry))))
             }
             Some(inquiry) => self.plan_inquiry(inquiry, policy, now),
-            None if self.state() == State::Pending => self.plan_call(policy, route),
+            None if self.state() == State::Pending => self.plan_call(policy, route, now),
             None if self.state() == State::Prepared => self.plan_check_back(policy),
-            None => None,
+            None => self.plan_recheck(policy),
         }
+    }
+
+    /// A lease also lapses when the ledger was down, and the call's gateway could not record the
+    /// reply that it has. That gateway gets time to do so before the route risks a duplicate.
+    fn late_report_awaited(&self, inquiry: &Inquiry) -> Option<Time> {
+        let has_lapsed = self.facts.calls.last()?.verdict == Verdict::Doubt(Doubt::LeaseLapsed);
+        let is_automatic = self.facts.resend == Some(Resend::ByRoute);
+        (has_lapsed && is_automatic).then(|| inquiry.last_step_at + LEASE_GRACE)
+    }
+
+    fn plan_recheck(&self, policy: &Policy) -> Option<Next> {
+        let due = self.recheck_due_at(policy)?;
+        Some(Step::Look.at(not_before(due, self.facts.recheck.as_ref()?.not_before)))
     }
 
     fn plan_check_back(&self, policy: &Policy) -> Option<Next> {
@@ -91,17 +108,15 @@ impl Record {
     }
 
     /// There is no backoff before a resend, or before a vendor further down the route.
-    fn ready_to_call(&self, policy: &Policy, route: Option<&Route>) -> Time {
-        let ready =
-            self.facts.calls.last().map_or(self.send_at.unwrap_or(self.created_at), |call| {
-                let moved_on = route.is_some_and(|it| {
-                    it.position(self.vendor_of(call)) < it.position(&self.vendor)
-                });
-                match call.reported.unwrap_or(call.deadline) {
-                    ended if moved_on || call.is_in_doubt() => ended,
-                    ended => ended + policy.retry.delay(call.number, self.seq.0.cast_unsigned()),
-                }
-            });
+    fn ready_to_call(&self, policy: &Policy, route: Option<&Route>, now: Time) -> Time {
+        let ready = self.facts.calls.last().map_or(now, |call| {
+            let moved_on = route
+                .is_some_and(|it| it.position(self.vendor_of(call)) < it.position(&self.vendor));
+            match call.reported.unwrap_or(call.deadline) {
+                ended if moved_on || call.is_in_doubt() => ended,
+                ended => ended + policy.retry.delay(call.number, self.seq.0.cast_unsigned()),
+            }
+        });
         not_before(ready, self.earliest_call())
     }
 
@@ -109,8 +124,8 @@ impl Record {
         self.facts.not_before.max(self.send_at)
     }
 
-    fn plan_call(&self, policy: &Policy, route: Option<&Route>) -> Option<Next> {
-        let call = Step::Call.at(self.ready_to_call(policy, route));
+    fn plan_call(&self, policy: &Policy, route: Option<&Route>, now: Time) -> Option<Next> {
+        let call = Step::Call.at(self.ready_to_call(policy, route, now));
         let expire = self.expires_at.map(|at| Step::Expire.at(at));
         let give_up = self.budget_began().map(|at| Step::GiveUp.at(at + policy.retry.max_age));
         [expire, give_up, Some(call)].into_iter().flatten().min_by_key(|next| next.at)

@@ -174,6 +174,10 @@ impl Policies {
         Self { configured, unconfigured, routes: BTreeMap::new(), limits: BTreeMap::new() }
     }
 
+    pub fn configured(&self) -> impl Iterator<Item = (&VendorName, &Policy)> {
+        self.configured.iter()
+    }
+
     pub fn of(&self, vendor: &VendorName) -> &Policy {
         self.configured.get(vendor).unwrap_or(&self.unconfigured)
     }

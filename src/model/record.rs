@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Call, Conclusion, Delivery, Erasure, Finding, Fingerprint, Half, Hint, IdempotencyKey, Next,
-    NotificationId, Original, Priority, Purpose, Reason, Renewal, Resend, RouteName, Seq, State,
-    Tenant, Time, VendorName, Verdict,
+    Call, Conclusion, Delivery, Erasure, Finding, Fingerprint, GroupKind, Half, Hint,
+    IdempotencyKey, Next, NoEffect, NotificationId, Original, Priority, Purpose, Reason, Recheck,
+    Renewal, Resend, RouteName, Seq, State, Tenant, Time, VendorName, Verdict,
 };
 
 /// A notification as the rules see it: no recipient and no content.
@@ -52,6 +52,12 @@ pub struct Facts {
     /// The same, from the vendors that it has left.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub waits: BTreeMap<VendorName, Time>,
+    /// Present from a refusal of its group until its next call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held: Option<Held>,
+    /// Present while the vendor is still to be asked whether a retry made a duplicate.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recheck: Option<Recheck>,
     /// Present until the resend is made, or can no longer be.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resend: Option<Resend>,
@@ -107,6 +113,14 @@ pub struct Facts {
     pub erasure: Option<Erasure>,
     /// The length of the history.
     pub entries: u32,
+}
+
+/// A vendor was refusing one of the notification's groups.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Held {
+    pub vendor: VendorName,
+    pub kind: GroupKind,
+    pub at: Time,
 }
 
 /// Evidence from the vendor that it accepted the message.
@@ -198,6 +212,9 @@ pub struct Inquiry {
     pub last_look: Option<Conclusion>,
     /// A running look's lease, or the lookup's `Retry-After`.
     pub no_look_before: Option<Time>,
+    /// When the latest look began.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub asked_at: Option<Time>,
     pub acknowledged_until: Option<Time>,
     /// Since when the lookup has been failing, or behind.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -263,6 +280,13 @@ impl Record {
     pub fn standing_doubts(&self) -> impl Iterator<Item = &Call> {
         let covered = self.facts.finding.map_or(0, |standing| standing.covers);
         self.facts.calls.iter().filter(move |call| call.is_in_doubt() && call.number > covered)
+    }
+
+    /// Whether a call under these terms has been in doubt. From then on the vendor must get the
+    /// same request each time. Until then, each call is built from the current config.
+    pub fn has_fixed_request(&self, terms: Fingerprint) -> bool {
+        let mut calls = self.facts.calls.iter().filter(|call| call.terms == terms);
+        calls.any(|call| call.is_in_doubt() || call.verdict == Verdict::NoEffect(NoEffect::Absent))
     }
 
     pub fn call_in_flight(&self) -> Option<&Call> {

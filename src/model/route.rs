@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Call, Policy, Record, State, Time, VendorName};
+use super::{Call, Gates, Policies, Policy, Record, State, Time, VendorName};
 
 #[derive(Clone, Debug)]
 pub struct Route {
@@ -59,6 +59,24 @@ impl Record {
             _ => false,
         };
         is_free && self.route.is_some()
+    }
+
+    /// The vendor for a person's resend: its own if the latest call to that worked, and otherwise
+    /// the one on its route that is in the least trouble.
+    pub fn vendor_for_resend<'a>(
+        &'a self,
+        policies: &'a Policies,
+        gates: &Gates,
+        now: Time,
+    ) -> &'a VendorName {
+        let route = self.route.as_ref().and_then(|route| policies.routes.get(route));
+        let others = route.into_iter().flat_map(|route| route.after(&self.vendor));
+        let trouble = |vendor: &&VendorName| {
+            gates.get(*vendor).map_or(0, |gate| gate.trouble(policies.of(vendor), now))
+        };
+        let candidates = [&self.vendor].into_iter().chain(others);
+        let configured = candidates.filter(|vendor| policies.of(vendor).is_configured);
+        configured.min_by_key(trouble).unwrap_or(&self.vendor)
     }
 
     /// Whether an accepted risk still has anything to gain.

@@ -3,6 +3,9 @@ use std::{borrow::Cow, fmt, ops::Add, ops::Sub, str::FromStr, time::Duration, ti
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+/// Two readings of the ledger's clock may disagree by this much before it counts as a step back.
+pub const CLOCK_TOLERANCE: Duration = Duration::from_secs(1);
+
 /// A moment on the ledger's clock, to the millisecond. Arithmetic saturates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Time(i64);

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     config::parse_duration,
     ledger::{About, Deed, Filter, Flaw, Standing},
-    model::{Evidence, Gap, Seq, State, Time},
+    model::{Evidence, Gap, NotificationId, Seq, State, Tenant, Time},
     postgres::Server,
 };
 
@@ -217,6 +217,52 @@ impl Operation for Verify {
             flaws,
             next: seqs.last().map(|last| Cursor(last.0)),
         })
+    }
+}
+
+#[derive(clap::Args, Serialize, Deserialize, JsonSchema)]
+pub struct Repair {
+    /// The ID of a notification that cannot be read
+    pub id: NotificationId,
+    /// What happened to it. This stays in the history
+    #[arg(long, value_name = "TEXT")]
+    pub note: String,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Repaired {
+    pub id: NotificationId,
+    pub tenant: Tenant,
+    pub state: State,
+}
+
+impl Operation for Repair {
+    type Answer = Repaired;
+
+    fn offering() -> Offering {
+        let summary =
+            "Rebuild a notification that cannot be read from its history, and never send it";
+        Offering::post("/v1/ledger/repair", summary, OPERATORS)
+    }
+
+    async fn run(self, ops: &Ops) -> Result<Repaired> {
+        let Self { id, note } = self;
+        let mut rows = ops.ledger.rows_named(&id).await?;
+        rows.retain(|row| ops.tenant.as_ref().is_none_or(|tenant| *tenant == row.tenant));
+        if rows.is_empty() {
+            return Err(OpError::NotFound(format!("no notification has the ID {:?}", id.as_str())));
+        }
+        let Some(row) = rows.into_iter().find(|row| !row.is_readable) else {
+            let why = "nothing was changed: it can be read; to stop it, run `didsend cancel`";
+            return Err(OpError::Refused(why.into()));
+        };
+        let deed = Deed {
+            tenant: Some(row.tenant.clone()),
+            id: Some(id.to_string()),
+            ..ops.deed("repair", About::Notification, Some(&note))?
+        };
+        let state = ops.ledger.repair(&row, &deed).await?.state();
+        Ok(Repaired { id, tenant: row.tenant, state })
     }
 }
 

@@ -102,8 +102,11 @@ async fn repeat(
     let repeat =
         Change { deed: Some(deed), ..Change::new(record.seq, Evidence::RepeatNow(name.clone())) };
     let mut worked = ledger.work(Work { changes: vec![repeat], claim: None }).await?;
-    if let Some(Ticket { record, message, task: Task::Call { request, deadline } }) =
-        worked.tickets.pop()
+    if let Some(Ticket {
+        record,
+        message,
+        task: Task::Call { request, deadline, lease: _held, .. },
+    }) = worked.tickets.pop()
     {
         return Ok(Ok(line.call(&record, &message, request, deadline).await));
     }

@@ -17,7 +17,8 @@ use crate::{
     ledger::{About, Admission, Change, Deed, Filter, Lineage, Offer, Routing, Stored, Submission},
     model::{
         self, Call, Conclusion, Evidence, Gist, Look, NoReplay, Notification, NotificationId,
-        Original, Policy, Purpose, Reason, Record, Seq, State, Tenant, Time, Warrant, Witness,
+        Original, Policy, Purpose, Reason, Record, Seq, State, Tenant, Time, VendorName, Warrant,
+        Witness,
     },
 };
 
@@ -68,7 +69,10 @@ impl Replayable for Replay {
                 child(ops, row).await?.0.id.as_str()
             )),
             model::Replay::Resend if self.accept_duplicate_risk => {
-                Ok(format!("It would be sent once more{check}. That can be a duplicate."))
+                let vendor = ops.vendor_for_resend(record).await?;
+                Ok(format!(
+                    "It would be sent once more, through `{vendor}`{check}. That can be a duplicate."
+                ))
             }
             model::Replay::Resend => Err(OpError::Refused(
                 "it was not replayed: it is UNKNOWN, so its recipient may have it already; to \
@@ -132,10 +136,11 @@ impl Replayable for Replay {
         let Record { seq, id, tenant, .. } = &row.record;
         if row.record.state() == State::Unknown {
             let deed = Deed { detail: Some("at the accepted risk of a duplicate".into()), ..deed };
+            let vendor = ops.vendor_for_resend(&row.record).await?;
             let change = Change {
                 revision,
                 deed: Some(deed.into()),
-                ..Change::new(*seq, Evidence::Resend(warrant))
+                ..Change::new(*seq, Evidence::Resend(warrant, vendor))
             };
             return ops.record(row, change).await;
         }
@@ -232,6 +237,11 @@ async fn child(
 }
 
 impl Ops {
+    async fn vendor_for_resend(&self, record: &Record) -> Result<VendorName> {
+        let gates = self.ledger.gates().await?;
+        Ok(record.vendor_for_resend(&self.config.policies, &gates, self.ledger.now()).clone())
+    }
+
     /// Refuses if the order has been cancelled, or has moved on. `own` is the row that is replayed.
     pub(super) async fn vet_order(
         &self,

@@ -9,7 +9,7 @@ use super::{OPERATORS, Offering, OpError, Operation, Ops, Result, story, subject
 use crate::{
     config::Config,
     ledger::{About, Deed, Page},
-    model::{Gate, OnAbsent, OnDoubt, Paused, RouteName, Time, VendorName},
+    model::{Gate, Group, OnAbsent, OnDoubt, Paused, RouteName, Time, VendorName},
     vendor::Vendor,
 };
 
@@ -36,6 +36,9 @@ pub struct Health {
     pub next_probe_at: Option<Time>,
     pub throttled_until: Option<Time>,
     pub paused: Option<Paused>,
+    /// The groups whose notifications wait, while all others are sent.
+    #[serde(default)]
+    pub refused_groups: Vec<Group>,
     /// A sentence.
     pub status: String,
 }
@@ -62,11 +65,12 @@ impl Listed for Vendors {
             (ops.ledger.gates().await?, ops.ledger.now(), describe(&ops.config));
         for view in &mut items {
             let gate = gates.remove(&view.name).unwrap_or_default();
+            let obstacle = story::obstacle(&gate, now).unwrap_or("is taking calls".into());
+            let clauses = gate.groups.current(now).map(story::refusal_of_group);
+            let sentences = [obstacle].into_iter().chain(clauses).map(|it| format!("It {it}."));
             view.health = Some(Health {
-                status: format!(
-                    "It {}.",
-                    story::obstacle(&gate, now).unwrap_or("is taking calls".into())
-                ),
+                status: sentences.collect::<Vec<_>>().join(" "),
+                refused_groups: gate.groups.current(now).map(|it| it.group.clone()).collect(),
                 breaker: if gate.outage.is_some() { Breaker::Open } else { Breaker::Closed },
                 open_since: gate.outage.as_ref().map(|outage| outage.since),
                 next_probe_at: gate.outage.map(|outage| outage.probe_at),

@@ -43,6 +43,11 @@ impl File {
         Self(Arc::new(Mutex::new(SqliteConnection::over(connection).unwrap())))
     }
 
+    /// As a person with a SQL prompt does.
+    pub async fn run(&self, sql: &str) {
+        self.0.lock().await.bare().execute_batch(sql).unwrap();
+    }
+
     pub async fn back_up(&self) {
         let connection = self.0.lock().await;
         connection.bare().execute_batch("ATTACH ':memory:' AS backup").unwrap();

@@ -22,6 +22,7 @@ pub enum Fault {
     LateEffect,
     Throttling,
     Refusal,
+    GroupRefusal,
     LookupLag,
     LookupBroken,
     // Of each callback.
@@ -34,6 +35,8 @@ pub enum Fault {
     Redelivery,
     // Of each second.
     ConfigChange,
+    ClockStep,
+    DamagedRow,
     // Of each run.
     Restore,
     // Of each tenth of a second.
@@ -46,7 +49,8 @@ impl Fault {
         match self {
             Crash | Freeze => 0.03,
             LedgerError | CommitResultLost | Outage | Throttling => 0.1,
-            Jinx | Refusal | RequestLost | ReplyLost | LookupBroken => 0.5,
+            ClockStep | DamagedRow => 0.3,
+            Jinx | Refusal | GroupRefusal | RequestLost | ReplyLost | LookupBroken => 0.5,
             CallbackLost | CallbackLate | CallbackRepeated | Redelivery => 0.7,
             LateEffect | LookupLag | ConfigChange | Restore | Operator => 1.0,
         }

@@ -27,6 +27,9 @@ pub struct Judge {
     pub will_be_restored: bool,
     pub backed_up_at: Option<Time>,
     was_restored: bool,
+    pub latest_clock_before_a_step: Option<Time>,
+    /// By ID, the table and column that cannot be read.
+    pub damaged: BTreeMap<String, (&'static str, &'static str)>,
 }
 
 /// One message that a producer wants one recipient to get. Its rival and its replays have IDs that
@@ -61,7 +64,13 @@ pub struct Letter {
     /// Each allows one more delivery.
     pub risks: usize,
     pub has_forgotten_replay: bool,
-    /// It has met one of the three cases that `docs/testing.md` lists.
+    /// Evidence that came while it was unreadable is lost.
+    pub was_damaged: bool,
+    pub was_unknown: bool,
+    pub had_mistyped_sender: bool,
+    /// A call with the mistyped sender was in doubt, so no correction reaches it.
+    pub keeps_mistyped_sender: bool,
+    /// It has met one of the cases that `docs/testing.md` lists.
     pub is_excused: bool,
 }
 
@@ -88,7 +97,10 @@ impl World {
 
     pub fn call_was_made(&mut self, Posted { id, .. }: &Posted) {
         self.count("calls");
-        let (now, letter) = (self.now(), self.judge.letter(id));
+        let (now, latest_clock) = (self.now(), self.latest_clock());
+        // The call may have been claimed before a step forward.
+        let clock = self.clock() - self.clock_gained;
+        let letter = self.judge.letter(id);
         if !letter.called.contains(id) {
             letter.called.push(id.clone());
         }
@@ -97,13 +109,26 @@ impl World {
         let cancelled = letter.cancelled.get(id).or(letter.cancelled.get(original));
         let objections = [
             (cancelled.is_some_and(|at| *at + LEEWAY < now), "after it was cancelled"),
-            (letter.expires_at.is_some_and(|at| at + LEEWAY < now), "after it expired"),
-            (letter.send_at > Some(now), "before its time"),
+            (letter.expires_at.is_some_and(|at| at + LEEWAY < clock), "after it expired"),
+            (letter.send_at > Some(latest_clock), "before its time"),
             (letter.half.is_some() && !letter.is_decided, "before it was committed"),
             (letter.half == Some(Decision::Rollback), "though it was rolled back"),
         ];
         if let Some((_, when)) = objections.iter().find(|(holds, _)| *holds) {
             self.fail(id, format_args!("{id} was called {when}"));
+        }
+    }
+
+    /// Only a row that has been in doubt may keep a mistake that the config no longer has.
+    pub fn sender_was_used(&mut self, id: &str, is_mistyped: bool, config_is_mistyped: bool) {
+        let letter = self.judge.letter(id);
+        let is_outdated = is_mistyped && !config_is_mistyped;
+        letter.keeps_mistyped_sender |= is_outdated;
+        let was_mistyped = std::mem::replace(&mut letter.had_mistyped_sender, is_mistyped);
+        if is_outdated && !letter.was_unknown {
+            self.fail(id, format_args!("{id} was called with a sender that had been corrected"));
+        } else if was_mistyped && !is_mistyped {
+            self.count("corrected_request");
         }
     }
 
@@ -142,6 +167,7 @@ impl World {
         for (id, reason) in ledger.iter().filter(|(id, reason)| before.get(*id) != Some(reason)) {
             self.say(format_args!("{id}: the ledger says {} ({reason})", reason.state()));
             self.count(reason.into());
+            self.judge.letter(id).was_unknown |= reason.state() == State::Unknown;
             self.check(id);
         }
     }
@@ -195,7 +221,7 @@ impl World {
             Reason::MaxAgeReached => self.scenario.max_age < FOR_EVER,
             Reason::ResolvedFailed => letter.was_resolved,
             Reason::Cancelled | Reason::Erased => letter.may_be_stopped,
-            Reason::Expired => letter.expires_at.is_some_and(|at| at <= self.now()),
+            Reason::Expired => letter.expires_at.is_some_and(|at| at <= self.latest_clock()),
             Reason::RolledBack => letter.half == Some(Decision::Rollback),
             Reason::SameEffect => letter.has_rival,
             _ => !matches!(reason.state(), State::Failed | State::Skipped),
@@ -211,10 +237,18 @@ impl World {
     /// A row that should come to an outcome now that nothing goes wrong, and has not.
     pub fn unsettled(&self) -> Option<(&String, Reason)> {
         let is_owed = |(id, reason): &(&String, &Reason)| match reason.state() {
+            _ if self.is_stuck_for_good_cause(id) => false,
             State::Unknown => self.can_be_settled(&self.judge.letters[recipient(id)], id),
             state => state.is_open(),
         };
         self.judge.ledger.iter().find(is_owed).map(|(id, reason)| (id, *reason))
+    }
+
+    fn is_stuck_for_good_cause(&self, id: &str) -> bool {
+        let letter = &self.judge.letters[recipient(id)];
+        self.judge.damaged.contains_key(id)
+            || letter.keeps_mistyped_sender
+            || letter.send_at > Some(self.clock() + Duration::from_mins(1))
     }
 
     fn can_be_settled(&self, letter: &Letter, id: &String) -> bool {
@@ -234,6 +268,7 @@ impl World {
             can_be_asked(offer) || (may_repeat && offer.key_window == Some(FOR_EVER))
         };
         let route = letter.vendor.map_or(&scenario.vendors[..], |it| &scenario.vendors[it..=it]);
-        letter.called_back.contains(id) || (!scenario.terms_changed && route.iter().all(will_tell))
+        let was_called_back = letter.called_back.contains(id) && !letter.was_damaged;
+        was_called_back || (!scenario.terms_changed && route.iter().all(will_tell))
     }
 }

@@ -9,6 +9,7 @@
 mod disk;
 mod faults;
 mod judge;
+mod mishaps;
 mod network;
 mod operator;
 mod process;
@@ -67,7 +68,8 @@ fn no_seed_finds_a_duplicate_a_loss_a_false_verdict_or_a_needless_doubt() {
     let tally = try_seeds(0..SEEDS_IN_CI, 2);
 
     let reasons = "found_by_lookup found_by_callback absent lease_lapsed not_started forgotten \
-                   resolved_failed resolved_sent cancelled expired rolled_back same_effect refused";
+                   resolved_failed resolved_sent cancelled expired rolled_back same_effect refused \
+                   access_refused corrected_request";
     let expected = Fault::iter().map(<&str>::from).chain(reasons.split_whitespace());
     let missing: Vec<_> = expected.filter(|name| !tally.contains_key(name)).collect();
     assert!(missing.is_empty(), "these seeds never came to {missing:?}");

@@ -9,7 +9,7 @@ use super::{
     process::{Pid, ask, ops},
     producer,
     scenario::one_of,
-    world::{now, pause, world},
+    world::{pause, world},
 };
 use crate::{
     model::{State, Time},
@@ -123,7 +123,7 @@ async fn replay(id: &str) {
         return;
     }
     let parameters = json!({ "id": id, "accept_duplicate_risk": accepts_risk, "despite_lookup": despite_lookup });
-    let (done, now) = (act::<Guarded<Replay>>(parameters).await, now());
+    let (done, now) = (act::<Guarded<Replay>>(parameters).await, world(|world| world.now()));
     world(|world| {
         let letter = world.judge.letter(id);
         if done == Some(false) {

@@ -10,7 +10,7 @@ use super::{
     operator::act,
     process::ask,
     scenario::one_of,
-    vendor::reply,
+    vendor::{OWN_SENDER, reply},
     world::{World, now, pause, spawn, world},
 };
 use crate::{
@@ -27,11 +27,14 @@ pub fn write(world: &mut World) -> Letter {
         let vendor = world.dice.usize(..world.scenario.vendors.len());
         letter.keep_to(world, vendor);
     }
+    if world.dice.u8(..3) == 0 {
+        letter.json["from"] = OWN_SENDER.into();
+    }
     match world.dice.u8(..10) {
-        0 => letter.send_at = Some(world.now() + world.millis(0..=6000)),
+        0 => letter.send_at = Some(world.clock() + world.millis(0..=6000)),
         1 => {
             letter.expires_at =
-                Some(world.now() + Duration::from_millis(1) + world.millis(0..=6000))
+                Some(world.clock() + Duration::from_millis(1) + world.millis(0..=6000))
         }
         2 => letter.half = Some(one_of(&mut world.dice, &[Decision::Commit, Decision::Rollback])),
         // After a restore, rivals must be submitted in their first order, which these are not.

@@ -9,6 +9,7 @@ use super::{
     disk::File,
     faults::{Fault, Faults},
     judge::{Letter, recipient},
+    mishaps::{self, MOST_CLOCK_STEPS},
     operator,
     process::{self, Pid},
     producer::{self, errand},
@@ -47,7 +48,9 @@ pub fn run(seed: u64) -> Report {
             spawn(process::keep_a_gateway_running(file.clone()));
         }
         storm(&file).await;
+        world(end_the_faults);
         calm().await;
+        correct_damaged_rows(&file).await;
         audit(&file).await;
     });
     drop(runtime);
@@ -63,6 +66,7 @@ async fn storm(file: &File) {
         }
         0.02 + world.dice.f64() * 0.1
     });
+    let mut clock_steps = 0;
     for tick in 0..STORM_TICKS {
         world(|world| {
             // In bursts, so that groups and waves have several rows.
@@ -74,10 +78,19 @@ async fn storm(file: &File) {
             if world.strikes(Fault::Operator) {
                 errand(world, operator::meddle());
             }
-            // A recovery takes the config to be the one that the forgotten calls were made under.
-            if tick % 10 == 0 && !world.judge.will_be_restored && world.strikes(Fault::ConfigChange)
-            {
+            // A recovery takes the config and the clock to be those of the forgotten calls.
+            if tick % 10 != 0 || world.judge.will_be_restored {
+                return;
+            }
+            if world.strikes(Fault::ConfigChange) {
                 deploy(world);
+            }
+            if clock_steps < MOST_CLOCK_STEPS && world.strikes(Fault::ClockStep) {
+                clock_steps += 1;
+                errand(world, mishaps::step_the_clock());
+            }
+            if world.strikes(Fault::DamagedRow) {
+                errand(world, mishaps::damage_a_row(file.clone()));
             }
         });
         sleep(TICK).await;
@@ -96,15 +109,29 @@ fn deploy(world: &mut World) {
     }
 }
 
+fn end_the_faults(world: &mut World) {
+    world.say("the faults stop");
+    if world.tally.contains_key(Fault::ConfigChange.into()) {
+        world.scenario.mend();
+        world.kill_all();
+    }
+    world.faults = Faults::default();
+}
+
+/// All the others have settled without them. Now they must settle too.
+async fn correct_damaged_rows(file: &File) {
+    let damaged: Vec<_> = world(|world| world.judge.damaged.keys().cloned().collect());
+    for id in &damaged {
+        mishaps::correct(file, id).await;
+    }
+    if world(|world| world.tally.contains_key(Fault::DamagedRow.into())) {
+        // Time for a gateway to put back those that owe nothing more.
+        sleep(Duration::from_secs(10)).await;
+        calm().await;
+    }
+}
+
 async fn calm() {
-    world(|world| {
-        world.say("the faults stop");
-        if world.tally.contains_key(Fault::ConfigChange.into()) {
-            world.scenario.mend();
-            world.kill_all();
-        }
-        world.faults = Faults::default();
-    });
     let mut quiet = 0;
     for tick in 0..MOST_CALM_TICKS {
         if tick % 100 == 50 {
@@ -142,7 +169,8 @@ async fn audit(file: &File) {
     world(World::kill_all);
     world(|world| world.is_restoring = true);
     let gateway = Pid::start().open(file).await.unwrap();
-    let alerts = survey(&gateway.config, &gateway.ledger, Some(Duration::ZERO)).await.unwrap();
+    let alerts =
+        survey(&gateway.config, &gateway.ledger, Some(Duration::ZERO)).await.unwrap().alerts;
     let alerting: u64 =
         alerts.iter().filter(|it| it.alert == Kind::AgedUnknown).map(|it| it.count).sum();
     let (mut flaws, mut next) = (Vec::new(), Some(None));

@@ -4,6 +4,8 @@ use std::fmt::Write;
 
 use fastrand::Rng;
 
+use super::vendor::MISTYPED_SENDER;
+
 /// Longer than any run, in milliseconds.
 pub const FOR_EVER: u64 = 86_400_000;
 pub const LONGEST_TIMEOUT: u64 = 1000;
@@ -53,6 +55,7 @@ enum Omission {
     Key,
     Lookup,
     Password,
+    Sender,
     Everything,
 }
 
@@ -83,8 +86,8 @@ impl Scenario {
     pub fn change(&mut self, dice: &mut Rng) {
         use Omission::*;
         let vendor = dice.usize(..self.vendors.len());
-        let omissions = [Key, Lookup, Password, Everything];
-        let omission = one_of(dice, &omissions[..if vendor == 0 { 3 } else { 4 }]);
+        let omissions = [Key, Lookup, Password, Sender, Everything];
+        let omission = one_of(dice, &omissions[..if vendor == 0 { 4 } else { 5 }]);
         let offer = &mut self.vendors[vendor];
         match dice.u8(..6) {
             0 => self.timeout = dice.u64(200..=LONGEST_TIMEOUT),
@@ -169,11 +172,14 @@ impl Offer {
         let Self { name, settle, account, omission, .. } = self;
         let has = |part| *omission != Some(part);
         let password = if has(Omission::Password) { "right" } else { "wrong" };
+        let sender = if has(Omission::Sender) { "shop" } else { MISTYPED_SENDER };
         let mut config = format!(
-            "account = 'number {account}'
+            "from = '{sender}'
+             send.replies = [{{ status = 403, means = 'access_refused', group = 'from' }}]
+             account = 'number {account}'
              send.url = 'http://{name}/send'
-             send.headers.Authorization = '{process} {account} {password}'
-             send.json = {{ reference = '{{{{ idempotency_key }}}}', id = '{{{{ id }}}}', to = '{{{{ to }}}}', body = '{{{{ body }}}}' }}
+             send.headers.Authorization = '{process} {account} {password} {sender}'
+             send.json = {{ reference = '{{{{ idempotency_key }}}}', id = '{{{{ id }}}}', to = '{{{{ to }}}}', body = '{{{{ body }}}}', from = '{{{{ from }}}}' }}
              send.message_id = '$.id'\n"
         );
         if let Some(window) = self.key_window.filter(|_| has(Omission::Key)) {

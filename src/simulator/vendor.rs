@@ -16,11 +16,17 @@ use crate::{
     vendor::{Incoming, Reply},
 };
 
+/// The sender that some notifications supply, which a vendor refuses now and then.
+pub const OWN_SENDER: &str = "news";
+/// The sender of a bad config, which every vendor refuses.
+pub const MISTYPED_SENDER: &str = "shpo";
+
 #[derive(Default)]
 pub struct Vendor {
     /// Each has its own keys and records.
     accounts: BTreeMap<u32, Account>,
     down_until: Option<Time>,
+    refuses_own_sender_until: Option<Time>,
     messages: u32,
 }
 
@@ -43,26 +49,30 @@ pub struct Caller {
     pub vendor: usize,
     account: u32,
     is_authentic: bool,
+    has_mistyped_sender: bool,
 }
 
 /// A send request.
 pub struct Posted {
     pub id: String,
     pub to: String,
+    from: String,
     reference: String,
     has_key: bool,
 }
 
 impl Caller {
     pub fn of(world: &World, host: &str, credentials: &str) -> Self {
-        let [process, account, password] = credentials.split(' ').collect::<Vec<_>>()[..] else {
-            panic!("the scenario writes three words")
+        let [process, account, password, sender] = credentials.split(' ').collect::<Vec<_>>()[..]
+        else {
+            panic!("the scenario writes four words")
         };
         Self {
             process: Pid(process.parse().unwrap()),
             vendor: world.scenario.vendors.iter().position(|it| it.name == host).unwrap(),
             account: account.parse().unwrap(),
             is_authentic: password == "right",
+            has_mistyped_sender: sender == MISTYPED_SENDER,
         }
     }
 }
@@ -70,7 +80,13 @@ impl Caller {
 impl Posted {
     pub fn new(body: &Value, has_key: bool) -> Self {
         let text = |name: &str| body[name].as_str().unwrap().to_owned();
-        Self { id: text("id"), to: text("to"), reference: text("reference"), has_key }
+        Self {
+            id: text("id"),
+            to: text("to"),
+            from: text("from"),
+            reference: text("reference"),
+            has_key,
+        }
     }
 }
 
@@ -84,6 +100,11 @@ impl World {
         let name = self.scenario.vendors[caller.vendor].name;
         self.say(format_args!("{}: {} calls {name}", posted.id, caller.process));
         self.call_was_made(posted);
+        self.sender_was_used(
+            &posted.id,
+            posted.from == MISTYPED_SENDER,
+            caller.has_mistyped_sender,
+        );
         if self.strikes(Fault::Outage) {
             let time = self.millis(100..=6000);
             self.say(format_args!("{name} is down for {time:?}"));
@@ -98,6 +119,10 @@ impl World {
         if let Some(reply) = self.turn_away(caller) {
             self.say(format_args!("{id}: {name} answers {}", reply.status));
             return reply;
+        }
+        if self.refuses_sender(caller, &posted.from) {
+            self.say(format_args!("{id}: {name} refuses the sender {}", posted.from));
+            return reply(403, "");
         }
         // It may refuse today what it took yesterday, as after an opt-out.
         if self.strikes(Fault::Refusal) {
@@ -146,6 +171,17 @@ impl World {
             self.account(caller).listed.iter().filter(|it| it.from <= now && now < it.until);
         let found = shown.map(|it| &it.record).filter(|it| it["reference"] == reference);
         reply(200, json!({ "messages": found.collect::<Vec<_>>() }))
+    }
+
+    fn refuses_sender(&mut self, caller: Caller, sender: &str) -> bool {
+        if sender != OWN_SENDER {
+            return sender == MISTYPED_SENDER;
+        }
+        if self.strikes(Fault::GroupRefusal) {
+            let until = self.now() + self.millis(100..=6000);
+            self.vendors[caller.vendor].refuses_own_sender_until = Some(until);
+        }
+        self.vendors[caller.vendor].refuses_own_sender_until > Some(self.now())
     }
 
     fn is_down(&self, caller: Caller) -> bool {

@@ -26,6 +26,9 @@ thread_local! {
 
 pub struct World {
     began: Instant,
+    /// How far the ledger's clock has stepped forward, and back.
+    pub clock_gained: Duration,
+    pub clock_lost: Duration,
     pub dice: Rng,
     pub scenario: Scenario,
     pub faults: Faults,
@@ -54,8 +57,9 @@ pub fn is_running() -> bool {
     WORLD.with_borrow(Option::is_some)
 }
 
+/// On the ledger's clock.
 pub fn now() -> Time {
-    world(|world| world.now())
+    world(|world| world.clock())
 }
 
 /// Sleeps for some milliseconds in this range.
@@ -78,6 +82,8 @@ impl World {
         let (scenario, faults) = (Scenario::draw(&mut dice), Faults::draw(&mut dice));
         WORLD.set(Some(Self {
             began: Instant::now(),
+            clock_gained: Duration::ZERO,
+            clock_lost: Duration::ZERO,
             vendors: scenario.vendors.iter().map(|_| Vendor::default()).collect(),
             dice,
             scenario,
@@ -95,8 +101,19 @@ impl World {
         WORLD.take().expect("a simulation is running")
     }
 
+    /// The true time, by which the vendors go.
     pub fn now(&self) -> Time {
         Time::from_millis(EPOCH_MILLIS) + self.began.elapsed()
+    }
+
+    /// The ledger's time.
+    pub fn clock(&self) -> Time {
+        self.now() + self.clock_gained - self.clock_lost
+    }
+
+    /// The latest time that the ledger's clock has ever shown.
+    pub fn latest_clock(&self) -> Time {
+        self.judge.latest_clock_before_a_step.map_or(self.clock(), |it| it.max(self.clock()))
     }
 
     /// Either end of the range comes often, since that is where rules go wrong.

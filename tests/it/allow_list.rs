@@ -90,3 +90,16 @@ async fn a_named_vendor_takes_no_recipient_in_its_options_and_any_address_in_its
         gateway.accept(with(json!({ "Metadata": { "customer": "eve@real.example" } }))).await;
     }
 }
+
+#[tokio::test]
+async fn a_stored_row_whose_options_add_someone_who_is_not_allowed_is_not_sent() {
+    let mut rig = Rig::new(Offers::Neither).await;
+    let options = json!({ "to": TO, "options": { "acme": { "cc": "+447700900123" } } });
+    rig.write("rows.jsonl", note_with("n", options).to_string());
+    rig.run("send --file rows.jsonl").await.expect(0);
+
+    let gateway = rig.set("allow_recipients = ['+1555*']").serve().await;
+
+    gateway.until("n", "not_allowed").await;
+    assert_eq!(rig.mock.record().calls, 0);
+}

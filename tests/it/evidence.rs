@@ -84,24 +84,27 @@ async fn a_callback_that_starts_with_a_byte_order_mark_settles_a_doubt() {
 }
 
 #[tokio::test]
-async fn a_check_back_whose_json_starts_with_a_byte_order_mark_decides() {
-    let mut rig = Rig::new(Offers::Neither).await;
-    let producer = Endpoint::start().await;
-    producer.answer(|_| (200, "\u{feff}{\"decision\": \"COMMIT\"}"));
-    rig.set(&format!(
-        "[tenants.default]
-         signing_secrets = ['{SECRET}']
-         check_back = {{ url = '{}', first_after = '50ms', times = 1 }}",
-        producer.url
-    ));
-    let gateway = rig.serve().await;
+async fn a_check_back_that_starts_with_a_byte_order_mark_decides() {
+    for answer in ["\u{feff}{\"decision\": \"COMMIT\"}", "\u{feff}COMMIT"] {
+        let mut rig = Rig::new(Offers::Neither).await;
+        let producer = Endpoint::start().await;
+        producer.answer(move |_| (200, answer));
+        rig.set(&format!(
+            "[tenants.default]
+             signing_secrets = ['{SECRET}']
+             check_back = {{ url = '{}', first_after = '50ms', times = 1 }}",
+            producer.url
+        ));
+        let gateway = rig.serve().await;
 
-    gateway.accept(note_with("n", json!({ "prepare": true }))).await;
+        gateway.accept(note_with("n", json!({ "prepare": true }))).await;
 
-    let is_asked = |record: &Value| !entries(record, "checked_back").is_empty();
-    assert_ne!(gateway.until_record("n", "is asked about", is_asked).await["state"], "PREPARED");
-    gateway.until("n", "SENT").await;
-    assert_eq!(rig.recipients(), ["n"]);
+        let is_asked = |record: &Value| !entries(record, "checked_back").is_empty();
+        let record = gateway.until_record("n", "is asked about", is_asked).await;
+        assert_ne!(record["state"], "PREPARED", "{answer}");
+        gateway.until("n", "SENT").await;
+        assert_eq!(rig.recipients(), ["n"]);
+    }
 }
 
 #[tokio::test]

@@ -30,7 +30,7 @@ async fn every_alert_has_a_whole_runbook_and_a_prometheus_rule() {
     let alerts: BTreeSet<_> =
         metrics.split("alert=\"").skip(1).filter_map(|it| it.split('"').next()).collect();
 
-    assert_eq!(alerts.len(), 14);
+    assert_eq!(alerts.len(), 16);
     for alert in alerts {
         let runbook = format!("runbooks/{}.md", alert.replace('_', "-"));
         assert_has(read(&runbook), &["## Symptom", "## Check", "## Fix", "## Do not"]);

@@ -82,3 +82,24 @@ async fn a_message_is_sent_once_its_sender_template_or_channel_is_no_longer_refu
         assert_eq!(rig.calls_and_deliveries(&adapter.to(1)), (2, 1));
     }
 }
+
+#[tokio::test]
+async fn an_http_vendors_refusal_of_one_sender_fails_nothing_and_opens_no_breaker() {
+    let mut rig = Rig::new(Offers::Neither).await;
+    rig.set(
+        "[vendors.acme]
+         breaker = { failures = 1, first_probe = '1h', longest_probe = '1h' }
+         send.json.from = '{{ from }}'
+         send.replies = [{ status = 400, means = 'access_refused', group = 'from' }]",
+    );
+    rig.mock.script("news", vec![Act::answer(status(400)); 200]);
+    let gateway = rig.serve().await;
+    gateway.accept(note_with("news", json!({ "from": "Nwes" }))).await;
+    gateway.until("news", "access_refused").await;
+
+    gateway.accept(note_with("code", json!({ "from": "Shop" }))).await;
+
+    gateway.until("code", "SENT").await;
+    assert_ne!(gateway.record("news").await["state"], "FAILED");
+    assert_eq!(rig.recipients(), ["code"]);
+}

@@ -125,3 +125,38 @@ async fn a_route_takes_only_what_all_of_its_vendors_can_carry_and_each_gets_its_
         [&rig.mock, &backup].map(|it| pick(&it.received()[0].body.parse().unwrap(), ["x", "y"]));
     assert_eq!(options, [json!([1, null]), json!([null, 2])]);
 }
+
+#[tokio::test]
+async fn a_forced_resend_goes_to_the_vendor_that_is_taking_calls_as_its_preview_says() {
+    // Whether or not the first vendor has failed often enough to open its breaker.
+    for failures in [1, 8] {
+        let mut rig = Rig::new(Offers::Neither).await;
+        let backup = rig.add_backup().await;
+        rig.set(&format!(
+            "vendors.acme.breaker = {{ failures = {failures}, first_probe = '1ms' }}"
+        ));
+        rig.mock.set_faults(Faults { unavailable: 1.0, ..Faults::NONE });
+        let gateway = rig.in_doubt([]).await;
+        let resend = "replay n --accept-duplicate-risk --note urgent";
+
+        assert_has(rig.run(&format!("{resend} --dry-run")).await.expect(0).stdout, &["`backup`"]);
+        rig.run(resend).await.expect(0);
+
+        assert_eq!(gateway.until("n", "SENT").await["vendor"], "backup");
+        assert_eq!((rig.mock.record().calls, delivered(&backup)), (1, vec![TO.into()]));
+    }
+}
+
+#[tokio::test]
+async fn a_forced_resend_stays_with_its_vendor_once_that_works_again() {
+    let mut rig = Rig::new(Offers::Neither).await;
+    let backup = rig.add_backup().await;
+    let gateway = rig.in_doubt([Act::lose_request()]).await;
+    gateway.accept(note("later")).await;
+    gateway.until("later", "SENT").await;
+
+    rig.run("replay n --accept-duplicate-risk --note urgent").await.expect(0);
+
+    assert_eq!(gateway.until("n", "SENT").await["vendor"], "acme");
+    assert_eq!((rig.calls_and_deliveries(TO), backup.record().calls), ((2, 1), 0));
+}

@@ -114,7 +114,7 @@ fn alert(alert: &Alert) -> Markup {
     let in_state = |state: State| link("search", [("state", state.into())]);
     let rows = match alert.alert {
         Kind::AgedUnknown | Kind::LookupFailing => {
-            Some(link("triage", [("vendor", alert.about())]))
+            Some(link("triage", [("vendor", alert.about().as_str())]))
         }
         Kind::PoisonArchived => Some(link("archive", [("state", "open")])),
         Kind::Undecided => Some(in_state(State::Prepared)),

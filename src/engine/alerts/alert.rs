@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     config::Config,
     ledger::Backlog,
-    model::{NotificationId, Time},
+    model::{Group, NotificationId, Time},
 };
 
 #[derive(
@@ -40,12 +40,16 @@ pub enum Kind {
     Recovering,
     LedgerDown,
     SubscriberFailing,
+    UnreadableRow,
+    GroupRefused,
 }
 
 /// What one alert of a kind is about.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scope {
     Vendor,
+    /// One of the groups that a vendor refuses.
+    Group,
     Source,
     Subscriber,
     Ledger,
@@ -56,6 +60,8 @@ impl Scope {
     pub fn labels(self, about: &str) -> Vec<(&'static str, String)> {
         match self {
             Self::Vendor => vec![("vendor", about.into())],
+            // A group's name is the producer's text, and there can be many.
+            Self::Group => vec![("vendor", split_group(about).0.into())],
             Self::Source => vec![("source", about.into())],
             Self::Subscriber => vec![("subscriber", about.into())],
             Self::Ledger => Vec::new(),
@@ -79,6 +85,7 @@ pub struct Alert {
     pub vendor: Option<String>,
     pub source: Option<String>,
     pub subscriber: Option<String>,
+    pub group: Option<Group>,
     pub count: u64,
     pub oldest_id: Option<NotificationId>,
     /// When it began to fire. A post that arrives twice has the same one.
@@ -91,6 +98,7 @@ impl Kind {
     pub fn scope(self) -> Scope {
         match self {
             Self::PoisonArchived | Self::SourceDown => Scope::Source,
+            Self::GroupRefused => Scope::Group,
             Self::SubscriberFailing => Scope::Subscriber,
             Self::Recovering | Self::LedgerDown => Scope::Ledger,
             _ => Scope::Vendor,
@@ -100,20 +108,35 @@ impl Kind {
     /// Whether it means that some notification is stuck, or that its record is wrong.
     pub fn is_about_stuck_rows(self) -> bool {
         use Kind::*;
-        matches!(self, AgedUnknown | Overdue | Stalled | Undecided | UnknownVendor | Contradiction)
+        matches!(
+            self,
+            AgedUnknown
+                | Overdue
+                | Stalled
+                | Undecided
+                | UnknownVendor
+                | Contradiction
+                | UnreadableRow
+        )
     }
 }
 
 impl Alert {
-    /// `about` is the name of its vendor, source or subscriber, and `trouble` a clause.
+    /// `about` is the name of its vendor, source or subscriber, or comes from [`about_group`].
+    /// `trouble` is a clause.
     pub fn firing(config: &Config, kind: Kind, about: &str, trouble: &str, since: Time) -> Self {
         let runbook =
             format!("{}{}.md", config.alerts.runbooks, <&str>::from(kind).replace('_', "-"));
         let named = |scope| (kind.scope() == scope).then(|| about.to_owned());
+        let (vendor, group) = match kind.scope() {
+            Scope::Group => (Some(split_group(about).0.into()), split_group(about).1),
+            _ => (named(Scope::Vendor), None),
+        };
         Self {
             alert: kind,
             status: Status::Firing,
-            vendor: named(Scope::Vendor),
+            vendor,
+            group,
             source: named(Scope::Source),
             subscriber: named(Scope::Subscriber),
             count: 1,
@@ -154,9 +177,11 @@ impl Alert {
         }
     }
 
-    pub fn about(&self) -> &str {
+    /// What tells it from the other alerts of its kind.
+    pub fn about(&self) -> String {
         let name = self.vendor.as_ref().or(self.source.as_ref()).or(self.subscriber.as_ref());
-        name.map_or("", String::as_str)
+        let name = name.map_or("", String::as_str);
+        self.group.as_ref().map_or_else(|| name.into(), |group| about_group(name, group))
     }
 
     pub fn to_json(&self) -> String {
@@ -178,13 +203,56 @@ impl Alert {
     }
 }
 
-fn heading(about: &str) -> &str {
-    if about.is_empty() { "didsend" } else { about }
+/// No vendor's name holds a space, and no kind of group does.
+pub fn about_group(vendor: &str, group: &Group) -> String {
+    format!("{vendor} {} {}", group.kind, group.name)
+}
+
+fn split_group(about: &str) -> (&str, Option<Group>) {
+    let (vendor, group) = about.split_once(' ').unwrap_or((about, ""));
+    let group = group
+        .split_once(' ')
+        .and_then(|(kind, name)| Some(Group { kind: kind.parse().ok()?, name: name.into() }));
+    (vendor, group)
+}
+
+fn heading(about: &str) -> String {
+    match split_group(about) {
+        ("", _) => "didsend".into(),
+        (vendor, Some(group)) => format!("{vendor}, {} {}", group.kind, inert_name(&group.name)),
+        (_, None) => about.into(),
+    }
 }
 
 /// A chat would read an ID such as `<!channel>` or `@here` as markup.
-fn inert(id: &str) -> String {
+pub fn inert(id: &str) -> String {
     use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
     const MARKUP: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b':');
     utf8_percent_encode(id, MARKUP).to_string()
+}
+
+/// As [`inert`], but it keeps what makes an address, a number or a phrase readable. An `@` that
+/// follows a letter or a digit mentions nobody.
+fn inert_name(name: &str) -> String {
+    let mut text = String::new();
+    for c in name.chars() {
+        let is_in_address = c == '@' && text.ends_with(char::is_alphanumeric);
+        if is_in_address || c.is_alphanumeric() || " +".contains(c) {
+            text.push(c);
+        } else {
+            text += &inert(c.encode_utf8(&mut [0; 4]));
+        }
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_groups_name_stays_readable_and_mentions_nobody_in_a_chat() {
+        let names = ["news@shop.example", "SMS to +33", "<!channel> @here"].map(inert_name);
+        assert_eq!(names, ["news@shop.example", "SMS to +33", "%3C%21channel%3E %40here"]);
+    }
 }

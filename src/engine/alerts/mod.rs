@@ -61,7 +61,7 @@ async fn compare(Gateway { config, ledger, sources, .. }: &Gateway) -> Result<()
     let body = |alert: &Alert| config.alerts.webhook.as_ref().map(|_| alert.to_json());
     for alert in wanted.iter().filter(|alert| !firing.iter().any(|firing| same(alert, firing))) {
         let name = <&str>::from(alert.alert);
-        let firing = Firing { alert: name.into(), about: alert.about().into(), since: alert.since };
+        let firing = Firing { alert: name.into(), about: alert.about(), since: alert.since };
         if ledger.fire(&firing, body(alert).as_deref()).await? {
             alert.log();
         }

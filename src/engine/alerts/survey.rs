@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeSet, fmt, time::Duration};
 
-use super::{Alert, Kind, Scope};
+use super::{
+    Alert, Kind, Scope,
+    alert::{about_group, inert},
+};
 use crate::{
     config::Config,
     ledger::{Firing, Ledger, LedgerError},
@@ -44,12 +47,6 @@ impl fmt::Display for Unchecked {
 }
 
 impl Survey {
-    /// For the simulator.
-    #[cfg(test)]
-    pub fn iter(&self) -> impl Iterator<Item = &Alert> {
-        self.alerts.iter()
-    }
-
     /// Every query's result goes through this, so that a failure costs only its own alert.
     fn checked<T>(
         &mut self,
@@ -90,6 +87,7 @@ pub async fn survey(
         surveyor.check_rows(&vendor).await;
     }
     surveyor.check_breakers().await;
+    surveyor.check_groups().await;
     surveyor.check_archive().await;
     for subscriber in &config.subscribers {
         surveyor.check_subscriber(&subscriber.subscription.name).await;
@@ -137,11 +135,9 @@ impl Surveyor<'_> {
 
     async fn check_breakers(&mut self) {
         let (config, kind) = (self.config, Kind::VendorFailing);
-        for vendor in config.vendors.keys() {
-            let gate = self.ledger.gate_of(vendor).await;
-            let Some(gate) = self.survey.checked(kind, Some(vendor.as_str()), gate) else {
-                continue;
-            };
+        let gates = self.ledger.gates().await;
+        let Some(gates) = self.survey.checked(kind, None, gates) else { return };
+        for (vendor, gate) in gates.into_iter().filter(|(it, _)| config.vendors.contains_key(it)) {
             if let Some(outage) = gate.outage
                 && gate.paused.is_none()
                 && outage.since + config.alerts.failing_after <= self.now
@@ -151,6 +147,23 @@ impl Surveyor<'_> {
                     outage.since
                 );
                 self.raise(kind, vendor.as_str(), 1, &trouble);
+            }
+        }
+    }
+
+    async fn check_groups(&mut self) {
+        let (kind, gates) = (Kind::GroupRefused, self.ledger.gates().await);
+        let Some(gates) = self.survey.checked(kind, None, gates) else { return };
+        for (vendor, gate) in gates.iter().filter(|(it, _)| self.config.vendors.contains_key(it)) {
+            for hold in gate.groups.current(self.now) {
+                let code = hold.code.as_ref().map(|code| format!(" (code {})", inert(code)));
+                let trouble = format!(
+                    "the vendor has been refusing this {} since {}{}, so its notifications wait or fail over",
+                    hold.group.kind,
+                    hold.since,
+                    code.unwrap_or_default()
+                );
+                self.raise(kind, &about_group(vendor.as_str(), &hold.group), 1, &trouble);
             }
         }
     }
@@ -243,6 +256,12 @@ impl Surveyor<'_> {
                 "evidence that contradicts the record",
                 Duration::ZERO,
                 ledger.contradicted(vendor).await,
+            ),
+            (
+                Kind::UnreadableRow,
+                "been set aside as unreadable",
+                Duration::ZERO,
+                ledger.unreadable(vendor).await,
             ),
             (
                 Kind::Failed,

@@ -11,20 +11,28 @@ use std::{
     sync::Arc,
 };
 
+use tokio::time::Instant;
+
 use self::{limits::Intake, orders::Orders};
 use super::{
     Admission, LedgerError, Result, Routing, Submission, Work, Worked, commit::Writes,
-    fences::Fences, poll_of, store::Transaction,
+    fences::Fences, leases::OwnCalls, poll_of, store::Transaction,
 };
 use crate::model::{
     Applied, Evidence, Gap, Gates, Lane, Namespace, Notification, Objection, Policies, Record, Seq,
     Subscription, Time, Topic, VendorName,
 };
 
+/// The content that one transaction claims. It keeps a transaction far shorter than the time after
+/// which it counts as frozen.
+const CLAIM_BYTES: usize = 8 << 20;
+const CAREFUL_CLAIM_BYTES: usize = 1 << 20;
+
 pub(super) struct Rules {
     pub namespace: Namespace,
     pub policies: Arc<Policies>,
     pub subscriptions: Vec<Subscription>,
+    pub own_calls: OwnCalls,
 }
 
 #[derive(Default)]
@@ -52,6 +60,10 @@ impl Group {
         let mut draft = Draft {
             rules,
             now,
+            began: transaction.began,
+            claim_bytes: if transaction.is_careful { CAREFUL_CLAIM_BYTES } else { CLAIM_BYTES },
+            reindexed: BTreeSet::new(),
+            unreadable: BTreeSet::new(),
             gap: standing.gap_if_live()?,
             may_claim: !standing.is_marking(),
             open_entries: BTreeMap::new(),
@@ -132,6 +144,15 @@ fn stirred(writes: &Writes, policies: &Policies, now: Time) -> Vec<(VendorName, 
 struct Draft<'a> {
     rules: &'a Rules,
     now: Time,
+    /// On our clock, and no later than `now`.
+    began: Instant,
+    /// How much more content its claims may read.
+    claim_bytes: usize,
+    /// Rows that are written even if unchanged, because their indexed columns may be wrong: those
+    /// put back, and those that seemed due and started nothing.
+    reindexed: BTreeSet<Seq>,
+    /// Of the rows that its jobs name.
+    unreadable: BTreeSet<Seq>,
     /// Present during a recovery.
     gap: Option<Gap>,
     may_claim: bool,
@@ -179,7 +200,14 @@ impl<'a> Draft<'a> {
         let row = self.rows.get_mut(&seq).ok_or_else(|| missing(seq))?;
         let record = Arc::make_mut(&mut row.current);
         let told = record.topics();
-        let applied = record.apply(evidence, &self.rules.policies, self.now);
+        let now = match evidence {
+            // While we waited for the row's lock, another gateway may rightly have written a time
+            // later than `self.now`. That must not be taken for a time in the future.
+            Evidence::ClockSteppedBack(_) => self.now + self.began.elapsed(),
+            _ => self.now,
+        };
+        let lease = self.rules.own_calls.lease_of(record, now);
+        let applied = record.apply_under(lease, evidence, &self.rules.policies, now);
         self.write_down(seq, &applied, told, reply)?;
         Ok(applied)
     }
@@ -211,7 +239,9 @@ impl<'a> Draft<'a> {
         for Row { origin, current } in self.rows.into_values() {
             match origin {
                 Origin::Stored(stored)
-                    if stored.facts == current.facts && stored.vendor == current.vendor => {}
+                    if stored.facts == current.facts
+                        && stored.vendor == current.vendor
+                        && !self.reindexed.contains(&current.seq) => {}
                 Origin::Stored(stored) => {
                     self.writes.count(&stored, -1);
                     self.writes.erased.extend(

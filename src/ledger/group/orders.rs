@@ -11,6 +11,8 @@ use crate::{
 #[derive(Default)]
 pub(super) struct Orders {
     marks: BTreeMap<OrderName, Marks>,
+    /// What stands in for the rivals that cannot be read. It is never stored.
+    unreadable: BTreeMap<OrderName, Marks>,
     /// By order and effect, the held rows that could stop another or be stopped.
     members: BTreeMap<OrderName, BTreeMap<Option<String>, Vec<Seq>>>,
 }
@@ -51,6 +53,8 @@ impl Draft<'_> {
         }
         rows.extend(transaction.rivals(purposes).await?);
         self.hold(transaction.records(&rows).await?);
+        self.unreadable.clone_from(&transaction.rows_set_aside);
+        self.orders.unreadable = transaction.effects_held_by(&self.unreadable).await?;
 
         self.orders.members.clear();
         for Record { seq, tenant, purpose, .. } in self.rows.values().map(|row| &*row.current) {
@@ -73,7 +77,8 @@ impl Draft<'_> {
         let own = record
             .cancellation()
             .filter(|own| marks.cancelled.as_ref().is_none_or(|it| own.rank > it.rank));
-        self.stop(seq, record.stopped_by(&marks))?;
+        let by_unreadable = self.orders.unreadable.get(&order).and_then(|it| record.stopped_by(it));
+        self.stop(seq, record.stopped_by(&marks).or(by_unreadable))?;
 
         let mut effects = self.orders.members.remove(&order).unwrap_or_default();
         if own.is_some() {

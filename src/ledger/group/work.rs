@@ -2,10 +2,16 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::{Draft, Origin, Row, claim::Start, missing};
+use super::{
+    Draft, Origin, Row,
+    claim::{Start, Started},
+};
 use crate::{
-    ledger::{Change, Changed, Result, Task, Ticket, Work, Worked, rows::json, store::Transaction},
-    model::{Applied, Evidence, Facts, Objection, Record, Seq, State},
+    ledger::{
+        Change, Changed, Result, Task, Ticket, Work, Worked, batch::Content, rows::json,
+        store::Transaction,
+    },
+    model::{Applied, Compose, Evidence, Facts, Objection, Record, Seq, State},
 };
 
 impl<'a> Draft<'a> {
@@ -16,7 +22,6 @@ impl<'a> Draft<'a> {
         works: &'a [Work],
     ) -> Result<Vec<Worked>> {
         let mut answers: Vec<_> = works.iter().map(|_| Worked::default()).collect();
-        let mut started = Vec::new();
         for (job, work) in works.iter().enumerate() {
             for Change { seq, evidence, reply, revision, deed } in &work.changes {
                 if !self.rows.contains_key(seq) {
@@ -32,7 +37,10 @@ impl<'a> Draft<'a> {
                     .deeds
                     .extend(deed.as_deref().filter(|_| objection.is_none() && !entries.is_empty()));
                 let record = self.record(*seq)?.clone();
-                started.extend(lane.map(|_| (job, Start::Call, record.clone())));
+                if lane.is_some() {
+                    let started = self.repeat_on_request(transaction, record.clone()).await?;
+                    answers[job].tickets.push(self.issue_ticket(started, None));
+                }
                 answers[job].changed.push(Some(Changed { record, entries, objection }));
             }
         }
@@ -40,10 +48,12 @@ impl<'a> Draft<'a> {
         for (job, work) in works.iter().enumerate() {
             let Some(claim) = &work.claim else { continue };
             let claimed = self.claim(transaction, claim).await?;
-            started.extend(claimed.into_iter().map(|(start, record)| (job, start, record)));
-        }
-        for (job, ticket) in self.issue_tickets(transaction, works, started).await? {
-            answers[job].tickets.push(ticket);
+            let answer = &mut answers[job];
+            for started in claimed.started {
+                answer.tickets.push(self.issue_ticket(started, Some(&*claim.compose)));
+            }
+            answer.passed_over = claimed.passed_over;
+            answer.waits_for_uploads = claimed.waits_for_uploads;
         }
         Ok(answers)
     }
@@ -87,6 +97,10 @@ impl<'a> Draft<'a> {
                 self.apply(heir, &cancel, None)?;
             }
         }
+        let is_put_back = matches!(evidence, Evidence::PutBack);
+        if is_put_back {
+            self.reindexed.insert(seq);
+        }
         let after = self.record(seq)?;
         // It had given way to another, which must now give way to it.
         let went_anyway =
@@ -95,7 +109,7 @@ impl<'a> Draft<'a> {
             (after.can_be_stopped() && !was_open) || (after.holds_its_effect() && !held);
         if after.is_committed() && !was_committed {
             self.take_place(seq)?;
-        } else if (is_revived || went_anyway) && after.purpose.order.is_some() {
+        } else if (is_revived || went_anyway || is_put_back) && after.purpose.order.is_some() {
             // Late evidence or a person did this. It is too rare to lock for in advance, and if
             // locking now makes a deadlock, the group starts again.
             let purpose = [(after.tenant.clone(), after.purpose.clone())];
@@ -132,40 +146,38 @@ impl<'a> Draft<'a> {
         Ok(heirs)
     }
 
-    async fn issue_tickets(
-        &mut self,
+    /// For the one call that a change can start: the repeat that a person asks for.
+    async fn repeat_on_request(
+        &self,
         transaction: &mut Transaction<'_>,
-        works: &[Work],
-        started: Vec<(usize, Start, Arc<Record>)>,
-    ) -> Result<Vec<(usize, Ticket)>> {
-        let policy = |record: &Record| self.rules.policies.of(&record.vendor);
-        let wanted =
-            started.iter().map(|(.., record)| (record.seq, policy(record).terms.fingerprint));
-        let contents = transaction.contents(&wanted.collect::<Vec<_>>()).await?;
-        let mut tickets = Vec::with_capacity(started.len());
-        for (job, start, record) in started {
-            let content = contents.get(&record.seq).ok_or_else(|| missing(record.seq))?;
-            let message = content.message()?;
-            let policy = self.rules.policies.of(&record.vendor);
-            let task = match start {
-                Start::Call => {
-                    let request = content.request()?.or_else(|| {
-                        let composer = &works[job].claim.as_ref()?.compose;
-                        let request = composer.compose(&record, &message)?;
-                        let terms = policy.terms.fingerprint;
-                        self.writes.requests.push((record.seq, terms, json(&request)));
-                        Some(request)
-                    });
-                    Task::Call { request, deadline: transaction.began + policy.timeout }
-                }
-                Start::Look { not_before } => {
-                    Task::Look { began: self.now, wait: not_before.since(self.now) }
-                }
-                Start::CheckBack => Task::CheckBack,
-                Start::Read => Task::Read,
-            };
-            tickets.push((job, Ticket { record, message, task }));
-        }
-        Ok(tickets)
+        record: Arc<Record>,
+    ) -> Result<Started> {
+        let terms = self.rules.policies.of(&record.vendor).terms.fingerprint;
+        let content = transaction.contents(&[(record.seq, terms)]).await?.take(&record, terms)?;
+        Ok(Started { start: Start::Call { size: 0, probes: Vec::new() }, record, content })
+    }
+
+    fn issue_ticket(&mut self, started: Started, composer: Option<&dyn Compose>) -> Ticket {
+        let Started { start, record, content: Content { message, fixed_request } } = started;
+        let policy = self.rules.policies.of(&record.vendor);
+        let task = match start {
+            Start::Call { size, probes } => {
+                // A new request is stored with the claim, in case this call ends in doubt.
+                let request = fixed_request.or_else(|| {
+                    let request = composer?.compose(&record, &message)?;
+                    let terms = policy.terms.fingerprint;
+                    self.writes.requests.push((record.seq, terms, json(&request)));
+                    Some(request)
+                });
+                let lease = self.rules.own_calls.hold(&record);
+                Task::Call { request, deadline: self.began + policy.timeout, lease, size, probes }
+            }
+            Start::Look { not_before } => {
+                Task::Look { began: self.now, wait: not_before.since(self.now) }
+            }
+            Start::CheckBack => Task::CheckBack,
+            Start::Read => Task::Read,
+        };
+        Ticket { record, message, task }
     }
 }

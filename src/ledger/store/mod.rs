@@ -8,7 +8,16 @@ mod set;
 mod sql;
 mod sqlite;
 
-use std::{fmt, path::PathBuf, sync::PoisonError, time::SystemTime};
+use std::{
+    collections::BTreeSet,
+    fmt,
+    path::PathBuf,
+    sync::{
+        PoisonError,
+        atomic::{AtomicI64, Ordering},
+    },
+    time::SystemTime,
+};
 
 use sqlx::migrate::Migrator;
 use tokio::{
@@ -32,6 +41,7 @@ use crate::{
 };
 
 const SCHEMA_VERSION: &str = "SELECT coalesce(max(version), 0) FROM _sqlx_migrations";
+const OLDEST_READER: &str = "SELECT oldest_reader FROM format";
 
 /// Where a ledger is.
 #[derive(Clone)]
@@ -80,6 +90,11 @@ fn latest(migrator: &Migrator) -> i64 {
 /// One connection that writes, and a few that read.
 pub struct Store {
     backend: Backend,
+    location: String,
+    /// The newest format that this version knows.
+    format: i64,
+    /// In milliseconds: the latest time that any transaction has had since this was last taken.
+    latest_time: AtomicI64,
     /// Empty after a failed write. Closing the connection is the one sure rollback.
     writer: Mutex<Option<Connection>>,
     /// The server's time, and a moment of ours that is no earlier.
@@ -126,13 +141,39 @@ impl Store {
             Ok(version) if version < latest => return Err(LedgerError::Outdated(at)),
             Ok(_) => {}
         }
-        let store = Self { backend, writer: Mutex::default(), server_clock: Default::default() };
+        let store = Self {
+            backend,
+            location: at,
+            format: latest,
+            latest_time: AtomicI64::default(),
+            writer: Mutex::default(),
+            server_clock: Default::default(),
+        };
         let format = store.one(Sql::new("SELECT oldest_reader, @now FROM format")).await?;
         store.set_clock(Time::from_millis(format.get(1)?));
-        if format.get::<i64>(0)? > latest {
-            return Err(LedgerError::TooNew(at));
-        }
+        store.expect_readable_format(format.get(0)?)?;
         Ok(store)
+    }
+
+    pub(super) fn expect_readable_format(&self, oldest_reader: i64) -> Result<()> {
+        if oldest_reader > self.format {
+            return Err(LedgerError::TooNew(self.location.clone()));
+        }
+        Ok(())
+    }
+
+    /// The ledger's time, given a fresh reading of `@now`.
+    pub(super) fn time_by(&self, reading: Time) -> Time {
+        self.set_clock(reading);
+        if matches!(self.backend, Backend::Postgres(_)) { reading } else { self.now() }
+    }
+
+    pub(super) fn note_time(&self, time: Time) {
+        self.latest_time.fetch_max(time.millis(), Ordering::Relaxed);
+    }
+
+    pub(super) fn take_latest_time(&self) -> Time {
+        Time::from_millis(self.latest_time.swap(0, Ordering::Relaxed))
     }
 
     /// The ledger's clock, or a little behind it. A file has only that of the machine it is on.
@@ -187,6 +228,7 @@ impl Store {
         Ok(changed)
     }
 
+    /// Every transaction checks the format, so none writes to a ledger that has been upgraded.
     pub(super) async fn begin(&self) -> Result<Transaction<'_>> {
         let mut slot = self.writer.lock().await;
         let mut kept = slot.take();
@@ -201,25 +243,47 @@ impl Store {
                 #[cfg(test)]
                 (None, Backend::Simulated(disk)) => Connection::Simulated(disk.begin().await?),
             };
-            let (began, now) = match &mut connection {
+            let (began, now, oldest_reader) = match &mut connection {
                 Connection::Sqlite(connection) => {
-                    block_in_place(|| connection.run(&Sql::new("BEGIN IMMEDIATE")))?;
-                    (Instant::now(), self.now())
+                    let format = block_in_place(|| {
+                        connection.run(&Sql::new("BEGIN IMMEDIATE"))?;
+                        connection.run(&Sql::new(OLDEST_READER))
+                    })?;
+                    (Instant::now(), self.now(), only_number(&format.rows)?)
                 }
                 Connection::Postgres(connection) => {
-                    match (Instant::now(), connection.begin().await) {
+                    let began = Instant::now();
+                    match connection.begin().await {
+                        Ok((now, oldest_reader)) => (began, now, oldest_reader),
                         // The server may only have restarted since.
-                        (_, Err(_)) if was_kept => continue,
-                        (began, now) => (began, now?),
+                        Err(_) if was_kept => continue,
+                        Err(error) => return Err(error.into()),
                     }
                 }
                 #[cfg(test)]
-                Connection::Simulated(_) => (Instant::now(), self.now()),
+                Connection::Simulated(session) => {
+                    let format = session.run(&Sql::new(OLDEST_READER))?;
+                    (Instant::now(), self.now(), only_number(&format.rows)?)
+                }
             };
+            self.expect_readable_format(oldest_reader)?;
             self.set_clock(now);
-            return Ok(Transaction { connection, slot, began, now });
+            self.note_time(now);
+            let rows_set_aside = BTreeSet::new();
+            return Ok(Transaction {
+                connection,
+                slot,
+                began,
+                now,
+                is_careful: false,
+                rows_set_aside,
+            });
         }
     }
+}
+
+fn only_number(rows: &[Row]) -> Result<i64> {
+    rows.first().ok_or(sqlx::Error::RowNotFound)?.get(0)
 }
 
 /// Dropping it rolls it back.
@@ -230,9 +294,23 @@ pub(super) struct Transaction<'a> {
     pub began: Instant,
     /// On the ledger's clock.
     pub now: Time,
+    pub is_careful: bool,
+    /// The rows that it has found to be unreadable.
+    pub rows_set_aside: BTreeSet<Seq>,
 }
 
 impl Transaction<'_> {
+    /// For after a statement was rejected. A careful transaction checks each row against its
+    /// history, and claims few bytes. It is also exempt from the server's `statement_timeout`,
+    /// because one large message cannot be split; our own wait for a reply still bounds it.
+    pub async fn be_careful(&mut self) -> Result<()> {
+        self.is_careful = true;
+        if let Connection::Postgres(_) = self.connection {
+            self.execute(Sql::new("SET LOCAL statement_timeout = 0")).await?;
+        }
+        Ok(())
+    }
+
     /// Returns how many rows it changed.
     pub async fn execute(&mut self, sql: Sql<'_>) -> Result<u64> {
         Ok(match &mut self.connection {

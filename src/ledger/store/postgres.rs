@@ -124,13 +124,16 @@ impl Postgres {
 }
 
 impl Writer {
-    /// Returns the server's time.
-    pub async fn begin(&mut self) -> sqlx::Result<Time> {
+    /// Returns the server's time, and the ledger's `oldest_reader`.
+    pub async fn begin(&mut self) -> sqlx::Result<(Time, i64)> {
         self.began = Instant::now();
         let discard = if self.began < self.plans_expire { "" } else { "DISCARD PLANS;" };
-        let begin = AssertSqlSafe(format!("BEGIN; {discard} SELECT {POSTGRES_NOW}"));
+        let begin = AssertSqlSafe(format!(
+            "BEGIN; {discard} SELECT {POSTGRES_NOW}, oldest_reader::bigint FROM format"
+        ));
         let rows = patiently(self.connection.fetch_all(begin)).await?;
-        Ok(Time::from_millis(rows.first().ok_or(sqlx::Error::RowNotFound)?.try_get(0)?))
+        let row = rows.first().ok_or(sqlx::Error::RowNotFound)?;
+        Ok((Time::from_millis(row.try_get(0)?), row.try_get(1)?))
     }
 
     pub fn has_ended(&mut self) {

@@ -11,7 +11,7 @@ use std::{
 use rusqlite::{
     OpenFlags, Statement,
     config::DbConfig,
-    types::{ToSqlOutput, ValueRef},
+    types::{ToSqlOutput, Value, ValueRef},
 };
 use sqlx::{
     Connection as _, Executor, SqliteConnection, migrate::Migrator, sqlite::SqliteConnectOptions,
@@ -150,7 +150,7 @@ impl Connection {
             while let Some(row) = found.next()? {
                 let mut values = Vec::with_capacity(width);
                 for column in 0..width {
-                    values.push(row.get(column)?);
+                    values.push(owned(row.get_ref(column)?));
                 }
                 ran.rows.push(Row::Sqlite(values));
             }
@@ -162,6 +162,18 @@ impl Connection {
             None => run_with(&sql.parameters)?,
         }
         Ok(ran)
+    }
+}
+
+/// Damaged text is returned as bytes, so that it fails its own row and not the whole statement.
+fn owned(value: ValueRef) -> Value {
+    match value {
+        ValueRef::Null => Value::Null,
+        ValueRef::Integer(integer) => Value::Integer(integer),
+        ValueRef::Real(real) => Value::Real(real),
+        ValueRef::Blob(bytes) => Value::Blob(bytes.into()),
+        ValueRef::Text(bytes) => str::from_utf8(bytes)
+            .map_or_else(|_| Value::Blob(bytes.into()), |it| Value::Text(it.into())),
     }
 }
 

@@ -169,6 +169,7 @@ fn a_lookup_that_keeps_failing_the_same_way_adds_one_line_of_history() {
     for _ in 0..100 {
         let listing = Err(LookupFault::ErrorStatus);
         let look = Look {
+            is_complete: false,
             vendor: name("acme"),
             began: case.now,
             terms: Fingerprint(1),

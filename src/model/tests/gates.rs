@@ -156,7 +156,7 @@ fn only_a_probe_puts_off_the_next_and_a_restart_brings_that_forward() {
     gate.hear(Sign::Failed { began: now, count: 1 }, &policy, now);
     assert_eq!(gate.opens_at(Lane::Calls), Some(now + SECOND));
 
-    gate.probe_now(now);
+    gate.rewind(Duration::ZERO, &policy, now);
     assert_eq!(gate.opens_at(Lane::Calls), Some(now));
 }
 

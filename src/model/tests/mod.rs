@@ -1,17 +1,22 @@
 mod audits;
+mod clock_steps;
 mod doubt;
 mod gates;
+mod groups;
 mod halves;
+mod leases;
 mod orders;
 mod paces;
 mod people;
 mod plans;
 mod random_evidence;
 mod readings;
+mod rechecks;
 mod replays;
 mod restores;
 mod routes;
 mod states;
+mod uploads;
 
 use std::time::Duration;
 
@@ -172,6 +177,7 @@ impl Case {
 
     fn look_begun(&mut self, began: Time, listing: Listing, witness: Witness) -> Conclusion {
         let look = Look {
+            is_complete: false,
             began,
             vendor: self.record.vendor.clone(),
             terms: self.account(),

@@ -211,6 +211,7 @@ impl World {
             Ok(shown.map(|_| accepted("m")).collect())
         };
         let look = Look {
+            is_complete: false,
             began,
             vendor: self.case.record.vendor.clone(),
             terms: account,

@@ -16,8 +16,11 @@ fn a_resend_has_a_budget_of_its_own_is_allowed_once_and_leaves_the_doubt_standin
     case.policy.retry.attempts = 1;
     case.call(TIMED_OUT).wait(RETENTION);
 
-    assert_eq!(case.apply(Evidence::Resend(warrant())).objection, None);
-    assert_eq!(case.apply(Evidence::Resend(warrant())).objection, Some(NoReplay::Resent.into()));
+    assert_eq!(case.apply(Evidence::Resend(warrant(), name("acme"))).objection, None);
+    assert_eq!(
+        case.apply(Evidence::Resend(warrant(), name("acme"))).objection,
+        Some(NoReplay::Resent.into())
+    );
 
     assert_eq!(case.call(THROTTLED).next_step(), Some(Step::Resend));
     assert_eq!((case.call(REFUSED).reason(), case.next_step()), (Reason::Timeout, None));
@@ -26,7 +29,7 @@ fn a_resend_has_a_budget_of_its_own_is_allowed_once_and_leaves_the_doubt_standin
 #[test]
 fn a_cancellation_stops_a_resend_that_was_allowed() {
     let mut case = Case::new(false, false);
-    case.call(TIMED_OUT).apply(Evidence::Resend(warrant()));
+    case.call(TIMED_OUT).apply(Evidence::Resend(warrant(), name("acme")));
     case.cancel();
     assert_eq!(case.next_step(), None);
 }
@@ -105,7 +108,8 @@ fn a_replay_is_refused_for_the_reason_that_holds() {
 
 #[test]
 fn a_resend_is_refused_if_the_row_has_failed_meanwhile() {
-    let objection = Case::with_key().call(REFUSED).apply(Evidence::Resend(warrant())).objection;
+    let objection =
+        Case::with_key().call(REFUSED).apply(Evidence::Resend(warrant(), name("acme"))).objection;
     assert!(matches!(objection, Some(Objection::Changed(_))));
 }
 

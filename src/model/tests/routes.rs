@@ -120,6 +120,7 @@ fn another_vendor_can_neither_repeat_a_doubt_nor_prove_it_absent() {
     assert_eq!(objection, Some(Objection::CannotRepeat(NoRepeat::DoubtElsewhere)));
 
     let look = Look {
+        is_complete: false,
         began: case.wait(SETTLE * 2).now,
         vendor: name("backup"),
         terms: case.account(),

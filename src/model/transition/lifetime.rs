@@ -1,5 +1,7 @@
 //! What a restore, an erasure and the passing of its time do to a notification.
 
+use std::time::Duration;
+
 use super::Transition;
 use crate::model::{Actor, Call, Doubt, Erasure, Event, Gap, State, StopMark, Time, Verdict};
 
@@ -28,12 +30,10 @@ impl Transition<'_> {
                 verdict,
                 reported: Some(gap.until),
                 forgotten: true,
+                extra_age: Duration::ZERO,
             });
             self.set_verdict(number, verdict, self.now);
             self.note(Event::Forgotten { call: number, vendor: vendor.clone(), gap });
-        }
-        if let Some(first) = &mut self.record.facts.first_doubt {
-            first.call_began = first.call_began.min(gap.since);
         }
         // A resend that was owed may have been made, and what was asked before is out of date.
         (self.record.facts.resend, self.record.facts.inquiry) = (None, None);

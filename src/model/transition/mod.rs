@@ -1,10 +1,14 @@
 //! The one way in which a notification changes.
 
+mod clock;
 mod lifetime;
 mod person;
 mod producer;
+mod recheck;
 mod route;
 mod vendor;
+
+use std::time::Duration;
 
 use super::{
     Call, CallReason, Doubt, Entry, Event, Evidence, Lane, NoRepeat, Objection, Policies, Policy,
@@ -22,6 +26,17 @@ pub struct Applied {
     pub objection: Option<Objection>,
 }
 
+/// Whether a call in flight falls into doubt once its lease has ended.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Lease {
+    MayLapse,
+    /// This process is making the call, or holds its outcome and is about to write that.
+    Held,
+}
+
+/// How soon a lease that is [`Lease::Held`] past its end is looked at again.
+const LEASE_EXTENSION: Duration = Duration::from_secs(1);
+
 impl Record {
     /// Opens the history of a record that has none yet, with whatever is `known` of it already.
     pub fn receive(&mut self, known: &[Evidence], policies: &Policies, now: Time) -> Applied {
@@ -34,12 +49,25 @@ impl Record {
     }
 
     pub fn apply(&mut self, evidence: &Evidence, policies: &Policies, now: Time) -> Applied {
-        let mut transition = Transition::new(self, policies, now);
+        self.apply_under(Lease::MayLapse, evidence, policies, now)
+    }
+
+    pub fn apply_under(
+        &mut self,
+        lease: Lease,
+        evidence: &Evidence,
+        policies: &Policies,
+        now: Time,
+    ) -> Applied {
+        let mut transition = Transition { lease, ..Transition::new(self, policies, now) };
         // A worker's own report is better than the lapse of its lease, so it is heard first. So is
-        // a gap, in which it may have gone out before it expired.
+        // a gap, in which it may have gone out before it expired, and a correction of its times.
         if !matches!(
             evidence,
-            Evidence::CallEnded { .. } | Evidence::CheckedBack { .. } | Evidence::Forgotten(_)
+            Evidence::CallEnded { .. }
+                | Evidence::CheckedBack { .. }
+                | Evidence::Forgotten(_)
+                | Evidence::ClockSteppedBack(_)
         ) {
             transition.pass_time();
         }
@@ -55,6 +83,7 @@ struct Transition<'a> {
     /// That of the vendor which the record is with.
     policy: &'a Policy,
     now: Time,
+    lease: Lease,
     applied: Applied,
 }
 
@@ -65,6 +94,7 @@ impl<'a> Transition<'a> {
             record,
             policies,
             now,
+            lease: Lease::MayLapse,
             applied: Applied::default(),
         }
     }
@@ -75,7 +105,9 @@ impl<'a> Transition<'a> {
 
     fn hear(&mut self, evidence: &Evidence) -> Result<(), Objection> {
         match evidence {
-            Evidence::TimePassed => {}
+            Evidence::TimePassed | Evidence::PutBack => {}
+            Evidence::ClockSteppedBack(step) => self.rewind(*step),
+            Evidence::GroupRefused { vendor, kind, until } => self.hold_back(vendor, *kind, *until),
             Evidence::Turn(vendor, lane) => self.take_turn(vendor, *lane),
             Evidence::RepeatNow(vendor) if *vendor != self.record.vendor => {
                 return Err(Objection::CannotRepeat(NoRepeat::DoubtElsewhere));
@@ -115,7 +147,7 @@ impl<'a> Transition<'a> {
             Evidence::Stated { vendor, listing, by } => {
                 self.weigh(|this| this.read_statement(vendor, listing, by))
             }
-            Evidence::Resend(warrant) => self.allow_resend(warrant)?,
+            Evidence::Resend(warrant, vendor) => self.allow_resend(warrant, vendor)?,
             Evidence::ReplayedAs(child, warrant) => self.hand_over(child, warrant)?,
             Evidence::ReplayOf(original, warrant) => {
                 self.record.facts.replay_of = Some(original.clone());
@@ -138,7 +170,9 @@ impl<'a> Transition<'a> {
     fn pass_time(&mut self) {
         let now = self.now;
         let lapsed = self.record.call_in_flight().filter(|call| call.lease_end() <= now);
-        if let Some((number, lease_end)) = lapsed.map(|call| (call.number, call.lease_end())) {
+        if let Some((number, lease_end)) = lapsed.map(|call| (call.number, call.lease_end()))
+            && self.lease == Lease::MayLapse
+        {
             let is_first = self.record.facts.first_doubt.is_none();
             self.set_verdict(number, Verdict::Doubt(Doubt::LeaseLapsed), lease_end);
             self.note(Event::LeaseLapsed { call: number });
@@ -165,6 +199,7 @@ impl<'a> Transition<'a> {
                 last_step_at: now,
                 last_look: None,
                 no_look_before: None,
+                asked_at: None,
                 acknowledged_until: None,
                 blind_since: None,
                 hints: Vec::new(),
@@ -174,7 +209,14 @@ impl<'a> Transition<'a> {
         }
         self.close_if_settled();
         self.return_to_doubt();
+        self.drop_pointless_recheck();
         self.record.replan(self.policy, self.route(), now);
+        if let Some(next) = &mut self.record.facts.next
+            && next.step == Step::LapseLease
+            && next.at <= now
+        {
+            next.at = now + LEASE_EXTENSION;
+        }
     }
 
     fn take_turn(&mut self, vendor: &VendorName, lane: Lane) {
@@ -189,18 +231,21 @@ impl<'a> Transition<'a> {
             Some(Step::Call) => self.start_call(CallReason::Retry),
             Some(Step::Repeat) => self.start_call(CallReason::Repeat),
             Some(Step::Resend) => self.start_call(CallReason::Resend),
-            Some(Step::Look) => {
-                if let Some(inquiry) = &mut self.record.facts.inquiry {
-                    inquiry.no_look_before = Some(self.now + self.policy.timeout + LEASE_GRACE);
+            Some(Step::Look) => match &mut self.record.facts.inquiry {
+                Some(inquiry) => {
+                    inquiry.asked_at = Some(now);
+                    inquiry.no_look_before = Some(now + self.policy.timeout + LEASE_GRACE);
                     self.applied.started = Some(Lane::Looks);
                 }
-            }
+                None => self.start_recheck(),
+            },
             Some(Step::CheckBack) => self.start_check_back(),
             Some(Step::LapseLease | Step::Expire | Step::GiveUp) | None => {}
         }
     }
 
     fn start_call(&mut self, why: CallReason) {
+        self.owe_recheck();
         let number = self.record.calls_made() + 1;
         let vendor = self.record.route.as_ref().map(|_| self.record.vendor.clone());
         let facts = &mut self.record.facts;
@@ -214,9 +259,11 @@ impl<'a> Transition<'a> {
             verdict: Verdict::InFlight,
             reported: None,
             forgotten: false,
+            extra_age: Duration::ZERO,
         });
         facts.first_call_at.get_or_insert(self.now);
         facts.not_before = None;
+        facts.held = None;
         if let Some(inquiry) = &mut facts.inquiry {
             inquiry.steps += 1;
             inquiry.last_look = None;
@@ -234,8 +281,9 @@ impl<'a> Transition<'a> {
         let Some(call) = self.call(number) else { return };
         call.verdict = verdict;
         if call.is_in_doubt() {
-            let first_doubt = FirstDoubt { at, call_began: call.began };
-            self.record.facts.first_doubt.get_or_insert(first_doubt);
+            let call_began = call.earliest_beginning();
+            let first = self.record.facts.first_doubt.get_or_insert(FirstDoubt { at, call_began });
+            first.call_began = first.call_began.min(call_began);
         }
         // A resend that had no effect has risked nothing, and is still owed.
         if was_in_flight && !matches!(verdict, Verdict::NoEffect(_)) {

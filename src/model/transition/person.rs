@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::Transition;
 use crate::model::{
-    Actor, Event, Finding, NotificationId, Objection, Renewal, Replay, Resend, State, Verdict,
-    Warrant,
+    Actor, Event, Finding, NotificationId, Objection, Renewal, Replay, Resend, State, VendorName,
+    Verdict, Warrant,
     record::{StandingFinding, StopMark},
 };
 
@@ -71,12 +71,19 @@ impl Transition<'_> {
     }
 
     /// The earlier doubt stands, and the resend has a budget of its own.
-    pub(super) fn allow_resend(&mut self, warrant: &Warrant) -> Result<(), Objection> {
+    pub(super) fn allow_resend(
+        &mut self,
+        warrant: &Warrant,
+        vendor: &VendorName,
+    ) -> Result<(), Objection> {
         self.expect_replay(Replay::Resend)?;
         self.record.facts.renewal =
             Some(Renewal { after_call: self.record.calls_made(), at: self.now });
         self.record.facts.resend = Some(Resend::ByPerson);
         self.note(Event::ResendAllowed(warrant.clone()));
+        if *vendor != self.record.vendor {
+            self.divert(vendor);
+        }
         Ok(())
     }
 

@@ -1,7 +1,10 @@
 //! How a notification moves along its route.
 
 use super::Transition;
-use crate::model::{Call, Event, NoEffect, OnDoubt, Resend, State, VendorName, Verdict};
+use crate::model::{
+    Call, Event, GroupKind, Lane, NoEffect, OnDoubt, Resend, State, Time, VendorName, Verdict,
+    record::Held,
+};
 
 impl Transition<'_> {
     /// After the latest call has ended.
@@ -38,6 +41,26 @@ impl Transition<'_> {
             self.switch_to(vendor);
             self.note(Event::Moved { to: vendor.clone(), was_shut: true });
             self.pass_time();
+        }
+    }
+
+    /// It waits without a call while `vendor` refuses its group, or fails over if it can.
+    pub(super) fn hold_back(&mut self, vendor: &VendorName, kind: GroupKind, until: Time) {
+        let next = self.record.facts.next;
+        if !next.is_some_and(|next| next.step.lane() == Lane::Calls && next.at <= self.now) {
+            return;
+        }
+        if *vendor != self.record.vendor {
+            self.divert(vendor);
+        }
+        if *vendor == self.record.vendor {
+            let facts = &mut self.record.facts;
+            facts.not_before = facts.not_before.max(Some(until));
+            let earlier = facts.held.replace(Held { vendor: vendor.clone(), kind, at: self.now });
+            if earlier.is_none_or(|earlier| earlier.vendor != *vendor) {
+                self.note(Event::HeldBack { vendor: vendor.clone(), kind });
+            }
+            self.move_on();
         }
     }
 

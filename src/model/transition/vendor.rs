@@ -2,10 +2,12 @@
 
 use super::Transition;
 use crate::model::{
-    Actor, Call, CallReport, Callback, Conclusion, Contradiction, Delivery, Doubt, Event, Gist,
-    Listed, Look, NoEffect, Reason, Record, State, Time, VendorName, Verdict, Witness,
+    Actor, CLOCK_TOLERANCE, Call, CallReport, Callback, Conclusion, Contradiction, Delivery, Doubt,
+    Event, Gist, Listed, Look, NoEffect, Reason, Record, RefusalScope, State, Time, VendorName,
+    Verdict, Witness,
     doubt::judge_absence,
-    record::{Acceptance, Refusal, Teller},
+    look::add_message_id,
+    record::{Acceptance, Held, Refusal, Teller},
 };
 
 impl Transition<'_> {
@@ -54,6 +56,9 @@ impl Transition<'_> {
         }
         let not_before = report.retry_after.map(|retry_after| retry_after.not_before(now));
         let facts = &mut self.record.facts;
+        if let RefusalScope::Group(group) = &report.scope {
+            facts.held = Some(Held { vendor: vendor.clone(), kind: group.kind, at: now });
+        }
         match not_before {
             Some(until) if vendor != self.record.vendor => drop(facts.waits.insert(vendor, until)),
             _ => facts.not_before = facts.not_before.max(not_before),
@@ -105,9 +110,7 @@ impl Transition<'_> {
         accepted.delivery = accepted.delivery.max(delivery);
         let known = accepted.message_ids.len();
         for id in ids {
-            if !accepted.message_ids.contains(id) {
-                accepted.message_ids.push(id.clone());
-            }
+            add_message_id(&mut accepted.message_ids, id);
         }
         if accepted.message_ids.len() > known.max(1) {
             return Some(Contradiction::SecondMessage);
@@ -121,6 +124,9 @@ impl Transition<'_> {
         vendor: &VendorName,
         callback: &Callback,
     ) -> Option<Contradiction> {
+        if !self.could_have_reached(vendor) {
+            return None;
+        }
         let Callback { message_id, status, delivery, .. } = callback.clone();
         let (is_news, contradiction) =
             self.be_told(Teller::Callback, vendor, message_id.as_slice(), delivery);
@@ -128,6 +134,14 @@ impl Transition<'_> {
             self.note(Event::CalledBack { status, message_id, delivery });
         }
         contradiction
+    }
+
+    /// A callback with our key proves nothing if that vendor was never to get the message.
+    fn could_have_reached(&self, vendor: &VendorName) -> bool {
+        let record = &*self.record;
+        *vendor == record.vendor
+            || self.route().is_some_and(|route| route.vendors.contains(vendor))
+            || record.facts.calls.iter().any(|call| record.vendor_of(call) == vendor)
     }
 
     /// Returns whether the acceptance is news.
@@ -185,8 +199,9 @@ impl Transition<'_> {
     }
 
     pub(super) fn read_look(&mut self, look: &Look, by: Option<&Actor>) -> Option<Contradiction> {
-        let Gist { found, message_ids, delivery, mut code, hints } =
-            Gist::of(look.listing.as_deref().unwrap_or_default());
+        let gist = Gist::of(look.listing.as_deref().unwrap_or_default());
+        let (mut is_news, duplicate) = self.end_recheck(look, &gist);
+        let Gist { found, message_ids, delivery, mut code, hints, .. } = gist;
         let (mut cleared, mut contradiction) = (Vec::new(), None);
         let conclusion = match look.listing {
             Err(fault) => Conclusion::Failed(fault),
@@ -196,12 +211,13 @@ impl Transition<'_> {
             }
             // It has moved since the look began.
             Ok(_) if look.vendor != self.record.vendor => return None,
+            // The clock has stepped back, so we cannot tell which calls came before the look.
+            Ok(_) if look.began > self.now + CLOCK_TOLERANCE => Conclusion::TooEarly,
             Ok(_) if !hints.is_empty() => Conclusion::Hinted,
             Ok(_) if self.policy.gives_hints => Conclusion::NoHint,
             Ok(_) => self.clear_calls(look, code.clone(), &mut cleared),
         };
 
-        let mut is_news = true;
         if let Some(inquiry) = &mut self.record.facts.inquiry {
             is_news = inquiry.last_look.replace(conclusion) != Some(conclusion);
             if look.listing.is_ok() && inquiry.hints != hints {
@@ -232,7 +248,7 @@ impl Transition<'_> {
                 vendor: self.record.route.as_ref().map(|_| look.vendor.clone()),
             });
         }
-        contradiction
+        duplicate.or(contradiction)
     }
 
     /// Clears the calls that a listing with no accepted message covers. Where some call stays in

@@ -3,7 +3,7 @@
 use super::{Audit, Discrepancy, Kind, scratch::Mention};
 use crate::{
     ledger::{Change, Filter, Work},
-    model::{Evidence, Gist, Listed, Record, Seq, State},
+    model::{Evidence, Gist, Listed, Record, Seq, State, bare_message_id},
     ops::{Result, subject::LARGEST_PAGE},
 };
 
@@ -110,7 +110,8 @@ impl Audit<'_> {
                 Some(format!("It went out through `{}` as well.", record.vendor))
             }
             _ if gist.message_ids.len() > 1 => {
-                Some(format!("It went out {} times.", gist.message_ids.len()))
+                let bound = if gist.is_full() { "at least " } else { "" };
+                Some(format!("It went out {bound}{} times.", gist.message_ids.len()))
             }
             Some(ours) if strangers > 0 => {
                 Some(format!("The ledger knows it as {ours}, so this is another message."))
@@ -157,6 +158,7 @@ impl Audit<'_> {
 /// A spreadsheet drops a number's leading zeros, and keeps only 15 of its digits. Some exports
 /// change the letter case.
 fn is_mangled(ours: &str, theirs: &str) -> bool {
+    let (ours, theirs) = (bare_message_id(ours), bare_message_id(theirs));
     let digits = ours.trim_start_matches('0');
     let kept =
         || digits.chars().enumerate().map(|(place, digit)| if place < 15 { digit } else { '0' });

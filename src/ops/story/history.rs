@@ -46,6 +46,11 @@ pub fn event(event: &Event) -> String {
             format!("It moved to `{to}`, as its vendor was taking no calls.")
         }
         Event::Moved { to, .. } => format!("It moved on to `{to}`."),
+        Event::HeldBack { vendor, kind } => {
+            format!(
+                "No call was made, as `{vendor}` is refusing every notification with this {kind}."
+            )
+        }
         Event::RiskAccepted => "Its route has `on_doubt = \"resend\"`, so it will be sent once \
                                 more, at the risk of a duplicate."
             .into(),

@@ -6,7 +6,7 @@ pub use self::history::event;
 use crate::{
     config::Config,
     model::{
-        Conclusion, Contradiction, Doubt, Gate, Hint, Lane, LookupFault, Next, NoEffect,
+        Conclusion, Contradiction, Doubt, Gate, GroupHold, Hint, Lane, LookupFault, Next, NoEffect,
         NotificationId, Reason, Record, Replay, State, Step, StopMark, Time, Verdict,
         spell_duration,
     },
@@ -17,6 +17,7 @@ pub fn why(record: &Record) -> String {
     let latest =
         || facts.calls.last().map(|call| format!("Call {} {}.", call.number, fate(call.verdict)));
     let main = match record.reason() {
+        reason if reason.state() == State::Pending && facts.held.is_some() => held(record),
         Reason::Queued => "It is waiting for its first call.".into(),
         Reason::Scheduled => "It is waiting for its `send_at`.".into(),
         Reason::Accepted => "The vendor accepted it, and said so in its reply.".into(),
@@ -53,6 +54,15 @@ pub fn why(record: &Record) -> String {
         Some(what) => format!("{main} {}", contradiction(what)),
         None => main,
     }
+}
+
+fn held(record: &Record) -> String {
+    let Some(held) = &record.facts.held else { return String::new() };
+    format!(
+        "It has not been sent, because `{}` is refusing every notification with this {}. \
+         `didsend vendor list` names the group.",
+        held.vendor, held.kind
+    )
 }
 
 fn superseded(mark: StopMark, by: &str) -> String {
@@ -96,6 +106,9 @@ pub fn next(record: &Record, config: &Config, gate: &Gate, now: Time) -> String 
         Step::Call => format!("Call {} is due", number + 1),
         Step::Repeat => "A repeat under the same key is due".into(),
         Step::Resend => "A resend at accepted risk is due".into(),
+        Step::Look if !is_open => "It was sent again after a lookup showed nothing. To rule out a \
+                                   duplicate, the vendor will be asked once more"
+            .into(),
         Step::Look if policy.gives_hints => "Only a callback or a person can settle it. The \
                                              vendor will be asked for likely matches"
             .into(),
@@ -201,6 +214,15 @@ pub fn obstacle(gate: &Gate, now: Time) -> Option<String> {
     paused.or(open).or(held.map(|until| format!("has asked for no calls until {until}")))
 }
 
+/// Follows "The vendor".
+pub fn refusal_of_group(hold: &GroupHold) -> String {
+    let code = aside(hold.code.as_ref().map(|code| format!("code {code}")));
+    format!(
+        "has been refusing the {} {:?} since {}{code}",
+        hold.group.kind, hold.group.name, hold.since
+    )
+}
+
 /// Follows "Call 1".
 pub fn fate(verdict: Verdict) -> &'static str {
     match verdict {
@@ -209,7 +231,7 @@ pub fn fate(verdict: Verdict) -> &'static str {
         Verdict::NoEffect(why) => match why {
             NoEffect::ConnectionFailed => "could not connect",
             NoEffect::Throttled => "was throttled",
-            NoEffect::AccessRefused => "was turned away over our credentials, credit or URL",
+            NoEffect::AccessRefused => "was refused over our account, our config or its group",
             NoEffect::NotProcessed => "was not processed, says the vendor",
             NoEffect::NotStarted => "was not made, as its deadline came first",
             NoEffect::Unsendable => {
