@@ -105,19 +105,21 @@ impl BehindPooler {
     }
 
     async fn connect(&self) -> sqlx::Result<PgConnection> {
-        // The ledger would replace a search path that was set this way, and use the wrong schema.
-        if self.settings.iter().any(|(name, _)| name == "search_path") {
-            let why = "the pooler does not pass on `search_path`; connect directly, or take it out \
-                       of the URL";
-            return Err(sqlx::Error::InvalidArgument(why.into()));
-        }
         let mut connection = PgConnection::connect_with(&self.options).await?;
         for (name, value) in &self.settings {
-            let query = sqlx::query("SELECT set_config($1, $2, false)").bind(name).bind(value);
-            query.execute(&mut connection).await?;
+            set(&mut connection, name, value).await?;
+            // The ledger replaces a search path that was set in the session, unless this names it.
+            if name == "search_path" {
+                set(&mut connection, "didsend.search_path", value).await?;
+            }
         }
         Ok(connection)
     }
+}
+
+async fn set(connection: &mut PgConnection, name: &str, value: &str) -> sqlx::Result<()> {
+    let query = sqlx::query("SELECT set_config($1, $2, false)").bind(name).bind(value);
+    query.execute(connection).await.map(drop)
 }
 
 /// Reads `-c NAME=VALUE` and `--NAME=VALUE` as the server does. `None` if there is anything else.

@@ -40,13 +40,15 @@ async fn gateways_and_commands_share_a_ledger_through_pgbouncer() {
 #[tokio::test]
 #[ignore = "needs servers; run scripts/test"]
 async fn an_outbox_is_drained_through_pgbouncer_with_the_settings_in_its_url() {
-    // The second sets `role` to its default, and then `application_name` to `the shop`.
-    let options = "?options=-c%20role%3Dnone%20--application-name%3Dthe%5C%20shop";
-    for (name, query) in [("didsend", ""), ("the shop", options)] {
+    // The second sets `role` to its default, and then `search_path` to `none, shop`.
+    for (schema, query) in
+        [("public", ""), ("shop", "?options=-c%20role%3Dnone%20--search-path%3Dnone,%5C%20shop")]
+    {
         let mut pooled = pooled().await;
         let mut rig = Rig::new(Offers::Neither).await;
         let table = rig.run("outbox sql").await.expect(0).stdout;
-        pooled.direct.run(&table).await;
+        let setup = format!("CREATE SCHEMA shop; SET search_path = {schema}; {table}");
+        pooled.direct.run(&setup).await;
         let row = format!("INSERT INTO didsend_outbox (id, payload) VALUES ('n', '{}')", note("n"));
         pooled.direct.run(&row).await;
         rig.set(&format!("sources.orders = {{ kind = 'outbox', url = '{}{query}' }}", pooled.url));
@@ -56,10 +58,24 @@ async fn an_outbox_is_drained_through_pgbouncer_with_the_settings_in_its_url() {
         gateway.until("n", "SENT").await;
         pooled.direct.until_count("didsend_outbox WHERE marked_at IS NULL", 0).await;
         assert_eq!(rig.recipients(), ["n"]);
-        let sessions =
-            "SELECT application_name FROM pg_stat_activity WHERE datname = current_database()";
-        assert!(pooled.direct.texts(sessions).await.contains(&name.into()));
     }
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn the_ledger_goes_where_the_url_says_through_pgbouncer() {
+    let mut pooled = pooled().await;
+    pooled.direct.run("CREATE SCHEMA staging").await;
+    let mut rig = Rig::on_sqlite(Offers::Neither).await;
+
+    // The second takes over the server connections of the first, and must not inherit its schema.
+    for (id, query) in [("one", "?options=-csearch_path%3Dstaging"), ("other", "")] {
+        rig.set(&format!("database = '{}{query}'", pooled.url));
+        rig.run(&format!("send --id {id} --to a --body b")).await.expect(0);
+    }
+
+    assert_eq!(pooled.direct.texts("SELECT id FROM staging.notifications").await, ["one"]);
+    assert_eq!(pooled.direct.texts("SELECT id FROM didsend.notifications").await, ["other"]);
 }
 
 #[tokio::test]
@@ -67,14 +83,10 @@ async fn an_outbox_is_drained_through_pgbouncer_with_the_settings_in_its_url() {
 async fn options_that_cannot_pass_pgbouncer_are_not_dropped_in_silence() {
     let pooled = pooled().await;
     let mut rig = Rig::on_sqlite(Offers::Neither).await;
+    rig.set(&format!("database = '{}?options=-e'", pooled.url));
 
-    for (options, advice) in [("-e", "-c NAME=VALUE"), ("-csearch_path%3Dshop", "connect directly")]
-    {
-        rig.set(&format!("database = '{}?options={options}'", pooled.url));
+    let outcome = rig.run("migrate").await;
 
-        let outcome = rig.run("migrate").await;
-
-        assert_ne!(outcome.code, Some(0));
-        assert_has(outcome.stderr, &[advice]);
-    }
+    assert_ne!(outcome.code, Some(0));
+    assert_has(outcome.stderr, &["unsupported startup parameter: options", "-c NAME=VALUE"]);
 }

@@ -26,7 +26,9 @@ const READER_PATIENCE: Duration = Duration::from_secs(4);
 
 const SESSION: &str = "
     -- A schema of our own keeps us clear of an application's tables, unless the URL names another.
-    SELECT set_config('search_path', 'didsend', false) FROM pg_settings
+    SELECT set_config('search_path',
+        coalesce(nullif(current_setting('didsend.search_path', true), ''), 'didsend'), false)
+    FROM pg_settings
     WHERE name = 'search_path' AND source <> 'client';
     -- Accepted means durable, whatever the server's default. A stricter one stays.
     SELECT set_config('synchronous_commit', 'on', false)
