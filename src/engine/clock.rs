@@ -77,10 +77,12 @@ async fn rewind_rows(
         rewound != **record
     };
     let mut after = Seq(0);
-    while let Some((records, last)) = until_it_works(|| ledger.waiting_rows(state, after)).await? {
-        let seqs: Vec<_> = records.iter().filter(would_change).map(|record| record.seq).collect();
+    while let Some(rows) = until_it_works(|| ledger.waiting_rows(state, after)).await? {
+        // Telling an unreadable row sets it aside, and it hears of the step when it is put back.
+        let mut seqs = rows.unreadable;
+        seqs.extend(rows.records.iter().filter(would_change).map(|record| record.seq));
         until_it_works(|| ledger.tell(&seqs, &evidence)).await?;
-        after = last;
+        after = rows.last;
     }
     Ok(())
 }

@@ -26,6 +26,23 @@ pub(super) struct ClockStep {
     pub last_seq: i64,
 }
 
+impl ClockStep {
+    /// Zero for a notification that came after it.
+    pub fn size_for(&self, seq: Seq) -> Duration {
+        if seq.0 > self.last_seq {
+            return Duration::ZERO;
+        }
+        Time::from_millis(self.from).since(Time::from_millis(self.to))
+    }
+}
+
+pub struct WaitingRows {
+    pub records: Vec<Record>,
+    pub unreadable: Vec<Seq>,
+    /// Where the next page starts.
+    pub last: Seq,
+}
+
 impl Shared for ClockStep {
     type Name = String;
     const KIND: &str = "clock";
@@ -38,12 +55,8 @@ impl Store {
     }
 
     /// The rows in `state` that a step back can have delayed, from among the next that are numbered
-    /// above `after`. Also returns where to go on, unless there are no more.
-    pub async fn waiting_rows(
-        &self,
-        state: State,
-        after: Seq,
-    ) -> Result<Option<(Vec<Record>, Seq)>> {
+    /// above `after`. `None` if there are no more.
+    pub async fn waiting_rows(&self, state: State, after: Seq) -> Result<Option<WaitingRows>> {
         let rows = format!(
             "FROM notifications AS n @by(notifications_unsent)
              WHERE state = '{state}' AND state <> 'SENT' AND seq > $1"
@@ -60,8 +73,15 @@ impl Store {
         if !matches!(state, State::Sending | State::Unknown) {
             sql = sql.and("due_at + 0 > ? AND due_at <> coalesce(send_at, 0)", Some(self.now()));
         }
-        let records = self.all(sql).await?.iter().filter_map(|row| row.record().ok()).collect();
-        Ok(Some((records, Seq(last))))
+        let mut waiting =
+            WaitingRows { records: Vec::new(), unreadable: Vec::new(), last: Seq(last) };
+        for row in self.all(sql).await? {
+            match row.record() {
+                Ok(record) => waiting.records.push(record),
+                Err(_) => waiting.unreadable.push(row.seq()?),
+            }
+        }
+        Ok(Some(waiting))
     }
 }
 

@@ -175,18 +175,25 @@ impl Transaction<'_> {
             let sql = sql.and(&format!("{} <= ?", supply.time()), Some(self.now));
             let sql = sql.and("n.size <= ?", (sizes == Sizes::Small).then_some(SMALL_MESSAGE));
             let sql = sql.push(&format!(" ORDER BY {order}")).limit(limit).push(" @skip_locked");
-            let rows = self.all(sql).await?;
-            for (row, record) in rows.iter().zip(self.readable(&rows).await?) {
-                if let Some(record) = record {
-                    let size = row.count(RECORD_WIDTH).unwrap_or_default();
-                    due.push(DueRow { record: record.into(), size });
-                }
-            }
+            due.extend(self.due_rows(sql).await?);
         }
         due.sort_by_key(|DueRow { record, .. }| {
             record.facts.next.map(|next| (queue(next.step, record.priority), next.at))
         });
         due.truncate(limit);
+        Ok(due)
+    }
+
+    /// `sql` selects [`RECORD`] and the size of some rows, and locks them.
+    pub(super) async fn due_rows(&mut self, sql: Sql<'_>) -> Result<Vec<DueRow>> {
+        let rows = self.all(sql).await?;
+        let mut due = Vec::with_capacity(rows.len());
+        for (row, record) in rows.iter().zip(self.readable(&rows).await?) {
+            if let Some(record) = record {
+                let size = row.count(RECORD_WIDTH).unwrap_or_default();
+                due.push(DueRow { record: record.into(), size });
+            }
+        }
         Ok(due)
     }
 }

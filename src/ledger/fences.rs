@@ -6,7 +6,6 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::Arc,
     time::Duration,
 };
 
@@ -15,11 +14,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Filter, Result,
-    query::{Conditions, Matched},
+    due::DueRow,
+    query::Conditions,
     rows::{RECORD, json},
     store::{Row, Sql, Store, Transaction},
 };
-use crate::model::{Record, Seq, Time};
+use crate::model::{Seq, Time};
 
 pub(super) const KIND: &str = "fence";
 
@@ -27,8 +27,6 @@ const LEASE: Duration = Duration::from_secs(5);
 const RENEWAL: Duration = Duration::from_secs(1);
 /// How many of a queue's later rows a claim looks at, to find some that no fence holds.
 const LOOK_AHEAD: usize = 2000;
-/// A claim may always take this much in place of the rows that are held.
-const SPARE_BYTES: u64 = 1 << 20;
 
 #[derive(Serialize, Deserialize)]
 struct Fence {
@@ -149,22 +147,23 @@ impl Transaction<'_> {
     pub(super) async fn unfenced(
         &mut self,
         Fences(fences): &Fences,
-        mut due: Vec<Arc<Record>>,
-    ) -> Result<Vec<Arc<Record>>> {
+        mut due: Vec<DueRow>,
+    ) -> Result<Vec<DueRow>> {
         let mut held = BTreeSet::new();
         for fence in fences {
             held.append(&mut self.held_by(fence, &due).await?);
         }
         if !held.is_empty() {
-            let taken: BTreeSet<_> = due.iter().map(|record| record.seq).collect();
-            due.retain(|record| !held.contains(&record.seq));
+            let taken: BTreeSet<_> = due.iter().map(|row| row.record.seq).collect();
+            due.retain(|row| !held.contains(&row.record.seq));
             due.extend(self.newer_rows(fences, &held, &taken).await?);
         }
         Ok(due)
     }
 
-    async fn held_by(&mut self, fence: &Fence, due: &[Arc<Record>]) -> Result<BTreeSet<Seq>> {
-        let older = due.iter().filter(|record| record.seq.0 <= fence.last_seq);
+    async fn held_by(&mut self, fence: &Fence, due: &[DueRow]) -> Result<BTreeSet<Seq>> {
+        let older =
+            due.iter().map(|row| &row.record).filter(|record| record.seq.0 <= fence.last_seq);
         match &fence.rows {
             Rows::WithIds(ids) => {
                 Ok(older.filter(|it| ids.contains(it.id.as_str())).map(|it| it.seq).collect())
@@ -187,17 +186,16 @@ impl Transaction<'_> {
         fences: &[Fence],
         held: &BTreeSet<Seq>,
         taken: &BTreeSet<Seq>,
-    ) -> Result<Vec<Arc<Record>>> {
+    ) -> Result<Vec<DueRow>> {
         let since = fences.iter().map(|fence| fence.since).max();
         let last_seq = fences.iter().map(|fence| fence.last_seq).max();
-        let (mut places, mut held_bytes) = (BTreeMap::<_, usize>::new(), 0);
-        for row in self.all(select_among("n.queue, n.vendor, n.movable_on, n.size", held)).await? {
+        let mut places = BTreeMap::<_, usize>::new();
+        for row in self.all(select_among("n.queue, n.vendor, n.movable_on", held)).await? {
             let queue: (Option<i64>, String, Option<String>) =
                 (row.get(0)?, row.get(1)?, row.get(2)?);
             *places.entry(queue).or_default() += 1;
-            held_bytes += row.count(3).unwrap_or(0);
         }
-        let (mut newer, mut room) = (BTreeMap::new(), SPARE_BYTES.max(held_bytes));
+        let mut newer = BTreeMap::new();
         for ((queue, vendor, route), count) in places {
             // `+ 0` keeps the outer query from walking the queue's index itself.
             let sql = Sql::new(format!(
@@ -211,13 +209,9 @@ impl Transaction<'_> {
             // The claim may be a backup's, which can take only the rows of that route.
             let sql = sql.and("n.movable_on || '' = ?", route);
             let sql = sql.push(" ORDER BY n.due_at + 0, n.seq").limit(count).push(" @skip_locked");
-            for row in self.all(sql).await? {
-                if let Matched { seq, size, record: Some(record), .. } = Matched::read(&row)?
-                    && room > 0
-                    && !taken.contains(&seq)
-                {
-                    room = room.saturating_sub(size);
-                    newer.insert(seq, Arc::new(record));
+            for row in self.due_rows(sql).await? {
+                if !taken.contains(&row.record.seq) {
+                    newer.insert(row.record.seq, row);
                 }
             }
         }

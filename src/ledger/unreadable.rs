@@ -139,9 +139,12 @@ impl Ledger {
             Ok(None) | Err(LedgerError::Unreadable(_)) => return Ok(None),
             Err(error) => return Err(error),
         };
-        let gap = self.standing().await?.gap_if_live()?.map(Evidence::Forgotten);
-        let missed = gap.into_iter().chain(self.bar_on_replay(&record).await?);
-        let changes = missed.chain([Evidence::PutBack]).map(|it| Change::new(seq, it)).collect();
+        let mut missed =
+            vec![Evidence::ClockSteppedBack(self.last_clock_step().await?.size_for(seq))];
+        missed.extend(self.standing().await?.gap_if_live()?.map(Evidence::Forgotten));
+        missed.extend(self.bar_on_replay(&record).await?);
+        missed.push(Evidence::PutBack);
+        let changes = missed.into_iter().map(|evidence| Change::new(seq, evidence)).collect();
         Ok(Some(self.work(Work { changes, claim: None }).await?.only_change()?.record))
     }
 

@@ -127,7 +127,9 @@ impl<'a> Draft<'a> {
     }
 
     fn note_delivery(&mut self, seq: Seq, submission: &Submission, duplicate: bool) -> Result<()> {
-        if let Some(receipt) = submission.receipt.clone() {
+        if let Some(receipt) = submission.receipt.clone()
+            && !self.unreadable.contains(&seq)
+        {
             // Retention removed it a moment ago. When the group starts again, the ID is new.
             self.record(seq).map_err(|_| LedgerError::Contended)?;
             self.apply(seq, &Evidence::Delivery { receipt, duplicate }, None)?;

@@ -159,18 +159,15 @@ impl Draft<'_> {
         mut due: Vec<DueRow>,
     ) -> Result<()> {
         let Claim { vendor, lane, .. } = filling.claim;
-        due.retain(|row| !filling.seen.contains(&row.record.seq));
         if *lane == Lane::Timers {
             return due
                 .into_iter()
                 .try_for_each(|row| self.give_turn(filling.claim, row.record).map(drop));
         }
         if *lane == Lane::Calls {
-            let records = due.iter().map(|row| row.record.clone()).collect();
-            let unfenced = transaction.unfenced(&self.fences, records).await?;
-            let unfenced: BTreeSet<_> = unfenced.iter().map(|record| record.seq).collect();
-            due.retain(|row| unfenced.contains(&row.record.seq));
+            due = transaction.unfenced(&self.fences, due).await?;
         }
+        due.retain(|row| !filling.seen.contains(&row.record.seq));
         let due = self.as_many_as_fit(filling, due);
 
         let terms = self.rules.policies.of(vendor).terms.fingerprint;
