@@ -27,7 +27,6 @@ use crate::{
     model::Tenant,
     ops::{
         Offering, OpError, Operation, Ops,
-        cancel_all::CancelAll,
         export::Format,
         subject::{Act, Action, Bulk, List, Listed, Preview, Show, Subject},
         to_the_end,
@@ -157,9 +156,6 @@ impl Catalogue {
         self.operation::<Act<S, A>>();
         self.operation::<Preview<S, A>>();
         self.operation::<Bulk<S, A>>();
-        if A::STOPS_SENDING {
-            self.operation::<CancelAll>();
-        }
     }
 
     pub fn document(&mut self) -> Value {

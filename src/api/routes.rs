@@ -18,6 +18,7 @@ use crate::{
         ANYONE, Offering, View, actions,
         approvals::{self, Approvals, Guarded},
         archive::{AckEntry, Archive},
+        cancel_all::CancelAll,
         care,
         erase::Erase,
         health,
@@ -37,6 +38,7 @@ pub fn router(config: &Config) -> Router<Arc<Gateway>> {
 
     api.subject::<Notifications>();
     api.action::<Notifications, actions::Cancel>();
+    api.operation::<CancelAll>();
     api.action::<Notifications, actions::Commit>();
     api.action::<Notifications, actions::Rollback>();
     api.action::<Notifications, actions::Resolve>();

@@ -118,8 +118,16 @@ pub enum LedgerError {
 }
 
 impl LedgerError {
+    /// Says which notification an unreadable value belongs to.
+    fn in_row(self, id: String) -> Self {
+        match self {
+            Self::Unreadable(cause) => Self::UnreadableRow { id, cause },
+            other => other,
+        }
+    }
+
     /// Whether the other jobs of a group might succeed without one of them.
-    fn may_be_one_jobs_fault(&self) -> bool {
+    pub fn may_be_one_jobs_fault(&self) -> bool {
         matches!(self, Self::Rejected(_) | Self::Unreadable(_) | Self::Refused(_))
     }
 }

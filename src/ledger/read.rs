@@ -141,9 +141,10 @@ impl Store {
 
     /// `None` once it is erased.
     pub async fn message(&self, seq: Seq) -> Result<Option<Message>> {
-        let found =
-            self.all(Sql::new("SELECT message FROM contents WHERE seq = $1").bind(seq)).await?;
-        found.first().map(|row| row.json(0)).transpose()
+        let sql = "SELECT c.message, n.id FROM contents AS c CROSS JOIN notifications AS n
+                   WHERE c.seq = $1 AND n.seq = c.seq";
+        let found = self.all(Sql::new(sql).bind(seq)).await?.pop();
+        found.map(|row| row.json(0).map_err(|error| error.in_row(row.text(1)))).transpose()
     }
 
     pub async fn marks(&self, tenant: &Tenant, order: &str) -> Result<Marks> {

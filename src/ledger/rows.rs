@@ -40,12 +40,7 @@ impl Row {
 
     /// As [`Self::record`], with an error that names the row.
     pub fn named_record(&self) -> Result<Record> {
-        self.record().map_err(|error| match error {
-            LedgerError::Unreadable(cause) => {
-                LedgerError::UnreadableRow { id: self.text(2), cause }
-            }
-            other => other,
-        })
+        self.record().map_err(|error| error.in_row(self.text(2)))
     }
 
     /// For naming a row, however damaged it is.

@@ -153,16 +153,13 @@ impl Walk<'_> {
 
     /// In one commit, unless one of the rows spoils that.
     async fn cancel_each(&mut self, records: &[Record], failed: &mut BTreeSet<Seq>) -> Result<()> {
-        let is_about_a_row = |error: &LedgerError| {
-            matches!(error, LedgerError::Unreadable(_) | LedgerError::Refused(_))
-        };
         match self.commit(records).await {
-            Err(OpError::Ledger(error)) if is_about_a_row(&error) => {}
+            Err(OpError::Ledger(error)) if error.may_be_one_jobs_fault() => {}
             result => return result,
         }
         for record in records {
             match self.commit(std::slice::from_ref(record)).await {
-                Err(OpError::Ledger(error)) if is_about_a_row(&error) => {
+                Err(OpError::Ledger(error)) if error.may_be_one_jobs_fault() => {
                     failed.insert(record.seq);
                     let (id, tenant) = (record.id.to_string(), record.tenant.as_str());
                     self.count_failure(id, tenant, &error.to_string());

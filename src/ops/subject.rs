@@ -338,7 +338,7 @@ impl<S: Subject, A: Action<S>> Operation for Preview<S, A> {
         let mut items = Vec::new();
         for row in rows {
             match self.action.foresee(ops, &row).await {
-                unreadable @ Err(OpError::Ledger(LedgerError::Unreadable(_))) => {
+                unreadable @ Err(OpError::Ledger(LedgerError::UnreadableRow { .. })) => {
                     items.push(Report::of(S::brief(&row), unreadable));
                 }
                 // These are not about this row, and would be the same for every one.

@@ -47,6 +47,11 @@ impl Caller {
             self.gateway.accept(note_with(&id, json!({ "prepare": is_half }))).await;
             self.gateway.until_at_rest(&id).await;
         }
+        if path.ends_with("/repair") {
+            self.gateway.accept(note_with(&id, json!({ "prepare": true }))).await;
+            let damage = format!("UPDATE notifications SET facts = '[' WHERE id = '{id}'");
+            self.rig.ledger().await.run(&damage).await;
+        }
         match path.contains("/approvals") {
             true => self.gateway.json_as("bob", &format!("replay {id} --note x")).await["approval"]
                 .to_string(),

@@ -138,7 +138,7 @@ impl Watcher<'_> {
     fn alert(&self, error: Option<LedgerError>) -> Alert {
         let Gateway { config, ledger, .. } = self.gateway;
         let cause = match error {
-            Some(LedgerError::Unavailable(cause)) => cause,
+            Some(LedgerError::Unavailable(cause) | LedgerError::Rejected(cause)) => cause,
             Some(other) => other.to_string(),
             None => "the cause is in its log".into(),
         };
