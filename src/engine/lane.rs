@@ -188,6 +188,7 @@ impl Worker {
                 (None, Evidence::CallEnded { number: call, report }) => {
                     let (seq, outcome) = (change.seq.0, report.verdict.reason());
                     tracing::error!(seq, call, %outcome, message_id = report.message_id, "a call ended, and its notification cannot be read to record that");
+                    self.gateway.kept_outcomes.keep(change.clone());
                 }
                 (None, _) => {}
             }

@@ -44,6 +44,7 @@ pub struct Gateway {
     pub metrics: Metrics,
     pub sources: BTreeMap<SourceName, HealthCell>,
     pub ledger_alert: alerts::LedgerAlert,
+    kept_outcomes: unreadable::KeptOutcomes,
     /// Once this is cancelled, readiness fails and nothing more is claimed.
     pub draining: CancellationToken,
 }
@@ -61,6 +62,7 @@ impl Gateway {
             ledger,
             lines: Arc::default(),
             ledger_alert: alerts::LedgerAlert::default(),
+            kept_outcomes: unreadable::KeptOutcomes::default(),
             draining: CancellationToken::new(),
         })
     }

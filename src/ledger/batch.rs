@@ -41,8 +41,9 @@ impl Contents {
     pub fn take(&mut self, record: &Record, terms: Fingerprint) -> Result<Content> {
         let missing = || LedgerError::Unreadable("its content is missing".into());
         let row = self.0.remove(&record.seq).ok_or_else(missing)?;
-        let fixed_request = if record.has_fixed_request(terms) { row.json(2)? } else { None };
-        Ok(Content { message: row.json(1)?, fixed_request })
+        let fixed_request =
+            if record.has_fixed_request(terms) { row.json_of("request", 2)? } else { None };
+        Ok(Content { message: row.json_of("content", 1)?, fixed_request })
     }
 }
 

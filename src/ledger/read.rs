@@ -144,7 +144,9 @@ impl Store {
         let sql = "SELECT c.message, n.id FROM contents AS c CROSS JOIN notifications AS n
                    WHERE c.seq = $1 AND n.seq = c.seq";
         let found = self.all(Sql::new(sql).bind(seq)).await?.pop();
-        found.map(|row| row.json(0).map_err(|error| error.in_row(row.text(1)))).transpose()
+        found
+            .map(|row| row.json_of("content", 0).map_err(|error| error.in_row(row.text(1))))
+            .transpose()
     }
 
     pub async fn marks(&self, tenant: &Tenant, order: &str) -> Result<Marks> {

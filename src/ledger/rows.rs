@@ -17,7 +17,7 @@ pub const RECORD_WIDTH: usize = 12;
 
 impl Row {
     pub fn record(&self) -> Result<Record> {
-        let facts: Facts = self.json(10)?;
+        let facts: Facts = self.json_of("state", 10)?;
         // Every member of the facts has a default, so `{}` would read as a row never called.
         if facts.entries == 0 {
             return Err(LedgerError::Unreadable("its stored state is empty".into()));
@@ -33,7 +33,7 @@ impl Row {
             send_at: self.get::<Option<i64>>(6)?.map(Time::from_millis),
             expires_at: self.get::<Option<i64>>(7)?.map(Time::from_millis),
             priority: self.parsed(8)?,
-            purpose: self.json(9)?,
+            purpose: self.json_of("order", 9)?,
             facts,
         })
     }
@@ -54,7 +54,7 @@ impl Row {
             position: self.count(0)?,
             at: self.time(1)?,
             reason: self.parsed(2)?,
-            event: self.json(3)?,
+            event: self.json_of("history", 3)?,
         })
     }
 
@@ -83,11 +83,17 @@ impl Row {
 
     /// A null column reads as JSON's null.
     pub fn json<T: DeserializeOwned>(&self, column: usize) -> Result<T> {
+        self.json_of("data", column)
+    }
+
+    /// As [`Self::json`], with an error that names the damaged `part`.
+    pub fn json_of<T: DeserializeOwned>(&self, part: &str, column: usize) -> Result<T> {
         // serde's own message may quote the value, which can be personal.
         serde_json::from_str(self.get::<Option<&str>>(column)?.unwrap_or("null")).map_err(|error| {
-            let path = std::any::type_name::<T>().trim_end_matches('>');
-            let (what, byte) = (path.rsplit("::").next().unwrap_or(path), error.column());
-            LedgerError::Unreadable(format!("the JSON of its {what} is wrong at byte {byte}"))
+            let byte = error.column();
+            LedgerError::Unreadable(format!(
+                "the JSON of its stored {part} is wrong at byte {byte}"
+            ))
         })
     }
 }

@@ -121,11 +121,11 @@ impl Store {
             return Err(LedgerError::Unreadable("its stored state has been replaced".into()));
         }
         if !record.is_erased() {
-            row.json::<Message>(RECORD_WIDTH)?;
+            row.json_of::<Message>("content", RECORD_WIDTH)?;
         }
         let requests = Sql::new("SELECT request FROM requests WHERE seq = $1").bind(seq);
         for request in self.all(requests).await? {
-            request.json::<FixedRequest>(0)?;
+            request.json_of::<FixedRequest>("request", 0)?;
         }
         Ok(Some(record))
     }
@@ -139,8 +139,7 @@ impl Ledger {
             Ok(None) | Err(LedgerError::Unreadable(_)) => return Ok(None),
             Err(error) => return Err(error),
         };
-        let mut missed =
-            vec![Evidence::ClockSteppedBack(self.last_clock_step().await?.size_for(seq))];
+        let mut missed = vec![Evidence::WasSetAside(self.last_clock_step().await?.size_for(seq))];
         missed.extend(self.standing().await?.gap_if_live()?.map(Evidence::Forgotten));
         missed.extend(self.bar_on_replay(&record).await?);
         missed.push(Evidence::PutBack);

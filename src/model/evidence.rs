@@ -15,7 +15,10 @@ pub enum Evidence {
     TimePassed,
     /// The ledger's clock has stepped back by this much. Zero means that it may have.
     ClockSteppedBack(Duration),
-    /// It was set aside as unreadable, and can be read again.
+    /// It has been set aside as unreadable. Meanwhile it has missed any reply or callback, and a
+    /// step back of the clock by this much.
+    WasSetAside(Duration),
+    /// It was set aside as unreadable, and has now heard of all that it missed.
     PutBack,
     /// It is due at a vendor that is refusing one of its groups.
     GroupRefused {

@@ -53,6 +53,9 @@ pub struct Gate {
     /// Present while the breaker is open.
     pub outage: Option<Outage>,
     pub held_until: Option<Time>,
+    /// When the vendor last answered 429. It shows how far a step back has moved `held_until`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    held_at: Option<Time>,
     #[serde(skip_serializing_if = "GroupHolds::is_empty")]
     pub groups: GroupHolds,
     /// Failed calls in a row, and when the last of them began.
@@ -220,6 +223,7 @@ impl Gate {
                 self.holds += u32::from(self.held_until <= Some(began));
                 let until = hold_end(retry_after, self.holds.saturating_sub(1), now);
                 self.held_until = self.held_until.max(Some(until));
+                self.held_at = self.held_at.max(Some(now));
                 self.requests.put_off(until);
                 self.lookups.put_off(until);
             }
@@ -235,7 +239,10 @@ impl Gate {
     /// Shortens each wait that a step back of the clock has made too long. `step` is zero if nobody
     /// measured it. It also has the next probes made now, as the config may have been corrected.
     pub fn rewind(&mut self, step: Duration, policy: &Policy, now: Time) {
-        let held_until = self.held_until.map(|until| until - step);
+        // Every gateway reports the same step, and the hold must be moved only once.
+        let in_the_future = self.held_at.map_or(step, |at| at.since(now));
+        self.held_at = self.held_at.map(|at| at.min(now));
+        let held_until = self.held_until.map(|until| until - in_the_future);
         self.held_until = held_until.filter(|until| *until <= now + LONGEST_HOLD);
         let hold_end = self.held_until.unwrap_or(now);
         self.requests.bring_forward(hold_end.max(now + policy.gap()));

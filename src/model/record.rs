@@ -46,6 +46,9 @@ pub struct Facts {
     /// Whether it is one that the vendor's lookup never shows.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unlisted: bool,
+    /// Whether it was unreadable during a call, whose reply may thus have come and gone unrecorded.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub may_have_missed_reply: bool,
     /// The vendor's `Retry-After` for sends.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub not_before: Option<Time>,

@@ -256,12 +256,19 @@ async fn with_retries<T, F: Future<Output = Result<T, LedgerError>>>(
 impl Cancelled {
     /// For people.
     pub fn summary(&self) -> String {
-        let Self { stopped, too_late, .. } = self;
-        match too_late {
+        let Self { stopped, too_late, refused, .. } = self;
+        let mut text = match too_late {
             0 => format!("Stopped {stopped}. It was too late for none."),
             _ => format!(
                 "Stopped {stopped}. It was too late for {too_late}, which went out or may have."
             ),
+        };
+        if *refused > 0 {
+            text += &format!(
+                " {refused} could not be cancelled, and may still be sent. `didsend ledger verify` \
+                 names those that cannot be read; stop each with `didsend ledger repair ID`."
+            );
         }
+        text
     }
 }

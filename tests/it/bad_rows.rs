@@ -86,7 +86,8 @@ async fn commands_name_an_unreadable_row_and_carry_on_past_it() {
     }
     assert_eq!(rig.run("ledger verify --json").await.expect(2).json()["checked"], 5);
     assert_eq!(rig.json("list").await["items"].as_array().unwrap().len(), 4);
-    rig.run("cancel --state pending --yes").await;
+    let cancel = rig.run("cancel --state pending --yes").await.expect(1);
+    assert_has(cancel.stdout + &cancel.stderr, &["1 could not be cancelled, and may still be"]);
     assert_eq!(rig.json("list --state skipped").await["items"].as_array().unwrap().len(), 4);
 }
 
@@ -118,6 +119,23 @@ async fn a_row_that_is_corrected_is_put_back_and_sent_once() {
     gateway.until("bad", "SENT").await;
     assert_eq!(hook.story(2).await, ["acme unreadable_row firing", "acme unreadable_row resolved"]);
     assert_eq!(rig.recipients(), ["bad"]);
+    rig.run("ledger verify").await.expect(0);
+}
+
+#[tokio::test]
+async fn a_reply_that_comes_while_its_row_is_unreadable_is_recorded_once_the_row_is_put_back() {
+    let mut rig = Rig::new(Offers::Neither).await;
+    let hook = Hook::attach(&mut rig).await;
+    let gateway = five_calls_in_flight(rig.set("vendors.acme.timeout = '4s'")).await;
+    let mut ledger = rig.ledger().await;
+    ledger.run("UPDATE notifications SET facts = '!' || facts").await;
+    rig.mock.release();
+    hook.until_posts(1).await;
+
+    ledger.run("UPDATE notifications SET facts = substr(facts, 2)").await;
+
+    gateway.until_count("SENT", 5).await;
+    assert_eq!((rig.recipients(), rig.mock.record().calls), (ids(5), 5));
     rig.run("ledger verify").await.expect(0);
 }
 

@@ -79,3 +79,22 @@ fn a_gate_from_the_future_opens_within_its_own_waits() {
     gate.hear(Sign::Worked { began: now }, &policy, now);
     assert_eq!(gate.passage(&policy, now), Passage::Open);
 }
+
+#[test]
+fn a_retry_after_is_kept_in_full_however_many_gateways_report_the_step() {
+    let (wait, step) = (SECOND * 40, SECOND * 30);
+    let retry_after = Some(RetryAfter::Delay(wait));
+    let mut case = Case::with_lookup();
+    let mut gate = Gate::default();
+    case.call(CallReport { retry_after, ..THROTTLED.into() });
+    gate.hear(Sign::Throttled { began: case.now, retry_after }, &case.policy, case.now);
+
+    case.now = case.now - step;
+    for _gateway in 0..3 {
+        case.apply(Evidence::ClockSteppedBack(step));
+        gate.rewind(step, &case.policy, case.now);
+    }
+
+    assert_eq!(case.next(), Some((Step::Call, wait)));
+    assert_eq!(gate.held_until, Some(case.now + wait));
+}

@@ -157,3 +157,20 @@ fn a_doubt_past_its_vendors_retention_takes_no_turns_from_one_that_can_be_asked_
     assert_eq!(asked(RETENTION - SETTLE - MILLI), ["acme", "backup"]);
     assert_eq!(asked(MILLI), ["backup", "backup"]);
 }
+
+#[test]
+fn a_route_resends_no_call_whose_reply_may_have_come_while_its_row_was_unreadable() {
+    for (was_in_flight, next) in [(true, Step::Look), (false, Step::Resend)] {
+        let mut case = Case::with_lookup().on_route(OnDoubt::Resend);
+        if was_in_flight {
+            case.start().apply(Evidence::WasSetAside(Duration::ZERO));
+        } else {
+            case.apply(Evidence::WasSetAside(Duration::ZERO));
+            case.start();
+        }
+
+        case.wait(TIMEOUT * 2).apply(Evidence::TimePassed);
+
+        assert_eq!((case.reason(), case.next_step()), (Reason::LeaseLapsed, Some(next)));
+    }
+}

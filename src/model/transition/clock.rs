@@ -13,7 +13,8 @@ impl Transition<'_> {
     /// `step` is zero if nobody measured it. Only the notification's own times can tell then.
     pub(super) fn rewind(&mut self, step: Duration) {
         let now = self.now;
-        let step = step.max(self.latest_event().map_or(Duration::ZERO, |latest| latest.since(now)));
+        let in_the_future = self.latest_event().map_or(Duration::ZERO, |latest| latest.since(now));
+        let step = step.max(in_the_future);
         self.rewind_check_back();
 
         let facts = &mut self.record.facts;
@@ -30,7 +31,9 @@ impl Transition<'_> {
         }
 
         let to_the_past = |time: &mut Time| *time = (*time).min(now);
-        let bring_forward = |wait: &mut Time| *wait = *wait - step;
+        // Every gateway reports the same step, so a wait that a vendor asked for is moved only as
+        // far as the row's own times show. A second report then moves it no further.
+        let bring_forward = |wait: &mut Time| *wait = *wait - in_the_future;
         facts.first_call_at.iter_mut().for_each(to_the_past);
         facts.renewal.iter_mut().for_each(|renewal| to_the_past(&mut renewal.at));
         facts.held.iter_mut().for_each(|held| to_the_past(&mut held.at));
@@ -38,11 +41,8 @@ impl Transition<'_> {
         if let Some(inquiry) = &mut facts.inquiry {
             to_the_past(&mut inquiry.last_step_at);
             inquiry.asked_at.iter_mut().chain(&mut inquiry.blind_since).for_each(to_the_past);
-            inquiry
-                .no_look_before
-                .iter_mut()
-                .chain(&mut inquiry.acknowledged_until)
-                .for_each(bring_forward);
+            inquiry.no_look_before.iter_mut().for_each(bring_forward);
+            inquiry.acknowledged_until = inquiry.acknowledged_until.map(|until| until - step);
         }
         if let Some(recheck) = &mut facts.recheck {
             recheck.asked_at.iter_mut().for_each(to_the_past);

@@ -68,6 +68,7 @@ impl Record {
                 | Evidence::CheckedBack { .. }
                 | Evidence::Forgotten(_)
                 | Evidence::ClockSteppedBack(_)
+                | Evidence::WasSetAside(_)
         ) {
             transition.pass_time();
         }
@@ -107,6 +108,10 @@ impl<'a> Transition<'a> {
         match evidence {
             Evidence::TimePassed | Evidence::PutBack => {}
             Evidence::ClockSteppedBack(step) => self.rewind(*step),
+            Evidence::WasSetAside(step) => {
+                self.record.facts.may_have_missed_reply |= self.record.call_in_flight().is_some();
+                self.rewind(*step);
+            }
             Evidence::GroupRefused { vendor, kind, until } => self.hold_back(vendor, *kind, *until),
             Evidence::Turn(vendor, lane) => self.take_turn(vendor, *lane),
             Evidence::RepeatNow(vendor) if *vendor != self.record.vendor => {
@@ -176,7 +181,8 @@ impl<'a> Transition<'a> {
             let is_first = self.record.facts.first_doubt.is_none();
             self.set_verdict(number, Verdict::Doubt(Doubt::LeaseLapsed), lease_end);
             self.note(Event::LeaseLapsed { call: number });
-            if is_first {
+            // A route accepts the risk of a vendor's silence, and not of a reply that we dropped.
+            if is_first && !self.record.facts.may_have_missed_reply {
                 self.accept_routes_risk();
             }
         }
