@@ -1,8 +1,9 @@
 //! JSON from outside. A parsed value can take a hundred times the room of its text, so values are
 //! counted before any is built.
 
-use std::borrow::Cow;
+use std::io::Read;
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde_json::Value;
 
 /// In a reply, a callback or a request.
@@ -58,19 +59,14 @@ pub fn parse(json: &[u8], limit: usize) -> Result<Value, String> {
     serde_json::from_slice(&json).map_err(|error| format!("must be JSON: {error}"))
 }
 
-/// Some servers, mostly on .NET and PHP, start their text with a byte-order mark. If it says that
-/// the text is UTF-16, the result is that text in UTF-8.
-pub fn without_byte_order_mark(text: &[u8]) -> Cow<'_, [u8]> {
-    let from_utf16 = |bytes: &[u8], read: fn([u8; 2]) -> u16| {
-        let units: Vec<_> = bytes.as_chunks().0.iter().map(|pair| read(*pair)).collect();
-        Cow::Owned(String::from_utf16_lossy(&units).into_bytes())
-    };
-    match text {
-        [0xef, 0xbb, 0xbf, rest @ ..] => Cow::Borrowed(rest),
-        [0xff, 0xfe, rest @ ..] => from_utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => from_utf16(rest, u16::from_be_bytes),
-        _ => Cow::Borrowed(text),
-    }
+/// Some servers, mostly on .NET and PHP, start their text with a byte-order mark.
+pub fn without_byte_order_mark(text: &[u8]) -> Vec<u8> {
+    let mut reader =
+        DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(text);
+    let mut decoded = Vec::with_capacity(text.len());
+    // Reading from memory cannot fail.
+    reader.read_to_end(&mut decoded).ok();
+    decoded
 }
 
 /// Returns its [`weight`].
