@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Actor, Group, GroupHolds, GroupSignal, Lane, Pace, Policy, RetryAfter, Time, VendorName,
-    call::LEASE_GRACE,
+    Actor, CLOCK_TOLERANCE, Group, GroupHolds, GroupSignal, Lane, Pace, Policy, RetryAfter, Time,
+    VendorName, call::LEASE_GRACE,
 };
 
 /// After a 429 with no `Retry-After`. It doubles until a call gets through.
@@ -56,6 +56,9 @@ pub struct Gate {
     /// When the vendor last answered 429. It shows how far a step back has moved `held_until`.
     #[serde(skip_serializing_if = "Option::is_none")]
     held_at: Option<Time>,
+    /// When the next request was last put off. If it is in the future, the clock has stepped back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    delayed_at: Option<Time>,
     #[serde(skip_serializing_if = "GroupHolds::is_empty")]
     pub groups: GroupHolds,
     /// Failed calls in a row, and when the last of them began.
@@ -164,7 +167,7 @@ impl Gate {
     }
 
     pub fn start_calls(&mut self, count: usize, policy: &Policy, now: Time) {
-        self.requests.spend(count, policy.gap(), now);
+        self.spend_requests(count, policy, now);
         if let Some(outage) = self.outage.as_mut().filter(|_| count > 0) {
             (outage.probe_began, outage.probe_at) = (Some(now), now + policy.timeout + LEASE_GRACE);
         }
@@ -173,10 +176,21 @@ impl Gate {
     /// Lookups go ahead of sends, but take only half of the rate, so neither starves the other.
     /// Returns when these may start.
     pub fn book_lookups(&mut self, count: usize, policy: &Policy, now: Time) -> Time {
+        // The caller sleeps until the time returned, so a later correction would not wake it.
+        if self.delayed_at > Some(now + CLOCK_TOLERANCE) {
+            self.rewind(Duration::ZERO, policy, now);
+        }
         let at = now.max(self.lookups.free_at()).max(self.requests.free_at());
         self.lookups.spend(count, policy.gap() * 2, now);
-        self.requests.spend(count, policy.gap(), now);
+        self.spend_requests(count, policy, now);
         at
+    }
+
+    fn spend_requests(&mut self, count: usize, policy: &Policy, now: Time) {
+        if count > 0 && policy.rate.is_some() {
+            self.requests.spend(count, policy.gap(), now);
+            self.delayed_at = self.delayed_at.max(Some(now));
+        }
     }
 
     /// Whether good news would change nothing, so that a healthy vendor's gate needs no lock.
@@ -224,12 +238,14 @@ impl Gate {
                 let until = hold_end(retry_after, self.holds.saturating_sub(1), now);
                 self.held_until = self.held_until.max(Some(until));
                 self.held_at = self.held_at.max(Some(now));
+                self.delayed_at = self.delayed_at.max(Some(now));
                 self.requests.put_off(until);
                 self.lookups.put_off(until);
             }
             // A vendor may limit its lookup apart, and that must not stop sends.
             (Sign::LookupThrottled(retry_after), _) => {
-                self.lookups.put_off(hold_end(retry_after, 0, now))
+                self.delayed_at = self.delayed_at.max(Some(now));
+                self.lookups.put_off(hold_end(retry_after, 0, now));
             }
             (Sign::Group(group, signal), _) => self.groups.record(&group, &signal, policy, now),
             (Sign::Failed { .. } | Sign::Read { .. }, _) => {}
@@ -242,6 +258,7 @@ impl Gate {
         // Every gateway reports the same step, and the hold must be moved only once.
         let in_the_future = self.held_at.map_or(step, |at| at.since(now));
         self.held_at = self.held_at.map(|at| at.min(now));
+        self.delayed_at = self.delayed_at.map(|at| at.min(now));
         let held_until = self.held_until.map(|until| until - in_the_future);
         self.held_until = held_until.filter(|until| *until <= now + LONGEST_HOLD);
         let hold_end = self.held_until.unwrap_or(now);

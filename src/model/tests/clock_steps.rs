@@ -81,6 +81,22 @@ fn a_gate_from_the_future_opens_within_its_own_waits() {
 }
 
 #[test]
+fn a_lookup_that_is_booked_before_anyone_has_noticed_a_step_back_does_not_wait_for_the_clock() {
+    let Case { mut policy, now, .. } = Case::with_lookup();
+    policy.rate = Some(Rate { count: 1, per: SECOND });
+    let ahead = now + HOUR;
+    let mut gates = [(); 4].map(|()| Gate::default());
+    gates[0].start_calls(1, &policy, ahead);
+    gates[1].book_lookups(1, &policy, ahead);
+    gates[2].hear(Sign::Throttled { began: ahead, retry_after: None }, &policy, ahead);
+    gates[3].hear(Sign::LookupThrottled(None), &policy, ahead);
+
+    for mut gate in gates {
+        assert!(gate.book_lookups(1, &policy, now) <= now + SECOND * 2 + MILLI);
+    }
+}
+
+#[test]
 fn a_retry_after_is_kept_in_full_however_many_gateways_report_the_step() {
     let (wait, step) = (SECOND * 40, SECOND * 30);
     let retry_after = Some(RetryAfter::Delay(wait));
