@@ -56,7 +56,8 @@ pub struct Gate {
     /// When the vendor last answered 429. It shows how far a step back has moved `held_until`.
     #[serde(skip_serializing_if = "Option::is_none")]
     held_at: Option<Time>,
-    /// When the next request was last put off. If it is in the future, the clock has stepped back.
+    /// When the rate limit or a 429 last delayed this vendor's requests. A time in the future
+    /// shows that the clock has stepped back.
     #[serde(skip_serializing_if = "Option::is_none")]
     delayed_at: Option<Time>,
     #[serde(skip_serializing_if = "GroupHolds::is_empty")]
@@ -176,7 +177,8 @@ impl Gate {
     /// Lookups go ahead of sends, but take only half of the rate, so neither starves the other.
     /// Returns when these may start.
     pub fn book_lookups(&mut self, count: usize, policy: &Policy, now: Time) -> Time {
-        // The caller sleeps until the time returned, so a later correction would not wake it.
+        // Correct for a step back of the clock now. The caller sleeps until the time that we
+        // return, so it would miss a correction that came later.
         if self.delayed_at > Some(now + CLOCK_TOLERANCE) {
             self.rewind(Duration::ZERO, policy, now);
         }

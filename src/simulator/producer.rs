@@ -110,9 +110,6 @@ pub async fn submit(json: Value) {
         let outcome = ask(async |it| {
             intake::submit(&it.config, &it.ledger, &Tenant::default(), vec![arrival])
                 .await
-                .inspect_err(|error| {
-                    world(|world| world.say(format_args!("{id}: its submission fails: {error}")))
-                })
                 .ok()?
                 .pop()
         });
