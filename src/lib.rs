@@ -5,23 +5,20 @@
 //! file. `docs/architecture.md` is the map of these modules.
 
 mod api;
-mod broker;
 mod cli;
 mod config;
 mod console;
 mod engine;
+mod formats;
 #[cfg(test)]
 mod fuzz;
 mod intake;
-mod json;
 mod ledger;
 mod model;
 mod ops;
-mod outbox;
-mod postgres;
-mod signature;
+mod providers;
 #[cfg(test)]
 mod simulator;
-mod vendor;
+mod sources;
 
 pub use cli::main;

@@ -14,7 +14,7 @@ use tokio::{
 };
 
 use super::Problem;
-use crate::{intake::Rejection, json};
+use crate::{formats::json, intake::Rejection};
 
 pub const SILENCE_LIMIT: Duration = Duration::from_secs(30);
 /// In bytes a second, once the first `SILENCE_LIMIT` is used up.

@@ -13,7 +13,7 @@ use axum::{
 use super::{Problem, Shared, body};
 use crate::{
     engine::{Gateway, Heard},
-    vendor::{Incoming, REPLY_LIMIT},
+    providers::{Incoming, REPLY_LIMIT},
 };
 
 pub const PATH: &str = "/v1/callbacks/{vendor}";
@@ -28,7 +28,8 @@ pub fn router() -> Router<Arc<Gateway>> {
 async fn receive(State(gateway): Shared, request: Request) -> Result<StatusCode, Problem> {
     let (parts, body) = request.into_parts();
     let name = parts.uri.path().rsplit('/').next().and_then(|name| name.parse().ok());
-    let vendor = name.and_then(|name| gateway.config.vendors.get(&name));
+    let config = gateway.config();
+    let vendor = name.and_then(|name| config.vendors.get(&name));
     let vendor = vendor.filter(|vendor| vendor.lock.is_some()).ok_or_else(|| {
         Problem::new(
             StatusCode::NOT_FOUND,

@@ -27,8 +27,7 @@ use crate::{
     model::Tenant,
     ops::{
         Offering, OpError, Operation, Ops,
-        export::Format,
-        subject::{Act, Action, Bulk, List, Listed, Preview, Show, Subject},
+        resource::{Act, Action, Bulk, List, Listed, Preview, Show, Subject, export::Format},
         to_the_end,
     },
 };

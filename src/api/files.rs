@@ -19,9 +19,9 @@ use super::{
     parameters::Form,
 };
 use crate::ops::{
-    care,
-    export::Format,
-    statement::{Statement, StatementLine},
+    ledger,
+    resource::export::Format,
+    statements::{Statement, StatementLine},
 };
 
 const STATEMENT_LIMIT: usize = 2 << 30;
@@ -41,7 +41,7 @@ pub fn add(catalogue: &mut Catalogue) {
     catalogue.add(&offering, operation, statement);
 
     let file = content("The backup", SQLITE, json!({ "type": "string", "format": "binary" }));
-    catalogue.add(&care::backup_offering(), json!({ "responses": { "200": file } }), backup);
+    catalogue.add(&ledger::backup_offering(), json!({ "responses": { "200": file } }), backup);
 }
 
 async fn statement(caller: Caller, request: Request) -> Result<Response, Problem> {
@@ -62,7 +62,7 @@ async fn statement(caller: Caller, request: Request) -> Result<Response, Problem
 }
 
 async fn backup(caller: Caller) -> Result<Response, Problem> {
-    caller.expect(care::backup_offering().roles)?;
+    caller.expect(ledger::backup_offering().roles)?;
     let folder = tempfile::tempdir()?;
     let path = folder.path().join("backup.db");
     caller.0.back_up(&path).await?;

@@ -9,7 +9,7 @@ use serde::de::{DeserializeOwned, value::MapDeserializer};
 use serde_json::{Map, Value, json};
 
 use super::Problem;
-use crate::{config::one_of, intake::Rejection, json};
+use crate::{config::one_of, formats::json, intake::Rejection};
 
 /// The names that an operation takes, each with its schema.
 #[derive(Clone)]

@@ -15,18 +15,18 @@ use crate::{
     engine::Gateway,
     model::{Attachment, Priority},
     ops::{
-        ANYONE, Offering, View, actions,
-        approvals::{self, Approvals, Guarded},
-        archive::{AckEntry, Archive},
-        cancel_all::CancelAll,
-        care,
-        erase::Erase,
-        health,
-        log::Log,
-        mend::Mend,
-        notifications::Notifications,
-        reconcile::Reconcile,
-        replay::Replay,
+        ANYONE, Offering, View,
+        archive::{AckEntry, Archive, redrive::Mend},
+        ledger,
+        monitoring::{audit_log::Log, health},
+        notifications::{
+            Notifications, actions, cancel_all::CancelAll, erase::Erase, reconcile::Reconcile,
+        },
+        replays::{
+            approvals,
+            approvals::{Approvals, Guarded},
+            replay::Replay,
+        },
         vendors,
     },
 };
@@ -66,11 +66,11 @@ pub fn router(config: &Config) -> Router<Arc<Gateway>> {
     api.operation::<health::Stats>();
     api.operation::<health::Check>();
     api.operation::<Erase>();
-    api.operation::<care::Status>();
-    api.operation::<care::Verify>();
-    api.operation::<care::Repair>();
-    api.operation::<care::Restored>();
-    api.operation::<care::Recovered>();
+    api.operation::<ledger::Status>();
+    api.operation::<ledger::Verify>();
+    api.operation::<ledger::Repair>();
+    api.operation::<ledger::Restored>();
+    api.operation::<ledger::Recovered>();
     files::add(&mut api);
     service(&mut api, config);
 

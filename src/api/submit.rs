@@ -9,7 +9,6 @@ use axum::{
     http::{StatusCode, header::RETRY_AFTER},
     response::{IntoResponse, Response},
 };
-
 use schemars::JsonSchema;
 use serde::{
     Deserializer, Serialize,
@@ -25,11 +24,12 @@ use super::{
 use crate::{
     config::Role,
     engine::Gateway,
-    intake::{self, Outcome, Rejection, SIZE_LIMIT},
-    json,
+    formats::json,
+    intake,
+    intake::{Outcome, Rejection, SIZE_LIMIT},
     ledger::Stored,
     model::{Notification, NotificationId},
-    ops::{View, notifications::Notifications, subject::Show},
+    ops::{View, notifications::Notifications, resource::Show},
 };
 
 pub const PRODUCERS: &[Role] = &[Role::Producer];

@@ -4,13 +4,17 @@ use std::process::ExitCode;
 
 use super::{
     Context,
-    act::{self, ActArgs, Told},
-    list::{self, ListArgs, Tabled},
     output::table,
+    resource::{
+        act,
+        act::{ActArgs, Told},
+        list,
+        list::{ListArgs, Tabled},
+    },
 };
 use crate::{
     model::{Time, spell_duration},
-    ops::approvals::{ApprovalView, Approvals, Approve, Reject},
+    ops::replays::approvals::{ApprovalView, Approvals, Approve, Reject},
 };
 
 #[derive(clap::Subcommand)]

@@ -12,20 +12,23 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::{
     Context,
-    act::{self, ActArgs, Told},
-    list::{self, ListArgs, Tabled},
     output::{harmless, table},
+    resource::{
+        act,
+        act::{ActArgs, Told},
+        list,
+        list::{ListArgs, Tabled},
+    },
 };
 use crate::{
     intake::SIZE_LIMIT,
     ledger::{Archived, EntryState, Logged},
     model::{Time, spell_duration},
     ops::{
-        actions::{Assign, Note},
-        approvals::Guarded,
-        archive::{AckEntry, Archive, ArchiveEntry},
-        mend::Mend,
-        subject::Show,
+        archive::{AckEntry, Archive, ArchiveEntry, redrive::Mend},
+        notifications::actions::{Assign, Note},
+        replays::approvals::Guarded,
+        resource::Show,
     },
 };
 

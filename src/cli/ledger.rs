@@ -11,14 +11,17 @@ use serde_json::json;
 
 use super::{
     Context,
-    check::NEEDS_A_PERSON,
-    desk::{CUT_OFF, Desk, Remote},
+    client::{CUT_OFF, Desk, Remote},
+    gateway::check::NEEDS_A_PERSON,
     output::{harmless, plural},
 };
 use crate::{
     ledger::{Flaw, Opening},
     model::State,
-    ops::care::{self, Recovered, Repair, Restored, Status, Verify},
+    ops::{
+        ledger,
+        ledger::{Recovered, Repair, Restored, Status, Verify},
+    },
 };
 
 /// Each is printed. `--json` lists only so many, to keep memory flat.
@@ -121,7 +124,7 @@ async fn download(remote: &Remote, to: &Path) -> anyhow::Result<()> {
     anyhow::ensure!(!to.exists(), "{} exists already; name a new file", to.display());
     let mut draft = tempfile::NamedTempFile::new_in(std::path::absolute(to)?.with_file_name(""))
         .with_context(unwritable)?;
-    let mut response = remote.call(&care::backup_offering(), json!({}), None).await?;
+    let mut response = remote.call(&ledger::backup_offering(), json!({}), None).await?;
     while let Some(chunk) = response.chunk().await.context(CUT_OFF)? {
         draft.write_all(&chunk).with_context(unwritable)?;
     }

@@ -6,8 +6,8 @@ use anyhow::{Context, anyhow};
 use mock_provider::{Behaviour, Dialect, Faults, MockProvider};
 use serde_json::{Value, json};
 
-use super::{Output, service::Signals};
-use crate::{config::parse_duration, vendor::Kind};
+use super::{Output, gateway::service::Signals};
+use crate::{config::parse_duration, providers::Kind};
 
 #[derive(clap::Args)]
 #[command(

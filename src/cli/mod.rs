@@ -1,26 +1,20 @@
 //! The command line.
 
-mod act;
 mod approval;
 mod archive;
-mod check;
+mod client;
 mod demo;
-mod desk;
-mod erase;
+mod gateway;
 mod init;
-mod inspect;
 mod ledger;
-mod list;
 mod mock;
+mod notifications;
 mod outbox;
 mod output;
-mod send;
-mod serve;
-mod service;
+mod resource;
 mod setup;
 mod statement;
 mod vendor;
-mod wait;
 
 #[cfg(test)]
 pub mod samples {
@@ -39,13 +33,19 @@ use std::{
 use anyhow::Context as _;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use self::{act::ActArgs, list::ListArgs, output::Output};
+use self::{
+    gateway::{check, serve, service},
+    notifications::{erase, inspect, send},
+    output::Output,
+    resource::{act, act::ActArgs, list, list::ListArgs},
+};
 use crate::{
     config::parse_url,
     model::{NotificationId, State, Tenant},
     ops::{
-        actions, approvals::Guarded, health::Check, log::Log, notifications::Notifications,
-        reconcile::Reconcile, replay::Replay,
+        monitoring::{audit_log::Log, health::Check},
+        notifications::{Notifications, actions, reconcile::Reconcile},
+        replays::{approvals::Guarded, replay::Replay},
     },
 };
 
@@ -259,7 +259,7 @@ fn complete(shell: clap_complete::Shell) -> io::Result<()> {
 }
 
 /// The options that every command has.
-struct Context {
+pub struct Context {
     config: PathBuf,
     tenant: Option<Tenant>,
     url: Option<url::Url>,

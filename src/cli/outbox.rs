@@ -8,14 +8,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Context,
+    gateway::service::{LogArgs, Signals},
     output::plural,
-    service::{LogArgs, Signals},
 };
 use crate::{
     config::{Config, SourceKind, one_of, parse_duration},
     engine,
     model::SourceName,
-    outbox::{Location, Outbox, Table},
+    sources::outbox::table::{Location, Outbox, Table},
 };
 
 #[derive(clap::Subcommand)]

@@ -16,10 +16,10 @@ use tokio_util::io::{ReaderStream, StreamReader};
 
 use super::{
     Context,
-    desk::{CUT_OFF, Desk, Remote},
+    client::{CUT_OFF, Desk, Remote},
     output::{harmless, plural},
 };
-use crate::ops::statement::{Discrepancy, Kind, Reporter, Statement, StatementLine, Summary};
+use crate::ops::statements::{Discrepancy, Kind, Reporter, Statement, StatementLine, Summary};
 
 #[derive(clap::Args)]
 #[command(

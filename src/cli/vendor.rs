@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use super::{
     Context,
-    check::{CANNOT_TELL, NEEDS_A_PERSON},
-    list,
+    gateway::check::{CANNOT_TELL, NEEDS_A_PERSON},
     output::{confirm, harmless, table, to_stderr, warn},
+    resource::list,
 };
 use crate::{
     config::{Config, one_of, parse_duration},
@@ -18,12 +18,14 @@ use crate::{
     ledger::{LedgerError, Opening},
     model::{Message, OnDoubt, VendorName, spell_duration},
     ops::{
-        export::Format,
-        probe::{Outcome, Probe},
-        subject::List,
-        vendors::{self, Pause, Resume, RouteView, Routes, VendorView, Vendors},
+        resource::{List, export::Format},
+        vendors,
+        vendors::{
+            Pause, Resume, RouteView, Routes, VendorView, Vendors,
+            probe::{Outcome, Probe},
+        },
     },
-    vendor::Vendor,
+    providers::{RealNetwork, Vendor},
 };
 
 #[derive(clap::Subcommand)]
@@ -148,7 +150,7 @@ async fn probe(args: ProbeArgs, config: &Config, context: &Context) -> anyhow::R
             .narrate(&format!("Sending, and waiting up to {}.", spell_duration(args.wait)))?;
     }
     let probe = Probe {
-        line: Line::new(vendor.clone())?,
+        line: Line::new(&RealNetwork, vendor.clone())?,
         message,
         ledger: ledger.as_ref(),
         patience: args.wait,

@@ -4,12 +4,15 @@ use reqwest::header::HeaderName;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{
-    Remark,
-    lookup::record_reading,
-    values::{self, Credentials, Path, SigningSecret, Text, required},
+use super::{lookup::record_reading, vendor_values};
+use crate::{
+    formats::{
+        config_values,
+        config_values::{Credentials, Path, SigningSecret, Text, required},
+        diagnostic::Remark,
+    },
+    providers::{Kind, Lock, http::CallbackReading},
 };
-use crate::vendor::{Kind, Lock, http::CallbackReading};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -85,7 +88,7 @@ impl CallbackSection {
     }
 
     fn signed(&mut self) -> Result<Lock, Remark> {
-        values::secrets(self.signing_secrets.take()).map(Lock::Signed)
+        config_values::secrets(self.signing_secrets.take()).map(Lock::Signed)
     }
 
     fn in_header(&mut self) -> Result<Lock, Remark> {
@@ -135,6 +138,6 @@ impl CallbackSection {
             ("delivered", self.delivered.is_some()),
             ("undelivered", self.undelivered.is_some()),
         ];
-        values::not_for(kind, keys)
+        vendor_values::not_for(kind, keys)
     }
 }

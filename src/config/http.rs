@@ -10,16 +10,15 @@ use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 
-use super::{
-    Remark,
-    callback::CallbackSection,
-    kinds::Built,
-    lookup::LookupSection,
-    values::{self, OneOrMore, Path, Span},
-};
+use super::{callback::CallbackSection, kinds::Built, lookup::LookupSection, vendor_values};
 use crate::{
+    formats::{
+        config_values,
+        config_values::{OneOrMore, Path, Span},
+        diagnostic::Remark,
+    },
     model::VendorName,
-    vendor::{
+    providers::{
         Field,
         http::{
             Encoding, GroupBy, Header, Http, Lookup, Meaning, Node, Pattern, Rule, Send,
@@ -121,7 +120,7 @@ pub fn check(
     // A short value is no secret, and blanking it would mangle replies.
     let secrets = all.flat_map(Template::environment_values).filter(|value| value.len() >= 8);
     let secrets = secrets
-        .flat_map(|value| [value.to_owned()].into_iter().chain(values::tokens_in(value)))
+        .flat_map(|value| [value.to_owned()].into_iter().chain(config_values::tokens_in(value)))
         .collect();
     let adapter = Http { name: name.clone(), default_from, send, lookup, callback };
     Ok(Built {
@@ -267,8 +266,8 @@ fn check_groups(send: &Send) -> Result<(), Remark> {
 
 /// The template, and a sample of what it renders.
 pub fn url(key: &str, source: &str) -> Result<(Template, Url), Remark> {
-    let template = values::template(key, source)?;
-    let sample = |fill: &str| values::parse_url(&template.url_with(|_| fill.into()));
+    let template = vendor_values::template(key, source)?;
+    let sample = |fill: &str| config_values::parse_url(&template.url_with(|_| fill.into()));
     let (one, other) = sample("1")
         .and_then(|one| Ok((one, sample("2")?)))
         .map_err(|text| Remark::new(key, text))?;
@@ -298,7 +297,7 @@ fn header(key: &str, name: &str, source: &str) -> Result<Header, Remark> {
     let refuse = |text| Remark::new(key, text);
     let name = HeaderName::try_from(name)
         .map_err(|_| refuse("a header's name takes letters, digits and `-`"))?;
-    let value = values::template(key, source)?;
+    let value = vendor_values::template(key, source)?;
     HeaderValue::try_from(value.text(|_| String::new())).map_err(|_| {
         refuse("holds a line break or a control character; check what its variables hold")
     })?;
@@ -308,7 +307,7 @@ fn header(key: &str, name: &str, source: &str) -> Result<Header, Remark> {
 fn node(key: &str, value: Value) -> Result<Node, Remark> {
     Ok(match value {
         Value::String(source) => {
-            let template = values::template(key, &source)?;
+            let template = vendor_values::template(key, &source)?;
             let name = key.rsplit('.').next().unwrap_or_default().to_lowercase();
             let named_so =
                 ["key", "secret", "token", "pass", "auth"].iter().any(|word| name.contains(word));

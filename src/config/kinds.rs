@@ -4,20 +4,23 @@ use std::{sync::Arc, time::Duration};
 
 use url::Url;
 
-use super::{
-    Remark, http,
-    lookup::Timing,
-    values::{self, Credential, required},
-    vendor::Section,
-};
+use super::{http, lookup::Timing, vendor::Section, vendor_values};
 use crate::{
+    formats::{
+        config_values,
+        config_values::{Credential, required},
+        diagnostic::Remark,
+    },
     model::VendorName,
-    vendor::{
-        Adapter, Endpoint, Kind, Lock,
-        aliyun_sms::{self, AliyunSms},
-        govuk_notify::{self, ApiKey, GovukNotify},
-        postmark::{self, Postmark},
-        resend::{self, Resend},
+    providers::{
+        Adapter, Endpoint, Kind, Lock, aliyun_sms,
+        aliyun_sms::AliyunSms,
+        govuk_notify,
+        govuk_notify::{ApiKey, GovukNotify},
+        postmark,
+        postmark::Postmark,
+        resend,
+        resend::Resend,
         webhook::Webhook,
     },
 };
@@ -98,7 +101,7 @@ impl Section {
             ("lookup", self.lookup.is_some()),
             ("callback", self.callback.is_some()),
         ];
-        values::not_for(self.kind, left).map(|()| built)
+        vendor_values::not_for(self.kind, left).map(|()| built)
     }
 
     fn postmark(&mut self, name: &VendorName) -> Result<Built, Remark> {
@@ -146,18 +149,18 @@ impl Section {
     }
 
     fn webhook(&mut self, name: &VendorName) -> Result<Built, Remark> {
-        let url = values::no_user("url", required("url", self.url.take())?.0)?;
+        let url = config_values::no_user("url", required("url", self.url.take())?.0)?;
         let endpoint =
             Endpoint { name: name.clone(), base: url.clone(), default_from: self.sender() };
-        let secrets = values::secrets(self.signing_secrets.take())?;
+        let secrets = config_values::secrets(self.signing_secrets.take())?;
         let idempotency = self.idempotency.take();
-        values::not_for(
+        vendor_values::not_for(
             self.kind,
             [("idempotency.header", idempotency.as_ref().is_some_and(|it| it.header.is_some()))],
         )?;
         Ok(Built {
             key_window: idempotency.map(|it| it.window.0),
-            secrets: values::tokens_in(url.as_str()).collect(),
+            secrets: config_values::tokens_in(url.as_str()).collect(),
             ..Built::new(Webhook { endpoint, secrets }, &url)
         })
     }
@@ -167,8 +170,10 @@ impl Section {
         name: &VendorName,
         usual: &str,
     ) -> Result<(Endpoint, Url), Remark> {
-        let base = self.base_url.take().map_or_else(|| values::parse_url(usual), |url| Ok(url.0));
-        let base = values::base("base_url", base.map_err(|text| Remark::new("base_url", text))?)?;
+        let base =
+            self.base_url.take().map_or_else(|| config_values::parse_url(usual), |url| Ok(url.0));
+        let base =
+            config_values::base("base_url", base.map_err(|text| Remark::new("base_url", text))?)?;
         Ok((Endpoint { name: name.clone(), base: base.clone(), default_from: self.sender() }, base))
     }
 

@@ -6,14 +6,14 @@ use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 
-use super::{
-    Remark,
-    http::{self, Headers},
-    values::{self, OneOrMore, Path, Span, required},
-};
+use super::{http, http::Headers, vendor_values};
 use crate::{
+    formats::{
+        config_values::{OneOrMore, Path, Span, required},
+        diagnostic::Remark,
+    },
     model::{LookupPolicy, OnAbsent},
-    vendor::{
+    providers::{
         Field, Kind,
         http::{Header, Lookup, Paging, RecordReading, Send, is_among},
     },
@@ -101,7 +101,7 @@ impl LookupSection {
             ("undelivered", self.undelivered.is_some()),
             ("absent", self.absent.is_some()),
         ];
-        values::not_for(kind, keys).map_err(|remark| remark.within("lookup"))?;
+        vendor_values::not_for(kind, keys).map_err(|remark| remark.within("lookup"))?;
         self.timing(Some(defaults))
     }
 

@@ -10,12 +10,12 @@ mod source;
 mod subscriber;
 mod tenant;
 mod twilio;
-mod values;
 mod vendor;
+mod vendor_values;
 
 use std::{
     collections::BTreeMap,
-    fmt, fs, io,
+    fs, io,
     net::SocketAddr,
     path::{Path, PathBuf},
     sync::Arc,
@@ -25,20 +25,24 @@ use std::{
 use serde::Deserialize;
 use url::Url;
 
-use self::values::{Address, Span, Text, WebUrl};
 pub use self::{
     operator::{Retention, Role},
     source::{Carries, Queue, Relay, Source, SourceKind},
     subscriber::{Exchange, Subscriber, Target},
-    values::{one_of, parse_duration, parse_url},
 };
+pub use crate::formats::config_values::{one_of, parse_duration, parse_url};
 use crate::{
+    formats::{
+        config_values,
+        config_values::{Address, Span, Text, WebUrl},
+        diagnostic::Remark,
+    },
     ledger::{Database, Ledger, LedgerError, Opening},
     model::{
         AllowList, Delays, Limits, Policies, RouteName, SourceName, SubscriberName, Tenant,
         VendorName,
     },
-    vendor::Vendor,
+    providers::Vendor,
 };
 
 pub const NO_VENDOR: &str = "there is none; add [vendors.NAME], as `didsend init` shows";
@@ -79,32 +83,6 @@ pub struct Alerts {
     pub runbooks: String,
 }
 
-/// What is wrong with one key, and how to put it right.
-#[derive(Debug)]
-pub struct Remark {
-    pub key: String,
-    pub text: String,
-}
-
-impl Remark {
-    fn new(key: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { key: key.into(), text: text.into() }
-    }
-
-    fn within(self, table: &str) -> Self {
-        Self { key: format!("{table}.{}", self.key), ..self }
-    }
-}
-
-impl fmt::Display for Remark {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.key.as_str() {
-            "" | "." => write!(f, "{}", self.text),
-            key => write!(f, "{key}: {}", self.text),
-        }
-    }
-}
-
 #[derive(Debug, thiserror::Error)]
 pub enum ConfigError {
     #[error("{0} does not exist; write one with `didsend init`, or name yours with --config")]
@@ -133,7 +111,7 @@ impl Config {
         let located = |key: String, error: &toml::de::Error| {
             let before = error.span().and_then(|span| text.get(..span.start));
             let line = before.map(|before| before.matches('\n').count() + 1);
-            mistake(line, Remark::new(key, values::explain(error.message())))
+            mistake(line, Remark::new(key, config_values::explain(error.message())))
         };
         let toml =
             toml::Deserializer::parse(text).map_err(|error| located(String::new(), &error))?;
@@ -221,7 +199,7 @@ impl File {
     fn check(self, folder: &Path) -> Result<Config, Remark> {
         let mut warnings = Vec::new();
         let reconcile = match self.reconcile.delays {
-            Some(delays) => values::delays("reconcile.delays", &delays, &mut warnings)?,
+            Some(delays) => config_values::delays("reconcile.delays", &delays, &mut warnings)?,
             None => Delays([2, 10, 60, 300].map(Duration::from_secs).into()),
         };
         if self.vendors.is_empty() && self.relay.is_none() {
@@ -235,7 +213,10 @@ impl File {
         let shared = vendor::Shared {
             reconcile,
             check_backs: Arc::new(askable.collect()),
-            public_url: self.public_url.map(|url| values::base("public_url", url.0)).transpose()?,
+            public_url: self
+                .public_url
+                .map(|url| config_values::base("public_url", url.0))
+                .transpose()?,
             allowed: self.allow_recipients.map(check_allow_list).transpose()?,
         };
         let mut vendors = BTreeMap::new();
@@ -301,7 +282,11 @@ impl AlertsSection {
             stalled_after: self.stalled_after.map_or(quarter_hour, |span| span.0),
             failing_after: self.failing_after.map_or(Duration::from_secs(60), |span| span.0),
             failed_within: self.failed_within.map_or(quarter_hour, |span| span.0),
-            interval: values::positive("alerts.interval", self.interval, Duration::from_secs(30))?,
+            interval: config_values::positive(
+                "alerts.interval",
+                self.interval,
+                Duration::from_secs(30),
+            )?,
             webhook: self.webhook.map(|webhook| webhook.0),
             runbooks: format!("{}/", runbooks.trim_end_matches('/')),
         })

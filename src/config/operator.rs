@@ -4,14 +4,14 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use serde::Deserialize;
 
-use super::{
-    Remark,
-    tenant::Tenants,
-    values::{PerTime, Span, Text},
-};
+use super::tenant::Tenants;
 use crate::{
+    formats::{
+        config_values::{PerTime, Span, Text},
+        diagnostic::Remark,
+    },
     model::{OperatorName, Rate, VendorName, spell_duration},
-    vendor::Vendor,
+    providers::Vendor,
 };
 
 pub type Operators = BTreeMap<OperatorName, Operator>;

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::{Remark, values::one_of};
-use crate::model::{OnDoubt, Route, RouteName, VendorName};
+use crate::{
+    formats::{config_values::one_of, diagnostic::Remark},
+    model::{OnDoubt, Route, RouteName, VendorName},
+};
 
 pub type Routes = BTreeMap<RouteName, Route>;
 

@@ -5,16 +5,26 @@ use std::{path::Path, time::Duration};
 use lapin::types::ShortString;
 use serde::Deserialize;
 
-use super::{
-    Remark,
-    tenant::{self, Tenants},
-    values::{self, AmqpName, PostgresUrl, Span, TableName, Text},
-};
+use super::{tenant, tenant::Tenants};
 use crate::{
-    broker::{Broker, QueueType},
+    formats::{
+        config_values,
+        config_values::{Span, Text},
+        diagnostic::Remark,
+        signature::Secret,
+    },
     model::{SourceName, Tenant},
-    outbox::Location,
-    signature::Secret,
+    sources::{
+        amqp,
+        amqp::{
+            broker::{Broker, QueueType},
+            config::AmqpName,
+        },
+        outbox::{
+            config::{PostgresUrl, TableName},
+            table::Location,
+        },
+    },
 };
 
 const KEEP: Duration = Duration::from_secs(7 * 86_400);
@@ -138,7 +148,7 @@ impl Section {
     }
 
     fn queue(self, secrets: Vec<Secret>, folder: &Path) -> Result<Queue, Remark> {
-        values::only_for(
+        config_values::only_for(
             "outbox",
             [("table", self.table.is_some()), ("keep", self.keep.is_some())],
         )?;
@@ -153,8 +163,8 @@ impl Section {
         let retries = self.outbox.as_ref().and_then(|outbox| outbox.retries.as_ref());
         let retries = retries.map(|spans| spans.iter().map(|span| span.0).collect());
         Ok(Queue {
-            broker: values::broker(&self.url, self.ca_file, folder)?,
-            name: values::required("queue", self.queue)?.0,
+            broker: amqp::config::broker(&self.url, self.ca_file, folder)?,
+            name: config_values::required("queue", self.queue)?.0,
             kind: self.queue_type.unwrap_or_default(),
             prefetch: self.prefetch.unwrap_or(500),
             secrets,
@@ -172,9 +182,9 @@ impl Section {
             ("require_signature", self.require_signature.is_some()),
             ("outbox", self.outbox.is_some()),
         ];
-        values::only_for("amqp", others)?;
+        config_values::only_for("amqp", others)?;
         let server = self.url.0.parse().map_err(|text: String| Remark::new("url", text))?;
-        let keep = values::positive("keep", self.keep, KEEP)?;
+        let keep = config_values::positive("keep", self.keep, KEEP)?;
         Ok(SourceKind::Outbox { location: location(PostgresUrl(server), self.table), keep })
     }
 }
@@ -191,9 +201,9 @@ impl RelaySection {
         };
         let only = tenants.keys().next().filter(|_| tenants.len() == 1).cloned();
         Ok(Relay {
-            keep: values::positive("outbox.keep", self.outbox.keep, KEEP)?,
+            keep: config_values::positive("outbox.keep", self.outbox.keep, KEEP)?,
             outbox: location(self.outbox.url, self.outbox.table),
-            broker: values::broker(&self.url, self.ca_file, folder)?,
+            broker: amqp::config::broker(&self.url, self.ca_file, folder)?,
             exchange,
             routing_key: routing_key.map(|key| key.0.to_string()),
             carries: self.carries,

@@ -7,15 +7,22 @@ use serde::Deserialize;
 use strum::IntoEnumIterator;
 use url::Url;
 
-use super::{
-    Remark,
-    tenant::{self, Tenants},
-    values::{self, AmqpName, SigningSecret, Text},
-};
+use super::{tenant, tenant::Tenants};
 use crate::{
-    broker::{Broker, QueueType},
+    formats::{
+        config_values,
+        config_values::{SigningSecret, Text},
+        diagnostic::Remark,
+        signature::Secret,
+    },
     model::{SubscriberName, Subscription, Tenant, Topic},
-    signature::Secret,
+    sources::{
+        amqp,
+        amqp::{
+            broker::{Broker, QueueType},
+            config::AmqpName,
+        },
+    },
 };
 
 #[derive(Clone)]
@@ -76,18 +83,18 @@ impl Section {
                     ("queue_type", self.queue_type.is_some()),
                     ("ca_file", self.ca_file.is_some()),
                 ];
-                values::only_for("amqp", others)?;
+                config_values::only_for("amqp", others)?;
                 if self.signing_secrets.is_empty() {
                     let text = "a webhook needs one; try `echo whsec_$(openssl rand -base64 32)`";
                     return Err(Remark::new("signing_secrets", text));
                 }
                 Target::Webhook(
-                    values::parse_url(&self.url.0).map_err(|it| Remark::new("url", it))?,
+                    config_values::parse_url(&self.url.0).map_err(|it| Remark::new("url", it))?,
                 )
             }
             Kind::Amqp => Target::Exchange(Box::new(Exchange {
-                broker: values::broker(&self.url, self.ca_file, folder)?,
-                name: values::required("exchange", self.exchange)?.0,
+                broker: amqp::config::broker(&self.url, self.ca_file, folder)?,
+                name: config_values::required("exchange", self.exchange)?.0,
                 queue: self.queue.map(|queue| (queue.0, self.queue_type.unwrap_or_default())),
             })),
         };

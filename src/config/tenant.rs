@@ -5,13 +5,14 @@ use std::{collections::BTreeMap, time::Duration};
 use serde::Deserialize;
 use url::Url;
 
-use super::{
-    Remark,
-    values::{self, PerTime, SigningSecret, Span, Text, WebUrl},
-};
 use crate::{
+    formats::{
+        config_values,
+        config_values::{PerTime, SigningSecret, Span, Text, WebUrl},
+        diagnostic::Remark,
+        signature::Secret,
+    },
     model::{CheckBackPolicy, Limits, RouteName, Tenant},
-    signature::Secret,
 };
 
 pub type Tenants = BTreeMap<Tenant, Settings>;
@@ -72,7 +73,7 @@ pub fn named(tenant: Option<Tenant>, tenants: &Tenants) -> Result<Tenant, Remark
     let trouble = if tenant.is_some() { "is no tenant" } else { "is missing" };
     let only_default = (tenants.len() == 1).then(Tenant::default);
     tenant.or(only_default).filter(|tenant| tenants.contains_key(tenant)).ok_or_else(|| {
-        let names = values::one_of(tenants.keys());
+        let names = config_values::one_of(tenants.keys());
         Remark::new("tenant", format!("{trouble}; use one of {names}"))
     })
 }
@@ -101,7 +102,7 @@ impl Section {
         let is_wrong =
             |routes: &Vec<_>| routes.is_empty() || routes.iter().any(|it| !known.contains(it));
         if self.routes.as_ref().is_some_and(is_wrong) {
-            let names = values::one_of(known);
+            let names = config_values::one_of(known);
             return Err(Remark::new("routes", format!("must list one or more of {names}")));
         }
         if self.max_backlog == Some(0) {
@@ -121,9 +122,13 @@ impl CheckBackSection {
     fn check(self) -> Result<(Url, CheckBackPolicy), Remark> {
         let policy = CheckBackPolicy {
             first_after: self.first_after.map_or(Duration::from_secs(3), |span| span.0),
-            every: values::positive("check_back.every", self.every, Duration::from_secs(2))?,
+            every: config_values::positive("check_back.every", self.every, Duration::from_secs(2))?,
             times: self.times.unwrap_or(15),
-            timeout: values::positive("check_back.timeout", self.timeout, Duration::from_secs(5))?,
+            timeout: config_values::positive(
+                "check_back.timeout",
+                self.timeout,
+                Duration::from_secs(5),
+            )?,
         };
         if !(1..=1000).contains(&policy.times) {
             return Err(Remark::new("check_back.times", "must be from 1 to 1000"));

@@ -3,16 +3,13 @@
 use url::{Host, Url};
 
 use super::{
-    Remark,
     kinds::{Built, credential},
     vendor::Section,
 };
 use crate::{
+    formats::diagnostic::Remark,
     model::VendorName,
-    vendor::{
-        Lock,
-        twilio::{self, Twilio},
-    },
+    providers::{Lock, twilio, twilio::Twilio},
 };
 
 /// The endings of names that only a private network can resolve.

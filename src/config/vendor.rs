@@ -4,21 +4,23 @@ use std::{sync::Arc, time::Duration};
 
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
-
 use url::Url;
 
 use super::{
-    Remark,
     callback::CallbackSection,
     http::{IdempotencySection, SendSection},
     lookup::LookupSection,
-    values::{self, Credential, Credentials, PerTime, SigningSecret, Span, Text, WebUrl},
 };
 use crate::{
+    formats::{
+        config_values,
+        config_values::{Credential, Credentials, PerTime, SigningSecret, Span, Text, WebUrl},
+        diagnostic::Remark,
+    },
     model::{
         AllowList, BreakerPolicy, CheckBacks, Delays, Fingerprint, Policy, Retry, Terms, VendorName,
     },
-    vendor::{DEFAULT_IDLE_TIMEOUT, Kind, Vendor},
+    providers::{DEFAULT_IDLE_TIMEOUT, Kind, Vendor},
 };
 
 const MOST_CONCURRENCY: usize = 10_000;
@@ -117,7 +119,8 @@ impl Section {
                 format!("must be from 1 to {MOST_CONCURRENCY}"),
             ));
         }
-        let timeout = values::positive("timeout", self.timeout.clone(), Duration::from_secs(10))?;
+        let timeout =
+            config_values::positive("timeout", self.timeout.clone(), Duration::from_secs(10))?;
         let callback_url = shared.public_url.as_ref().map(|url| callback_url(url, &name));
         let built = self.build(&name, callback_url, warnings)?;
         let (settle, lookup) = match (built.timing, &self.settle) {
@@ -180,9 +183,12 @@ impl BreakerSection {
             return Err(Remark::new("breaker.failures", "must be 1 or more"));
         }
         let first_probe =
-            values::positive("breaker.first_probe", self.first_probe, usual.first_probe)?;
-        let longest_probe =
-            values::positive("breaker.longest_probe", self.longest_probe, usual.longest_probe)?;
+            config_values::positive("breaker.first_probe", self.first_probe, usual.first_probe)?;
+        let longest_probe = config_values::positive(
+            "breaker.longest_probe",
+            self.longest_probe,
+            usual.longest_probe,
+        )?;
         Ok(BreakerPolicy {
             failures: self.failures.unwrap_or(usual.failures),
             first_probe,
@@ -200,8 +206,10 @@ impl RetrySection {
                 "must be from 1 to 1000; it counts the first call",
             ));
         }
-        let delays = self.delays.map(|delays| values::delays("retry.delays", &delays, warnings));
-        let max_age = values::positive("retry.max_age", self.max_age, Duration::from_secs(86_400))?;
+        let delays =
+            self.delays.map(|delays| config_values::delays("retry.delays", &delays, warnings));
+        let max_age =
+            config_values::positive("retry.max_age", self.max_age, Duration::from_secs(86_400))?;
         Ok(Retry { attempts, delays: delays.transpose()?, max_age })
     }
 }

@@ -16,14 +16,17 @@ use super::{
 };
 use crate::ops::{
     OPERATORS, OpError, Ops,
-    actions::{Ack, Assign, Cancel, Commit, Note, Outcome, Resolve, Rollback},
-    approvals::{Approvals, Approve, Guarded, Reject},
-    archive::{AckEntry, Archive},
-    mend::Mend,
-    notifications::Notifications,
-    reconcile::Reconcile,
-    replay::Replay,
-    subject::{Action, Bulk, Preview, Report, Subject, Target},
+    archive::{AckEntry, Archive, redrive::Mend},
+    notifications::{
+        Notifications,
+        actions::{Ack, Assign, Cancel, Commit, Note, Outcome, Resolve, Rollback},
+        reconcile::Reconcile,
+    },
+    replays::{
+        approvals::{Approvals, Approve, Guarded, Reject},
+        replay::Replay,
+    },
+    resource::{Action, Bulk, Preview, Report, Subject, Target},
     to_the_end,
     vendors::{Pause, Resume, VendorView},
 };

@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use super::parts::grouped;
 use crate::{
     model::{State, Time, spell_duration},
-    ops::overview::{Band, Trend},
+    ops::monitoring::overview::{Band, Trend},
 };
 
 /// From the bottom up. Trouble is lowest, where a little of it is easiest to see.

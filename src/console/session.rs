@@ -59,7 +59,7 @@ impl FromRequestParts<Arc<Gateway>> for Visitor {
         gateway: &Arc<Gateway>,
     ) -> Result<Self, Response> {
         let now = gateway.ledger.now();
-        match cookies(&parts.headers).find_map(|it| resume(&it, &gateway.config, now)) {
+        match cookies(&parts.headers).find_map(|it| resume(&it, &gateway.config(), now)) {
             Some((who, proof)) => Ok(Self { ops: Ops::at(gateway, who, None), proof }),
             None if parts.method.is_safe() => {
                 let here = parts.uri.path_and_query().map_or("", |it| it.as_str());

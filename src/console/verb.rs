@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use serde_json::json;
 
 use super::{frame::Section, session::Visitor};
-use crate::{ledger::About, model::Tenant, ops::subject::Target};
+use crate::{ledger::About, model::Tenant, ops::resource::Target};
 
 #[derive(Clone, Copy, PartialEq, strum::Display, strum::EnumString)]
 #[strum(serialize_all = "kebab-case")]

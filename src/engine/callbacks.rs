@@ -3,12 +3,13 @@
 use std::{sync::Arc, time::Duration};
 
 use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
 
 use super::Gateway;
 use crate::{
     ledger::LedgerError,
     model::Time,
-    vendor::{Incoming, Vendor},
+    providers::{Incoming, Vendor},
 };
 
 const PER_COMMIT: usize = 1000;
@@ -77,8 +78,8 @@ impl Gateway {
     }
 }
 
-pub async fn sweep(gateway: Arc<Gateway>) -> anyhow::Result<()> {
-    let Gateway { ledger, draining, .. } = &*gateway;
+pub async fn sweep(gateway: Arc<Gateway>, stop: CancellationToken) -> anyhow::Result<()> {
+    let ledger = &gateway.ledger;
     let rounds = async || {
         let mut since = Time::from_millis(0);
         loop {
@@ -92,7 +93,7 @@ pub async fn sweep(gateway: Arc<Gateway>) -> anyhow::Result<()> {
             sleep(SWEEP_GAP).await;
         }
     };
-    let job = async || draining.run_until_cancelled(rounds()).await.unwrap_or_default();
-    ledger.on_duty("callbacks", draining, job).await;
+    let job = async || stop.run_until_cancelled(rounds()).await.unwrap_or_default();
+    ledger.on_duty("callbacks", &stop, job).await;
     Ok(())
 }

@@ -6,10 +6,10 @@ use serde_json::json;
 
 use crate::{
     config::Config,
+    formats::signature,
     ledger::Change,
     model::{Answer, Decision, Evidence, Record},
-    signature,
-    vendor::{Exchange, Reply, Transport, storable},
+    providers::{Exchange, Network, Reply, Transport, storable},
 };
 
 const KEPT: usize = 2048;
@@ -17,8 +17,8 @@ const KEPT: usize = 2048;
 pub struct Producers(Transport);
 
 impl Producers {
-    pub fn new() -> anyhow::Result<Self> {
-        Transport::direct(Duration::from_secs(10)).map(Self)
+    pub fn new(network: &dyn Network) -> anyhow::Result<Self> {
+        Transport::direct(network, Duration::from_secs(10)).map(Self)
     }
 
     pub async fn ask(&self, config: &Config, record: &Record) -> Change {
@@ -58,7 +58,7 @@ impl Producers {
 /// The word alone, as text or JSON, or as `{"decision": WORD}`. An error decides nothing.
 fn read(reply: &Reply) -> Answer {
     let json = reply.json();
-    let text = crate::json::without_byte_order_mark(&reply.body);
+    let text = crate::formats::json::without_byte_order_mark(&reply.body);
     let word = json.as_str().or(json["decision"].as_str()).map_or(&text[..], str::as_bytes);
     match word.trim_ascii().to_ascii_uppercase().as_slice() {
         _ if !(200..300).contains(&reply.status) => Answer::Unreadable,

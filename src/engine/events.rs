@@ -8,12 +8,13 @@ use serde_json::Value;
 
 use super::{Gateway, Pause};
 use crate::{
-    broker::{Link, Outgoing, Published},
     config::{Exchange, Subscriber, Target},
+    formats::signature,
     ledger::{POLL, QueuedEvent},
     model::{RetryAfter, backoff},
-    signature,
-    vendor::{self, Transport},
+    providers,
+    providers::Transport,
+    sources::amqp::broker::{Link, Outgoing, Published},
 };
 
 const POSTS_AT_ONCE: u32 = 64;
@@ -35,7 +36,7 @@ impl From<&str> for Refusal {
 }
 
 pub async fn run(gateway: Arc<Gateway>, subscriber: Subscriber) -> anyhow::Result<()> {
-    let transport = Transport::direct(POST_TIMEOUT)?;
+    let transport = Transport::direct(&*gateway.network, POST_TIMEOUT)?;
     let what = format!("the subscriber `{}`", subscriber.subscription.name);
     let deliver = || async {
         let (gateway, subscriber, transport) = (&*gateway, &subscriber, &transport);
@@ -145,7 +146,7 @@ impl Courier<'_> {
         let Outgoing { headers, body, .. } = self.outgoing(event);
         let answer = self.transport.post(url, headers, body, POST_TIMEOUT).await;
         let (retry_after, is_about_the_event) = match &answer {
-            vendor::Exchange::Replied(it) => {
+            providers::Exchange::Replied(it) => {
                 (it.retry_after, matches!(it.status, 400 | 409 | 413 | 422))
             }
             _ => (None, false),

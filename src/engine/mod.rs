@@ -4,17 +4,19 @@ pub mod alerts;
 mod callbacks;
 mod check_back;
 mod clock;
+mod dispatcher;
 mod errands;
 mod events;
 mod lane;
-mod line;
 mod metrics;
 mod pause;
+mod reconciler;
 pub mod relay;
 mod retention;
 mod sources;
 mod streak;
 mod unreadable;
+mod vendor_client;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -25,20 +27,23 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::{
     callbacks::Heard,
-    line::{Line, Lines, Pacer},
     metrics::Metrics,
+    reconciler::Pacer,
+    vendor_client::{Line, Lines},
 };
 use self::{check_back::Producers, errands::Errands, pause::Pause, sources::HealthCell};
 use crate::{
     config::Config,
     ledger::{Ledger, LedgerError, POLL},
     model::{Lane, Seq, SourceName, State},
+    providers::{Network, RealNetwork},
 };
 
 /// What every loop and every request shares.
 pub struct Gateway {
     pub config: Arc<Config>,
     pub ledger: Ledger,
+    pub network: Arc<dyn Network>,
     /// For operators' own questions to the vendors.
     pub lines: Arc<Lines>,
     pub metrics: Metrics,
@@ -51,6 +56,15 @@ pub struct Gateway {
 
 impl Gateway {
     pub fn new(config: Config, ledger: Ledger) -> Arc<Self> {
+        Self::on_network(config, ledger, Arc::new(RealNetwork))
+    }
+
+    /// Today's config. A batch or a request reads it once, and keeps that snapshot to its end.
+    pub fn config(&self) -> Arc<Config> {
+        self.config.clone()
+    }
+
+    pub fn on_network(config: Config, ledger: Ledger, network: Arc<dyn Network>) -> Arc<Self> {
         Arc::new(Self {
             metrics: Metrics::new(&config),
             sources: config
@@ -60,7 +74,8 @@ impl Gateway {
                 .collect(),
             config: Arc::new(config),
             ledger,
-            lines: Arc::default(),
+            lines: Arc::new(Lines::new(network.clone())),
+            network,
             ledger_alert: alerts::LedgerAlert::default(),
             kept_outcomes: unreadable::KeptOutcomes::default(),
             draining: CancellationToken::new(),
@@ -69,16 +84,16 @@ impl Gateway {
 
     /// Works until `draining` is cancelled and every call in flight is recorded, or a loop dies.
     pub async fn run(self: Arc<Self>) -> anyhow::Result<()> {
-        let (mut loops, producers) = (JoinSet::new(), Arc::new(Producers::new()?));
+        let (mut loops, producers) = (JoinSet::new(), Arc::new(Producers::new(&*self.network)?));
         for vendor in self.config.vendors.values() {
-            let (line, producers) = (Line::new(vendor.clone())?, producers.clone());
+            let (line, producers) = (Line::new(&*self.network, vendor.clone())?, producers.clone());
             let errands = Arc::new(Errands { gateway: self.clone(), line, producers });
             for lane in Lane::iter() {
                 loops.spawn(lane::run(errands.clone(), lane));
             }
         }
         for source in &self.config.sources {
-            loops.spawn(sources::run(self.clone(), source.clone()));
+            loops.spawn(sources::run(self.clone(), source.clone(), self.draining.clone()));
         }
         for subscriber in &self.config.subscribers {
             loops.spawn(events::run(self.clone(), subscriber.clone()));
@@ -89,7 +104,7 @@ impl Gateway {
         loops.spawn(unreadable::run(self.clone()));
         loops.spawn(retention::run(self.clone()));
         if self.config.vendors.values().any(|vendor| vendor.lock.is_some()) {
-            loops.spawn(callbacks::sweep(self.clone()));
+            loops.spawn(callbacks::sweep(self.clone(), self.draining.clone()));
         }
         loops.spawn(self.clone().replan_parked());
         tokio::select! {

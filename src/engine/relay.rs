@@ -8,13 +8,18 @@ use tokio_util::sync::CancellationToken;
 
 use super::Pause;
 use crate::{
-    broker::{self, Link, Outgoing, Published},
     config::{Carries, Config, Relay},
+    formats::signature,
     intake::SIZE_LIMIT,
     ledger::POLL,
     model::Tenant,
-    outbox::{Entry, Outbox},
-    signature,
+    sources::{
+        amqp::{
+            broker,
+            broker::{Link, Outgoing, Published},
+        },
+        outbox::table::{Entry, Outbox},
+    },
 };
 
 const WHAT: &str = "the relay";

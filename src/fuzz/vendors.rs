@@ -1,7 +1,11 @@
 //! What each adapter reads: notifications, replies, listings and callbacks. The mock supplies the
 //! good ones.
 
-use std::{path::Path, sync::Arc, time::Duration, time::SystemTime};
+use std::{
+    path::Path,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use clap::ValueEnum;
 use mock_provider::{Behaviour, MockProvider, Stage};
@@ -18,7 +22,9 @@ use crate::{
         Facts, Gist, Message, Namespace, Notification, Record, RefusalScope, Seq, Tenant, Time,
         Verdict,
     },
-    vendor::{Cursor, Exchange, Incoming, Kind, Question, Reply, Request, Transport, Vendor},
+    providers::{
+        Cursor, Exchange, Incoming, Kind, Question, RealNetwork, Reply, Request, Transport, Vendor,
+    },
 };
 
 const HTTP: &str = r#"
@@ -96,7 +102,7 @@ fn request(Vendor { adapter, .. }: &Vendor, record: &Record, message: &Message) 
 
 async fn ask(vendor: &Vendor, request: Request) -> Reply {
     let deadline = Instant::now() + Duration::from_secs(90);
-    match Transport::new(vendor).unwrap().exchange(request, deadline).await {
+    match Transport::new(&RealNetwork, vendor).unwrap().exchange(request, deadline).await {
         Exchange::Replied(reply) => reply,
         _ => panic!("the mock did not answer"),
     }
@@ -182,7 +188,10 @@ async fn a_listing_that_is_not_json_is_never_absence_and_no_next_page_leaves_the
             fuzz(&[ask(&vendor, request).await.body], |bytes| {
                 let reply = Reply { status: 200, retry_after: None, body: bytes.into() };
                 let Ok(page) = adapter.read_lookup(&question, &first, &reply) else { return false };
-                assert!(!page.records.is_empty() || crate::json::parse(bytes, usize::MAX).is_ok());
+                assert!(
+                    !page.records.is_empty()
+                        || crate::formats::json::parse(bytes, usize::MAX).is_ok()
+                );
                 let next = page.next.and_then(|next| adapter.lookup_request(&question, &next));
                 assert!(
                     next.is_none_or(|it| it.url().origin().ascii_serialization() == mock.url())

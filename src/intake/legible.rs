@@ -3,7 +3,7 @@
 use serde_json::value::RawValue;
 
 use super::parse::Fields;
-use crate::{json, ledger::Legible, model::NotificationId, vendor::storable};
+use crate::{formats::json, ledger::Legible, model::NotificationId, providers::storable};
 
 const TEXT_LIMIT: usize = 1020;
 

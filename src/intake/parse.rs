@@ -10,7 +10,7 @@ use serde_json::{Value, error::Category, value::RawValue};
 
 use super::Rejection;
 use crate::{
-    json::{Unfit, expect_at_most},
+    formats::json::{Unfit, expect_at_most},
     ledger::Fault,
     model::{Message, Notification, NotificationId, Order, Priority, Time},
 };

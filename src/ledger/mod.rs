@@ -19,6 +19,7 @@ mod gates;
 mod group;
 mod jobs;
 mod leases;
+pub mod postgres_server;
 mod query;
 mod read;
 mod repair;
@@ -32,8 +33,6 @@ mod verify;
 mod writer;
 
 use std::{ops::Deref, sync::Arc, time::Duration};
-
-use tokio::sync::{Notify, mpsc, oneshot, watch};
 
 pub use actions::{About, Deed, LogFilter, Logged};
 pub use approvals::{Approval, ApprovalFilter};
@@ -49,6 +48,7 @@ pub use standing::Standing;
 pub use store::{Database, Opening};
 #[cfg(test)]
 pub use store::{Ran, Row, SQLITE_MIGRATOR, Sql as Statement, SqliteConnection};
+use tokio::sync::{Notify, mpsc, oneshot, watch};
 pub use verify::Flaw;
 pub use writer::WriteCounts;
 
@@ -140,9 +140,9 @@ impl From<sqlx::Error> for LedgerError {
         match error.as_database_error().and_then(|error| error.code()) {
             Some(code) if code == DEADLOCK => Self::Contended,
             Some(code) if REJECTIONS.iter().any(|start| code.starts_with(start)) => {
-                Self::Rejected(crate::postgres::describe(&error))
+                Self::Rejected(crate::ledger::postgres_server::describe(&error))
             }
-            _ => Self::Unavailable(crate::postgres::describe(&error)),
+            _ => Self::Unavailable(crate::ledger::postgres_server::describe(&error)),
         }
     }
 }

@@ -1,4 +1,10 @@
-use std::{borrow::Cow, fmt, ops::Add, ops::Sub, str::FromStr, time::Duration, time::SystemTime};
+use std::{
+    borrow::Cow,
+    fmt,
+    ops::{Add, Sub},
+    str::FromStr,
+    time::{Duration, SystemTime},
+};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};

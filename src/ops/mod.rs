@@ -3,29 +3,15 @@
 //! An operation is a struct of its parameters. The same struct gives the command's flags, the
 //! route's parameters and their description in `/openapi.json`.
 
-pub mod actions;
-pub mod approvals;
 pub mod archive;
-pub mod cancel_all;
-pub mod care;
-pub mod erase;
-pub mod export;
-pub mod health;
-pub mod log;
-pub mod mend;
+pub mod ledger;
+pub mod monitoring;
 pub mod notifications;
-pub mod overview;
-pub mod probe;
-pub mod reconcile;
-pub mod replay;
-pub mod search;
-pub mod statement;
-pub mod story;
-pub mod subject;
-pub mod triage;
-pub mod values;
+pub mod parameters;
+pub mod replays;
+pub mod resource;
+pub mod statements;
 pub mod vendors;
-mod view;
 
 use std::sync::Arc;
 
@@ -33,7 +19,7 @@ use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 use subtle::ConstantTimeEq;
 
-pub use self::view::{EntryView, View};
+pub use self::notifications::view::{EntryView, View};
 use crate::{
     config::{Config, Role},
     engine::{Gateway, Lines},
@@ -195,12 +181,14 @@ pub struct Ops {
 }
 
 impl Ops {
-    pub fn at(
-        Gateway { config, ledger, lines, .. }: &Gateway,
-        who: Who,
-        tenant: Option<Tenant>,
-    ) -> Self {
-        Self { config: config.clone(), ledger: ledger.clone(), lines: lines.clone(), who, tenant }
+    pub fn at(gateway: &Gateway, who: Who, tenant: Option<Tenant>) -> Self {
+        Self {
+            config: gateway.config(),
+            ledger: gateway.ledger.clone(),
+            lines: gateway.lines.clone(),
+            who,
+            tenant,
+        }
     }
 
     pub async fn run<O: Operation>(&self, operation: O) -> Result<O::Answer> {
@@ -248,7 +236,8 @@ impl Ops {
     }
 
     fn deed(&self, action: &str, subject: About, note: Option<&String>) -> Result<Deed> {
-        let (note, tenant) = (note.map(|it| values::note(it)).transpose()?, self.tenant.clone());
+        let (note, tenant) =
+            (note.map(|it| parameters::note(it)).transpose()?, self.tenant.clone());
         Ok(Deed {
             by: self.actor(),
             action: action.into(),

@@ -14,7 +14,9 @@ use super::{
     process::Pid,
     world::{pause, world},
 };
-use crate::ledger::{LedgerError, Ran, Result, Row, SQLITE_MIGRATOR, SqliteConnection, Statement};
+use crate::ledger::{
+    Database, LedgerError, Ran, Result, Row, SQLITE_MIGRATOR, SqliteConnection, Statement,
+};
 
 const LOCK_PATIENCE: Duration = Duration::from_secs(3);
 const TABLES: &str = "SELECT name FROM main.sqlite_schema WHERE type = 'table'
@@ -37,6 +39,11 @@ pub struct Session {
 }
 
 impl File {
+    /// This file as one process sees it.
+    pub fn as_database(&self, process: Pid) -> Database {
+        Database::Simulated(Disk { file: self.clone(), process })
+    }
+
     pub fn new() -> Self {
         let connection = rusqlite::Connection::open_in_memory().unwrap();
         SQLITE_MIGRATOR.iter().for_each(|it| connection.execute_batch(it.sql.as_str()).unwrap());

@@ -31,8 +31,7 @@ use strum::IntoEnumIterator;
 
 pub use self::{
     disk::{Disk, Session},
-    network::exchange,
-    world::{is_running, now},
+    world::now,
 };
 use self::{faults::Fault, run::run};
 

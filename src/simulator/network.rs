@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tokio::{
     sync::oneshot,
@@ -18,7 +19,7 @@ use super::{
 };
 use crate::{
     model::Doubt,
-    vendor::{Exchange, Reply, Request},
+    providers::{Exchange, HttpClient, Network, Reply, Request, Transport, TransportSettings},
 };
 
 /// What the caller gets in place of the reply.
@@ -30,7 +31,22 @@ enum Damage {
     WebPage,
 }
 
-pub async fn exchange(request: Request, deadline: Instant) -> Exchange {
+/// The network of every simulated process.
+pub struct SimulatedNetwork;
+
+impl Network for SimulatedNetwork {
+    fn transport(&self, _: TransportSettings) -> anyhow::Result<Transport> {
+        Ok(Transport(Box::new(Self)))
+    }
+}
+
+impl HttpClient for SimulatedNetwork {
+    fn exchange(&self, request: Request, deadline: Instant) -> BoxFuture<'_, Exchange> {
+        Box::pin(exchange(request, deadline))
+    }
+}
+
+async fn exchange(request: Request, deadline: Instant) -> Exchange {
     let header = |name| request.headers().get(name).map(|it| it.to_str().unwrap());
     let (url, body) = (request.url(), request.body().and_then(|body| body.as_bytes()));
     let body: Value = body.map(|it| serde_json::from_slice(it).unwrap()).unwrap_or_default();

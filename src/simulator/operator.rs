@@ -15,14 +15,15 @@ use crate::{
     model::{State, Time},
     ops::{
         OpError, Operation,
-        actions::{Ack, Cancel, Resolve},
-        approvals::Guarded,
-        care::{Recovered, Restored, Status},
-        erase::Erase,
-        notifications::Notifications,
-        reconcile::Reconcile,
-        replay::Replay,
-        subject::{Act, Action, Show},
+        ledger::{Recovered, Restored, Status},
+        notifications::{
+            Notifications,
+            actions::{Ack, Cancel, Resolve},
+            erase::Erase,
+            reconcile::Reconcile,
+        },
+        replays::{approvals::Guarded, replay::Replay},
+        resource::{Act, Action, Show},
         vendors::{Pause, Resume},
     },
 };

@@ -6,14 +6,15 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    disk::{Disk, File},
+    disk::File,
     faults::Fault,
+    network::SimulatedNetwork,
     world::{World, pause, world},
 };
 use crate::{
     config::{Config, Role},
     engine::Gateway,
-    ledger::{Database, Opening},
+    ledger::Opening,
     model::Actor,
     ops::{Ops, Who},
 };
@@ -52,9 +53,9 @@ impl Pid {
     pub async fn open(self, file: &File) -> Option<Arc<Gateway>> {
         let text = world(|world| world.scenario.config(self.0));
         let mut config = Config::parse(&text, Path::new("simulated.toml")).unwrap();
-        config.database = Database::Simulated(Disk { file: file.clone(), process: self });
+        config.database = file.as_database(self);
         let ledger = config.open_ledger(Opening::Existing).await.ok()?;
-        Some(Gateway::new(config, ledger))
+        Some(Gateway::on_network(config, ledger, Arc::new(SimulatedNetwork)))
     }
 
     /// `None` if the process dies first.

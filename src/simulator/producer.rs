@@ -14,10 +14,11 @@ use super::{
     world::{World, now, pause, spawn, world},
 };
 use crate::{
-    intake::{self, Arrival, Outcome},
+    intake,
+    intake::{Arrival, Outcome},
     model::{Decision, Receipt, Tenant},
-    ops::actions::{Commit, Rollback},
-    vendor::Reply,
+    ops::notifications::actions::{Commit, Rollback},
+    providers::Reply,
 };
 
 pub fn write(world: &mut World) -> Letter {

@@ -18,7 +18,7 @@ use super::{
 use crate::{
     engine::alerts::{Kind, survey},
     model::State,
-    ops::care::Verify,
+    ops::ledger::Verify,
 };
 
 const TICK: Duration = Duration::from_millis(100);
@@ -170,7 +170,7 @@ async fn audit(file: &File) {
     world(|world| world.is_restoring = true);
     let gateway = Pid::start().open(file).await.unwrap();
     let alerts =
-        survey(&gateway.config, &gateway.ledger, Some(Duration::ZERO)).await.unwrap().alerts;
+        survey(&gateway.config(), &gateway.ledger, Some(Duration::ZERO)).await.unwrap().alerts;
     let alerting: u64 =
         alerts.iter().filter(|it| it.alert == Kind::AgedUnknown).map(|it| it.count).sum();
     let (mut flaws, mut next) = (Vec::new(), Some(None));

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     model::{RetryAfter, Time},
-    vendor::{Incoming, Reply},
+    providers::{Incoming, Reply},
 };
 
 /// The sender that some notifications supply, which a vendor refuses now and then.
@@ -242,7 +242,8 @@ async fn call_back(vendor: &'static str, id: String, callback: Value, latest: u6
     pause(0..=latest).await;
     let post = || {
         ask(async |gateway| {
-            let vendor = gateway.config.vendors.get(&vendor.parse().unwrap())?;
+            let config = gateway.config();
+            let vendor = config.vendors.get(&vendor.parse().unwrap())?;
             gateway.hear(vendor, incoming).await.ok()
         })
     };

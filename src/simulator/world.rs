@@ -53,10 +53,6 @@ pub fn world<T>(act: impl FnOnce(&mut World) -> T) -> T {
     WORLD.with_borrow_mut(|world| act(world.as_mut().expect("a simulation is running")))
 }
 
-pub fn is_running() -> bool {
-    WORLD.with_borrow(Option::is_some)
-}
-
 /// On the ledger's clock.
 pub fn now() -> Time {
     world(|world| world.clock())

@@ -175,7 +175,8 @@ async fn poison_among_good_messages_is_archived_once_with_its_bytes_and_the_queu
     let archive = rig.until_archived(poisons.len()).await;
     assert_eq!(archive.len(), poisons.len());
     for (bytes, reason) in &poisons {
-        use {base64::Engine, sha2::Digest};
+        use base64::Engine;
+        use sha2::Digest;
         let hash = hex::encode(sha2::Sha256::digest(bytes));
         let entry = archive.iter().find(|entry| entry["sha256"] == hash).unwrap();
         assert_eq!(

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use mock_provider::Behaviour;
 
-use crate::{cli::init, vendor::Kind};
+use crate::{cli::init, providers::Kind};
 
 pub const NAMESPACE: &str = "demo";
 pub const CONCURRENCY: usize = 64;

@@ -9,8 +9,9 @@ use tokio::{net::TcpListener, time::sleep};
 
 use super::{LAG, TICK, config};
 use crate::{
-    api::{self, Listeners},
-    cli::{Output, mock, output::table, service::Signals},
+    api,
+    api::Listeners,
+    cli::{Output, gateway::service::Signals, mock, output::table},
     config::Config,
     console,
     engine::Gateway,
@@ -19,12 +20,12 @@ use crate::{
     model::{State, Tenant},
     ops::{
         Ops, Who,
-        approvals::Guarded,
         notifications::Notifications,
-        replay::Replay,
-        subject::{self, Show},
+        replays::{approvals::Guarded, replay::Replay},
+        resource,
+        resource::Show,
     },
-    vendor::Kind,
+    providers::Kind,
 };
 
 const STAFF: [(&str, &str); 3] =
@@ -62,7 +63,7 @@ pub async fn run(seed: u64, mut signals: Signals, output: Output) -> anyhow::Res
 
     let play = async {
         let reviewer =
-            Who::holding(&staff[1].2, &gateway.config).context("an operator is missing")?;
+            Who::holding(&staff[1].2, &gateway.config()).context("an operator is missing")?;
         stage(&Ops::at(&gateway, reviewer, None), &legacy).await?;
         invite(&url, &staff, &legacy.url(), output)?;
         trade(&gateway, seed).await
@@ -99,7 +100,7 @@ async fn stage(ops: &Ops, legacy: &MockProvider) -> anyhow::Result<()> {
     let note = "The customer has rung to say that nothing came.".into();
     let action =
         Guarded { replay: Replay { note, accept_duplicate_risk: true, despite_lookup: false } };
-    ops.run(subject::Act::<Notifications, _> { id: id()?, if_revision: None, action }).await?;
+    ops.run(resource::Act::<Notifications, _> { id: id()?, if_revision: None, action }).await?;
     Ok(())
 }
 

@@ -21,15 +21,25 @@ use self::{
     config::{CONCURRENCY, NAMESPACE, TIMEOUT},
     judge::{Belief, Judgement},
 };
-use super::{Output, inspect, mock, output::table, service::Signals, wait::Counts};
+use super::{
+    Output,
+    gateway::service::Signals,
+    mock,
+    notifications::{inspect, wait::Counts},
+    output::table,
+};
 use crate::{
-    api::{self, Listeners},
+    api,
+    api::Listeners,
     config::Config,
     engine::Gateway,
     ledger::{Filter, Opening},
     model::{Namespace, NotificationId, State, Tenant},
-    ops::{Ops, View, Who, health::Stats, notifications::Notifications, subject::Show, vendors},
-    vendor::Kind,
+    ops::{
+        Ops, View, Who, monitoring::health::Stats, notifications::Notifications, resource::Show,
+        vendors,
+    },
+    providers::Kind,
 };
 
 /// Longer than `settle`, so that only the witness check stands between it and a duplicate.
@@ -97,7 +107,7 @@ async fn demonstrate(args: Args, output: Output) -> anyhow::Result<ExitCode> {
     let theirs = MockProvider::start(Behaviour { dialect: Dialect::Plain, ..behaviour }).await?;
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
     let (api_url, client) =
-        (format!("http://{}", listener.local_addr()?), crate::vendor::client().build()?);
+        (format!("http://{}", listener.local_addr()?), crate::providers::client().build()?);
     let folder = tempfile::Builder::new().prefix("didsend-demo-").tempdir()?;
     let config =
         config::head(&api_url) + &config::vendor("mock", args.vendor, &ours.url(), &behaviour);

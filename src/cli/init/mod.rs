@@ -9,7 +9,7 @@ use anyhow::{Context as _, bail};
 use serde_json::json;
 
 use super::{Context, mock};
-use crate::vendor::Kind;
+use crate::providers::Kind;
 
 const MOCK_URL: &str = "http://127.0.0.1:8090";
 const GATEWAY_URL: &str = "http://127.0.0.1:8080";

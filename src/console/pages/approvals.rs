@@ -16,8 +16,8 @@ use crate::{
     },
     ops::{
         OpError,
-        approvals::{ApprovalView, Approvals},
-        subject::{List, Show},
+        replays::approvals::{ApprovalView, Approvals},
+        resource::{List, Show},
     },
 };
 

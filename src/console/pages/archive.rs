@@ -20,7 +20,7 @@ use crate::{
     ops::{
         OpError, Ops,
         archive::{Archive, ArchiveEntry},
-        subject::{Show, Target},
+        resource::{Show, Target},
     },
 };
 

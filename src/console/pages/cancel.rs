@@ -16,12 +16,10 @@ use crate::{
     model::State,
     ops::{
         OPERATORS, Ops,
-        actions::Cancel,
-        cancel_all::CancelAll,
-        notifications::Notifications,
-        subject::{Preview, Report},
+        notifications::{Notifications, actions::Cancel, cancel_all::CancelAll},
+        parameters::Age,
+        resource::{Preview, Report},
         to_the_end,
-        values::Age,
     },
 };
 

@@ -11,7 +11,7 @@ use crate::{
         verb::{Verb, hidden},
     },
     model::State,
-    ops::subject::Report,
+    ops::resource::Report,
 };
 
 type Row = Report<String>;

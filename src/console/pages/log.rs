@@ -12,7 +12,7 @@ use crate::{
         session::Visitor,
     },
     ledger::Logged,
-    ops::log::Log,
+    ops::monitoring::audit_log::Log,
 };
 
 pub async fn show(visitor: Visitor, query: Fields) -> Result<Markup> {

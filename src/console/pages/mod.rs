@@ -14,7 +14,7 @@ pub mod triage;
 use std::num::NonZeroU32;
 
 use super::{Result, fields::Fields};
-use crate::ops::subject::List;
+use crate::ops::resource::List;
 
 const ROWS: u32 = 100;
 

@@ -14,7 +14,9 @@ use crate::{
     },
     ledger::About,
     model::{Message, NotificationId, Reason, State},
-    ops::{EntryView, View, log::Log, notifications::Notifications, subject::Show},
+    ops::{
+        EntryView, View, monitoring::audit_log::Log, notifications::Notifications, resource::Show,
+    },
 };
 
 /// In characters, of each part of the content.

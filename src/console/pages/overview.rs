@@ -11,7 +11,8 @@ use crate::{
         Result, charts,
         fields::Fields,
         frame::Section,
-        parts::{self, age, grouped, link, prose, sentence},
+        parts,
+        parts::{age, grouped, link, prose, sentence},
         session::Visitor,
         verb::{Verb, target},
     },
@@ -22,10 +23,9 @@ use crate::{
     model::{State, Time},
     ops::{
         View,
-        health::Check,
-        overview::Window,
-        subject::List,
-        triage::Triage,
+        monitoring::{health::Check, overview::Window},
+        notifications::triage::Triage,
+        resource::List,
         vendors::{Breaker, Health, VendorView, Vendors},
     },
 };

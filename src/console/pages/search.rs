@@ -10,12 +10,13 @@ use crate::{
         Result,
         fields::Fields,
         frame::Section,
-        parts::{self, age, answer, badge, filter_by_choice, link, more, nothing},
+        parts,
+        parts::{age, answer, badge, filter_by_choice, link, more, nothing},
         session::Visitor,
         verb::{Verb, target},
     },
     model::State,
-    ops::{View, search::Search},
+    ops::{View, notifications::search::Search},
 };
 
 const VERBS: [Verb; 5] = [Verb::Ask, Verb::Replay, Verb::Cancel, Verb::Assign, Verb::Ack];

@@ -26,7 +26,7 @@ use crate::{
 const FORM_LIMIT: usize = 16 << 10;
 
 pub async fn show(State(gateway): State<Arc<Gateway>>, query: Fields) -> Markup {
-    if gateway.config.operators.is_empty() { no_operators() } else { form(&query, None) }
+    if gateway.config().operators.is_empty() { no_operators() } else { form(&query, None) }
 }
 
 pub async fn submit(
@@ -36,7 +36,7 @@ pub async fn submit(
 ) -> Result<Response> {
     let given = Fields::of_form(body, FORM_LIMIT).await?;
     let token = given.text("token").unwrap_or_default().trim();
-    let Some(mut cookie) = session::begin(token, &gateway.config, gateway.ledger.now()) else {
+    let Some(mut cookie) = session::begin(token, &gateway.config(), gateway.ledger.now()) else {
         let mistake = "That is no operator's token. A tenant's API key does not work here.";
         return Ok((StatusCode::FORBIDDEN, form(&given, Some(mistake))).into_response());
     };

@@ -8,11 +8,12 @@ use crate::{
         Result,
         fields::Fields,
         frame::Section,
-        parts::{self, age, filter_by_choice, filter_by_text, literal, more, nothing, prose},
+        parts,
+        parts::{age, filter_by_choice, filter_by_text, literal, more, nothing, prose},
         session::Visitor,
         verb::{Verb, target},
     },
-    ops::{View, triage::Triage},
+    ops::{View, notifications::triage::Triage},
 };
 
 pub const VERBS: [Verb; 6] =

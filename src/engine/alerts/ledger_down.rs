@@ -21,7 +21,7 @@ use crate::{
     engine::{Gateway, Pause},
     ledger::{LedgerError, POLL, WriteCounts},
     model::spell_duration,
-    vendor::Transport,
+    providers::Transport,
 };
 
 /// A probe counts as one failure for each such time that it goes unanswered.
@@ -47,7 +47,7 @@ impl LedgerAlert {
 }
 
 pub async fn watch_ledger(gateway: Arc<Gateway>) -> anyhow::Result<()> {
-    let transport = Transport::direct(POST_TIMEOUT)?;
+    let transport = Transport::direct(&*gateway.network, POST_TIMEOUT)?;
     let (posts, owed) = mpsc::unbounded_channel();
     let watcher = Watcher {
         gateway: &gateway,

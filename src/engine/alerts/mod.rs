@@ -16,13 +16,13 @@ pub use self::{
 use super::{Gateway, sources};
 use crate::{
     ledger::{Firing, LedgerError},
-    vendor::Transport,
+    providers::Transport,
 };
 
 const POST_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub async fn run(gateway: Arc<Gateway>) -> anyhow::Result<()> {
-    let transport = Transport::direct(POST_TIMEOUT)?;
+    let transport = Transport::direct(&*gateway.network, POST_TIMEOUT)?;
     gateway.ledger.on_duty("alerts", &gateway.draining, || watch(&gateway, &transport)).await;
     Ok(())
 }

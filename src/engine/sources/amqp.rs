@@ -15,15 +15,18 @@ use tokio::time::{Instant, sleep_until};
 
 use super::{Feed, Message, Status, Stopped};
 use crate::{
-    broker::{Link, UNREADABLE, header, patiently},
     config::Queue,
     engine::relay::OMITTED,
-    intake::{self, Outcome, Rejection},
+    formats::signature,
+    intake,
+    intake::{Outcome, Rejection},
     ledger::{Change, Fault, Work},
     model::{Evidence, NotificationId, Receipt},
-    outbox::Outbox,
-    signature,
-    vendor::storable,
+    providers::storable,
+    sources::{
+        amqp::broker::{Link, UNREADABLE, header, patiently},
+        outbox::table::Outbox,
+    },
 };
 
 const BYTES_AT_ONCE: usize = 16 << 20;
@@ -41,7 +44,7 @@ struct Held {
 
 pub(super) async fn run(feed: &mut Feed<'_>, queue: &Queue) {
     let mut outbox = queue.outbox.as_ref().map(Outbox::at);
-    let stop = feed.gateway.draining.clone();
+    let stop = feed.stop.clone();
     while let Some(subscribed) = stop.run_until_cancelled(subscribe(feed, queue)).await {
         let ended = match subscribed {
             Ok((link, consumer)) => {
@@ -79,7 +82,7 @@ async fn consume(
         let due = held.iter().map(|held| held.due).min();
         let mut next = tokio::select! {
             biased;
-            () = feed.gateway.draining.cancelled() => return Err(Stopped),
+            () = feed.stop.cancelled() => return Err(Stopped),
             next = consumer.next() => Some(next),
             () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => None,
         };

@@ -7,15 +7,17 @@ mod outbox;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::Serialize;
+use tokio_util::sync::CancellationToken;
 
 use super::{Gateway, Pause};
 use crate::{
     config::{Source, SourceKind},
-    intake::{self, Arrival, Outcome, Rejection},
+    intake,
+    intake::{Arrival, Outcome, Rejection},
     ledger::{Fault, Poison},
     model::{Notification, Receipt, SourceName, Tenant, Time},
-    outbox::Entry,
-    vendor::storable,
+    providers::storable,
+    sources::outbox::table::Entry,
 };
 
 const ERROR_LIMIT: usize = 2048;
@@ -62,11 +64,22 @@ impl HealthCell {
     }
 }
 
-pub async fn run(gateway: Arc<Gateway>, source: Source) -> anyhow::Result<()> {
+pub async fn run(
+    gateway: Arc<Gateway>,
+    source: Source,
+    stop: CancellationToken,
+) -> anyhow::Result<()> {
     let what = format!("the source `{}`", source.name);
     let (name, tenant) = (&source.name, &source.tenant);
-    let mut feed =
-        Feed { gateway: &gateway, name, tenant, what, pause: Pause::default(), is_limited: false };
+    let mut feed = Feed {
+        gateway: &gateway,
+        stop,
+        name,
+        tenant,
+        what,
+        pause: Pause::default(),
+        is_limited: false,
+    };
     match &source.kind {
         SourceKind::Amqp(queue) => amqp::run(&mut feed, queue).await,
         SourceKind::Outbox { location, keep } => outbox::run(&mut feed, location, *keep).await,
@@ -142,6 +155,7 @@ impl Message {
 
 /// One source's way into the ledger.
 struct Feed<'a> {
+    stop: CancellationToken,
     gateway: &'a Gateway,
     name: &'a SourceName,
     tenant: &'a Tenant,
@@ -156,7 +170,7 @@ struct Stopped;
 
 impl Feed<'_> {
     fn is_stopped(&self) -> bool {
-        self.gateway.draining.is_cancelled()
+        self.stop.is_cancelled()
     }
 
     fn report(&self, status: Status, error: Option<String>) {
@@ -182,13 +196,14 @@ impl Feed<'_> {
     ) -> Result<(), Stopped> {
         let cause = format!("{:#}", error.into());
         self.report(status, Some(cause.clone()));
-        self.pause.after(&self.what, &cause, &self.gateway.draining).await;
+        self.pause.after(&self.what, &cause, &self.stop).await;
         if self.is_stopped() { Err(Stopped) } else { Ok(()) }
     }
 
     /// Answers in order, once its tenant's limits have let them all in.
     async fn submit(&mut self, messages: &[&Message]) -> Result<Vec<Outcome>, Stopped> {
-        let (Gateway { config, ledger, metrics, .. }, tenant) = (self.gateway, self.tenant);
+        let (Gateway { ledger, metrics, .. }, tenant) = (self.gateway, self.tenant);
+        let config = &self.gateway.config();
         let arrival = |message: &&Message| Arrival {
             parsed: message.parse(tenant),
             objection: message.objection.clone(),
@@ -201,7 +216,7 @@ impl Feed<'_> {
             let mut weight = 0;
             let fitting = waiting.map(|(_, message)| message).take_while(|message| {
                 let fits = weight < WEIGHT_AT_ONCE;
-                weight += crate::json::weight(&message.raw);
+                weight += crate::formats::json::weight(&message.raw);
                 fits
             });
             let arrivals: Vec<_> = fitting.map(arrival).collect();
@@ -218,8 +233,7 @@ impl Feed<'_> {
                 tracing::warn!(cause = %pressure, "{} is paused", self.what);
             }
             was_limited = true;
-            self.gateway
-                .draining
+            self.stop
                 .run_until_cancelled(tokio::time::sleep(pressure.wait()))
                 .await
                 .ok_or(Stopped)?;

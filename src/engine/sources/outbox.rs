@@ -9,11 +9,12 @@ use crate::{
     intake::Rejection,
     ledger::{Fault, POLL},
     model::Receipt,
-    outbox::{Entry, Location, Outbox},
+    sources::outbox::table::{Entry, Location, Outbox},
 };
 
 pub(super) async fn run(feed: &mut Feed<'_>, location: &Location, keep: Duration) {
-    let sources = feed.gateway.config.sources.iter().filter(|it| it.tenant != *feed.tenant);
+    let config = feed.gateway.config();
+    let sources = config.sources.iter().filter(|it| it.tenant != *feed.tenant);
     let sharers = sources.filter_map(|source| match &source.kind {
         SourceKind::Outbox { location: theirs, .. } if theirs == location => {
             Some(source.tenant.as_str())
@@ -48,7 +49,7 @@ async fn round(
     feed.is_working();
     prune(outbox, keep).await;
     if entries.is_empty() {
-        feed.gateway.draining.run_until_cancelled(tokio::time::sleep(POLL)).await;
+        feed.stop.run_until_cancelled(tokio::time::sleep(POLL)).await;
     }
     Ok(())
 }

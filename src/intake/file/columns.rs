@@ -103,8 +103,9 @@ impl Column {
             return Ok(json!(cell));
         }
         let cell = unguarded(cell);
-        let parse =
-            |text: &str| crate::json::parse(text.as_bytes(), crate::intake::parse::VALUE_LIMIT);
+        let parse = |text: &str| {
+            crate::formats::json::parse(text.as_bytes(), crate::intake::parse::VALUE_LIMIT)
+        };
         let scalar = || parse(&cell.to_lowercase()).unwrap_or_else(|_| json!(cell));
         match (self.field, self.member.as_deref()) {
             ("id" | "to", _) if is_rounded_number(cell) => Err(Rejection::invalid(

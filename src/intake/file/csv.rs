@@ -52,7 +52,7 @@ fn next_row(table: &mut Table, columns: &Columns) -> io::Result<Option<Row>> {
             Ok(cells) if columns.is_repeated_in(&cells) => continue,
             cells => cells.and_then(|cells| columns.json(&cells)),
         };
-        let bytes = json.as_ref().map_or(0, |json| crate::json::weight(json.as_bytes()));
+        let bytes = json.as_ref().map_or(0, |json| crate::formats::json::weight(json.as_bytes()));
         return Ok(Some(Row { line, bytes, parsed: json.and_then(|json| parse(json.as_bytes())) }));
     }
     Ok(None)

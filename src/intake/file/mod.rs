@@ -46,7 +46,7 @@ enum Format {
 pub fn rows(input: impl Read + 'static, extension: Option<&str>) -> Result<Rows, FileError> {
     let row = |(line, json): json::Item| Row {
         line,
-        bytes: crate::json::weight(&json),
+        bytes: crate::formats::json::weight(&json),
         parsed: parse(&json),
     };
     Ok(match open(input, extension)? {

@@ -11,7 +11,7 @@ use super::{
     table::{Table, lossy},
     text::Text,
 };
-use crate::vendor::storable;
+use crate::providers::storable;
 
 const TEXT_LIMIT: usize = 255;
 
@@ -137,7 +137,7 @@ fn from_json(json: &[u8], names: &Names) -> Result<Stated, String> {
             }
         }
     }
-    crate::json::expect_at_most(json, crate::json::VALUE_LIMIT)
+    crate::formats::json::expect_at_most(json, crate::formats::json::VALUE_LIMIT)
         .map_err(|why| format!("a row {why}"))?;
     let members: Members =
         serde_json::from_slice(json).map_err(|_| "it is not a whole JSON object")?;

@@ -34,11 +34,11 @@ pub(super) use self::{
     set::Set,
     sql::{Cell, row},
 };
-use super::{LedgerError, Result};
-use crate::{
-    model::{Seq, Time},
-    postgres::{Server, describe},
+use super::{
+    LedgerError, Result,
+    postgres_server::{Server, describe},
 };
+use crate::model::{Seq, Time};
 
 const SCHEMA_VERSION: &str = "SELECT coalesce(max(version), 0) FROM _sqlx_migrations";
 const OLDEST_READER: &str = "SELECT oldest_reader FROM format";

@@ -14,9 +14,11 @@ use super::{
     sql::{Dialect, POSTGRES_NOW},
 };
 use crate::{
-    ledger::Result,
+    ledger::{
+        Result,
+        postgres_server::{Server, patiently},
+    },
     model::Time,
-    postgres::{Server, patiently},
 };
 
 pub static MIGRATOR: Migrator = sqlx::migrate!("migrations/postgres");

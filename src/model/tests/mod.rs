@@ -1,4 +1,5 @@
 mod audits;
+mod claim_planner;
 mod clock_steps;
 mod doubt;
 mod gates;
@@ -12,10 +13,12 @@ mod plans;
 mod random_evidence;
 mod readings;
 mod rechecks;
+mod replay_cancellation;
 mod replays;
 mod restores;
 mod routes;
 mod states;
+mod supersession;
 mod uploads;
 
 use std::time::Duration;

@@ -28,7 +28,8 @@ enum Link {
 }
 
 const FAULTS: [Fault; 14] = {
-    use {Fault::*, Link::*};
+    use Fault::*;
+    use Link::*;
     [
         KillGateway,
         KillGateway,

@@ -8,10 +8,7 @@ use futures_util::TryStreamExt;
 use sqlx::{AssertSqlSafe, Connection, Executor, SqliteConnection};
 
 use super::{Backend, Database, Opening, Sql, Store, Transaction, sqlite::Sqlite};
-use crate::{
-    ledger::{Deed, LedgerError, Result, Standing},
-    postgres::Server,
-};
+use crate::ledger::{Deed, LedgerError, Result, Standing, postgres_server::Server};
 
 const BYTES_AT_ONCE: usize = 1 << 20;
 

@@ -1,0 +1,6 @@
+//! Commands on notifications.
+
+pub mod erase;
+pub mod inspect;
+pub mod send;
+pub mod wait;

@@ -1,0 +1,4 @@
+//! Commands that work on any resource.
+
+pub mod act;
+pub mod list;

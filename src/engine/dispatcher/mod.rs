@@ -1,0 +1,3 @@
+//! The dispatcher.
+
+mod call;

@@ -1,0 +1,5 @@
+//! The reconciler.
+
+mod lookup;
+
+pub use lookup::Pacer;

@@ -1,0 +1,5 @@
+//! Monitoring.
+
+pub mod audit_log;
+pub mod health;
+pub mod overview;

@@ -1,0 +1,4 @@
+//! Replays.
+
+pub mod approvals;
+pub mod replay;

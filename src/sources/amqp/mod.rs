@@ -1,0 +1,4 @@
+//! RabbitMQ.
+
+pub mod broker;
+pub mod config;

@@ -1,0 +1,4 @@
+//! Sources.
+
+pub mod amqp;
+pub mod outbox;

@@ -1,0 +1,4 @@
+//! The outbox.
+
+pub mod config;
+pub mod table;
