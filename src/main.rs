@@ -1,8 +1,11 @@
-/// With glibc's own, a busy gateway sends about a fifth fewer.
+//! The `didsend` executable. It sets up the allocator, and the library does everything else.
+
+/// With glibc's allocator, a busy gateway sends about 20% fewer notifications per second.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// How long freed memory is held for reuse. The default of a second adds a tenth to a drain's peak.
+/// How long mimalloc keeps freed memory for reuse. Its default of one second adds about 10% to the
+/// peak memory of a gateway that is sending a backlog.
 const PURGE_DELAY_MILLIS: std::ffi::c_long = 100;
 
 fn main() -> std::process::ExitCode {

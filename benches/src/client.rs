@@ -1,4 +1,5 @@
-//! One kept-alive connection, which takes little of the processor from what it measures.
+//! An HTTP client with one kept-alive connection. It is minimal, so that it takes little
+//! processor time away from the gateway that it measures.
 
 use std::net::SocketAddr;
 

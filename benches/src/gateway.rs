@@ -1,4 +1,4 @@
-//! A running `didsend serve`, and what the kernel knows of it.
+//! A running `didsend serve` process, and its memory and processor time.
 
 use std::{
     fs,
@@ -41,11 +41,11 @@ impl Gateway {
 
     pub fn peak_mebibytes(&self) -> Result<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.process.id()))?;
-        let peak = status.lines().find_map(|it| it.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
         Ok(peak.context("the kernel reports no peak memory")?.trim().parse::<f64>()? / 1024.0)
     }
 
-    /// Of all its threads, in user and kernel mode.
+    /// The processor time of all its threads, in user and kernel mode.
     pub fn processor_time(&self) -> Result<Duration> {
         const TICK: Duration = Duration::from_millis(10);
         let stat = fs::read_to_string(format!("/proc/{}/stat", self.process.id()))?;
@@ -53,7 +53,7 @@ impl Gateway {
         Ok(TICK * ticks.sum::<Result<u32, _>>()?)
     }
 
-    /// A clean stop.
+    /// Stops the gateway with SIGTERM, and waits for it to exit.
     pub async fn stop(mut self) -> Result<()> {
         Command::new("kill").arg(self.process.id().to_string()).status()?;
         until("the gateway has stopped", async || Ok(self.process.try_wait()?.is_some())).await?;

@@ -1,4 +1,4 @@
-//! From a producer to the vendor.
+//! Benchmarks of the whole path, from a producer to the vendor.
 
 use std::{
     net::SocketAddr,
@@ -19,24 +19,25 @@ use crate::{
     client::Client,
     report::{Report, quantile},
     server_url,
-    site::{Site, new_database, notification},
-    vendor::Manner,
+    setup::{Setup, new_database, notification},
+    vendor::VendorBehaviour,
 };
 
 const CLIENTS: usize = 64;
 
 pub async fn rabbitmq(bench: &Bench) -> Result<()> {
-    let (count, url) = (bench.rows_or(20_000), server_url("rabbitmq")?);
+    let count = bench.rows_or(20_000);
+    let url = server_url("rabbitmq")?;
     let mut report = Report::new(format!("{count} from a RabbitMQ queue to the vendor"));
     for _ in 0..bench.runs {
-        let (mut site, queue) =
-            (Site::new(bench, Manner::Prompt).await?, format!("bench-{}", fastrand::u64(..)));
-        site.settings =
+        let mut setup = Setup::new(bench, VendorBehaviour::Prompt).await?;
+        let queue = format!("bench-{}", fastrand::u64(..));
+        setup.settings =
             format!("[sources.orders]\nkind = 'amqp'\nurl = '{url}'\nqueue = '{queue}'");
-        publish(&url, &queue, site.numbers(count)).await?;
-        let gateway = site.serve().await?;
+        publish(&url, &queue, setup.numbers(count)).await?;
+        let gateway = setup.serve().await?;
         gateway.until_count("SENT", count).await?;
-        report.add("a second", site.vendor.receive(count).await?);
+        report.add("a second", setup.vendor.receive(count).await?);
         report.add("MiB at the peak", gateway.peak_mebibytes()?);
         gateway.stop().await?;
     }
@@ -44,16 +45,17 @@ pub async fn rabbitmq(bench: &Bench) -> Result<()> {
     Ok(())
 }
 
-/// As persistent messages, to a durable queue.
+/// Publishes the notifications as persistent messages, to a durable queue.
 async fn publish(url: &str, queue: &str, numbers: Range<usize>) -> Result<()> {
     let connection = Connection::connect(url, Default::default()).await?;
-    let (channel, mut confirms) = (connection.create_channel().await?, Vec::new());
+    let channel = connection.create_channel().await?;
+    let mut confirms = Vec::new();
     let durable = QueueDeclareOptions { durable: true, ..Default::default() };
     channel.queue_declare(queue.into(), durable, Default::default()).await?;
     channel.confirm_select(Default::default()).await?;
     for body in numbers.map(|number| notification(number, "")) {
-        let (options, kept) =
-            (Default::default(), BasicProperties::default().with_delivery_mode(2));
+        let options = Default::default();
+        let kept = BasicProperties::default().with_delivery_mode(2);
         let publish =
             channel.basic_publish("".into(), queue.into(), options, body.as_bytes(), kept);
         confirms.push(publish.await?);
@@ -68,16 +70,16 @@ pub async fn posts(bench: &Bench) -> Result<()> {
     let count = bench.rows_or(32_000);
     let mut report = Report::new(format!("{count} single POSTs from {CLIENTS} clients"));
     for _ in 0..bench.runs {
-        let mut site = Site::new(bench, Manner::Prompt).await?;
-        let gateway = site.serve().await?;
-        let rate = post_all(gateway.address, site.numbers(count)).await?;
+        let mut setup = Setup::new(bench, VendorBehaviour::Prompt).await?;
+        let gateway = setup.serve().await?;
+        let rate = post_all(gateway.address, setup.numbers(count)).await?;
         report.add("accepted a second, while sending", rate);
-        let share = site.vendor.record().arrivals.len() as f64 / count as f64;
+        let share = setup.vendor.record().arrivals.len() as f64 / count as f64;
         report.add("% sent by the last answer", 100.0 * share);
-        site.vendor.receive(count).await?;
+        setup.vendor.receive(count).await?;
         gateway.stop().await?;
 
-        let plain = with_a_commit_for_each(site.numbers(count)).await?;
+        let plain = with_a_commit_for_each(setup.numbers(count)).await?;
         report.add("a second, with a PostgreSQL commit for each", plain);
         report.add("times that", rate / plain);
     }
@@ -98,9 +100,9 @@ async fn post_all(address: SocketAddr, numbers: Range<usize>) -> Result<f64> {
     Ok(numbers.len() as f64 / began.elapsed().as_secs_f64())
 }
 
-/// The least that a service could do: one row in PostgreSQL, and no sending.
+/// Measures a baseline: a service that inserts one PostgreSQL row for each POST, and sends nothing.
 async fn with_a_commit_for_each(numbers: Range<usize>) -> Result<f64> {
-    // Threads of its own, as the gateway has.
+    // The baseline gets its own threads, as the gateway does.
     let threads = Runtime::new()?;
     let rate =
         async { post_all(threads.spawn(start_plain_service()).await??, numbers).await }.await;
@@ -118,8 +120,8 @@ async fn start_plain_service() -> Result<SocketAddr> {
         stored.map_or(StatusCode::SERVICE_UNAVAILABLE, |_| StatusCode::ACCEPTED)
     };
     let listener = TcpListener::bind("127.0.0.1:0").await?;
-    let (address, routes) =
-        (listener.local_addr()?, Router::new().route("/v1/notifications", post(store)));
+    let address = listener.local_addr()?;
+    let routes = Router::new().route("/v1/notifications", post(store));
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
     tokio::spawn(axum::serve(listener, routes).into_future());
     Ok(address)
@@ -132,20 +134,22 @@ pub async fn latency(bench: &Bench) -> Result<()> {
     let mut report =
         Report::new(format!("From when a POST is due to its call, {count} at 100 a second"));
     for _ in 0..bench.runs {
-        let mut site = Site::new(bench, Manner::Prompt).await?;
-        let gateway = site.serve().await?;
-        let (mut client, mut posted) = (Client::to(gateway.address).await?, Vec::new());
-        let mut beat = tokio::time::interval(Duration::from_millis(10));
-        for number in site.numbers(WARM_UP + count) {
-            // From when it was due, so that a stall counts against those that wait behind it.
-            let due = beat.tick().await.into_std();
+        let mut setup = Setup::new(bench, VendorBehaviour::Prompt).await?;
+        let gateway = setup.serve().await?;
+        let mut client = Client::to(gateway.address).await?;
+        let mut posted = Vec::new();
+        let mut ticker = tokio::time::interval(Duration::from_millis(10));
+        for number in setup.numbers(WARM_UP + count) {
+            // Time each POST from when it was due, so that a stall also counts against the
+            // POSTs that waited behind it.
+            let due = ticker.tick().await.into_std();
             posted.push((due, client.submit(notification(number, "")).await?));
         }
         gateway.until_count("SENT", WARM_UP + count).await?;
         let wait = |(began, answer): &(Instant, axum::body::Bytes)| {
             let answer: Value = serde_json::from_slice(answer)?;
             let key = answer["idempotency_key"].as_str().unwrap_or_default();
-            let called = *site.vendor.record().arrivals.get(key).context("one never arrived")?;
+            let called = *setup.vendor.record().arrivals.get(key).context("one never arrived")?;
             Ok((called - *began).as_secs_f64() * 1000.0)
         };
         let waits = posted.iter().skip(WARM_UP).map(wait).collect::<Result<Vec<_>>>()?;

@@ -1,4 +1,5 @@
-//! Measures the `didsend` binary from outside, by what a vendor receives. Start it with `benches/run`.
+//! Measures the `didsend` binary from outside, by what a vendor receives. Start it with
+//! `benches/run`.
 
 mod client;
 mod gateway;
@@ -6,7 +7,7 @@ mod intake;
 mod large;
 mod report;
 mod sending;
-mod site;
+mod setup;
 mod vendor;
 
 use std::{
@@ -17,20 +18,20 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
 
-/// For anything that a measure waits on.
-const PATIENCE: Duration = Duration::from_secs(3600);
+/// The longest that a benchmark waits for anything.
+const WAIT_LIMIT: Duration = Duration::from_secs(3600);
 
 #[derive(Parser)]
 struct Bench {
     /// [default: all but `soak`]
-    measures: Vec<Measure>,
+    measures: Vec<Benchmark>,
     /// Keep the ledger in PostgreSQL
     #[arg(long)]
     postgres: bool,
-    /// How many runs each median is of
+    /// The number of runs to take the median of
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     runs: u8,
-    /// In place of each measure's own number of notifications
+    /// Use this many notifications, in place of each benchmark's default
     #[arg(long)]
     rows: Option<usize>,
     /// The binary to measure [default: the one beside this]
@@ -39,14 +40,14 @@ struct Bench {
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Measure {
+enum Benchmark {
     /// Draining 20,000 and 200,000, and the bytes that they take
     Drain,
     /// A vendor that takes 100 ms to answer
     SlowVendor,
     /// A vendor that loses 5% of its replies
     Lost,
-    /// Settling 100,000 UNKNOWN rows by lookup
+    /// Resolving 100,000 UNKNOWN notifications by lookup
     Settle,
     /// From a RabbitMQ queue to the vendor
     Rabbitmq,
@@ -67,21 +68,24 @@ enum Measure {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let bench = Bench::parse();
-    let usual = Measure::value_variants().iter().copied().filter(|it| *it != Measure::Soak);
+    let usual = Benchmark::value_variants()
+        .iter()
+        .copied()
+        .filter(|benchmark| *benchmark != Benchmark::Soak);
     for measure in if bench.measures.is_empty() { usual.collect() } else { bench.measures.clone() }
     {
         match measure {
-            Measure::Drain => sending::drain(&bench).await?,
-            Measure::SlowVendor => sending::slow_vendor(&bench).await?,
-            Measure::Lost => sending::lost_replies(&bench).await?,
-            Measure::Settle => sending::settle(&bench).await?,
-            Measure::Rabbitmq => intake::rabbitmq(&bench).await?,
-            Measure::Posts => intake::posts(&bench).await?,
-            Measure::Latency => intake::latency(&bench).await?,
-            Measure::Idle => sending::idle(&bench).await?,
-            Measure::Scheduled => large::scheduled(&bench).await?,
-            Measure::Finished => large::finished(&bench).await?,
-            Measure::Soak => large::soak(&bench).await?,
+            Benchmark::Drain => sending::drain(&bench).await?,
+            Benchmark::SlowVendor => sending::slow_vendor(&bench).await?,
+            Benchmark::Lost => sending::lost_replies(&bench).await?,
+            Benchmark::Settle => sending::settle(&bench).await?,
+            Benchmark::Rabbitmq => intake::rabbitmq(&bench).await?,
+            Benchmark::Posts => intake::posts(&bench).await?,
+            Benchmark::Latency => intake::latency(&bench).await?,
+            Benchmark::Idle => sending::idle(&bench).await?,
+            Benchmark::Scheduled => large::scheduled(&bench).await?,
+            Benchmark::Finished => large::finished(&bench).await?,
+            Benchmark::Soak => large::soak(&bench).await?,
         }
     }
     Ok(())
@@ -107,7 +111,7 @@ fn server_url(kind: &str) -> Result<String> {
 async fn until(what: &str, mut holds: impl AsyncFnMut() -> Result<bool>) -> Result<()> {
     let began = Instant::now();
     while !holds().await? {
-        ensure!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
+        ensure!(began.elapsed() < WAIT_LIMIT, "gave up waiting until {what}");
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
     Ok(())

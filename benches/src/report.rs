@@ -20,8 +20,12 @@ impl Report {
     pub fn print(self) {
         println!("{}", self.title);
         for (name, values) in self.figures {
-            let runs: Vec<_> = values.iter().copied().map(spell).collect();
-            println!("  {name:<46}{:>9}   ({})", spell(quantile(values, 0.5)), runs.join(", "));
+            let runs: Vec<_> = values.iter().copied().map(format_figure).collect();
+            println!(
+                "  {name:<46}{:>9}   ({})",
+                format_figure(quantile(values, 0.5)),
+                runs.join(", ")
+            );
         }
     }
 }
@@ -32,6 +36,6 @@ pub fn quantile(mut values: Vec<f64>, share: f64) -> f64 {
     values.get(rank.saturating_sub(1)).copied().unwrap_or(f64::NAN)
 }
 
-fn spell(value: f64) -> String {
+fn format_figure(value: f64) -> String {
     format!("{value:.*}", usize::from(value < 100.0))
 }

@@ -1,4 +1,4 @@
-//! A vendor with a lookup and no idempotency key. Every send is one effect.
+//! A vendor with a lookup and no idempotency key. Every send request delivers a message.
 
 use std::{
     collections::HashMap,
@@ -17,7 +17,7 @@ use tokio::{net::TcpSocket, task::JoinHandle};
 use crate::until;
 
 #[derive(Clone, Copy)]
-pub enum Manner {
+pub enum VendorBehaviour {
     Prompt,
     Slow(Duration),
     /// It sends the message, and for this share of them then drops the connection.
@@ -36,27 +36,28 @@ pub struct Vendor {
 struct Shared(Arc<Mutex<Record>>);
 
 pub struct Record {
-    /// By reference.
+    /// When the message with each reference arrived.
     pub arrivals: HashMap<String, Instant>,
     pub duplicates: usize,
     pub first_lookup: Option<Instant>,
-    dice: fastrand::Rng,
+    rng: fastrand::Rng,
 }
 
 impl Vendor {
-    pub fn start(manner: Manner) -> Result<Self> {
+    pub fn start(behaviour: VendorBehaviour) -> Result<Self> {
         let socket = TcpSocket::new_v4()?;
         socket.bind(([127, 0, 0, 1], 0).into())?;
-        let (address, listener) = (socket.local_addr()?, socket.listen(4096)?);
-        let dice = fastrand::Rng::with_seed(1);
-        let record = Record { arrivals: HashMap::new(), duplicates: 0, first_lookup: None, dice };
+        let address = socket.local_addr()?;
+        let listener = socket.listen(4096)?;
+        let rng = fastrand::Rng::with_seed(1);
+        let record = Record { arrivals: HashMap::new(), duplicates: 0, first_lookup: None, rng };
         let record = Shared(Arc::new(Mutex::new(record)));
         let shared = record.clone();
         let listening = tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
                 drop(stream.set_nodelay(true));
                 let shared = shared.clone();
-                let service = service_fn(move |request| shared.clone().answer(request, manner));
+                let service = service_fn(move |request| shared.clone().answer(request, behaviour));
                 tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
             }
         });
@@ -89,7 +90,11 @@ impl Shared {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn answer(self, request: Request<Incoming>, manner: Manner) -> Result<Response<String>> {
+    async fn answer(
+        self,
+        request: Request<Incoming>,
+        behaviour: VendorBehaviour,
+    ) -> Result<Response<String>> {
         #[derive(Deserialize)]
         struct Message {
             reference: String,
@@ -101,23 +106,25 @@ impl Shared {
         let body = to_bytes(Body::new(request.into_body()), usize::MAX).await?;
         let Message { reference } = serde_json::from_slice(&body)?;
         let luck = self.lock().send(reference);
-        // Most vendors' IDs are random, which is the dearest kind to index.
+        // Most vendors' IDs are random, and random IDs cost the most to index.
         let reply = format!(r#"{{"id":"{:032x}","status":"accepted"}}"#, fastrand::u128(..));
-        match manner {
-            Manner::Slow(latency) => tokio::time::sleep(latency).await,
-            Manner::LosesReplies(share) if luck < share => bail!("the reply is lost"),
-            Manner::TimesOut => return Ok(Response::builder().status(504).body(String::new())?),
-            Manner::Prompt | Manner::LosesReplies(_) => {}
+        match behaviour {
+            VendorBehaviour::Slow(latency) => tokio::time::sleep(latency).await,
+            VendorBehaviour::LosesReplies(share) if luck < share => bail!("the reply is lost"),
+            VendorBehaviour::TimesOut => {
+                return Ok(Response::builder().status(504).body(String::new())?);
+            }
+            VendorBehaviour::Prompt | VendorBehaviour::LosesReplies(_) => {}
         }
         Ok(Response::new(reply))
     }
 }
 
 impl Record {
-    /// Returns a throw of the dice.
+    /// Records the message, and returns a random number that decides whether its reply is lost.
     fn send(&mut self, reference: String) -> f64 {
         self.duplicates += usize::from(self.arrivals.insert(reference, Instant::now()).is_some());
-        self.dice.f64()
+        self.rng.f64()
     }
 
     fn look_up(&mut self, reference: &str) -> String {

@@ -1,4 +1,4 @@
-//! Holds the shop's orders and didsend's ledger against the vendor's own record.
+//! Compares the shop's orders and didsend's ledger with the vendor's own record.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -42,7 +42,8 @@ pub async fn run(shop: &mut PgConnection, gateway: &str, vendor: &str) -> anyhow
         }
         tokio::time::sleep(Duration::from_millis(200)).await;
     }
-    let (mut ledger, mut cursor) = (Vec::new(), Some(String::new()));
+    let mut ledger = Vec::new();
+    let mut cursor = Some(String::new());
     while let Some(after) = cursor {
         let url = format!("{gateway}/v1/notifications?limit=1000&reveal=true&cursor={after}");
         let page: Page = client.get(url).send().await?.json().await?;

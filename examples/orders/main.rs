@@ -1,5 +1,5 @@
 //! An order service that commits each order and its notification in one transaction.
-//! `examples/orders/run` starts it, with everything that carries those on to the vendor.
+//! `examples/orders/run` starts it, with the programs that take each notification to the vendor.
 
 mod compare;
 
@@ -27,7 +27,8 @@ async fn main() -> anyhow::Result<()> {
 }
 
 async fn place_order(shop: &mut PgConnection, number: i64) -> sqlx::Result<()> {
-    let (id, phone) = (format!("order-{number}-placed"), format!("+1555{number:07}"));
+    let id = format!("order-{number}-placed");
+    let phone = format!("+1555{number:07}");
     let notification = json!({
         "id": id,
         "to": phone,

@@ -1,9 +1,10 @@
-//! Status callbacks, which come late, out of order and more than once.
+//! Posts status callbacks the way real vendors do: late, out of order and sometimes twice.
 
 use std::time::Duration;
 
 use tokio::runtime::Handle;
 
+/// The delivery status that a callback reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
     Queued,
@@ -12,10 +13,10 @@ pub enum Stage {
     Bounced,
 }
 
-/// A callback, authenticated in its vendor's way.
+/// The HTTP request of one callback, with the credentials or signature that its vendor uses.
 #[derive(Clone, Debug, Default)]
 pub struct Post {
-    /// What follows the URL, `?` included.
+    /// The query string to append to the URL, with its `?`.
     pub query: String,
     pub headers: Vec<(&'static str, String)>,
     pub body: String,
@@ -34,23 +35,26 @@ impl Post {
     }
 }
 
-/// It posts only to the URL that it is given, whatever a request asked for.
-pub(crate) struct Caller {
+/// Posts callbacks to one fixed URL. A callback URL in a send request is ignored, so that a request
+/// cannot make the mock contact another host.
+pub(crate) struct CallbackSender {
     url: String,
     client: reqwest::Client,
     runtime: Handle,
 }
 
-impl Caller {
+impl CallbackSender {
     pub fn new(url: &str) -> reqwest::Result<Self> {
         let client =
             reqwest::Client::builder().no_proxy().timeout(Duration::from_secs(15)).build()?;
         Ok(Self { url: url.into(), client, runtime: Handle::current() })
     }
 
-    pub fn post_soon(&self, post: &Post, dice: &mut fastrand::Rng) {
-        for _ in 0..if dice.u8(..4) == 0 { 2 } else { 1 } {
-            let (request, delay) = (post.request(&self.client, &self.url), dice.u64(..800));
+    pub fn post_soon(&self, post: &Post, rng: &mut fastrand::Rng) {
+        let times = if rng.u8(..4) == 0 { 2 } else { 1 };
+        for _ in 0..times {
+            let request = post.request(&self.client, &self.url);
+            let delay = rng.u64(..800);
             self.runtime.spawn(async move {
                 tokio::time::sleep(Duration::from_millis(delay)).await;
                 drop(request.send().await);

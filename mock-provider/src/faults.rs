@@ -1,4 +1,4 @@
-//! What the mock offers, and how often it misbehaves.
+//! The settings of the mock: which features it has, and how often each fault happens.
 
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
@@ -9,14 +9,17 @@ use serde::{Deserialize, Serialize};
 
 use crate::Dialect;
 
+/// The settings that a mock starts with.
 #[derive(Clone, Copy, Debug)]
 pub struct Behaviour {
     pub dialect: Dialect,
-    /// Whether a repeated key gets the first answer again and sends nothing, if the dialect has one.
+    /// Whether idempotency keys work, in a dialect that has them. A request with a key that was
+    /// used before then gets the first reply again, and sends nothing.
     pub key: bool,
+    /// Whether the lookup routes exist.
     pub lookup: bool,
     pub faults: Faults,
-    /// How late a lagging message shows in the lookup.
+    /// How long the `lookup_lag` fault hides a message from the lookup.
     pub lag: Duration,
     pub seed: u64,
 }
@@ -34,27 +37,27 @@ impl Default for Behaviour {
     }
 }
 
-/// Each is a share from 0 to 1.
+/// How often each fault happens, as a share from 0 to 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Faults {
-    /// Of calls: delivered, and then the connection is closed, reset, or cut mid-body.
+    /// Calls whose message is delivered, but whose connection is then closed, reset or cut short.
     pub reply_lost: f64,
-    /// Of calls: the connection is closed, and nothing is delivered.
+    /// Calls whose connection is closed, with nothing delivered.
     pub request_lost: f64,
-    /// Of calls: delivered, and never answered.
+    /// Calls whose message is delivered, but which never get a reply.
     pub timeout: f64,
-    /// Of calls: delivered, and answered with a 5xx.
+    /// Calls whose message is delivered, but which get a 5xx.
     pub server_error: f64,
-    /// Of calls: answered with a 503, and nothing is delivered. At 1, lookups get it too.
+    /// Calls that get a 503, with nothing delivered. At a share of 1, lookups get a 503 too.
     pub unavailable: f64,
-    /// Of calls: throttled.
+    /// Calls that get the vendor's rate limit error.
     pub throttle: f64,
-    /// Of messages: refused on every call, as for a number that does not exist.
+    /// Messages that are refused on every call, as if the number did not exist.
     pub refuse: f64,
-    /// Of messages: shown late by the lookup, as is everything accepted after it meanwhile.
+    /// Messages that the lookup shows late. Messages accepted after one are held back behind it.
     pub lookup_lag: f64,
-    /// Of messages: never called back about.
+    /// Messages for which no callback is posted.
     pub callback_lost: f64,
 }
 
@@ -94,30 +97,34 @@ impl Faults {
         callback_lost: 0.2,
     };
 
+    /// Refuses shares that are out of range.
     pub fn check(self) -> Result<Self, &'static str> {
-        let of_calls = self.of_calls().map(|(share, _)| share);
-        if !of_calls
+        let call_faults = self.call_faults().map(|(share, _)| share);
+        if !call_faults
             .iter()
             .chain([&self.refuse, &self.lookup_lag, &self.callback_lost])
             .all(|share| (0.0..=1.0).contains(share))
         {
             return Err("each rate is a share from 0 to 1, so write 5% as 0.05");
         }
-        if of_calls.iter().sum::<f64>() > 1.0 + 1e-9 {
+        if call_faults.iter().sum::<f64>() > 1.0 + 1e-9 {
             return Err("a call has one fault at most, so those rates must add up to 1 or less");
         }
         Ok(self)
     }
 
+    /// Chooses the fault of one call, given a random number from 0 to 1.
     pub(crate) fn pick(self, mut draw: f64) -> Option<Fault> {
-        let mut faults = self.of_calls().into_iter();
-        faults.find_map(|(share, fault)| {
+        for (share, fault) in self.call_faults() {
             draw -= share;
-            (draw < 0.0).then_some(fault)
-        })
+            if draw < 0.0 {
+                return Some(fault);
+            }
+        }
+        None
     }
 
-    fn of_calls(self) -> [(f64, Fault); 6] {
+    fn call_faults(self) -> [(f64, Fault); 6] {
         [
             (self.reply_lost, Fault::ReplyLost),
             (self.request_lost, Fault::RequestLost),
@@ -130,11 +137,11 @@ impl Faults {
 }
 
 impl Behaviour {
-    /// Dice that depend only on the seed and on what they are thrown for. So two senders meet the
-    /// same faults, in whatever order they call.
-    pub(crate) fn dice(&self, thrown_for: impl Hash) -> fastrand::Rng {
+    /// Returns a random number generator that depends only on the seed and on `subject`. Two
+    /// senders of the same messages therefore meet the same faults, in whatever order they call.
+    pub(crate) fn rng(&self, subject: impl Hash) -> fastrand::Rng {
         let mut hasher = DefaultHasher::new();
-        (self.seed, thrown_for).hash(&mut hasher);
+        (self.seed, subject).hash(&mut hasher);
         fastrand::Rng::with_seed(hasher.finish())
     }
 }

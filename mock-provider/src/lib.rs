@@ -1,24 +1,27 @@
-//! A messaging vendor that loses requests and replies on purpose, and keeps its own record of
-//! what it really delivered. That record, and never the sender's, is the judge.
+//! A messaging vendor that loses requests and replies on purpose, and delivers_to its own record of
+//! what it really delivered. Tests check that record, and never trust the sender's own.
 //!
-//! | Route | Does |
+//! | Route | What it does |
 //! |---|---|
 //! | `POST /send` | Takes `reference`, `to` and `body`, as JSON or a form. Answers `{"id"}` |
 //! | `GET /messages?reference=` | The lookup. Answers `{"messages": [...]}` |
-//! | `GET /messages?to=&page=` | All that a recipient was sent, in pages |
+//! | `GET /messages?to=&page=` | Lists the messages to one recipient, in pages |
 //! | `GET /record` | The [`Record`] |
 //! | `PUT /faults` | Replaces the [`Faults`] |
 //!
 //! Another [`Dialect`] replaces the first three with a real vendor's routes.
 //!
-//! wiremock answers the requests. It can only answer or hang up, so a small relay in front of it
-//! makes the faults of the wire.
+//! wiremock answers the requests. It cannot reset a connection or cut a reply short, so a small TCP
+//! proxy in front of it (`wire`) causes those faults. `vendor` decides what happens to each
+//! request, `dialects` speaks each vendor's API, and `message_log` holds what the lookup shows.
+//!
+//! The mock uses no code of the gateway, so that the two do not share mistakes.
 
 mod callback;
 mod dialects;
 mod faults;
+mod message_log;
 mod record;
-mod shelf;
 mod vendor;
 mod wire;
 
@@ -33,7 +36,7 @@ use tokio::{net::TcpListener, sync::watch, task::JoinHandle};
 pub use wiremock::ResponseTemplate;
 use wiremock::{Mock, MockServer, Request, matchers::any};
 
-use self::{callback::Caller, vendor::Vendor};
+use self::{callback::CallbackSender, vendor::Vendor};
 pub use self::{
     callback::{Post, Stage},
     dialects::{Dialect, Refusal},
@@ -43,7 +46,8 @@ pub use self::{
     wire::Wire,
 };
 
-/// Runs until it is dropped. wiremock keeps every request, so memory grows with their number.
+/// A running mock, which stops when it is dropped.
+/// wiremock delivers_to every request, so memory grows with their number.
 pub struct MockProvider {
     address: SocketAddr,
     vendor: Arc<Mutex<Vendor>>,
@@ -53,7 +57,7 @@ pub struct MockProvider {
 }
 
 impl MockProvider {
-    /// On a free loopback port.
+    /// Starts a mock on a free loopback port.
     pub async fn start(behaviour: Behaviour) -> io::Result<Self> {
         Self::start_at((Ipv4Addr::LOCALHOST, 0).into(), behaviour).await
     }
@@ -81,7 +85,7 @@ impl MockProvider {
         lock(&self.vendor).record.clone()
     }
 
-    /// Every send request so far, whatever came of it.
+    /// Returns every send request so far, delivered or not.
     pub fn received(&self) -> Vec<Received> {
         lock(&self.vendor).received.clone()
     }
@@ -95,7 +99,8 @@ impl MockProvider {
         lock(&self.vendor).behaviour.faults = faults;
     }
 
-    /// Decides the next sends to this recipient, one act each. After them the faults apply again.
+    /// Scripts the next sends to this recipient, with one [`Act`] for each. After the last one,
+    /// the random faults apply again.
     pub fn script(&self, to: &str, acts: impl IntoIterator<Item = Act>) {
         lock(&self.vendor).scripts.entry(to.to_owned()).or_default().extend(acts);
     }
@@ -104,14 +109,16 @@ impl MockProvider {
         lock(&self.vendor).set_lookup(lookup);
     }
 
-    /// From now on, posts status callbacks there.
+    /// From now on, posts status callbacks to `url`.
     pub fn call_back_to(&self, url: &str) -> io::Result<()> {
-        lock(&self.vendor).caller = Some(Caller::new(url).map_err(io::Error::other)?);
+        lock(&self.vendor).callback_sender =
+            Some(CallbackSender::new(url).map_err(io::Error::other)?);
         Ok(())
     }
 
-    /// The callback about the latest message to this recipient, if the vendor reports that stage.
-    /// `change` can take away the reference, or make it another message's.
+    /// Builds the callback about the latest message to this recipient, or returns `None` if the
+    /// vendor never reports that stage. `change` can edit the message first, for example to remove
+    /// its reference.
     pub fn callback(
         &self,
         to: &str,
@@ -121,7 +128,7 @@ impl MockProvider {
         lock(&self.vendor).callback(to, stage, change)
     }
 
-    /// Every message to this recipient bounces, those already sent included.
+    /// Makes every message to this recipient bounce, including the ones already sent.
     pub fn bounce(&self, to: &str) {
         lock(&self.vendor).bounce(to);
     }
@@ -131,7 +138,7 @@ impl MockProvider {
         lock(&self.vendor).add_stranger(to, body)
     }
 
-    /// Lets go of every reply that is [`Wire::Held`] now.
+    /// Sends every reply that [`Wire::Held`] is holding back.
     pub fn release(&self) {
         self.released.send_replace(());
     }

@@ -1,4 +1,4 @@
-//! What really happened.
+//! The mock's own record of what it received and delivered, which tests treat as the truth.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -9,16 +9,16 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Record {
-    /// Send requests, whatever came of them.
+    /// The number of send requests, delivered or not.
     pub calls: u64,
     pub lookups: u64,
-    /// Deliveries beyond the first under one reference.
+    /// The number of deliveries whose reference had been delivered before.
     pub duplicates: u64,
     /// In the order delivered.
     pub delivered: Vec<Delivered>,
-    /// The references that the `refuse` rate turned away.
+    /// The references of the messages that met the `refuse` fault.
     pub refused: BTreeSet<String>,
-    /// The references that the `reply_lost` rate befell.
+    /// The references of the messages that met the `reply_lost` fault.
     pub replies_lost: BTreeSet<String>,
 }
 

@@ -1,4 +1,5 @@
-//! The vendor's decisions: what it delivers, and what it says.
+//! Decides what happens to each request: whether the message is delivered, and what the reply is.
+//! This part is the same for every dialect.
 
 use std::{
     collections::{HashMap, HashSet, VecDeque},
@@ -9,14 +10,14 @@ use serde_json::json;
 use wiremock::{Request, ResponseTemplate};
 
 use crate::{
-    Behaviour, Delivered, Dialect, Faults, Post, Received, Record, Refusal, Stage, Wire,
-    callback::Caller,
+    Behaviour, Delivered, Faults, Post, Received, Record, Refusal, Stage, Wire,
+    callback::CallbackSender,
     dialects::{header, reply},
     faults::Fault,
-    shelf::{Entry, Shelf},
+    message_log::{LoggedMessage, MessageLog},
 };
 
-/// What the vendor does with one send.
+/// What the vendor does with one send request.
 #[derive(Clone)]
 pub struct Act {
     delivers: bool,
@@ -25,7 +26,7 @@ pub struct Act {
 }
 
 impl Act {
-    /// Delivers, and says so.
+    /// Delivers the message, and gives the usual success reply.
     pub fn deliver() -> Self {
         Self { delivers: true, reply: None, wire: None }
     }
@@ -40,11 +41,13 @@ impl Act {
         Self::answer(ResponseTemplate::new(500)).over(Wire::Closed)
     }
 
+    /// Gives this reply in place of the usual one.
     #[must_use]
     pub fn saying(self, reply: ResponseTemplate) -> Self {
         Self { reply: Some(reply), ..self }
     }
 
+    /// Adds a fault of the connection, which damages or holds back the reply.
     #[must_use]
     pub fn over(self, wire: Wire) -> Self {
         Self { wire: Some(wire), ..self }
@@ -57,7 +60,7 @@ pub enum Lookup {
     Working,
     /// Shows only what was delivered before this was set.
     Stalled,
-    /// Gives this reply to every question.
+    /// Gives this reply to every lookup.
     Answering(Box<ResponseTemplate>),
 }
 
@@ -67,13 +70,13 @@ pub(crate) struct Vendor {
     pub received: Vec<Received>,
     pub request_times: Vec<Instant>,
     pub scripts: HashMap<String, VecDeque<Act>>,
-    pub caller: Option<Caller>,
-    shelf: Shelf,
+    pub callback_sender: Option<CallbackSender>,
+    log: MessageLog,
     lookup: Lookup,
     /// How many entries there were when the lookup was last set.
     stalled_at: usize,
     calls: HashMap<String, u32>,
-    /// The request that first used each key, and its entry.
+    /// For each idempotency key, the body of its first request and the position of that message.
     keys: HashMap<String, (Vec<u8>, usize)>,
     /// The keys whose first request has not been answered.
     running: HashSet<String>,
@@ -89,8 +92,8 @@ impl Vendor {
             received: Vec::new(),
             request_times: Vec::new(),
             scripts: HashMap::new(),
-            caller: None,
-            shelf: Shelf::default(),
+            callback_sender: None,
+            log: MessageLog::default(),
             lookup: Lookup::Working,
             stalled_at: 0,
             calls: HashMap::new(),
@@ -102,31 +105,31 @@ impl Vendor {
     }
 
     pub fn set_lookup(&mut self, lookup: Lookup) {
-        (self.lookup, self.stalled_at) = (lookup, self.shelf.entries.len());
+        self.lookup = lookup;
+        self.stalled_at = self.log.entries.len();
     }
 
     pub fn bounce(&mut self, to: &str) {
         self.bouncing.insert(to.into());
-        for index in self.shelf.positions(to).to_vec() {
-            self.shelf.entries[index].bounced = true;
+        for index in self.log.positions(to).to_vec() {
+            self.log.entries[index].bounced = true;
         }
     }
 
     pub fn add_stranger(&mut self, to: &str, body: &str) -> String {
-        let mut entry = Entry::new("", to, body);
+        let mut entry = LoggedMessage::new("", to, body);
         entry.message.id = self.next_id();
-        let index = self.shelf.add(entry, Instant::now());
-        self.shelf.entries[index].message.id.clone()
+        let index = self.log.add(entry, Instant::now());
+        self.log.entries[index].message.id.clone()
     }
 
-    /// About the latest message to this recipient, after `change`.
     pub fn callback(
         &self,
         to: &str,
         stage: Stage,
         change: impl FnOnce(&mut Delivered),
     ) -> Option<Post> {
-        let mut entry = self.shelf.entries[*self.shelf.positions(to).last()?].clone();
+        let mut entry = self.log.entries[*self.log.positions(to).last()?].clone();
         change(&mut entry.message);
         self.behaviour.dialect.api().callback(&entry, stage)
     }
@@ -152,12 +155,11 @@ impl Vendor {
         let entry = api.read(request);
         self.record.calls += 1;
         self.request_times.push(Instant::now());
-        self.received.push(received(request, entry.as_ref().map_or("", |it| &it.message.to)));
-        let entry = match entry {
-            _ if !api.is_authentic(request) => return api.refusal(Refusal::Credentials),
-            None => return api.refusal(Refusal::Invalid),
-            Some(entry) => entry,
-        };
+        self.received.push(received(request, entry.as_ref().map_or("", |entry| &entry.message.to)));
+        if !api.is_authentic(request) {
+            return api.refusal(Refusal::Credentials);
+        }
+        let Some(entry) = entry else { return api.refusal(Refusal::Invalid) };
         let key = api.key_header().map(|name| header(request, name));
         let key = key.filter(|key| self.behaviour.key && !key.is_empty());
         if key.is_some_and(|key| self.running.remove(key)) {
@@ -165,7 +167,7 @@ impl Vendor {
         }
         let scripted = self.scripts.get_mut(&entry.message.to).and_then(VecDeque::pop_front);
         let Act { delivers, reply, wire } = scripted.unwrap_or_else(|| self.draw(&entry.message));
-        if wire == Some(Wire::Held) && self.behaviour.dialect == Dialect::Resend {
+        if wire == Some(Wire::Held) && api.refuses_a_key_in_use() {
             self.running.extend(key.map(str::to_owned));
         }
         let usual = delivers.then(|| self.accept(entry, key, &request.body));
@@ -176,61 +178,70 @@ impl Vendor {
         }
     }
 
+    /// Chooses what happens to a send request that no script covers.
     fn draw(&mut self, message: &Delivered) -> Act {
-        let (identity, dialect) =
-            (format!("{} {}", message.reference, message.to), self.behaviour.dialect);
-        if self.behaviour.dice(&identity).f64() < self.behaviour.faults.refuse {
+        let identity = format!("{} {}", message.reference, message.to);
+        let dialect = self.behaviour.dialect;
+        if self.behaviour.rng(&identity).f64() < self.behaviour.faults.refuse {
             self.record.refused.insert(message.reference.clone());
             return Act::answer(dialect.refusal(Refusal::Invalid));
         }
         let calls = self.calls.entry(identity.clone()).or_default();
         *calls += 1;
-        let mut dice = self.behaviour.dice((identity, *calls));
-        match self.behaviour.faults.pick(dice.f64()) {
+        let mut rng = self.behaviour.rng((identity, *calls));
+        match self.behaviour.faults.pick(rng.f64()) {
             None => Act::deliver(),
             Some(Fault::ReplyLost) => {
                 self.record.replies_lost.insert(message.reference.clone());
-                Act::deliver().over([Wire::Closed, Wire::Reset, Wire::Cut][dice.usize(..3)])
+                Act::deliver().over([Wire::Closed, Wire::Reset, Wire::Cut][rng.usize(..3)])
             }
             Some(Fault::RequestLost) => Act::lose_request(),
             Some(Fault::Timeout) => Act::deliver().over(Wire::Held),
             Some(Fault::ServerError) => {
-                Act::deliver().saying(error([500, 502, 503, 504][dice.usize(..4)], "internal"))
+                Act::deliver().saying(error([500, 502, 503, 504][rng.usize(..4)], "internal"))
             }
             Some(Fault::Unavailable) => Act::answer(error(503, "unavailable")),
             Some(Fault::Throttle) => Act::answer(dialect.refusal(Refusal::Throttled)),
         }
     }
 
-    fn accept(&mut self, mut entry: Entry, key: Option<&str>, bytes: &[u8]) -> ResponseTemplate {
+    fn accept(
+        &mut self,
+        mut entry: LoggedMessage,
+        key: Option<&str>,
+        bytes: &[u8],
+    ) -> ResponseTemplate {
         let api = self.behaviour.dialect.api();
         match key.and_then(|key| self.keys.get(key)) {
             Some((first, _)) if first != bytes => return api.refusal(Refusal::KeyReused),
-            Some((_, index)) => return api.accepted(&self.shelf.entries[*index]),
+            Some((_, index)) => return api.accepted(&self.log.entries[*index]),
             None => entry.message.id = self.next_id(),
         }
         let reply = api.accepted(&entry);
-        if api.keeps(&entry.message.to) {
+        if api.delivers_to(&entry.message.to) {
             let index = self.deliver(entry);
             self.keys.extend(key.map(|key| (key.to_owned(), (bytes.to_vec(), index))));
         }
         reply
     }
 
-    fn deliver(&mut self, mut entry: Entry) -> usize {
+    fn deliver(&mut self, mut entry: LoggedMessage) -> usize {
         entry.bounced = self.bouncing.contains(&entry.message.to);
-        let (reference, faults) = (&entry.message.reference, self.behaviour.faults);
-        self.record.duplicates += u64::from(!self.shelf.positions(reference).is_empty());
+        let reference = &entry.message.reference;
+        let faults = self.behaviour.faults;
+        self.record.duplicates += u64::from(!self.log.positions(reference).is_empty());
         self.record.delivered.push(entry.message.clone());
-        let mut dice = self.behaviour.dice(("callback", reference));
-        if let Some(caller) = self.caller.as_ref().filter(|_| dice.f64() >= faults.callback_lost) {
+        let mut rng = self.behaviour.rng(("callback", reference));
+        if let Some(callback_sender) = &self.callback_sender
+            && rng.f64() >= faults.callback_lost
+        {
             let last = if entry.bounced { Stage::Bounced } else { Stage::Delivered };
             let posts = [Stage::Sent, last]
                 .map(|stage| self.behaviour.dialect.api().callback(&entry, stage));
-            posts.iter().flatten().for_each(|post| caller.post_soon(post, &mut dice));
+            posts.iter().flatten().for_each(|post| callback_sender.post_soon(post, &mut rng));
         }
-        let lags = self.behaviour.dice(("lag", reference)).f64() < faults.lookup_lag;
-        self.shelf.add(entry, Instant::now() + self.behaviour.lag * u32::from(lags))
+        let lags = self.behaviour.rng(("lag", reference)).f64() < faults.lookup_lag;
+        self.log.add(entry, Instant::now() + self.behaviour.lag * u32::from(lags))
     }
 
     fn next_id(&mut self) -> String {
@@ -239,12 +250,15 @@ impl Vendor {
     }
 
     fn look_up(&mut self, request: &Request) -> Option<ResponseTemplate> {
-        let api = Some(self.behaviour.dialect.api()).filter(|_| self.behaviour.lookup)?;
-        self.shelf.shown = match self.lookup {
+        if !self.behaviour.lookup {
+            return None;
+        }
+        let api = self.behaviour.dialect.api();
+        self.log.shown = match self.lookup {
             Lookup::Stalled => self.stalled_at,
-            _ => self.shelf.due_by_now(),
+            _ => self.log.visible_count(),
         };
-        let usual = api.look_up(request, &self.shelf)?;
+        let usual = api.look_up(request, &self.log)?;
         self.record.lookups += 1;
         self.request_times.push(Instant::now());
         Some(match &self.lookup {

@@ -1,4 +1,5 @@
-//! A TCP relay in front of wiremock. A reply that is to be damaged says how in a header.
+//! A TCP proxy in front of wiremock, which causes the faults of a connection. A reply that is to
+//! meet such a fault names it in a header.
 
 use std::{io, net::SocketAddr, time::Duration};
 
@@ -10,18 +11,18 @@ use tokio::{
 };
 use wiremock::ResponseTemplate;
 
-const MARK: &str = "x-mock-wire";
+const FAULT_HEADER: &str = "x-mock-wire";
 
-/// What befalls a reply on its way.
+/// A fault of the connection that carries a reply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wire {
-    /// The connection is closed in its place.
+    /// The connection is closed with no reply.
     Closed,
-    /// The connection is reset in its place.
+    /// The connection is reset with no reply.
     Reset,
     /// The connection is closed before the body ends.
     Cut,
-    /// Nothing comes, until [`release`](crate::MockProvider::release).
+    /// The reply is held back until [`release`](crate::MockProvider::release).
     Held,
     /// A 200 whose body comes a byte at a time, for ever.
     Trickle,
@@ -33,20 +34,20 @@ impl Wire {
     const ALL: [Self; 6] =
         [Self::Closed, Self::Reset, Self::Cut, Self::Held, Self::Trickle, Self::Flood];
 
-    /// Makes this befall `reply`.
+    /// Marks `reply`, so that it meets this fault.
     pub fn mark(self, reply: ResponseTemplate) -> ResponseTemplate {
-        reply.insert_header(MARK, format!("{self:?}"))
+        reply.insert_header(FAULT_HEADER, format!("{self:?}"))
     }
 
     fn marked_on(reply: &[u8]) -> Option<Self> {
         let reply = String::from_utf8_lossy(reply.strip_prefix(b"HTTP/")?);
         let mut head = reply.lines().take_while(|line| !line.is_empty());
-        let name = head.find_map(|line| line.strip_prefix(MARK)?.strip_prefix(": "))?;
+        let name = head.find_map(|line| line.strip_prefix(FAULT_HEADER)?.strip_prefix(": "))?;
         Self::ALL.into_iter().find(|wire| format!("{wire:?}") == name)
     }
 }
 
-/// With a deep backlog, so that a burst of connections is not a fault of its own.
+/// Listens with a large backlog, so that a burst of connections causes no unintended fault.
 pub(crate) fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
     socket.set_reuseaddr(true)?;
@@ -65,7 +66,7 @@ pub(crate) async fn relay(
             Ok((client, _)) => {
                 drop(connections.spawn(connect(client, wiremock, released.subscribe())))
             }
-            // Out of descriptors, most likely, which passes.
+            // The likely cause is a lack of file descriptors, which is temporary.
             Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
         }
         while connections.try_join_next().is_some() {}
@@ -80,13 +81,14 @@ async fn connect(
     let mut server = TcpStream::connect(wiremock).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
-    let (mut request, mut reply) = (vec![0; 8192], vec![0; 8192]);
+    let mut request = vec![0; 8192];
+    let mut reply = vec![0; 8192];
     loop {
         let length = tokio::select! {
             read = client.read(&mut request) => match read? {
                 0 => return Ok(()),
                 length => {
-                    // Only a release that follows this request may free its reply.
+                    // A `release` from before this request must not free its reply.
                     released.mark_unchanged();
                     server.write_all(&request[..length]).await?;
                     continue;
@@ -112,7 +114,7 @@ async fn connect(
     }
 }
 
-/// Ends when the client hangs up.
+/// Writes a reply that never ends, until the client hangs up.
 async fn endless(mut client: TcpStream, piece: &[u8], pause: Duration) -> io::Result<()> {
     client.write_all(b"HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n{\"id\": \"endless\"}").await?;
     loop {

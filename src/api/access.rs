@@ -1,4 +1,4 @@
-//! Who is calling, and whether they may.
+//! Authenticates the caller of a request, and checks the caller's role.
 
 use std::{net::IpAddr, sync::Arc};
 
@@ -15,29 +15,29 @@ use axum::{
 };
 use subtle::ConstantTimeEq;
 
-use super::{Problem, Shared};
+use super::{problem::Problem, state::GatewayState};
 use crate::{
     config::{Config, Role},
     engine::Gateway,
     model::Tenant,
-    ops::{Ops, Who},
+    ops::{Ops, Principal},
 };
 
-/// An operator by their token, or a tenant's application by its key.
+/// The authenticated caller of a request: an operator with a token, or a tenant's application with
+/// an API key. Its `Ops` holds the snapshot of the config for the whole request.
 pub struct Caller(pub Ops);
 
 impl Caller {
-    /// With no API keys, whoever presents nothing is taken for the one tenant.
-    pub fn expect(&self, roles: &[Role]) -> Result<(), Problem> {
-        match self.0.who.expect(roles) {
-            Err(_) if self.0.who.role == Role::Producer && !self.0.config.needs_api_key() => {
-                Err(Problem::new(
-                    StatusCode::UNAUTHORIZED,
-                    "present an operator's token as `Authorization: Bearer TOKEN`; they are set in [operators.NAME]",
-                ))
-            }
-            allowed => Ok(allowed?),
+    /// With no API keys, a caller who presents nothing is taken for the only tenant's application.
+    /// If the route needs an operator, that caller gets a 401 that asks for a token, not a 403.
+    pub fn require_role(&self, roles: &[Role]) -> Result<(), Problem> {
+        let Ops { principal, config, .. } = &self.0;
+        let Err(forbidden) = principal.require_role(roles) else { return Ok(()) };
+        if principal.role == Role::Producer && !config.needs_api_key() {
+            let why = "present an operator's token as `Authorization: Bearer TOKEN`; they are set in [operators.NAME]";
+            return Err(Problem::new(StatusCode::UNAUTHORIZED, why));
         }
+        Err(forbidden.into())
     }
 }
 
@@ -48,67 +48,78 @@ impl FromRequestParts<Arc<Gateway>> for Caller {
         parts: &mut Parts,
         gateway: &Arc<Gateway>,
     ) -> Result<Self, Problem> {
-        let (config, presented) = (&gateway.config, bearer(&parts.headers));
-        let (who, tenant) = match presented.and_then(|token| Who::holding(token, config)) {
+        // Use the snapshot that `refuse_web_pages` used, so that both agree on whether keys exist.
+        let config = parts.extensions.remove::<Arc<Config>>().unwrap_or_else(|| gateway.config());
+        let (principal, tenant) = match operator_of(&parts.headers, &config) {
             Some(operator) => (operator, None),
             None => {
                 let why = "present one of your tenant's keys, or an operator's token, as `Authorization: Bearer KEY`";
-                let tenant = tenant_of(presented, config)
+                let tenant = tenant_of(&parts.headers, &config)
                     .ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, why))?;
-                (Who::producer(&tenant), Some(tenant))
+                (Principal::producer(&tenant), Some(tenant))
             }
         };
-        Ok(Self(Ops::at(gateway, who, tenant)))
+        Ok(Self(Ops { config, ..Ops::new(gateway, principal, tenant) }))
     }
 }
 
-fn bearer(headers: &HeaderMap) -> Option<&str> {
-    let (scheme, key) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then(|| key.trim())
+fn bearer_token(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    if scheme.eq_ignore_ascii_case("bearer") { Some(token.trim()) } else { None }
 }
 
-fn tenant_of(presented: Option<&str>, config: &Config) -> Option<Tenant> {
+fn operator_of(headers: &HeaderMap, config: &Config) -> Option<Principal> {
+    Principal::from_token(bearer_token(headers)?, config)
+}
+
+fn tenant_of(headers: &HeaderMap, config: &Config) -> Option<Tenant> {
+    let presented = bearer_token(headers);
     if !config.needs_api_key() {
-        // A mistyped token must not act as the tenant.
-        return (presented.is_none() || config.operators.is_empty()).then(Tenant::default);
+        // An operator who mistypes a token must not be taken for the tenant.
+        if presented.is_some() && !config.operators.is_empty() {
+            return None;
+        }
+        return Some(Tenant::default());
     }
     let presented = presented?.as_bytes();
     let is_presented = |key: &String| bool::from(key.as_bytes().ct_eq(presented));
-    config
-        .tenants
-        .iter()
-        .find(|(_, it)| it.api_keys.iter().any(is_presented))
-        .map(|(name, _)| name.clone())
+    let (name, _) =
+        config.tenants.iter().find(|(_, tenant)| tenant.api_keys.iter().any(is_presented))?;
+    Some(name.clone())
 }
 
-/// With no keys, loopback is the only lock, and a browser can reach loopback. A page from
-/// elsewhere gives itself away by its Origin, or, after DNS rebinding, by its Host.
+/// With no API keys, the only protection is that the API listens on loopback, and a web page in a
+/// browser can reach loopback. This middleware refuses such a page's requests. It also takes the
+/// request's snapshot of the config, which [`Caller`] picks up.
 pub async fn refuse_web_pages(
-    State(gateway): Shared,
-    request: Request,
+    State(gateway): GatewayState,
+    mut request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
-    let is_operator =
-        bearer(request.headers()).and_then(|it| Who::holding(it, &gateway.config)).is_some();
-    if !gateway.config.needs_api_key() && !is_operator {
-        let header =
-            |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
-        let refuse = |what| {
-            let fix = "call it at 127.0.0.1 from outside a browser, or configure API keys";
-            Err(Problem::new(
-                StatusCode::FORBIDDEN,
-                format!("with no API keys, a foreign {what} is refused; {fix}"),
-            ))
-        };
-        let host = header(HOST).unwrap_or_default();
-        if !is_loopback(host) {
-            return refuse("Host");
-        }
-        if header(ORIGIN).is_some_and(|origin| origin.strip_prefix("http://") != Some(host)) {
-            return refuse("Origin");
-        }
+    let config = gateway.config();
+    if !config.needs_api_key() && operator_of(request.headers(), &config).is_none() {
+        require_local_client(request.headers())?;
     }
+    request.extensions_mut().insert(config);
     Ok(next.run(request).await)
+}
+
+/// A page from another site shows in the Origin header or, after DNS rebinding, in the Host header.
+fn require_local_client(headers: &HeaderMap) -> Result<(), Problem> {
+    let header = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
+    let refuse = |name| {
+        let fix = "call it at 127.0.0.1 from outside a browser, or configure API keys";
+        let why = format!("with no API keys, a foreign {name} is refused; {fix}");
+        Err(Problem::new(StatusCode::FORBIDDEN, why))
+    };
+    let host = header(HOST).unwrap_or_default();
+    if !is_loopback(host) {
+        return refuse("Host");
+    }
+    if header(ORIGIN).is_some_and(|origin| origin.strip_prefix("http://") != Some(host)) {
+        return refuse("Origin");
+    }
+    Ok(())
 }
 
 fn is_loopback(host: &str) -> bool {

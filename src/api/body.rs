@@ -13,45 +13,51 @@ use tokio::{
     time::{Instant, timeout, timeout_at},
 };
 
-use super::Problem;
+use super::problem::Problem;
 use crate::{formats::json, intake::Rejection};
 
-pub const SILENCE_LIMIT: Duration = Duration::from_secs(30);
-/// In bytes a second, once the first `SILENCE_LIMIT` is used up.
-const SLOWEST: f64 = 4096.0;
-/// This much of a body needs no room. The limit on connections bounds it.
-const FREE: usize = 64 << 10;
-const ROOM_PATIENCE: Duration = Duration::from_secs(10);
+/// How long a client may send nothing of a body, or read nothing of a response.
+pub const MAX_SILENCE: Duration = Duration::from_secs(30);
+/// A client that sends a body more slowly than this uses up its `MAX_SILENCE`, and is cut off.
+const MIN_BYTES_PER_SECOND: f64 = 4096.0;
+/// This much of each body takes nothing from the budget. The limit on connections bounds the total.
+const FREE_BYTES: usize = 64 << 10;
+const MAX_BUDGET_WAIT: Duration = Duration::from_secs(10);
 
-pub static API: Room = Room::of(64 << 20);
-/// Anyone can fill this one, so it is apart.
-pub static CALLBACKS: Room = Room::of(16 << 20);
+pub static API_BUDGET: MemoryBudget = MemoryBudget::new(64 << 20);
+/// Callbacks are read before they are authenticated, so anyone can use up their budget. That must
+/// not stop the API.
+pub static CALLBACK_BUDGET: MemoryBudget = MemoryBudget::new(16 << 20);
 
-/// The memory that bodies share until they are answered.
-pub struct Room {
+/// The memory that request bodies share. A body keeps its part until the request is answered.
+pub struct MemoryBudget {
     bytes: usize,
-    /// Taken as the text arrives and never waited for, so that no two bodies wait for each other.
+    /// For the raw text, as it arrives. A body never waits for these permits, because two half-read
+    /// bodies could then wait for each other.
     text: Semaphore,
-    /// Taken once it has all arrived, so that no slow client holds any.
+    /// For the parsed JSON. These permits are taken only once the whole body has arrived, so that a
+    /// slow client holds none.
     parsed: Semaphore,
 }
 
-pub struct Held {
+/// A whole body, with its part of the memory budget.
+pub struct BufferedBody {
     bytes: Vec<u8>,
-    shares: Vec<SemaphorePermit<'static>>,
+    permits: Vec<SemaphorePermit<'static>>,
 }
 
-impl Room {
-    const fn of(bytes: usize) -> Self {
+impl MemoryBudget {
+    const fn new(bytes: usize) -> Self {
         Self { bytes, text: Semaphore::const_new(bytes), parsed: Semaphore::const_new(bytes) }
     }
 
-    fn permits(&self, bytes: usize) -> u32 {
+    /// Never more than the whole budget, so that even the largest body can be read.
+    fn permits_for(&self, bytes: usize) -> u32 {
         bytes.min(self.bytes).try_into().unwrap_or(u32::MAX)
     }
 }
 
-impl Deref for Held {
+impl Deref for BufferedBody {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
@@ -59,60 +65,64 @@ impl Deref for Held {
     }
 }
 
+/// Reads a body of at most `limit` bytes into memory. `what` names it in errors, as in "a batch".
 pub async fn read(
     body: Body,
     limit: usize,
     what: &str,
-    room: &'static Room,
-) -> Result<Held, Problem> {
-    let full = || {
+    budget: &'static MemoryBudget,
+) -> Result<BufferedBody, Problem> {
+    let out_of_budget = || {
         let why = "too many large requests are under way; nothing was done, so send it again";
         Problem::new(StatusCode::SERVICE_UNAVAILABLE, why)
     };
-    let (mut held, mut chunks) =
-        (Held { bytes: Vec::new(), shares: Vec::new() }, Chunks::of(body, limit, what)?);
+    let mut buffered = BufferedBody { bytes: Vec::new(), permits: Vec::new() };
+    let mut chunks = ChunkReader::new(body, limit, what)?;
     while let Some(chunk) = chunks.next().await? {
-        held.bytes.extend_from_slice(&chunk);
-        while held.bytes.len() > FREE * (held.shares.len() + 1) {
-            held.shares.push(room.text.try_acquire_many(room.permits(FREE)).map_err(|_| full())?);
+        buffered.bytes.extend_from_slice(&chunk);
+        while buffered.bytes.len() > FREE_BYTES * (buffered.permits.len() + 1) {
+            let permit = budget.text.try_acquire_many(budget.permits_for(FREE_BYTES));
+            buffered.permits.push(permit.map_err(|_| out_of_budget())?);
         }
     }
-    // What is past the limit on values is refused without being parsed.
-    let weight = json::weight(&held);
-    if weight > FREE && json::count_values(&held) <= json::VALUE_LIMIT {
-        let share = timeout(ROOM_PATIENCE, room.parsed.acquire_many(room.permits(weight))).await;
-        held.shares.extend(share.map_err(|_| full())?);
+    // A body with too many values needs no budget for parsing, because it will be refused unparsed.
+    let weight = json::weight(&buffered);
+    if weight > FREE_BYTES && json::count_values(&buffered) <= json::VALUE_LIMIT {
+        let permit =
+            timeout(MAX_BUDGET_WAIT, budget.parsed.acquire_many(budget.permits_for(weight))).await;
+        buffered.permits.extend(permit.map_err(|_| out_of_budget())?);
     }
-    Ok(held)
+    Ok(buffered)
 }
 
+/// Like [`read`], but streams the body into a writer, and so needs no memory budget.
 pub async fn copy(
     body: Body,
     limit: usize,
     what: &str,
     into: &mut (impl AsyncWrite + Unpin),
 ) -> Result<(), Problem> {
-    let mut chunks = Chunks::of(body, limit, what)?;
+    let mut chunks = ChunkReader::new(body, limit, what)?;
     while let Some(chunk) = chunks.next().await? {
         into.write_all(&chunk).await?;
     }
     Ok(into.flush().await?)
 }
 
-struct Chunks<'a> {
+/// Yields a body's chunks, and fails if the body is too large or too slow.
+struct ChunkReader<'a> {
     stream: axum::body::BodyDataStream,
     what: &'a str,
-    /// The declared length, or else the limit.
-    most: usize,
+    /// The length that the request declared, or else the limit.
+    max_bytes: usize,
     received: usize,
-    /// How long the next chunk may take.
-    patience: Duration,
+    next_chunk_timeout: Duration,
 }
 
-impl<'a> Chunks<'a> {
-    /// Refuses on the declared length where there is one, before a byte is read.
-    fn of(body: Body, limit: usize, what: &'a str) -> Result<Self, Problem> {
-        let most = match body.size_hint().exact().map(usize::try_from) {
+impl<'a> ChunkReader<'a> {
+    /// If the request declares a length above the limit, this fails before a byte is read.
+    fn new(body: Body, limit: usize, what: &'a str) -> Result<Self, Problem> {
+        let max_bytes = match body.size_hint().exact().map(usize::try_from) {
             None => limit,
             Some(Ok(declared)) if declared <= limit => declared,
             Some(_) => return Err(too_large(what, limit)),
@@ -120,9 +130,9 @@ impl<'a> Chunks<'a> {
         Ok(Self {
             stream: body.into_data_stream(),
             what,
-            most,
+            max_bytes,
             received: 0,
-            patience: SILENCE_LIMIT,
+            next_chunk_timeout: MAX_SILENCE,
         })
     }
 
@@ -130,16 +140,17 @@ impl<'a> Chunks<'a> {
         let stalled = |_| {
             Problem::new(StatusCode::REQUEST_TIMEOUT, "the request's body stalled; send it again")
         };
-        let cut = |_| Rejection::malformed("the request's body was cut short; send it again");
-        let deadline = Instant::now() + self.patience;
+        let cut_short = |_| Rejection::malformed("the request's body was cut short; send it again");
+        let deadline = Instant::now() + self.next_chunk_timeout;
         let chunk = timeout_at(deadline, self.stream.next()).await.map_err(stalled)?;
-        let Some(chunk) = chunk.transpose().map_err(cut)? else { return Ok(None) };
+        let Some(chunk) = chunk.transpose().map_err(cut_short)? else { return Ok(None) };
         self.received += chunk.len();
-        if self.received > self.most {
-            return Err(too_large(self.what, self.most));
+        if self.received > self.max_bytes {
+            return Err(too_large(self.what, self.max_bytes));
         }
-        let earned = Duration::from_secs_f64(chunk.len() as f64 / SLOWEST);
-        self.patience = SILENCE_LIMIT.min(deadline - Instant::now() + earned);
+        // Each chunk earns the client some more time, up to `MAX_SILENCE`.
+        let earned = Duration::from_secs_f64(chunk.len() as f64 / MIN_BYTES_PER_SECOND);
+        self.next_chunk_timeout = MAX_SILENCE.min(deadline - Instant::now() + earned);
         Ok(Some(chunk))
     }
 }
@@ -156,15 +167,15 @@ mod tests {
     use super::*;
 
     #[tokio::test(start_paused = true)]
-    async fn a_large_or_intricate_body_needs_room_and_a_small_one_never_does() {
-        static ROOM: Room = Room::of(1 << 20);
+    async fn a_body_with_many_bytes_or_values_needs_budget_and_a_small_one_never_does() {
+        static BUDGET: MemoryBudget = MemoryBudget::new(1 << 20);
         let status = async |text: String| {
-            read(text.into(), 1 << 20, "it", &ROOM)
+            read(text.into(), 1 << 20, "it", &BUDGET)
                 .await
                 .map(drop)
                 .map_err(|problem| problem.status)
         };
-        let first = read("x".repeat(1 << 20).into(), 1 << 20, "it", &ROOM).await;
+        let first = read("x".repeat(1 << 20).into(), 1 << 20, "it", &BUDGET).await;
 
         assert_eq!(status("x".repeat(100_000)).await, Err(503));
         assert_eq!(status("0,".repeat(1000)).await, Err(503));

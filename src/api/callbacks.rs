@@ -10,10 +10,10 @@ use axum::{
     routing::post,
 };
 
-use super::{Problem, Shared, body};
+use super::{body, problem::Problem, state::GatewayState};
 use crate::{
-    engine::{Gateway, Heard},
-    providers::{Incoming, REPLY_LIMIT},
+    engine::{CallbackOutcome, Gateway},
+    providers::{CallbackRequest, REPLY_LIMIT},
 };
 
 pub const PATH: &str = "/v1/callbacks/{vendor}";
@@ -24,28 +24,31 @@ pub fn router() -> Router<Arc<Gateway>> {
     Router::new().route(PATH, post(receive).fallback(wrong_method))
 }
 
-/// A 200 follows the commit. It has no body, which every vendor accepts.
-async fn receive(State(gateway): Shared, request: Request) -> Result<StatusCode, Problem> {
+/// Answers 200 only after the commit. The reply has no body, which every vendor accepts.
+async fn receive(State(gateway): GatewayState, request: Request) -> Result<StatusCode, Problem> {
     let (parts, body) = request.into_parts();
     let name = parts.uri.path().rsplit('/').next().and_then(|name| name.parse().ok());
     let config = gateway.config();
     let vendor = name.and_then(|name| config.vendors.get(&name));
-    let vendor = vendor.filter(|vendor| vendor.lock.is_some()).ok_or_else(|| {
+    let vendor = vendor.filter(|vendor| vendor.callback_verifier.is_some()).ok_or_else(|| {
         Problem::new(
             StatusCode::NOT_FOUND,
             "no vendor of that name has callbacks; see `didsend vendor list`",
         )
     })?;
-    let body = body::read(body, REPLY_LIMIT, "a callback", &body::CALLBACKS).await?;
-    let incoming = Incoming { headers: &parts.headers, query: parts.uri.query(), body: &body };
-    match gateway.hear(vendor, &incoming).await? {
-        Heard::Matched | Heard::Kept | Heard::Ignored => Ok(StatusCode::OK),
-        Heard::Unreadable => Err(Problem::new(
+    let body = body::read(body, REPLY_LIMIT, "a callback", &body::CALLBACK_BUDGET).await?;
+    let callback =
+        CallbackRequest { headers: &parts.headers, query: parts.uri.query(), body: &body };
+    match gateway.receive_callback(vendor, &callback).await? {
+        CallbackOutcome::Matched | CallbackOutcome::Kept | CallbackOutcome::Ignored => {
+            Ok(StatusCode::OK)
+        }
+        CallbackOutcome::Unreadable => Err(Problem::new(
             StatusCode::BAD_REQUEST,
             "this is not a status callback of that vendor's",
         )),
-        // Not 403, after which Postmark would not try again.
-        Heard::Forged => Err(Problem::new(
+        // This is not a 403, because some vendors never try again after a 403.
+        CallbackOutcome::Forged => Err(Problem::new(
             StatusCode::UNAUTHORIZED,
             "this callback's credentials or signature do not fit the vendor's config",
         )),

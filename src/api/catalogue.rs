@@ -17,37 +17,41 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Problem,
     access::Caller,
     body,
-    parameters::{Form, Given},
+    parameters::{Arguments, ParameterSchema},
+    problem::Problem,
 };
 use crate::{
     engine::Gateway,
     model::Tenant,
     ops::{
-        Offering, OpError, Operation, Ops,
-        resource::{Act, Action, Bulk, List, Listed, Preview, Show, Subject, export::Format},
-        to_the_end,
+        EndpointSpec, OpError, Operation, Ops,
+        resource::{
+            Act, Action, Bulk, List, Listable, Preview, Resource, Show, export::ExportFormat,
+        },
+        run_to_completion,
     },
 };
 
 const BODY_LIMIT: usize = 16 << 20;
 
-type Perform = fn(Ops, Given) -> BoxFuture<'static, Result<Response, Problem>>;
+/// Runs one operation with the arguments of a request.
+type OperationHandler = fn(Ops, Arguments) -> BoxFuture<'static, Result<Response, Problem>>;
 
 #[derive(Deserialize, JsonSchema)]
-struct Scope {
-    /// For an operator: only this tenant's.
+struct TenantParameter {
+    /// For an operator: act only on this tenant.
     tenant: Option<Tenant>,
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Export {
-    /// Every row that matches, or `limit` of them, in place of one page.
-    format: Option<Format>,
+struct FormatParameter {
+    /// Export every match, or `limit` of them, in this format instead of returning one page.
+    format: Option<ExportFormat>,
 }
 
+/// A router, and the OpenAPI description of the same routes.
 pub struct Catalogue {
     pub router: Router<Arc<Gateway>>,
     paths: Value,
@@ -58,37 +62,40 @@ impl Catalogue {
     pub fn new() -> Self {
         let settings = SchemaSettings::draft2020_12()
             .for_serialize()
-            .with(|it| it.definitions_path = "/components/schemas".into());
+            .with(|settings| settings.definitions_path = "/components/schemas".into());
         Self { router: Router::new(), paths: json!({}), schemas: settings.into_generator() }
     }
 
+    /// Returns the schema of `T`. A named type is added to the document's components.
     pub fn schema<T: JsonSchema>(&mut self) -> Value {
         self.schemas.subschema_for::<T>().to_value()
     }
 
-    /// A response of JSON.
-    pub fn answer<T: JsonSchema>(&mut self, description: &str) -> Value {
+    /// Describes a response whose body is a `T` as JSON.
+    pub fn json_response<T: JsonSchema>(&mut self, description: &str) -> Value {
         content(description, "application/json", self.schema::<T>())
     }
 
-    /// `operation` is the part of the description that does not follow from `offering`.
+    /// Adds a route and describes it. `operation` is the part of the OpenAPI operation that does
+    /// not follow from `endpoint`.
     pub fn add<T: 'static>(
         &mut self,
-        offering: &Offering,
+        endpoint: &EndpointSpec,
         operation: Value,
         handler: impl Handler<T, Arc<Gateway>>,
     ) {
-        let method = if offering.changes { post(handler) } else { get(handler) };
-        self.router = std::mem::take(&mut self.router).route(&offering.path, method);
-        self.describe(offering, operation);
+        let method = if endpoint.is_mutation { post(handler) } else { get(handler) };
+        self.router = std::mem::take(&mut self.router).route(&endpoint.path, method);
+        self.describe(endpoint, operation);
     }
 
+    /// Describes a route without adding it to the router.
     pub fn describe(
         &mut self,
-        Offering { changes, path, summary, roles }: &Offering,
+        EndpointSpec { is_mutation, path, summary, roles }: &EndpointSpec,
         mut operation: Value,
     ) {
-        let method = if *changes { "post" } else { "get" };
+        let method = if *is_mutation { "post" } else { "get" };
         let words = path.split(['/', '{', '}', '.']).filter(|word| !["", "v1"].contains(word));
         operation["operationId"] =
             [method].into_iter().chain(words).collect::<Vec<_>>().join("_").into();
@@ -103,64 +110,87 @@ impl Catalogue {
         self.paths[path][method] = operation;
     }
 
-    /// One handler serves every operation, which keeps the build short.
-    fn serve(&mut self, offering: &Offering, form: Form, answer: Value, perform: Perform) {
-        let mut operation = parameters(offering, &form, offering.changes);
-        operation["responses"]["200"] = answer;
-        let (roles, form) = (offering.roles, Arc::new(form));
-        self.add(offering, operation, move |caller: Caller, request: Request| async move {
+    /// Adds the route of an operation. This is not generic, so that the compiler builds one axum
+    /// handler for all the operations, which keeps the build short.
+    fn add_operation_route(
+        &mut self,
+        endpoint: &EndpointSpec,
+        accepted: ParameterSchema,
+        response: Value,
+        handle: OperationHandler,
+    ) {
+        let mut operation = describe_parameters(endpoint, &accepted, endpoint.is_mutation);
+        operation["responses"]["200"] = response;
+        let roles = endpoint.roles;
+        let accepted = Arc::new(accepted);
+        self.add(endpoint, operation, move |caller: Caller, request: Request| async move {
             // The role is checked before a byte of the body is read.
-            caller.expect(roles)?;
+            caller.require_role(roles)?;
             let (mut parts, body) = request.into_parts();
-            let body = body::read(body, BODY_LIMIT, "this request", &body::API).await?;
-            let given = form.fill(&mut parts, &body).await?;
-            perform(caller.0.narrowed(given.read::<Scope>()?.tenant).await?, given).await
+            let body = body::read(body, BODY_LIMIT, "this request", &body::API_BUDGET).await?;
+            let arguments = accepted.extract(&mut parts, &body).await?;
+            let tenant = arguments.read::<TenantParameter>()?.tenant;
+            let ops = caller.0.scoped_to(tenant).await?;
+            handle(ops, arguments).await
         });
     }
 
+    /// Adds the route of one operation.
     pub fn operation<O: Operation>(&mut self) {
-        let answer = self.answer::<O::Answer>("Done");
-        self.serve(&O::offering(), Form::of::<O>().and::<Scope>(), answer, |ops, given| {
+        let response = self.json_response::<O::Output>("Done");
+        let accepted = ParameterSchema::of::<O>().and::<TenantParameter>();
+        self.add_operation_route(&O::endpoint(), accepted, response, |ops, arguments| {
             Box::pin(async move {
-                let operation = given.read::<O>()?;
+                let operation = arguments.read::<O>()?;
                 let run = async move { ops.run(operation).await }.boxed();
-                let answer = if O::CAN_BE_CUT_SHORT { run.await } else { to_the_end(run).await };
-                Ok(Json(answer?).into_response())
+                let output = if O::IS_ABORTABLE { run.await } else { run_to_completion(run).await };
+                Ok(Json(output?).into_response())
             })
         });
     }
 
-    pub fn list<L: Listed>(&mut self) {
-        let mut answer = self.answer::<<List<L> as Operation>::Answer>("A page, newest first");
-        for format in [Format::Csv, Format::Jsonl] {
-            answer["content"][format.media_type()] = json!({ "schema": { "type": "string" } });
+    /// Adds the route that returns one page of a list, or exports the whole list.
+    pub fn list<L: Listable>(&mut self) {
+        let mut response =
+            self.json_response::<<List<L> as Operation>::Output>("A page, newest first");
+        for format in [ExportFormat::Csv, ExportFormat::Jsonl] {
+            response["content"][format.media_type()] = json!({ "schema": { "type": "string" } });
         }
-        let form = Form::of::<List<L>>().and::<Scope>().and::<Export>();
-        self.serve(&List::<L>::offering(), form, answer, |ops, given| {
+        let accepted =
+            ParameterSchema::of::<List<L>>().and::<TenantParameter>().and::<FormatParameter>();
+        self.add_operation_route(&List::<L>::endpoint(), accepted, response, |ops, arguments| {
             Box::pin(async move {
-                match (given.read::<List<L>>()?, given.read::<Export>()?.format) {
-                    (list, Some(format)) => export(ops, list, format).await,
-                    (list, None) => Ok(Json(ops.run(list).await?).into_response()),
+                let list = arguments.read::<List<L>>()?;
+                match arguments.read::<FormatParameter>()?.format {
+                    Some(format) => export(ops, list, format).await,
+                    None => Ok(Json(ops.run(list).await?).into_response()),
                 }
             })
         });
     }
 
-    pub fn subject<S: Subject>(&mut self) {
-        self.list::<S>();
-        self.operation::<Show<S>>();
+    /// Adds the routes that list a resource and show one item of it.
+    pub fn resource<R: Resource>(&mut self) {
+        self.list::<R>();
+        self.operation::<Show<R>>();
     }
 
-    pub fn action<S: Subject, A: Action<S>>(&mut self) {
-        self.operation::<Act<S, A>>();
-        self.operation::<Preview<S, A>>();
-        self.operation::<Bulk<S, A>>();
+    /// Adds the three routes of an action: on one item, as a preview, and in bulk.
+    pub fn action<R: Resource, A: Action<R>>(&mut self) {
+        self.operation::<Act<R, A>>();
+        self.operation::<Preview<R, A>>();
+        self.operation::<Bulk<R, A>>();
     }
 
+    /// The OpenAPI document. Call this last, because it takes the schemas out of the catalogue.
     pub fn document(&mut self) -> Value {
         json!({
             "openapi": "3.1.0",
-            "info": { "title": "didsend", "version": env!("CARGO_PKG_VERSION"), "description": env!("CARGO_PKG_DESCRIPTION") },
+            "info": {
+                "title": "didsend",
+                "version": env!("CARGO_PKG_VERSION"),
+                "description": env!("CARGO_PKG_DESCRIPTION"),
+            },
             "paths": self.paths,
             "components": {
                 "schemas": self.schemas.take_definitions(true),
@@ -173,37 +203,65 @@ impl Catalogue {
     }
 }
 
+/// Describes the body of a request or a response.
 pub fn content(description: &str, media_type: &str, schema: Value) -> Value {
     json!({ "description": description, "content": { media_type: { "schema": schema } } })
 }
 
-/// Those that the path does not name are in the body, or else in the query.
-pub fn parameters(offering: &Offering, form: &Form, has_body: bool) -> Value {
-    let (mut listed, mut members, mut required) = (Vec::new(), json!({}), Vec::new());
-    for (name, schema) in &form.properties {
-        let (in_path, is_required) =
-            (offering.path.contains(&format!("{{{name}}}")), form.required.contains(&json!(name)));
-        if in_path || !has_body {
-            listed.push(json!({ "name": name, "in": if in_path { "path" } else { "query" }, "required": is_required, "schema": schema }));
+/// Describes an operation's parameters. Those that the path does not name go in the body if
+/// `has_body` is set, and otherwise in the query.
+pub fn describe_parameters(
+    endpoint: &EndpointSpec,
+    accepted: &ParameterSchema,
+    has_body: bool,
+) -> Value {
+    let mut in_url = Vec::new();
+    let mut in_body = json!({});
+    let mut required_in_body = Vec::new();
+    for (name, schema) in &accepted.properties {
+        let is_in_path = endpoint.path.contains(&format!("{{{name}}}"));
+        let is_required = accepted.required.contains(&json!(name));
+        if is_in_path || !has_body {
+            let place = if is_in_path { "path" } else { "query" };
+            in_url.push(
+                json!({ "name": name, "in": place, "required": is_required, "schema": schema }),
+            );
         } else {
-            members[name] = schema.clone();
-            required.extend(is_required.then_some(name));
+            in_body[name] = schema.clone();
+            if is_required {
+                required_in_body.push(name);
+            }
         }
     }
-    let mut operation = json!({ "parameters": listed });
+    let mut operation = json!({ "parameters": in_url });
     if has_body {
-        let schema = json!({ "type": "object", "properties": members, "required": required, "additionalProperties": false });
-        operation["requestBody"] = json!({ "required": !required.is_empty(), "content": { "application/json": { "schema": schema } } });
+        let schema = json!({
+            "type": "object",
+            "properties": in_body,
+            "required": required_in_body,
+            "additionalProperties": false,
+        });
+        operation["requestBody"] = json!({
+            "required": !required_in_body.is_empty(),
+            "content": { "application/json": { "schema": schema } },
+        });
     }
     operation
 }
 
-/// A failure after the first page breaks the connection, so a cut export cannot pass for a whole one.
-async fn export<L: Listed>(ops: Ops, list: List<L>, format: Format) -> Result<Response, Problem> {
+/// Streams a whole list. A failure on the first page gives an error response. A later failure
+/// breaks the connection, so that a partial export cannot be mistaken for a whole one.
+async fn export<L: Listable>(
+    ops: Ops,
+    list: List<L>,
+    format: ExportFormat,
+) -> Result<Response, Problem> {
     let pages = stream::try_unfold((ops, Some(list)), move |(ops, list)| async move {
         let Some(list) = list else { return Ok::<_, OpError>(None) };
-        let page = ops.run(list.next_page()).await?;
-        Ok(Some((format.rows::<L>(&page.items), (ops, list.after(&page)))))
+        let page = ops.run(list.with_largest_page()).await?;
+        let lines = format.lines::<L>(&page.items);
+        let rest = list.remaining_after(&page);
+        Ok(Some((lines, (ops, rest))))
     });
     let mut pages = pages.boxed();
     let start = format.header::<L>() + &pages.try_next().await?.unwrap_or_default();

@@ -1,4 +1,5 @@
-//! The routes that take or give a whole file. Each goes through a temporary one, so memory stays flat.
+//! The routes that take or return a whole file: a vendor's statement, and a backup of the ledger.
+//! The data goes through a temporary file, so memory use does not grow with its size.
 
 use std::io::{BufWriter, Seek, Write};
 
@@ -12,61 +13,65 @@ use serde_json::json;
 use tokio_util::io::ReaderStream;
 
 use super::{
-    Problem,
     access::Caller,
     body,
-    catalogue::{Catalogue, content, parameters},
-    parameters::Form,
+    catalogue::{Catalogue, content, describe_parameters},
+    parameters::ParameterSchema,
+    problem::Problem,
 };
 use crate::ops::{
     ledger,
-    resource::export::Format,
-    statements::{Statement, StatementLine},
+    resource::export::ExportFormat,
+    statements::{CompareStatement, StatementLine},
 };
 
-const STATEMENT_LIMIT: usize = 2 << 30;
-const SQLITE: &str = "application/vnd.sqlite3";
+const MAX_STATEMENT_BYTES: usize = 2 << 30;
+const SQLITE_MEDIA_TYPE: &str = "application/vnd.sqlite3";
 
-pub fn add(catalogue: &mut Catalogue) {
-    let offering = Statement::offering();
-    let mut operation = parameters(&offering, &Form::of::<Statement>(), false);
+pub fn add_routes(catalogue: &mut Catalogue) {
+    let endpoint = CompareStatement::endpoint();
+    let mut operation =
+        describe_parameters(&endpoint, &ParameterSchema::of::<CompareStatement>(), false);
     operation["requestBody"] =
         content("The export: CSV or JSON Lines", "text/plain", json!({ "type": "string" }));
     let line = catalogue.schema::<StatementLine>();
     operation["responses"]["200"] = content(
         "A line for each discrepancy, and then the summary",
-        Format::Jsonl.media_type(),
+        ExportFormat::Jsonl.media_type(),
         line,
     );
-    catalogue.add(&offering, operation, statement);
+    catalogue.add(&endpoint, operation, compare_statement);
 
-    let file = content("The backup", SQLITE, json!({ "type": "string", "format": "binary" }));
-    catalogue.add(&ledger::backup_offering(), json!({ "responses": { "200": file } }), backup);
+    let file =
+        content("The backup", SQLITE_MEDIA_TYPE, json!({ "type": "string", "format": "binary" }));
+    catalogue.add(&ledger::backup_endpoint(), json!({ "responses": { "200": file } }), backup);
 }
 
-async fn statement(caller: Caller, request: Request) -> Result<Response, Problem> {
-    caller.expect(Statement::offering().roles)?;
+async fn compare_statement(caller: Caller, request: Request) -> Result<Response, Problem> {
+    caller.require_role(CompareStatement::endpoint().roles)?;
     let (mut parts, body) = request.into_parts();
-    let statement: Statement = Form::of::<Statement>().fill(&mut parts, b"").await?.read()?;
+    let statement: CompareStatement =
+        ParameterSchema::of::<CompareStatement>().extract(&mut parts, b"").await?.read()?;
     let mut export = tokio::fs::File::from_std(tempfile::tempfile()?);
-    body::copy(body, STATEMENT_LIMIT, "a statement", &mut export).await?;
+    body::copy(body, MAX_STATEMENT_BYTES, "a statement", &mut export).await?;
     let mut export = export.into_std().await;
     export.rewind()?;
 
-    let mut answer = BufWriter::new(tempfile::tempfile()?);
-    let mut write = |line| writeln!(answer, "{}", json!(line));
-    let summary =
-        statement.run(&caller.0, export, &mut |it| write(StatementLine::Discrepancy(it))).await?;
+    let mut report = BufWriter::new(tempfile::tempfile()?);
+    let mut write = |line| writeln!(report, "{}", json!(line));
+    let summary = statement
+        .run(&caller.0, export, &mut |discrepancy| write(StatementLine::Discrepancy(discrepancy)))
+        .await?;
     write(StatementLine::Summary(summary))?;
-    download(answer.into_inner().map_err(std::io::Error::from)?, Format::Jsonl.media_type())
+    download(report.into_inner().map_err(std::io::Error::from)?, ExportFormat::Jsonl.media_type())
 }
 
 async fn backup(caller: Caller) -> Result<Response, Problem> {
-    caller.expect(ledger::backup_offering().roles)?;
+    caller.require_role(ledger::backup_endpoint().roles)?;
     let folder = tempfile::tempdir()?;
     let path = folder.path().join("backup.db");
     caller.0.back_up(&path).await?;
-    download(std::fs::File::open(path)?, SQLITE)
+    download(std::fs::File::open(path)?, SQLITE_MEDIA_TYPE)
 }
 
 fn download(mut file: std::fs::File, media_type: &'static str) -> Result<Response, Problem> {

@@ -1,4 +1,6 @@
-//! Serves HTTP on one listener, so that no client can hold it, or the descriptors that sending needs.
+//! Serves HTTP on one listener. It limits the number of connections and how long each may be
+//! silent, so that clients can neither block the listener nor use up the file descriptors that
+//! sending needs.
 
 use std::{
     pin::pin,
@@ -24,76 +26,89 @@ use tokio::{
 use tokio_io_timeout::TimeoutWriter;
 use tokio_util::sync::CancellationToken;
 
-use super::body::SILENCE_LIMIT;
+use super::body::MAX_SILENCE;
 
-const MOST_CONNECTIONS: u64 = 1024;
-/// For a request's whole head, and so for an idle connection. Load balancers commonly keep one for
-/// 60 s, and must be the first to close it.
-const HEAD_PATIENCE: Duration = Duration::from_secs(75);
-const HEAD_BYTES: usize = 64 << 10;
-/// A connection that has just been made has a request on its way.
-const SHORTEST_LIFE: Duration = Duration::from_secs(1);
-/// Longer than a write can wait for the ledger, so only a stalled client is cut off.
-const CLOSING_PATIENCE: Duration = Duration::from_secs(7);
-const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+const MAX_CONNECTIONS: u64 = 1024;
+/// How long a request's whole head may take, which is also how long a connection may be idle. Load
+/// balancers commonly keep an idle connection for 60 s, and they must be the first to close it.
+const HEAD_TIMEOUT: Duration = Duration::from_secs(75);
+const MAX_HEAD_BYTES: usize = 64 << 10;
+/// A younger connection is not evicted to make room, because its first request is on its way.
+const MIN_CONNECTION_AGE: Duration = Duration::from_secs(1);
+/// How long a request may still take once the listener is closing. It is longer than a write can
+/// wait for the ledger, so only a stalled client is cut off.
+const CLOSING_TIMEOUT: Duration = Duration::from_secs(7);
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
 /// Returns once `closing` is cancelled and the requests under way have been answered.
 pub async fn serve(listener: TcpListener, router: Router, closing: &CancellationToken) {
-    // Three listeners together leave half of the descriptors to the ledger and the vendors.
+    // Each of the three listeners takes at most a sixth of the file descriptors, which leaves half
+    // to the ledger and the vendors.
     let descriptors = rlimit::Resource::NOFILE.get_soft().unwrap_or(u64::MAX);
-    let most = (descriptors / 6).clamp(1, MOST_CONNECTIONS) as usize;
-    let (mut connections, mut leaving) = (JoinSet::new(), closing.child_token());
+    let max_connections = (descriptors / 6).clamp(1, MAX_CONNECTIONS) as usize;
+    let mut connections = JoinSet::new();
+    let mut evict = closing.child_token();
     while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
         let Ok((stream, _)) = accepted else {
-            sleep(ACCEPT_RETRY).await;
+            sleep(ACCEPT_RETRY_DELAY).await;
             continue;
         };
         while connections.try_join_next().is_some() {}
-        if connections.len() >= most {
-            // Idle connections close, and busy ones once they are answered.
-            std::mem::replace(&mut leaving, closing.child_token()).cancel();
+        if connections.len() >= max_connections {
+            // Evict the current connections. Idle ones close now, and busy ones after their
+            // response.
+            evict.cancel();
+            evict = closing.child_token();
             connections.join_next().await;
         }
-        // A reply is one small write, and must not wait for the client's ACK.
+        // A response is one small write, and must not wait for the client's ACK.
         drop(stream.set_nodelay(true));
-        connections.spawn(converse(stream, router.clone(), leaving.clone(), closing.clone()));
+        connections.spawn(serve_connection(stream, router.clone(), evict.clone(), closing.clone()));
     }
     drop(listener);
     while connections.join_next().await.is_some() {}
 }
 
-async fn converse(
+/// Serves requests until `evict` is cancelled, and then finishes the request under way. Once
+/// `closing` is cancelled too, that request has only `CLOSING_TIMEOUT` left.
+async fn serve_connection(
     stream: impl AsyncRead + AsyncWrite + Send + 'static,
     router: Router,
-    leaving: CancellationToken,
+    evict: CancellationToken,
     closing: CancellationToken,
 ) {
-    let (mut stream, grown) = (TimeoutWriter::new(stream), Instant::now() + SHORTEST_LIFE);
-    stream.set_timeout(Some(SILENCE_LIMIT));
-    let (router, has_asked) = (TowerToHyperService::new(router), AtomicBool::new(false));
+    let evictable_at = Instant::now() + MIN_CONNECTION_AGE;
+    let mut stream = TimeoutWriter::new(stream);
+    stream.set_timeout(Some(MAX_SILENCE));
+    let router = TowerToHyperService::new(router);
+    let has_had_request = AtomicBool::new(false);
     let service = service_fn(|request| {
-        has_asked.store(true, Relaxed);
+        has_had_request.store(true, Relaxed);
         router.call(request)
     });
     let mut connection = pin!(
         http1::Builder::new()
             .timer(TokioTimer::new())
-            .header_read_timeout(HEAD_PATIENCE)
-            .max_buf_size(HEAD_BYTES)
+            .header_read_timeout(HEAD_TIMEOUT)
+            .max_buf_size(MAX_HEAD_BYTES)
             .serve_connection(TokioIo::new(Box::pin(stream)), service)
     );
-    let must_leave = async {
-        leaving.cancelled().await;
-        closing.run_until_cancelled(sleep_until(grown)).await;
+    let evicted = async {
+        evict.cancelled().await;
+        closing.run_until_cancelled(sleep_until(evictable_at)).await;
     };
     tokio::select! {
         biased;
         _ = &mut connection => return,
-        () = must_leave => connection.as_mut().graceful_shutdown(),
+        () = evicted => connection.as_mut().graceful_shutdown(),
     }
-    // hyper would wait for the rest of a first request's head.
-    if has_asked.load(Relaxed) && closing.run_until_cancelled(&mut connection).await.is_none() {
-        drop(timeout(CLOSING_PATIENCE, connection).await);
+    // Drop a connection that has had no request, or hyper would wait for the rest of the first
+    // head.
+    if !has_had_request.load(Relaxed) {
+        return;
+    }
+    if closing.run_until_cancelled(&mut connection).await.is_none() {
+        drop(timeout(CLOSING_TIMEOUT, connection).await);
     }
 }
 
@@ -105,32 +120,35 @@ mod tests {
     use super::*;
     use crate::api::body;
 
-    /// Says `start`, and then `drip` every five seconds. Returns when the gateway gave up, in
-    /// virtual seconds, and the start of what it had answered.
+    /// Sends `start`, and then `drip` every five seconds. Returns the virtual seconds until the
+    /// gateway closed the connection, and the status of its response, if there was one.
     async fn cut_off_after(start: &str, drip: &'static str) -> (u64, String) {
         let router = Router::new()
             .route(
                 "/in",
-                post(async |it: Body| body::read(it, 1 << 20, "it", &body::API).await.map(drop)),
+                post(async |request: Body| {
+                    body::read(request, 1 << 20, "it", &body::API_BUDGET).await.map(drop)
+                }),
             )
             .route("/out", post(async || "x".repeat(1 << 20)));
-        let ((client, server), began) = (duplex(4096), Instant::now());
-        let (mut heard, mut said) = tokio::io::split(client);
-        said.write_all(start.as_bytes()).await.unwrap();
+        let (client, server) = duplex(4096);
+        let began = Instant::now();
+        let (mut reader, mut writer) = tokio::io::split(client);
+        writer.write_all(start.as_bytes()).await.unwrap();
         tokio::spawn(async move {
-            while said.write_all(drip.as_bytes()).await.is_ok() {
+            while writer.write_all(drip.as_bytes()).await.is_ok() {
                 sleep(Duration::from_secs(5)).await;
             }
         });
-        let conversation = converse(server, router, Default::default(), Default::default());
-        timeout(Duration::from_secs(600), conversation).await.expect("it was never closed");
-        let mut answer = String::new();
-        heard.read_to_string(&mut answer).await.unwrap();
-        (began.elapsed().as_secs(), answer.chars().skip(9).take(3).collect())
+        let connection = serve_connection(server, router, Default::default(), Default::default());
+        timeout(Duration::from_secs(600), connection).await.expect("it was never closed");
+        let mut response = String::new();
+        reader.read_to_string(&mut response).await.unwrap();
+        (began.elapsed().as_secs(), response.chars().skip(9).take(3).collect())
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_client_that_is_idle_slow_or_deaf_is_cut_off() {
+    async fn a_client_that_is_idle_slow_or_not_reading_is_cut_off() {
         let cases = [
             ("", "", 75, ""),
             ("POST /in HTTP/1.1\r\nx-slow: ", "x", 75, ""),
@@ -153,12 +171,13 @@ mod tests {
         for (request, seconds) in [("POST / HTTP/1.1\r\n", 1), ("POST / HTTP/1.1\r\n\r\n", 200)] {
             let router =
                 Router::new().route("/", post(async || sleep(Duration::from_secs(200)).await));
-            let ((mut client, server), began) = (duplex(4096), Instant::now());
+            let (mut client, server) = duplex(4096);
+            let began = Instant::now();
             client.write_all(request.as_bytes()).await.unwrap();
-            let leaving = CancellationToken::new();
-            leaving.cancel();
+            let evict = CancellationToken::new();
+            evict.cancel();
 
-            converse(server, router, leaving, CancellationToken::new()).await;
+            serve_connection(server, router, evict, CancellationToken::new()).await;
 
             assert_eq!(began.elapsed().as_secs(), seconds);
         }

@@ -1,4 +1,5 @@
-//! Gathers an operation's parameters from the path, the query and the body, by its schema.
+//! Reads an operation's parameters from the path, the query and the body of a request. The
+//! operation's JSON schema says which names and types it takes.
 
 use axum::{
     extract::{FromRequestParts, RawPathParams},
@@ -8,21 +9,26 @@ use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::de::{DeserializeOwned, value::MapDeserializer};
 use serde_json::{Map, Value, json};
 
-use super::Problem;
-use crate::{config::one_of, formats::json, intake::Rejection};
+use super::problem::Problem;
+use crate::{
+    formats::{config_values::one_of, json},
+    intake::Rejection,
+};
 
-/// The names that an operation takes, each with its schema.
+/// The parameters that an operation takes, each with its schema.
 #[derive(Clone)]
-pub struct Form {
+pub struct ParameterSchema {
     pub properties: Map<String, Value>,
     pub required: Vec<Value>,
 }
 
-pub struct Given(Map<String, Value>);
+/// The values that one request gave for the parameters.
+pub struct Arguments(Map<String, Value>);
 
-impl Form {
+impl ParameterSchema {
     pub fn of<T: JsonSchema>() -> Self {
-        let settings = SchemaSettings::draft2020_12().with(|it| it.inline_subschemas = true);
+        let settings =
+            SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true);
         let schema = settings.into_generator().into_root_schema_for::<T>().to_value();
         Self {
             properties: schema["properties"].as_object().cloned().unwrap_or_default(),
@@ -30,50 +36,46 @@ impl Form {
         }
     }
 
+    /// Adds the fields of `T`, as optional parameters.
     pub fn and<T: JsonSchema>(mut self) -> Self {
         self.properties.extend(Self::of::<T>().properties);
         self
     }
 
-    pub async fn fill(&self, parts: &mut Parts, body: &[u8]) -> Result<Given, Problem> {
-        let mut given = match body.trim_ascii() {
-            [] => Map::new(),
-            text => match json::parse(text, json::VALUE_LIMIT) {
-                Ok(Value::Object(members)) => members,
-                Ok(_) => return Err(Rejection::malformed("the body must be a JSON object").into()),
-                Err(why) => return Err(Rejection::malformed(format!("the body {why}")).into()),
-            },
-        };
+    /// Collects the arguments of one request. Fails if one is unknown, repeated or missing.
+    pub async fn extract(&self, parts: &mut Parts, body: &[u8]) -> Result<Arguments, Problem> {
+        let mut arguments = parse_body(body)?;
         let path = RawPathParams::from_request_parts(parts, &()).await;
         let path = path.map_err(|_| Problem::parameter("id", "must be percent-encoded UTF-8"))?;
         let query = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
-        let texts = path.iter().map(|(name, text)| (name.into(), text.into())).chain(query);
-        for (name, text) in texts.filter(|(_, text)| !text.is_empty()) {
-            let schema = self.schema(&name)?;
-            match given
-                .entry(name.clone())
-                .or_insert_with(|| if has_type(schema, "array") { json!([]) } else { Value::Null })
-            {
+        let from_url = path.iter().map(|(name, text)| (name.into(), text.into())).chain(query);
+        for (name, text) in from_url.filter(|(_, text)| !text.is_empty()) {
+            let schema = self.schema_of(&name)?;
+            let initial = || if has_type(schema, "array") { json!([]) } else { Value::Null };
+            match arguments.entry(name.clone()).or_insert_with(initial) {
                 Value::Array(list) => list.push(text.into()),
-                unset @ Value::Null => *unset = typed(&text, schema),
+                unset @ Value::Null => *unset = typed_value(&text, schema),
                 _ => return Err(Problem::parameter(&name, "is given twice; keep one")),
             }
         }
-        given.retain(|_, value| !value.is_null());
-        for (name, value) in &given {
-            self.schema(name)?;
+
+        arguments.retain(|_, value| !value.is_null());
+        for (name, value) in &arguments {
+            self.schema_of(name)?;
             if has_nul(value) {
                 return Err(Problem::parameter(name, "must not contain NUL"));
             }
         }
-        match self.required.iter().filter_map(Value::as_str).find(|name| !given.contains_key(*name))
-        {
-            Some(missing) => Err(Problem::parameter(missing, "is required")),
-            None => Ok(Given(given)),
+        for name in self.required.iter().filter_map(Value::as_str) {
+            if !arguments.contains_key(name) {
+                return Err(Problem::parameter(name, "is required"));
+            }
         }
+        Ok(Arguments(arguments))
     }
 
-    fn schema(&self, name: &str) -> Result<&Value, Problem> {
+    /// Fails if the operation has no parameter of this name.
+    fn schema_of(&self, name: &str) -> Result<&Value, Problem> {
         let unknown = || {
             Problem::parameter(
                 name,
@@ -84,29 +86,46 @@ impl Form {
     }
 }
 
-impl Given {
-    /// Names that `T` does not have are another's to take.
+impl Arguments {
+    /// Reads a `T`, and ignores the arguments that are no field of `T`.
     pub fn read<T: DeserializeOwned>(&self) -> Result<T, Problem> {
-        let attempt = |without: Option<&String>| {
-            let members = self.0.iter().filter(|(name, _)| Some(*name) != without);
-            T::deserialize(MapDeserializer::new(
-                members.map(|(name, value)| (name.as_str(), value)),
-            ))
-            .map_err(|error| error.to_string())
-        };
-        // serde loses the field's name inside a flattened struct. It is the one whose absence helps.
-        attempt(None).map_err(|why| {
-            let helps = |name: &&String| attempt(Some(name)).is_ok();
-            let changes = |name: &&String| attempt(Some(name)).is_err_and(|other| other != why);
-            // Without its row, any request fails sooner, so that is blamed last.
-            let is_row = |name: &&String| ["id", "items"].contains(&name.as_str());
-            let culprit = self
-                .0
-                .keys()
-                .find(helps)
-                .or_else(|| self.0.keys().filter(changes).min_by_key(is_row));
-            Problem::parameter(culprit.map_or("", String::as_str), format_args!("is wrong: {why}"))
+        self.deserialize_without(None).map_err(|error| {
+            let name = self.cause_of::<T>(&error).unwrap_or_default();
+            Problem::parameter(name, format_args!("is wrong: {error}"))
         })
+    }
+
+    fn deserialize_without<T: DeserializeOwned>(&self, omitted: Option<&str>) -> Result<T, String> {
+        let arguments = self.0.iter().map(|(name, value)| (name.as_str(), value));
+        let kept = arguments.filter(|(name, _)| Some(*name) != omitted);
+        T::deserialize(MapDeserializer::new(kept)).map_err(|error| error.to_string())
+    }
+
+    /// Finds the argument that caused an error, since serde does not name a field of a flattened
+    /// struct. It is the argument whose removal ends the error, or failing that, changes it.
+    fn cause_of<T: DeserializeOwned>(&self, error: &str) -> Option<&str> {
+        let names = || self.0.keys().map(String::as_str);
+        let without = |name: &str| self.deserialize_without::<T>(Some(name));
+        if let Some(name) = names().find(|name| without(name).is_ok()) {
+            return Some(name);
+        }
+        // Removing `id` or `items` changes any error, so those two are blamed last.
+        names()
+            .filter(|name| without(name).is_err_and(|other| other != error))
+            .min_by_key(|name| ["id", "items"].contains(name))
+    }
+}
+
+/// An empty body counts as an empty object.
+fn parse_body(body: &[u8]) -> Result<Map<String, Value>, Problem> {
+    let text = body.trim_ascii();
+    if text.is_empty() {
+        return Ok(Map::new());
+    }
+    match json::parse(text, json::VALUE_LIMIT) {
+        Ok(Value::Object(members)) => Ok(members),
+        Ok(_) => Err(Rejection::malformed("the body must be a JSON object").into()),
+        Err(why) => Err(Rejection::malformed(format!("the body {why}")).into()),
     }
 }
 
@@ -115,14 +134,21 @@ fn has_type(schema: &Value, name: &str) -> bool {
         || schema["type"].as_array().is_some_and(|types| types.contains(&name.into()))
 }
 
-/// Text that does not fit stays text, for serde to refuse.
-fn typed(text: &str, schema: &Value) -> Value {
-    let words = schema["enum"].as_array().into_iter().flatten();
-    let word = words.filter_map(Value::as_str).find(|word| word.eq_ignore_ascii_case(text));
-    let integer = text.parse::<i64>().ok().filter(|_| has_type(schema, "integer")).map(Value::from);
-    let boolean =
-        text.parse::<bool>().ok().filter(|_| has_type(schema, "boolean")).map(Value::from);
-    integer.or(boolean).unwrap_or_else(|| word.unwrap_or(text).into())
+/// Converts text from the URL to the type that its schema asks for. An enum's value may be in any
+/// case. Text that cannot be converted stays text, and serde then refuses it.
+fn typed_value(text: &str, schema: &Value) -> Value {
+    if has_type(schema, "integer")
+        && let Ok(integer) = text.parse::<i64>()
+    {
+        return integer.into();
+    }
+    if has_type(schema, "boolean")
+        && let Ok(boolean) = text.parse::<bool>()
+    {
+        return boolean.into();
+    }
+    let mut variants = schema["enum"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    variants.find(|variant| variant.eq_ignore_ascii_case(text)).unwrap_or(text).into()
 }
 
 fn has_nul(value: &Value) -> bool {

@@ -13,7 +13,7 @@ use serde::Serialize;
 
 use crate::{
     intake::Rejection,
-    ledger::{Fault, LedgerError, Pressure},
+    ledger::{ArchiveReason, Backpressure, LedgerError},
     ops::OpError,
 };
 
@@ -25,10 +25,10 @@ pub struct Problem {
     pub detail: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     field: Option<String>,
-    /// In seconds. It is the `Retry-After` header too.
+    /// The seconds to wait before trying again, as in the `Retry-After` header.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry_after: Option<u64>,
-    /// From `/readyz`.
+    /// The health of each source. Only `/readyz` sets this.
     #[serde(skip_serializing_if = "Option::is_none")]
     sources: Option<Box<serde_json::Value>>,
 }
@@ -47,7 +47,7 @@ impl Problem {
         }
     }
 
-    pub fn code(&self) -> StatusCode {
+    pub fn status_code(&self) -> StatusCode {
         StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)
     }
 
@@ -55,7 +55,7 @@ impl Problem {
         Self { sources: Some(Box::new(sources)), ..self }
     }
 
-    /// A mistake in the path or the query. `why` continues a sentence that starts with `name`.
+    /// A mistake in one parameter. `why` continues a sentence that starts with `name`.
     pub fn parameter(name: &str, why: impl std::fmt::Display) -> Self {
         Self {
             field: Some(name.into()),
@@ -66,20 +66,22 @@ impl Problem {
 
 impl From<Rejection> for Problem {
     fn from(rejection: Rejection) -> Self {
-        let status = match rejection.fault {
-            Fault::Unparsable => StatusCode::BAD_REQUEST,
-            Fault::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-            Fault::Conflict => StatusCode::CONFLICT,
+        let status = match rejection.reason {
+            ArchiveReason::Unparsable => StatusCode::BAD_REQUEST,
+            ArchiveReason::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            ArchiveReason::Conflict => StatusCode::CONFLICT,
             _ => StatusCode::UNPROCESSABLE_ENTITY,
         };
         Self { field: rejection.field.clone(), ..Self::new(status, rejection.to_string()) }
     }
 }
 
-impl From<Pressure> for Problem {
-    fn from(pressure: Pressure) -> Self {
-        let seconds = pressure.wait().as_millis().div_ceil(1000).try_into().unwrap_or(u64::MAX);
-        let detail = format!("{pressure}, so this was not stored; submit it again in {seconds} s");
+impl From<Backpressure> for Problem {
+    fn from(backpressure: Backpressure) -> Self {
+        let seconds =
+            backpressure.retry_after().as_millis().div_ceil(1000).try_into().unwrap_or(u64::MAX);
+        let detail =
+            format!("{backpressure}, so this was not stored; submit it again in {seconds} s");
         Self { retry_after: Some(seconds), ..Self::new(StatusCode::TOO_MANY_REQUESTS, detail) }
     }
 }
@@ -104,7 +106,7 @@ impl From<OpError> for Problem {
             OpError::Refused(_) | OpError::NotYet(_) => StatusCode::CONFLICT,
             OpError::Invalid(_) => StatusCode::BAD_REQUEST,
             OpError::Forbidden(_) => StatusCode::FORBIDDEN,
-            OpError::Broken(_) => StatusCode::SERVICE_UNAVAILABLE,
+            OpError::Internal(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(status, error.to_string())
     }
@@ -121,18 +123,18 @@ impl From<std::io::Error> for Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let status = self.code();
-        let wait = self.retry_after.map(|seconds| (RETRY_AFTER, seconds.into()));
+        let status = self.status_code();
+        let retry_after = self.retry_after.map(|seconds| (RETRY_AFTER, seconds.into()));
         let mut response =
             (status, [(CONTENT_TYPE, "application/problem+json")], Json(self)).into_response();
-        let hint = match status {
+        let header = match status {
             StatusCode::UNAUTHORIZED => {
                 Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")))
             }
             StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, HeaderValue::from_static("1"))),
-            _ => wait,
+            _ => retry_after,
         };
-        response.headers_mut().extend(hint);
+        response.headers_mut().extend(header);
         response
     }
 }

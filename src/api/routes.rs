@@ -1,4 +1,4 @@
-//! Every route.
+//! The list of every route of the API.
 
 use std::sync::Arc;
 
@@ -6,37 +6,40 @@ use axum::{Json, Router, routing::get};
 use serde_json::{Value, json};
 
 use super::{
-    alive, callbacks,
+    callbacks,
     catalogue::{Catalogue, content},
-    files, own_metrics, ready, submit,
+    files,
+    monitoring::{alive, caller_metrics, ready},
+    submit,
 };
 use crate::{
     config::Config,
     engine::Gateway,
     model::{Attachment, Priority},
     ops::{
-        ANYONE, Offering, View,
-        archive::{AckEntry, Archive, redrive::Mend},
+        ANYONE, EndpointSpec, NotificationView,
+        archive::{AckEntry, Archive, redrive::Redrive},
         ledger,
-        monitoring::{audit_log::Log, health},
+        monitoring::{audit_log::AuditLog, health},
         notifications::{
             Notifications, actions, cancel_all::CancelAll, erase::Erase, reconcile::Reconcile,
         },
         replays::{
-            approvals,
-            approvals::{Approvals, Guarded},
+            approvals::{self, Approvals, CheckedReplay},
             replay::Replay,
         },
         vendors,
     },
 };
 
-/// All but the callbacks, which are only described here.
+/// Every route except the one for callbacks. That route may have a listener of its own, so it is
+/// only described here.
 pub fn router(config: &Config) -> Router<Arc<Gateway>> {
     let mut api = Catalogue::new();
-    intake(&mut api);
+    add_submission_routes(&mut api);
+    describe_callback_route(&mut api);
 
-    api.subject::<Notifications>();
+    api.resource::<Notifications>();
     api.action::<Notifications, actions::Cancel>();
     api.operation::<CancelAll>();
     api.action::<Notifications, actions::Commit>();
@@ -46,19 +49,19 @@ pub fn router(config: &Config) -> Router<Arc<Gateway>> {
     api.action::<Notifications, actions::Assign>();
     api.action::<Notifications, actions::Note>();
     api.action::<Notifications, Reconcile>();
-    api.action::<Notifications, Guarded<Replay>>();
+    api.action::<Notifications, CheckedReplay<Replay>>();
 
-    api.subject::<Archive>();
+    api.resource::<Archive>();
     api.action::<Archive, AckEntry>();
     api.action::<Archive, actions::Assign>();
     api.action::<Archive, actions::Note>();
-    api.action::<Archive, Guarded<Mend>>();
+    api.action::<Archive, CheckedReplay<Redrive>>();
 
-    api.subject::<Approvals>();
+    api.resource::<Approvals>();
     api.action::<Approvals, approvals::Approve>();
     api.action::<Approvals, approvals::Reject>();
 
-    api.list::<Log>();
+    api.list::<AuditLog>();
     api.list::<vendors::Vendors>();
     api.list::<vendors::Routes>();
     api.operation::<vendors::Pause>();
@@ -66,80 +69,93 @@ pub fn router(config: &Config) -> Router<Arc<Gateway>> {
     api.operation::<health::Stats>();
     api.operation::<health::Check>();
     api.operation::<Erase>();
-    api.operation::<ledger::Status>();
+    api.operation::<ledger::GetLedgerStatus>();
     api.operation::<ledger::Verify>();
     api.operation::<ledger::Repair>();
-    api.operation::<ledger::Restored>();
-    api.operation::<ledger::Recovered>();
-    files::add(&mut api);
-    service(&mut api, config);
+    api.operation::<ledger::StartRecovery>();
+    api.operation::<ledger::EndRecovery>();
+    files::add_routes(&mut api);
+    add_monitoring_routes(&mut api, config);
 
-    let own = Offering::get("/openapi.json", "This description", &[]);
-    api.describe(&own, answers("application/json", "object"));
+    let openapi = EndpointSpec::get("/openapi.json", "This description", &[]);
+    api.describe(&openapi, ok_response("application/json", "object"));
     let document = Arc::new(api.document());
-    api.router.route(&own.path, get(async move || Json(Value::clone(&document))))
+    api.router.route(&openapi.path, get(async move || Json(Value::clone(&document))))
 }
 
-fn intake(api: &mut Catalogue) {
-    let notification = notification(api);
-    let body = |schema| json!({ "required": true, "content": { "application/json": { "schema": schema } } });
-    let responses = json!({ "202": api.answer::<View>("It is new, and durable"), "200": api.answer::<View>("It is a duplicate") });
-    let one = Offering::post("/v1/notifications", "Submit a notification", submit::PRODUCERS);
-    api.add(
-        &one,
-        json!({ "requestBody": body(notification.clone()), "responses": responses }),
-        submit::one,
-    );
+fn add_submission_routes(api: &mut Catalogue) {
+    let notification = notification_schema(api);
 
-    let responses =
-        json!({ "200": api.answer::<submit::Results>("What became of each, in order") });
-    let items = json!({ "type": "array", "maxItems": 1000, "items": notification });
-    let batch = Offering::post("/v1/batches", "Submit several notifications", submit::PRODUCERS);
-    api.add(&batch, json!({ "requestBody": body(items), "responses": responses }), submit::batch);
+    let endpoint =
+        EndpointSpec::post("/v1/notifications", "Submit a notification", submit::PRODUCERS);
+    let operation = json!({
+        "requestBody": json_request(notification.clone()),
+        "responses": {
+            "202": api.json_response::<NotificationView>("It is new, and durable"),
+            "200": api.json_response::<NotificationView>("It is a duplicate"),
+        },
+    });
+    api.add(&endpoint, operation, submit::submit_one);
 
+    let endpoint =
+        EndpointSpec::post("/v1/batches", "Submit several notifications", submit::PRODUCERS);
+    let items =
+        json!({ "type": "array", "maxItems": submit::MAX_BATCH_ITEMS, "items": notification });
+    let results = api.json_response::<submit::BatchResults>("What became of each, in order");
+    let operation = json!({ "requestBody": json_request(items), "responses": { "200": results } });
+    api.add(&endpoint, operation, submit::submit_batch);
+}
+
+fn describe_callback_route(api: &mut Catalogue) {
+    let summary = "A vendor's status callback, authenticated in that vendor's way";
     let vendor =
         json!({ "name": "vendor", "in": "path", "required": true, "schema": { "type": "string" } });
-    let callback = Offering::post(
-        callbacks::PATH,
-        "A vendor's status callback, authenticated in that vendor's way",
-        &[],
-    );
-    api.describe(&callback, json!({ "parameters": [vendor], "responses": { "200": { "description": "It is stored" } } }));
+    let operation = json!({
+        "parameters": [vendor],
+        "responses": { "200": { "description": "It is stored" } },
+    });
+    api.describe(&EndpointSpec::post(callbacks::PATH, summary, &[]), operation);
 }
 
-fn service(api: &mut Catalogue, config: &Config) {
+fn add_monitoring_routes(api: &mut Catalogue, config: &Config) {
     api.add(
-        &Offering::get("/healthz", "Whether the process lives", &[]),
-        answers("application/json", "object"),
+        &EndpointSpec::get("/healthz", "Whether the process lives", &[]),
+        ok_response("application/json", "object"),
         alive,
     );
     api.add(
-        &Offering::get(
+        &EndpointSpec::get(
             "/readyz",
             "Whether it can take notifications, and how its sources are",
             &[],
         ),
-        answers("application/json", "object"),
+        ok_response("application/json", "object"),
         ready,
     );
     if config.metrics_listen.is_none() {
         api.add(
-            &Offering::get("/metrics", "Prometheus metrics", ANYONE),
-            answers("application/openmetrics-text", "string"),
-            own_metrics,
+            &EndpointSpec::get("/metrics", "Prometheus metrics", ANYONE),
+            ok_response("application/openmetrics-text", "string"),
+            caller_metrics,
         );
     }
 }
 
-fn answers(media_type: &str, kind: &str) -> Value {
-    json!({ "responses": { "200": content("Done", media_type, json!({ "type": kind })) } })
+fn json_request(schema: Value) -> Value {
+    json!({ "required": true, "content": { "application/json": { "schema": schema } } })
 }
 
-/// Intake reads this with a parser of its own, so that each error can name its field.
-fn notification(api: &mut Catalogue) -> Value {
+/// Describes an operation whose response has no schema beyond its JSON type.
+fn ok_response(media_type: &str, json_type: &str) -> Value {
+    json!({ "responses": { "200": content("Done", media_type, json!({ "type": json_type })) } })
+}
+
+/// This schema is not derived, because intake reads a notification with a parser of its own, so
+/// that each error can name its field.
+fn notification_schema(api: &mut Catalogue) -> Value {
     let identifier = json!({ "type": ["string", "integer"], "minLength": 1, "maxLength": 255 });
-    let (text, time) =
-        (json!({ "type": "string" }), json!({ "type": "string", "format": "date-time" }));
+    let text = json!({ "type": "string" });
+    let time = json!({ "type": "string", "format": "date-time" });
     let texts = json!({ "type": "object", "additionalProperties": text });
     let order = json!({
         "type": "object", "required": ["id"], "additionalProperties": false,
@@ -167,7 +183,8 @@ mod tests {
 
     #[test]
     fn the_description_of_a_notification_has_every_field_that_intake_takes() {
-        let (schema, mut fields) = (notification(&mut Catalogue::new()), crate::intake::FIELDS);
+        let schema = notification_schema(&mut Catalogue::new());
+        let mut fields = crate::intake::FIELDS;
         fields.sort_unstable();
         assert_eq!(schema["properties"].as_object().unwrap().keys().collect::<Vec<_>>(), fields);
     }

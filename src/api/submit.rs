@@ -17,43 +17,49 @@ use serde::{
 use serde_json::value::RawValue;
 
 use super::{
-    Problem, Shared,
     access::Caller,
-    body::{API, read},
+    body::{self, API_BUDGET},
+    problem::Problem,
+    state::GatewayState,
 };
 use crate::{
     config::Role,
     engine::Gateway,
     formats::json,
-    intake,
-    intake::{Outcome, Rejection, SIZE_LIMIT},
-    ledger::Stored,
+    intake::{self, IntakeOutcome, Rejection, SIZE_LIMIT},
+    ledger::StoredNotification,
     model::{Notification, NotificationId},
-    ops::{View, notifications::Notifications, resource::Show},
+    ops::{NotificationView, notifications::Notifications, resource::Show},
 };
 
 pub const PRODUCERS: &[Role] = &[Role::Producer];
-const BATCH_ITEMS: usize = 1000;
-const BATCH_BYTES: usize = 16 << 20;
+pub const MAX_BATCH_ITEMS: usize = 1000;
+const MAX_BATCH_BYTES: usize = 16 << 20;
 
-pub async fn one(State(gateway): Shared, caller: Caller, body: Body) -> Result<Response, Problem> {
-    caller.expect(PRODUCERS)?;
-    let body = read(body, SIZE_LIMIT, "a notification", &API).await?;
+pub async fn submit_one(
+    State(gateway): GatewayState,
+    caller: Caller,
+    body: Body,
+) -> Result<Response, Problem> {
+    caller.require_role(PRODUCERS)?;
+    let body = body::read(body, SIZE_LIMIT, "a notification", &API_BUDGET).await?;
     let parsed = intake::parse(&body);
-    let searchable = parsed
-        .as_ref()
-        .ok()
-        .map(|Notification { message, labels, .. }| (message.to.clone(), labels.clone()));
-    match (submit(&gateway, &caller, vec![parsed]).await?.pop(), searchable) {
-        (Some(Outcome::New(record)), Some((to, labels))) => {
-            let view = View::from(Stored { record: Arc::unwrap_or_clone(record), to, labels });
-            Ok((StatusCode::ACCEPTED, Json(view)).into_response())
+    // The response shows these, and the record that intake returns does not hold them.
+    let to_and_labels = match &parsed {
+        Ok(Notification { message, labels, .. }) => Some((message.to.clone(), labels.clone())),
+        Err(_) => None,
+    };
+    let outcome = submit(&gateway, &caller, vec![parsed]).await?.pop();
+    match (outcome, to_and_labels) {
+        (Some(IntakeOutcome::New(record)), Some((to, labels))) => {
+            let stored = StoredNotification { record: Arc::unwrap_or_clone(record), to, labels };
+            Ok((StatusCode::ACCEPTED, Json(NotificationView::from(stored))).into_response())
         }
-        (Some(Outcome::Duplicate(id, _)), _) => {
+        (Some(IntakeOutcome::Duplicate(id, _)), _) => {
             Ok(Json(caller.0.run(Show::<Notifications> { id }).await?).into_response())
         }
-        (Some(Outcome::Deferred(_, pressure)), _) => Err(pressure.into()),
-        (Some(Outcome::Rejected(rejection)), _) => Err(rejection.into()),
+        (Some(IntakeOutcome::Deferred(_, backpressure)), _) => Err(backpressure.into()),
+        (Some(IntakeOutcome::Rejected(rejection)), _) => Err(rejection.into()),
         _ => Err(Problem::new(
             StatusCode::INTERNAL_SERVER_ERROR,
             "the submission went unanswered; repeat it",
@@ -62,8 +68,7 @@ pub async fn one(State(gateway): Shared, caller: Caller, body: Body) -> Result<R
 }
 
 #[derive(Serialize, JsonSchema)]
-#[schemars(rename = "BatchResults")]
-pub struct Results {
+pub struct BatchResults {
     results: Vec<ItemResult>,
 }
 
@@ -76,79 +81,102 @@ struct ItemResult {
     problem: Option<Problem>,
 }
 
-pub async fn batch(
-    State(gateway): Shared,
+impl From<IntakeOutcome> for ItemResult {
+    fn from(outcome: IntakeOutcome) -> Self {
+        match outcome {
+            IntakeOutcome::New(record) => {
+                Self { id: Some(record.id.clone()), status: 202, problem: None }
+            }
+            IntakeOutcome::Duplicate(id, _) => Self { id: Some(id), status: 200, problem: None },
+            IntakeOutcome::Deferred(id, backpressure) => {
+                Self { id: Some(id), status: 429, problem: Some(backpressure.into()) }
+            }
+            IntakeOutcome::Rejected(rejection) => {
+                let id = rejection.id.clone();
+                let problem = Problem::from(rejection);
+                Self { id, status: problem.status, problem: Some(problem) }
+            }
+        }
+    }
+}
+
+pub async fn submit_batch(
+    State(gateway): GatewayState,
     caller: Caller,
     body: Body,
 ) -> Result<impl IntoResponse, Problem> {
-    caller.expect(PRODUCERS)?;
-    let body = read(body, BATCH_BYTES, "a batch", &API).await?;
-    json::expect_at_most(&body, json::VALUE_LIMIT).map_err(|why| match why {
-        json::Unfit::TooManyValues(_) => {
+    caller.require_role(PRODUCERS)?;
+    let body = body::read(body, MAX_BATCH_BYTES, "a batch", &API_BUDGET).await?;
+    json::check_limits(&body, json::VALUE_LIMIT).map_err(|why| match why {
+        json::JsonLimitError::TooManyValues(_) => {
             Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format!("a batch {why}; split it"))
         }
-        // serde_json will not split out an item that has it.
-        json::Unfit::ReservedName => Rejection::malformed(format!("a batch {why}")).into(),
+        // The whole batch is refused, because serde_json cannot split out an item with that name.
+        json::JsonLimitError::ReservedName => Rejection::malformed(format!("a batch {why}")).into(),
     })?;
-    let parsed = items(&body)?.iter().map(|item| intake::parse(item.get().as_bytes())).collect();
-    let results =
-        submit(&gateway, &caller, parsed).await?.into_iter().map(|outcome| match outcome {
-            Outcome::New(record) => {
-                ItemResult { id: Some(record.id.clone()), status: 202, problem: None }
-            }
-            Outcome::Duplicate(id, _) => ItemResult { id: Some(id), status: 200, problem: None },
-            Outcome::Deferred(id, pressure) => {
-                ItemResult { id: Some(id), status: 429, problem: Some(pressure.into()) }
-            }
-            Outcome::Rejected(rejection) => {
-                let (id, problem) = (rejection.id.clone(), Problem::from(rejection));
-                ItemResult { id, status: problem.status, problem: Some(problem) }
-            }
-        });
-    let results: Vec<_> = results.collect();
-    let wait = results.iter().filter_map(|it| it.problem.as_ref()?.retry_after).max();
-    Ok((wait.map(|seconds| [(RETRY_AFTER, seconds)]), Json(Results { results })))
+    let parsed =
+        split_batch(&body)?.iter().map(|item| intake::parse(item.get().as_bytes())).collect();
+    let outcomes = submit(&gateway, &caller, parsed).await?;
+    let results: Vec<_> = outcomes.into_iter().map(ItemResult::from).collect();
+    let longest_wait = results.iter().filter_map(|item| item.problem.as_ref()?.retry_after).max();
+    let retry_after = longest_wait.map(|seconds| [(RETRY_AFTER, seconds)]);
+    Ok((retry_after, Json(BatchResults { results })))
 }
 
+/// Hands the items to intake, and counts the outcomes.
 async fn submit(
     gateway: &Gateway,
-    caller: &Caller,
+    Caller(ops): &Caller,
     items: Vec<Result<Notification, Rejection>>,
-) -> Result<Vec<Outcome>, Problem> {
-    let tenant = &caller.0.tenant.clone().unwrap_or_default();
-    let outcomes = intake::submit(&gateway.config, &gateway.ledger, tenant, items).await?;
-    outcomes.iter().for_each(|outcome| gateway.metrics.count_submission(tenant, outcome));
+) -> Result<Vec<IntakeOutcome>, Problem> {
+    let tenant = ops.tenant.clone().unwrap_or_default();
+    let outcomes = intake::submit(&ops.config, &gateway.ledger, &tenant, items).await?;
+    for outcome in &outcomes {
+        gateway.metrics.count_submission(&tenant, outcome);
+    }
     Ok(outcomes)
 }
 
-fn items(body: &[u8]) -> Result<Vec<&RawValue>, Problem> {
-    /// Stops at the first item past the limit.
-    struct Items<'a>(&'a mut bool);
-
-    impl<'de> Visitor<'de> for Items<'_> {
-        type Value = Vec<&'de RawValue>;
-
-        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-            f.write_str("an array")
+/// Splits a JSON array into the text of its items, so that one bad item does not fail the others.
+fn split_batch(body: &[u8]) -> Result<Vec<&RawValue>, Problem> {
+    let mut deserializer = serde_json::Deserializer::from_slice(body);
+    let mut has_too_many = false;
+    let items = deserializer
+        .deserialize_seq(BatchVisitor { has_too_many: &mut has_too_many })
+        .and_then(|items| deserializer.end().map(|()| items));
+    items.map_err(|error| {
+        if has_too_many {
+            let why = format!("a batch may hold {MAX_BATCH_ITEMS} items at most; split it");
+            Problem::new(StatusCode::PAYLOAD_TOO_LARGE, why)
+        } else if error.is_data() {
+            Rejection::malformed("a batch must be a JSON array of notifications").into()
+        } else {
+            Rejection::malformed(format!("this is not valid JSON: {error}")).into()
         }
+    })
+}
 
-        fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<Self::Value, A::Error> {
-            let items = std::iter::from_fn(|| seq.next_element().transpose()).take(BATCH_ITEMS + 1);
-            let items: Vec<_> = items.collect::<Result<_, _>>()?;
-            *self.0 = items.len() > BATCH_ITEMS;
-            if *self.0 { Err(de::Error::custom("too many")) } else { Ok(items) }
-        }
+/// Collects the items of an array, and stops at the first item past the limit.
+struct BatchVisitor<'a> {
+    has_too_many: &'a mut bool,
+}
+
+impl<'de> Visitor<'de> for BatchVisitor<'_> {
+    type Value = Vec<&'de RawValue>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an array")
     }
 
-    let (mut json, mut too_many) = (serde_json::Deserializer::from_slice(body), false);
-    let items =
-        json.deserialize_seq(Items(&mut too_many)).and_then(|items| json.end().map(|()| items));
-    items.map_err(|error| match error.is_data() {
-        _ if too_many => Problem::new(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            format!("a batch may hold {BATCH_ITEMS} items at most; split it"),
-        ),
-        true => Rejection::malformed("a batch must be a JSON array of notifications").into(),
-        false => Rejection::malformed(format!("this is not valid JSON: {error}")).into(),
-    })
+    fn visit_seq<A: SeqAccess<'de>>(self, mut array: A) -> Result<Self::Value, A::Error> {
+        let mut items = Vec::new();
+        while let Some(item) = array.next_element()? {
+            if items.len() == MAX_BATCH_ITEMS {
+                *self.has_too_many = true;
+                return Err(de::Error::custom("too many"));
+            }
+            items.push(item);
+        }
+        Ok(items)
+    }
 }

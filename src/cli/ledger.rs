@@ -1,4 +1,4 @@
-//! `didsend ledger`.
+//! `didsend ledger`: back up, move, verify, repair and recover the ledger.
 
 use std::{
     io::Write,
@@ -10,46 +10,43 @@ use anyhow::{Context as _, anyhow};
 use serde_json::json;
 
 use super::{
-    Context,
-    client::{CUT_OFF, Desk, Remote},
-    gateway::check::NEEDS_A_PERSON,
-    output::{harmless, plural},
+    client::{Client, RESPONSE_CUT_OFF, RemoteClient},
+    context::Context,
+    exit_code::NEEDS_OPERATOR,
+    output::{escape_controls, plural},
 };
 use crate::{
-    ledger::{Flaw, Opening},
+    ledger::{IntegrityProblem, OpenMode},
     model::State,
-    ops::{
-        ledger,
-        ledger::{Recovered, Repair, Restored, Status, Verify},
-    },
+    ops::ledger::{self, EndRecovery, GetLedgerStatus, Repair, StartRecovery, Verify},
 };
 
-/// Each is printed. `--json` lists only so many, to keep memory flat.
-const FLAWS_KEPT: usize = 1000;
+/// The text output of `verify` has every problem. `--json` lists only this many, to bound memory.
+const MAX_JSON_PROBLEMS: usize = 1000;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Say whether the ledger is live, a backup, or in a recovery
+    /// Show whether the ledger is live, a backup, or in recovery
     Status,
-    /// Copy a SQLite ledger to a new file, while gateways run
+    /// Copy a SQLite ledger to a new file. Gateways can keep running
     Backup {
         /// The file to create
         file: PathBuf,
     },
-    /// Move a SQLite ledger into an empty PostgreSQL database. The file then takes no more writes
+    /// Move a SQLite ledger into an empty PostgreSQL database. The file is read-only afterwards
     Copy {
-        /// The database's URL, as for `database` in the config
+        /// The database's URL, in the same form as `database` in the config
         #[arg(long, value_name = "URL", env = "DIDSEND_COPY_TO", hide_env_values = true)]
         to: String,
     },
-    /// Check the promises over the whole ledger. Exits 2 if one is broken
+    /// Check every notification against didsend's promises. Exits 2 if a promise is broken
     Verify,
-    /// Rebuild a notification that cannot be read from its history, and never send it
+    /// Rebuild an unreadable notification from its history. It is never sent again
     Repair(Repair),
-    /// Start a recovery, after a restore or a failover that lost commits
-    Restored(Restored),
-    /// End the recovery
-    Recovered(Recovered),
+    /// Start a recovery. Run this after a restore, or after a failover that lost commits
+    Restored(StartRecovery),
+    /// End the recovery that `restored` started
+    Recovered(EndRecovery),
 }
 
 pub async fn run(command: Command, context: &Context) -> anyhow::Result<ExitCode> {
@@ -57,13 +54,13 @@ pub async fn run(command: Command, context: &Context) -> anyhow::Result<ExitCode
     match command {
         Command::Verify => return verify(context).await,
         Command::Status => {
-            let status = context.desk().await?.run(Status {}).await?;
+            let status = context.client().await?.run(GetLedgerStatus {}).await?;
             output.print(&status, || status.text.clone())?;
         }
         Command::Backup { file } => {
-            match context.desk().await? {
-                Desk::Local(ops) => ops.back_up(&file).await?,
-                Desk::Remote(remote) => download(&remote, &file).await?,
+            match context.client().await? {
+                Client::Local(ops) => ops.back_up(&file).await?,
+                Client::Remote(remote) => download_backup(&remote, &file).await?,
             }
             let name = file.display().to_string();
             output.print(&json!({ "written": name }), || {
@@ -71,9 +68,9 @@ pub async fn run(command: Command, context: &Context) -> anyhow::Result<ExitCode
             })?;
         }
         Command::Copy { to } => {
-            // Parsed here, because clap would print the password with its error.
+            // The URL is parsed here, because an error from clap would show its password.
             let server = to.parse().map_err(|why| anyhow!("--to {why}"))?;
-            let rows = context.open(Opening::Existing).await?.copy(&server).await?;
+            let rows = context.open_local(OpenMode::Existing).await?.copy_ledger(&server).await?;
             output.print(&json!({ "rows": rows }), || {
                 let copied =
                     plural(rows.get("notifications").copied().unwrap_or(0), "notification");
@@ -84,7 +81,7 @@ pub async fn run(command: Command, context: &Context) -> anyhow::Result<ExitCode
             })?;
         }
         Command::Repair(repair) => {
-            let repaired = context.desk().await?.run(repair).await?;
+            let repaired = context.client().await?.run(repair).await?;
             output.print(&repaired, || {
                 let advice = match repaired.state {
                     State::Sent => "The vendor accepted it.",
@@ -96,8 +93,8 @@ pub async fn run(command: Command, context: &Context) -> anyhow::Result<ExitCode
                 format!("It can be read again, and is {}. {advice}", repaired.state)
             })?;
         }
-        Command::Restored(restored) => {
-            let recovery = context.desk().await?.run(restored).await?;
+        Command::Restored(start) => {
+            let recovery = context.client().await?.run(start).await?;
             output.print(&recovery, || {
                 format!(
                     "{} in doubt now. {}",
@@ -106,8 +103,8 @@ pub async fn run(command: Command, context: &Context) -> anyhow::Result<ExitCode
                 )
             })?;
         }
-        Command::Recovered(recovered) => {
-            let status = context.desk().await?.run(recovered).await?;
+        Command::Recovered(end) => {
+            let status = context.client().await?.run(end).await?;
             output.print(&status, || {
                 "The recovery is over. New IDs go out at once, and what is in doubt is settled as \
                  usual."
@@ -118,39 +115,43 @@ pub async fn run(command: Command, context: &Context) -> anyhow::Result<ExitCode
     Ok(ExitCode::SUCCESS)
 }
 
-async fn download(remote: &Remote, to: &Path) -> anyhow::Result<()> {
+/// Downloads to a temporary file first, so that `to` is either a whole backup or absent.
+async fn download_backup(remote: &RemoteClient, to: &Path) -> anyhow::Result<()> {
     let unwritable =
         || format!("{} cannot be written; name a new file, in a folder that exists", to.display());
     anyhow::ensure!(!to.exists(), "{} exists already; name a new file", to.display());
-    let mut draft = tempfile::NamedTempFile::new_in(std::path::absolute(to)?.with_file_name(""))
+    let mut partial = tempfile::NamedTempFile::new_in(std::path::absolute(to)?.with_file_name(""))
         .with_context(unwritable)?;
-    let mut response = remote.call(&ledger::backup_offering(), json!({}), None).await?;
-    while let Some(chunk) = response.chunk().await.context(CUT_OFF)? {
-        draft.write_all(&chunk).with_context(unwritable)?;
+    let mut response = remote.request(&ledger::backup_endpoint(), json!({}), None).await?;
+    while let Some(chunk) = response.chunk().await.context(RESPONSE_CUT_OFF)? {
+        partial.write_all(&chunk).with_context(unwritable)?;
     }
-    draft.as_file().sync_all().with_context(unwritable)?;
-    draft.persist_noclobber(to).map(drop).with_context(unwritable)
+    partial.as_file().sync_all().with_context(unwritable)?;
+    partial.persist_noclobber(to).map(drop).with_context(unwritable)
 }
 
 async fn verify(context: &Context) -> anyhow::Result<ExitCode> {
-    let (desk, mut cursor, mut checked, mut found, mut flaws) =
-        (context.desk().await?, None, 0, 0, Vec::new());
+    let client = context.client().await?;
+    let mut cursor = None;
+    let mut checked = 0;
+    let mut found = 0;
+    let mut problems = Vec::new();
     loop {
-        let page = desk.run(Verify { cursor }).await?;
-        for Flaw { tenant, id, breach } in &page.flaws {
-            context
-                .output
-                .narrate(&harmless(&format!("{}: {breach}", context.named(id, Some(tenant)))))?;
+        let page = client.run(Verify { cursor }).await?;
+        for IntegrityProblem { tenant, id, breach } in &page.flaws {
+            let name = context.id_with_tenant(id, Some(tenant));
+            context.output.print_text(&escape_controls(&format!("{name}: {breach}")))?;
         }
-        (checked, found, cursor) =
-            (checked + page.checked, found + page.flaws.len() as u64, page.next);
-        flaws.extend(page.flaws.into_iter().take(FLAWS_KEPT - flaws.len()));
+        checked += page.checked;
+        found += page.flaws.len() as u64;
+        problems.extend(page.flaws.into_iter().take(MAX_JSON_PROBLEMS - problems.len()));
+        cursor = page.next;
         if cursor.is_none() {
             break;
         }
     }
     context.output.print(
-        &json!({ "ok": found == 0, "checked": checked, "found": found, "flaws": flaws }),
+        &json!({ "ok": found == 0, "checked": checked, "found": found, "flaws": problems }),
         || match found {
             0 => format!("Every promise holds, over {}.", plural(checked, "notification")),
             _ => format!(
@@ -160,5 +161,5 @@ async fn verify(context: &Context) -> anyhow::Result<ExitCode> {
             ),
         },
     )?;
-    Ok(if found == 0 { ExitCode::SUCCESS } else { NEEDS_A_PERSON.into() })
+    Ok(if found == 0 { ExitCode::SUCCESS } else { NEEDS_OPERATOR.into() })
 }

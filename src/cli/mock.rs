@@ -1,13 +1,13 @@
-//! `didsend mock`.
+//! `didsend mock`: runs a mock vendor, which gets as many calls wrong as it is told to.
 
 use std::{net::SocketAddr, time::Duration};
 
 use anyhow::{Context, anyhow};
-use mock_provider::{Behaviour, Dialect, Faults, MockProvider};
-use serde_json::{Value, json};
+use mock_provider::{Behaviour, Faults, MockProvider};
+use serde_json::json;
 
-use super::{Output, gateway::service::Signals};
-use crate::{config::parse_duration, providers::Kind};
+use super::{Output, gateway::service::StopSignals};
+use crate::{config::parse_duration, providers::VendorKind};
 
 #[derive(clap::Args)]
 #[command(
@@ -19,7 +19,7 @@ pub struct Args {
     listen: SocketAddr,
     /// Whose API to play
     #[arg(long, value_enum, value_name = "KIND", default_value = "http")]
-    vendor: Kind,
+    vendor: VendorKind,
     /// Where to post status callbacks [default: post none]
     #[arg(long, value_name = "URL")]
     callback_url: Option<url::Url>,
@@ -68,28 +68,28 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, output: Output) -> anyhow::Result<()> {
-    let base = if args.rough { Faults::ROUGH } else { Faults::default() };
+    let defaults = if args.rough { Faults::ROUGH } else { Faults::default() };
     let faults = Faults {
-        reply_lost: args.reply_lost.unwrap_or(base.reply_lost),
-        request_lost: args.request_lost.unwrap_or(base.request_lost),
-        timeout: args.timeout.unwrap_or(base.timeout),
-        server_error: args.server_error.unwrap_or(base.server_error),
-        unavailable: args.unavailable.unwrap_or(base.unavailable),
-        throttle: args.throttle.unwrap_or(base.throttle),
-        refuse: args.refuse.unwrap_or(base.refuse),
-        lookup_lag: args.lookup_lag.unwrap_or(base.lookup_lag),
-        callback_lost: args.callback_lost.unwrap_or(base.callback_lost),
+        reply_lost: args.reply_lost.unwrap_or(defaults.reply_lost),
+        request_lost: args.request_lost.unwrap_or(defaults.request_lost),
+        timeout: args.timeout.unwrap_or(defaults.timeout),
+        server_error: args.server_error.unwrap_or(defaults.server_error),
+        unavailable: args.unavailable.unwrap_or(defaults.unavailable),
+        throttle: args.throttle.unwrap_or(defaults.throttle),
+        refuse: args.refuse.unwrap_or(defaults.refuse),
+        lookup_lag: args.lookup_lag.unwrap_or(defaults.lookup_lag),
+        callback_lost: args.callback_lost.unwrap_or(defaults.callback_lost),
     };
-    let faults = faults.check().map_err(|why| anyhow!(why))?;
+    let faults = faults.check().map_err(|reason| anyhow!(reason))?;
     let behaviour = Behaviour {
-        dialect: dialect(args.vendor),
+        dialect: args.vendor.mock.dialect,
         key: !args.no_key,
         lookup: !args.no_lookup,
         faults,
         lag: args.lag,
         seed: args.seed,
     };
-    let mut signals = Signals::new()?;
+    let mut signals = StopSignals::new()?;
     let mock = MockProvider::start_at(args.listen, behaviour).await.with_context(|| {
         format!("cannot listen on {}; choose another address with --listen", args.listen)
     })?;
@@ -103,42 +103,11 @@ pub async fn run(args: Args, output: Output) -> anyhow::Result<()> {
 
     signals.next().await;
     let record = mock.record();
-    let (calls, delivered, duplicates) = (record.calls, record.delivered.len(), record.duplicates);
+    let calls = record.calls;
+    let delivered = record.delivered.len();
+    let duplicates = record.duplicates;
     Ok(output.print(
         &json!({ "calls": calls, "delivered": delivered, "duplicates": duplicates }),
         || format!("Calls: {calls}. Delivered: {delivered}. Duplicates: {duplicates}."),
     )?)
-}
-
-pub fn dialect(kind: Kind) -> Dialect {
-    match kind {
-        Kind::Http => Dialect::Plain,
-        Kind::Twilio => Dialect::Twilio,
-        Kind::Postmark => Dialect::Postmark,
-        Kind::Resend => Dialect::Resend,
-        Kind::GovukNotify => Dialect::GovukNotify,
-        Kind::AliyunSms => Dialect::AliyunSms,
-        Kind::Webhook => Dialect::Webhook,
-    }
-}
-
-/// A recipient and content that suit this kind of vendor.
-pub fn sample(kind: Kind, number: u32) -> Value {
-    let (body, data) = (format!("Order {number} has shipped."), json!({ "order": number }));
-    match kind {
-        Kind::Http | Kind::Twilio | Kind::Webhook => {
-            json!({ "to": format!("+1555{number:07}"), "body": body })
-        }
-        Kind::Postmark | Kind::Resend => {
-            json!({ "to": format!("customer-{number}@shop.example"), "subject": "Your order", "body": body })
-        }
-        Kind::GovukNotify => {
-            let (to, template) =
-                (format!("customer-{number}@shop.example"), uuid::Uuid::from_u128(1));
-            json!({ "to": to, "vendor_template": template, "data": data })
-        }
-        Kind::AliyunSms => {
-            json!({ "to": format!("139{number:08}"), "vendor_template": "SMS_1", "data": data })
-        }
-    }
 }

@@ -1,26 +1,33 @@
-//! `config check` and `migrate`.
+//! `didsend config check` and `didsend migrate`, which are run before a gateway starts.
 
 use serde_json::json;
 
-use super::{Context, output};
-use crate::{config::Config, ledger::Opening, ops::vendors};
+use super::{context::Context, output};
+use crate::{config::Config, ledger::OpenMode, ops::vendors};
+
+#[derive(clap::Subcommand)]
+pub enum ConfigCommand {
+    /// Find mistakes in the config, and show what happens when each vendor's reply is lost
+    Check,
+}
 
 pub fn check_config(context: &Context) -> anyhow::Result<()> {
-    let (config, path) = (Config::load(&context.config)?, context.config.display());
+    let config = Config::load(&context.config)?;
+    let path = context.config.display();
     let warnings: Vec<_> =
         config.warnings.iter().map(|warning| format!("{path}: {warning}")).collect();
-    let vendors = vendors::describe(&config);
+    let vendors = vendors::vendor_views(&config);
     let report = json!({ "valid": true, "vendors": vendors, "warnings": warnings });
     Ok(context.output.print(&report, || {
         warnings.iter().for_each(|warning| output::warn(warning));
-        let rows = vendors.iter().map(|it| [format!("  {}", it.name), it.lost_reply.clone()]);
+        let rows =
+            vendors.iter().map(|vendor| [format!("  {}", vendor.name), vendor.lost_reply.clone()]);
         format!("{path} is valid. When a reply is lost:\n{}", output::table(rows))
     })?)
 }
 
 pub async fn migrate(context: &Context) -> anyhow::Result<()> {
-    context.open(Opening::Migrate).await?;
-    Ok(context
-        .output
-        .print(&json!({ "up_to_date": true }), || "The ledger is up to date.".into())?)
+    context.open_local(OpenMode::Migrate).await?;
+    let report = json!({ "up_to_date": true });
+    Ok(context.output.print(&report, || "The ledger is up to date.".into())?)
 }

@@ -1,4 +1,4 @@
-//! `didsend statement`.
+//! `didsend statement`, which compares the ledger with a vendor's export of its messages.
 
 use std::{
     fs::File,
@@ -15,110 +15,117 @@ use tokio::io::AsyncBufReadExt;
 use tokio_util::io::{ReaderStream, StreamReader};
 
 use super::{
-    Context,
-    client::{CUT_OFF, Desk, Remote},
-    output::{harmless, plural},
+    client::{Client, RESPONSE_CUT_OFF, RemoteClient},
+    context::Context,
+    exit_code::success_if,
+    output::{JsonListWriter, escape_controls, plural},
 };
-use crate::ops::statements::{Discrepancy, Kind, Reporter, Statement, StatementLine, Summary};
+use crate::ops::statements::{
+    CompareStatement, Discrepancy, DiscrepancyKind, DiscrepancyReporter, StatementLine,
+    StatementSummary,
+};
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exits 0 once the whole export is read, whatever it shows, and 1 if a row cannot be."
+    after_help = "Exits 0 if the whole export was read, even if there are discrepancies, and 1 \
+                  if a row could not be read."
 )]
 pub struct Args {
     #[command(flatten)]
-    statement: Statement,
-    /// The export, as CSV, JSON Lines or a JSON array; `-` for standard input
+    statement: CompareStatement,
+    /// The vendor's export, as CSV, JSON Lines or a JSON array. Use `-` for standard input
     file: PathBuf,
 }
 
-pub async fn run(Args { statement, file }: Args, context: &Context) -> anyhow::Result<ExitCode> {
-    let opened = (file != Path::new("-")).then(|| File::open(&file)).transpose();
-    let file = opened.with_context(|| format!("{} cannot be opened", file.display()))?;
-    let (mut out, mut start) = (BufWriter::new(io::stdout()), "{\"discrepancies\":[");
-    let report = &mut |it: Discrepancy| match context.output.json {
-        true => write!(out, "{}{}", std::mem::replace(&mut start, ","), json!(it)),
-        false => writeln!(out, "{}", line(&it, context)),
+pub async fn run(args: Args, context: &Context) -> anyhow::Result<ExitCode> {
+    let Args { statement, file: path } = args;
+    let file = if path == Path::new("-") {
+        None
+    } else {
+        Some(File::open(&path).with_context(|| format!("{} cannot be opened", path.display()))?)
     };
-    let summary = match context.desk().await? {
-        Desk::Local(ops) => {
-            let input = file.map_or_else(
-                || Box::new(io::stdin()) as Box<dyn Read + Send>,
-                |file| Box::new(file),
-            );
+    let mut out = BufWriter::new(io::stdout());
+    let mut writer = JsonListWriter::new("discrepancies");
+    let report = &mut |discrepancy: Discrepancy| {
+        if context.output.json {
+            writer.write_item(&mut out, json!(discrepancy))
+        } else {
+            writeln!(out, "{}", format_discrepancy(&discrepancy, context))
+        }
+    };
+    let summary = match context.client().await? {
+        Client::Local(ops) => {
+            let input: Box<dyn Read + Send> = match file {
+                Some(file) => Box::new(file),
+                None => Box::new(io::stdin()),
+            };
             statement.run(&ops, input, report).await?
         }
-        Desk::Remote(remote) => upload(&remote, &statement, file, report).await?,
+        Client::Remote(remote) => upload(&remote, &statement, file, report).await?,
     };
-    match context.output.json {
-        true => {
-            writeln!(out, "{}],\"summary\":{}}}", start.trim_start_matches(','), json!(summary))?
-        }
-        false => writeln!(out, "{}", sum_up(&summary, statement.apply))?,
+    if context.output.json {
+        writer.finish(&mut out, "summary", json!(summary))?;
+    } else {
+        writeln!(out, "{}", format_summary(&summary, statement.apply))?;
     }
     out.flush()?;
-    Ok(if summary.discrepancies.contains_key(&Kind::Unreadable) {
-        ExitCode::FAILURE
-    } else {
-        ExitCode::SUCCESS
-    })
+    Ok(success_if(!summary.discrepancies.contains_key(&DiscrepancyKind::Unreadable)))
 }
 
+/// Streams the file, or standard input, to the gateway. The response has one line of JSON for each
+/// discrepancy, and then a line with the summary.
 async fn upload(
-    remote: &Remote,
-    statement: &Statement,
+    remote: &RemoteClient,
+    statement: &CompareStatement,
     file: Option<File>,
-    report: Reporter<'_>,
-) -> anyhow::Result<Summary> {
+    report: DiscrepancyReporter<'_>,
+) -> anyhow::Result<StatementSummary> {
     let body = match file {
         Some(file) => Body::from(tokio::fs::File::from_std(file)),
         None => Body::wrap_stream(ReaderStream::new(tokio::io::stdin())),
     };
-    let response = remote.call(&Statement::offering(), json!(statement), Some(body)).await?;
+    let response =
+        remote.request(&CompareStatement::endpoint(), json!(statement), Some(body)).await?;
     let mut lines = StreamReader::new(response.bytes_stream().map_err(io::Error::other)).lines();
-    while let Some(line) = lines.next_line().await.context(CUT_OFF)? {
-        match serde_json::from_str(&line).context(CUT_OFF)? {
+    while let Some(line) = lines.next_line().await.context(RESPONSE_CUT_OFF)? {
+        match serde_json::from_str(&line).context(RESPONSE_CUT_OFF)? {
             StatementLine::Discrepancy(discrepancy) => report(discrepancy)?,
             StatementLine::Summary(summary) => return Ok(summary),
         }
     }
-    bail!(CUT_OFF)
+    bail!(RESPONSE_CUT_OFF)
 }
 
-fn line(it: &Discrepancy, context: &Context) -> String {
-    let id = it.id.as_ref().map(|id| context.named(id.as_str(), it.tenant.as_ref()));
-    let details = id
-        .into_iter()
-        .chain(it.message_ids.iter().map(|id| format!("message {id}")))
-        .chain(it.line.map(|line| format!("line {line}")));
-    let (kind, reference) = (it.kind.to_string(), it.reference.as_deref().unwrap_or("-"));
-    harmless(&format!(
-        "{kind:16}  {reference}  {}: {}",
-        details.collect::<Vec<_>>().join(", "),
-        it.text
-    ))
+fn format_discrepancy(discrepancy: &Discrepancy, context: &Context) -> String {
+    let mut details = Vec::new();
+    if let Some(id) = &discrepancy.id {
+        details.push(context.id_with_tenant(id.as_str(), discrepancy.tenant.as_ref()));
+    }
+    details.extend(discrepancy.message_ids.iter().map(|id| format!("message {id}")));
+    if let Some(line) = discrepancy.line {
+        details.push(format!("line {line}"));
+    }
+    let kind = discrepancy.kind.to_string();
+    let reference = discrepancy.reference.as_deref().unwrap_or("-");
+    let details = details.join(", ");
+    escape_controls(&format!("{kind:16}  {reference}  {details}: {}", discrepancy.text))
 }
 
-fn sum_up(
-    Summary { rows, matched, discrepancies, applied, remarks }: &Summary,
-    was_applied: bool,
-) -> String {
+fn format_summary(summary: &StatementSummary, was_applied: bool) -> String {
+    let StatementSummary { rows, matched, discrepancies, applied, notes } = summary;
     let counts: Vec<_> =
         discrepancies.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
     let found = if counts.is_empty() { "no discrepancy".into() } else { counts.join(", ") };
-    let outcome = match was_applied {
-        true => format!("Evidence was recorded for {}.", plural(*applied, "notification")),
-        false => "Nothing was changed; --apply records the evidence.".into(),
-    };
-    let head = format!(
+    let mut lines = vec![format!(
         "Read {}, about {} of ours: {found}.",
         plural(*rows, "row"),
         plural(*matched, "notification")
-    );
-    [head]
-        .into_iter()
-        .chain(remarks.iter().cloned())
-        .chain([outcome])
-        .collect::<Vec<_>>()
-        .join("\n")
+    )];
+    lines.extend(notes.iter().cloned());
+    if was_applied {
+        lines.push(format!("Evidence was recorded for {}.", plural(*applied, "notification")));
+    } else {
+        lines.push("Nothing was changed; --apply records the evidence.".into());
+    }
+    lines.join("\n")
 }

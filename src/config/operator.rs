@@ -1,18 +1,20 @@
-//! `[operators.NAME]`, `[replay]` and `[retention]`.
+//! `[operators.NAME]` and `[replay]`: who may inspect and change notifications, and whether a
+//! replay needs a second operator's approval.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use serde::Deserialize;
 
 use super::tenant::Tenants;
 use crate::{
     formats::{
-        config_values::{PerTime, Span, Text},
-        diagnostic::Remark,
+        config_values::{RateValue, Text},
+        diagnostic::Diagnostic,
     },
-    model::{OperatorName, Rate, VendorName, spell_duration},
-    providers::Vendor,
+    model::{OperatorName, Rate},
 };
+
+const DEFAULT_REPLAY_RATE: Rate = Rate { count: 10, per: Duration::from_secs(1) };
 
 pub type Operators = BTreeMap<OperatorName, Operator>;
 
@@ -20,10 +22,12 @@ pub type Operators = BTreeMap<OperatorName, Operator>;
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Role {
-    /// A tenant's own application, known by an API key.
+    /// A tenant's own application, which presents an API key. No operator can be given this role.
     #[serde(skip)]
     Producer,
+    /// May only read.
     Viewer,
+    /// May read and make changes.
     Operator,
 }
 
@@ -34,50 +38,40 @@ pub struct Operator {
     pub role: Role,
 }
 
-pub struct Replays {
+pub struct ReplaySettings {
+    /// How fast replays may start, across all gateways.
     pub rate: Rate,
+    /// Whether a second operator must approve each replay.
     pub need_approval: bool,
-}
-
-#[derive(Default)]
-pub struct Retention {
-    pub personal_data: Option<Duration>,
-    pub records: Option<Duration>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ReplaySection {
-    rate: Option<PerTime>,
+    rate: Option<RateValue>,
     approval: Option<bool>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct RetentionSection {
-    personal_data: Option<Span>,
-    records: Option<Span>,
-}
-
+/// Checks that each token can be sent in a header, and is no one else's token or API key.
 pub fn check(
     operators: &Operators,
     tenants: &Tenants,
-    warnings: &mut Vec<Remark>,
-) -> Result<(), Remark> {
-    let mut taken: Vec<_> = tenants.values().flat_map(|tenant| &tenant.api_keys).collect();
-    if taken.is_empty() && !operators.is_empty() {
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<(), Diagnostic> {
+    let mut credentials: Vec<_> = tenants.values().flat_map(|tenant| &tenant.api_keys).collect();
+    if credentials.is_empty() && !operators.is_empty() {
         let text = "with no API keys, anyone on this machine can still read, send and cancel; give a tenant `api_keys`";
-        warnings.push(Remark::new("operators", text));
+        warnings.push(Diagnostic::new("operators", text));
     }
     for (name, Operator { token: Text(token), .. }) in operators {
-        let refuse = |text| Err(Remark::new(format!("operators.{name}.token"), text));
-        if token.is_empty() || !token.bytes().all(|it| it.is_ascii_graphic()) {
+        let refuse = |text| Err(Diagnostic::new(format!("operators.{name}.token"), text));
+        if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
             return refuse("must be printable ASCII with no spaces; try `openssl rand -hex 32`");
         }
-        if taken.contains(&token) {
+        if credentials.contains(&token) {
             return refuse("is someone else's token or API key too; give each their own");
         }
-        taken.push(token);
+        credentials.push(token);
     }
     Ok(())
 }
@@ -86,46 +80,26 @@ impl ReplaySection {
     pub fn check(
         self,
         operators: &Operators,
-        warnings: &mut Vec<Remark>,
-    ) -> Result<Replays, Remark> {
+        warnings: &mut Vec<Diagnostic>,
+    ) -> Result<ReplaySettings, Diagnostic> {
         let need_approval = self.approval.unwrap_or(!operators.is_empty());
-        match operators.values().filter(|it| it.role == Role::Operator).count() {
+        let approvers = operators.values().filter(|operator| operator.role == Role::Operator);
+        match approvers.count() {
             0 if self.approval == Some(true) => {
-                return Err(Remark::new(
+                return Err(Diagnostic::new(
                     "replay.approval",
                     "no one could approve; add [operators.NAME] with role = \"operator\"",
                 ));
             }
             0 | 1 if need_approval => {
-                warnings.push(Remark::new("replay.approval", "a replay needs a second operator, and there is none; add one, or set this to false"));
+                let text = "a replay needs a second operator, and there is none; add one, or set this to false";
+                warnings.push(Diagnostic::new("replay.approval", text));
             }
             _ => {}
         }
-        let usual = Rate { count: 10, per: Duration::from_secs(1) };
-        Ok(Replays { rate: self.rate.map_or(usual, |rate| rate.0), need_approval })
-    }
-}
-
-impl RetentionSection {
-    pub fn check(self, vendors: &BTreeMap<VendorName, Arc<Vendor>>) -> Result<Retention, Remark> {
-        let (personal_data, records) =
-            (self.personal_data.map(|it| it.0), self.records.map(|it| it.0));
-        // An ID that came again after its removal would meet its old self at the vendor.
-        let memories = vendors.iter().flat_map(|(name, vendor)| {
-            let retention = vendor.policy.lookup.as_ref().map(|lookup| lookup.retention);
-            [
-                (retention, format!("the lookup's retention at `{name}`")),
-                (vendor.policy.terms.key_window(), format!("the key's window at `{name}`")),
-            ]
-        });
-        match memories.chain([(personal_data, "`personal_data`".into())]).max() {
-            Some((Some(longest), what)) if records.is_some_and(|records| records < longest) => {
-                Err(Remark::new(
-                    "retention.records",
-                    format!("must be at least {}, which is {what}", spell_duration(longest)),
-                ))
-            }
-            _ => Ok(Retention { personal_data, records }),
-        }
+        Ok(ReplaySettings {
+            rate: self.rate.map_or(DEFAULT_REPLAY_RATE, |rate| rate.0),
+            need_approval,
+        })
     }
 }

@@ -1,11 +1,11 @@
-//! `[routes.NAME]`.
+//! `[routes.NAME]`: the vendors that a notification may go to, in the order of failover.
 
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
 use crate::{
-    formats::{config_values::one_of, diagnostic::Remark},
+    formats::{config_values::one_of, diagnostic::Diagnostic},
     model::{OnDoubt, Route, RouteName, VendorName},
 };
 
@@ -13,53 +13,54 @@ pub type Routes = BTreeMap<RouteName, Route>;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Section {
+pub struct RouteSection {
     vendors: Vec<VendorName>,
     #[serde(default)]
     on_doubt: OnDoubt,
 }
 
-/// Each vendor is also a route of its own name.
+/// Returns the configured routes, and for each vendor a route that has the vendor's name and only
+/// that vendor.
 pub fn check(
-    sections: BTreeMap<RouteName, Section>,
-    known: &[VendorName],
-) -> Result<Routes, Remark> {
-    let own =
-        |it: &VendorName| (it.into(), Route { vendors: vec![it.clone()], on_doubt: OnDoubt::Wait });
-    let mut routes: Routes = known.iter().map(own).collect();
-    for (name, Section { vendors, on_doubt }) in sections {
-        let refuse = |key, text: String| Err(Remark::new(format!("routes.{name}{key}"), text));
+    sections: BTreeMap<RouteName, RouteSection>,
+    known_vendors: &[VendorName],
+) -> Result<Routes, Diagnostic> {
+    let mut routes = Routes::new();
+    for vendor in known_vendors {
+        let route = Route { vendors: vec![vendor.clone()], on_doubt: OnDoubt::Wait };
+        routes.insert(vendor.into(), route);
+    }
+    for (name, RouteSection { vendors, on_doubt }) in sections {
         if routes.contains_key(&name) {
-            return refuse(
-                "",
-                "is a vendor's name, and so a route already; give this one another".into(),
-            );
+            let text = "is a vendor's name, and so a route already; give this one another";
+            return Err(Diagnostic::new(format!("routes.{name}"), text));
         }
-        if vendors.is_empty() || !vendors.iter().all(|vendor| known.contains(vendor)) {
-            return refuse(".vendors", format!("must list one or more of {}", one_of(known)));
+        let refuse = |text: String| Err(Diagnostic::new(format!("routes.{name}.vendors"), text));
+        if vendors.is_empty() || !vendors.iter().all(|vendor| known_vendors.contains(vendor)) {
+            return refuse(format!("must list one or more of {}", one_of(known_vendors)));
         }
-        if let Some((_, twice)) =
-            vendors.iter().enumerate().find(|(index, it)| vendors[..*index].contains(it))
-        {
-            return refuse(
-                ".vendors",
-                format!("has `{twice}` twice; after the last vendor comes the first again"),
-            );
+        for (index, vendor) in vendors.iter().enumerate() {
+            if vendors[..index].contains(vendor) {
+                return refuse(format!(
+                    "has `{vendor}` twice; after the last vendor comes the first again"
+                ));
+            }
         }
         routes.insert(name, Route { vendors, on_doubt });
     }
     Ok(routes)
 }
 
+/// Checks `default_route`. If it is not set and there is only one route, that route is the default.
 pub fn check_default(
     route: Option<RouteName>,
     routes: &Routes,
-) -> Result<Option<RouteName>, Remark> {
+) -> Result<Option<RouteName>, Diagnostic> {
     match route {
         Some(route) if !routes.contains_key(&route) => {
             let text =
                 format!("`{route}` is no route or vendor; use one of {}", one_of(routes.keys()));
-            Err(Remark::new("default_route", text))
+            Err(Diagnostic::new("default_route", text))
         }
         None if routes.len() == 1 => Ok(routes.keys().next().cloned()),
         route => Ok(route),

@@ -1,220 +1,125 @@
-//! `[sources.NAME]` and `[relay]`.
+//! Reads each `[sources.NAME]` table: `kind` and `tenant` here, and the other keys through the
+//! struct of that kind.
 
-use std::{path::Path, time::Duration};
+use std::{collections::BTreeMap, path::Path, sync::LazyLock};
 
-use lapin::types::ShortString;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de};
 
-use super::{tenant, tenant::Tenants};
+use super::tenant::{self, Tenants};
 use crate::{
     formats::{
-        config_values,
-        config_values::{Span, Text},
-        diagnostic::Remark,
-        signature::Secret,
+        diagnostic::Diagnostic,
+        kind_table::{self, Mistake, UnreadTables},
     },
     model::{SourceName, Tenant},
-    sources::{
-        amqp,
-        amqp::{
-            broker::{Broker, QueueType},
-            config::AmqpName,
-        },
-        outbox::{
-            config::{PostgresUrl, TableName},
-            table::Location,
-        },
-    },
+    sources::{CheckContext, ConfiguredSource, KINDS, SourceKind, SourceSettings},
 };
 
-const KEEP: Duration = Duration::from_secs(7 * 86_400);
+const COMMON_KEYS: [&str; 2] = ["kind", "tenant"];
 
-#[derive(Clone)]
-pub struct Source {
-    pub name: SourceName,
-    pub tenant: Tenant,
-    pub kind: SourceKind,
-}
-
-#[derive(Clone)]
-pub enum SourceKind {
-    Amqp(Box<Queue>),
-    Outbox { location: Location, keep: Duration },
-}
-
-#[derive(Clone)]
-pub struct Queue {
-    pub broker: Broker,
-    pub name: ShortString,
-    pub kind: QueueType,
-    pub prefetch: u16,
-    /// Present if a signature is required.
-    pub secrets: Option<Vec<Secret>>,
-    /// Where a message that holds only an ID has its content.
-    pub outbox: Option<Location>,
-    /// The waits for an outbox row that is not there yet.
-    pub retries: Vec<Duration>,
-}
-
-pub struct Relay {
-    pub outbox: Location,
-    pub keep: Duration,
-    pub broker: Broker,
-    pub exchange: ShortString,
-    /// Each row's tenant, if absent.
-    pub routing_key: Option<String>,
-    pub carries: Carries,
-    /// Whose a row is if it does not say.
-    pub tenant: Tenant,
-}
-
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Carries {
-    #[default]
-    Payload,
-    Id,
-}
-
+/// The keys that every kind of source has.
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Section {
-    kind: Kind,
-    url: Text,
-    tenant: Option<Tenant>,
-    queue: Option<AmqpName>,
-    queue_type: Option<QueueType>,
-    prefetch: Option<u16>,
-    ca_file: Option<Text>,
-    require_signature: Option<bool>,
-    outbox: Option<ReferencedOutbox>,
-    table: Option<TableName>,
-    keep: Option<Span>,
-}
-
-#[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Kind {
-    Amqp,
-    Outbox,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct ReferencedOutbox {
-    url: PostgresUrl,
-    table: Option<TableName>,
-    retries: Option<Vec<Span>>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct RelaySection {
-    outbox: RelayedOutbox,
-    url: Text,
-    ca_file: Option<Text>,
-    queue: Option<AmqpName>,
-    exchange: Option<AmqpName>,
-    routing_key: Option<AmqpName>,
-    #[serde(default)]
-    carries: Carries,
+struct CommonKeys {
+    #[serde(deserialize_with = "find_kind")]
+    kind: &'static SourceKind,
     tenant: Option<Tenant>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct RelayedOutbox {
-    url: PostgresUrl,
-    table: Option<TableName>,
-    keep: Option<Span>,
+fn find_kind<'de, D: Deserializer<'de>>(deserializer: D) -> Result<&'static SourceKind, D::Error> {
+    static NAMES: LazyLock<Vec<&str>> =
+        LazyLock::new(|| KINDS.iter().map(|kind| kind.name).collect());
+    let name = String::deserialize(deserializer)?;
+    let kind = KINDS.iter().find(|kind| kind.name == name);
+    kind.ok_or_else(|| de::Error::unknown_variant(&name, &NAMES))
 }
 
-impl Section {
+/// A source's table, read but not yet checked.
+pub struct SourceSection {
+    tenant: Option<Tenant>,
+    settings: Box<dyn SourceSettings>,
+}
+
+impl SourceSection {
     pub fn check(
         self,
         name: SourceName,
         tenants: &Tenants,
         folder: &Path,
-    ) -> Result<Source, Remark> {
-        let tenant = tenant::named(self.tenant.clone(), tenants)?;
-        let kind = match self.kind {
-            Kind::Amqp => {
-                let secrets = tenants.get(&tenant).map(|it| it.signing_secrets.clone());
-                SourceKind::Amqp(Box::new(self.queue(secrets.unwrap_or_default(), folder)?))
-            }
-            Kind::Outbox => self.outbox()?,
-        };
-        Ok(Source { name, tenant, kind })
+    ) -> Result<ConfiguredSource, Diagnostic> {
+        let tenant = tenant::check_reference(self.tenant, tenants)?;
+        let signing_keys =
+            tenants.get(&tenant).map_or(&[][..], |settings| &settings.signing_secrets);
+        let config = self.settings.check(&CheckContext { folder, signing_keys })?;
+        Ok(ConfiguredSource { name, tenant, config })
+    }
+}
+
+/// `text` is the whole config file.
+pub fn read(
+    text: &str,
+    unread: &UnreadTables<SourceName>,
+) -> Result<BTreeMap<SourceName, SourceSection>, Mistake> {
+    kind_table::read_each(text, "sources", unread, &COMMON_KEYS, |table| {
+        let CommonKeys { kind, tenant } = table.read_common()?;
+        let settings = table.read_own(kind.read, |key| {
+            let owner = KINDS.iter().find(|other| kind_table::has_key(other.read, key))?;
+            Some(format!("is only for kind = \"{}\"; remove it", owner.name))
+        })?;
+        Ok(SourceSection { tenant, settings })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Config;
+
+    fn error_for(keys: &str) -> String {
+        let text = format!("\n[sources.s]\n{keys}");
+        Config::parse(&text, Path::new("didsend.toml")).err().unwrap().to_string()
     }
 
-    fn queue(self, secrets: Vec<Secret>, folder: &Path) -> Result<Queue, Remark> {
-        config_values::only_for(
-            "outbox",
-            [("table", self.table.is_some()), ("keep", self.keep.is_some())],
-        )?;
-        let secrets = (self.require_signature == Some(true)).then_some(secrets);
-        if secrets.as_ref().is_some_and(Vec::is_empty) {
-            let text = "has nothing to check against; give the tenant `signing_secrets`";
-            return Err(Remark::new("require_signature", text));
-        }
-        if self.prefetch == Some(0) {
-            return Err(Remark::new("prefetch", "must be from 1 to 65535"));
-        }
-        let retries = self.outbox.as_ref().and_then(|outbox| outbox.retries.as_ref());
-        let retries = retries.map(|spans| spans.iter().map(|span| span.0).collect());
-        Ok(Queue {
-            broker: amqp::config::broker(&self.url, self.ca_file, folder)?,
-            name: config_values::required("queue", self.queue)?.0,
-            kind: self.queue_type.unwrap_or_default(),
-            prefetch: self.prefetch.unwrap_or(500),
-            secrets,
-            outbox: self.outbox.map(|outbox| location(outbox.url, outbox.table)),
-            retries: retries.unwrap_or_else(|| [4, 8, 16, 32].map(Duration::from_secs).into()),
-        })
+    #[test]
+    fn an_unknown_kind_is_reported_before_its_keys_and_with_the_known_kinds() {
+        let error = error_for("address = 'a'\nkind = 'fax'");
+        assert!(
+            error.starts_with("didsend.toml:4: sources.s.kind: unknown value `fax`"),
+            "{error}"
+        );
+        assert!(KINDS.iter().all(|kind| error.contains(&format!("`{}`", kind.name))), "{error}");
     }
 
-    fn outbox(self) -> Result<SourceKind, Remark> {
-        let others = [
-            ("queue", self.queue.is_some()),
-            ("queue_type", self.queue_type.is_some()),
-            ("prefetch", self.prefetch.is_some()),
-            ("ca_file", self.ca_file.is_some()),
-            ("require_signature", self.require_signature.is_some()),
-            ("outbox", self.outbox.is_some()),
+    #[test]
+    fn an_error_in_a_kinds_own_key_has_its_path_and_its_line_and_quotes_no_value() {
+        let cases = [
+            ("kind = 'amqp'", "2: sources.s: `url` is missing; add it"),
+            (
+                "kind = 'amqp'\ntenent = 'a'",
+                "4: sources.s.tenent: unknown key; did you mean `tenant`?",
+            ),
+            (
+                "kind = 'amqp'\nkeep = '1d'",
+                "4: sources.s.keep: is only for kind = \"outbox\"; remove it",
+            ),
+            (
+                "kind = 'amqp'\nurl = 'amqp://h'\nprefetch = 's3cret'",
+                "5: sources.s.prefetch: must be a whole number, with no quotes",
+            ),
+            (
+                "kind = 'amqp'\nurl = 'amqp://h'\noutbox.url = 'postgres://h'\noutbox.retries = 's3cret'",
+                "6: sources.s.outbox.retries: must be a list, in [ and ]",
+            ),
         ];
-        config_values::only_for("amqp", others)?;
-        let server = self.url.0.parse().map_err(|text: String| Remark::new("url", text))?;
-        let keep = config_values::positive("keep", self.keep, KEEP)?;
-        Ok(SourceKind::Outbox { location: location(PostgresUrl(server), self.table), keep })
+        for (keys, expected) in cases {
+            assert_eq!(error_for(keys), format!("didsend.toml:{expected}"));
+        }
     }
-}
 
-impl RelaySection {
-    pub fn check(self, tenants: &Tenants, folder: &Path) -> Result<Relay, Remark> {
-        let (exchange, routing_key) = match (self.queue, self.exchange, self.routing_key) {
-            (Some(queue), None, None) => (ShortString::default(), Some(queue)),
-            (None, Some(exchange), routing_key) => (exchange.0, routing_key),
-            _ => {
-                let text = "give either this, or `exchange` and if wanted `routing_key`";
-                return Err(Remark::new("queue", text));
-            }
-        };
-        let only = tenants.keys().next().filter(|_| tenants.len() == 1).cloned();
-        Ok(Relay {
-            keep: config_values::positive("outbox.keep", self.outbox.keep, KEEP)?,
-            outbox: location(self.outbox.url, self.outbox.table),
-            broker: amqp::config::broker(&self.url, self.ca_file, folder)?,
-            exchange,
-            routing_key: routing_key.map(|key| key.0.to_string()),
-            carries: self.carries,
-            tenant: match self.tenant {
-                None => only.unwrap_or_default(),
-                named => tenant::named(named, tenants)?,
-            },
-        })
+    #[test]
+    fn every_kind_refuses_a_key_that_it_does_not_have() {
+        for kind in KINDS {
+            let error = error_for(&format!("kind = '{}'\nnonsense = 1", kind.name));
+            assert!(error.contains("4: sources.s.nonsense: unknown key"), "{error}");
+        }
     }
-}
-
-fn location(url: PostgresUrl, table: Option<TableName>) -> Location {
-    Location { server: url.0, table: table.map(|table| table.0).unwrap_or_default() }
 }

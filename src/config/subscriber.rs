@@ -1,4 +1,4 @@
-//! `[subscribers.NAME]`: who hears of what happened.
+//! `[subscribers.NAME]`: the webhooks and exchanges that receive events.
 
 use std::path::Path;
 
@@ -7,49 +7,48 @@ use serde::Deserialize;
 use strum::IntoEnumIterator;
 use url::Url;
 
-use super::{tenant, tenant::Tenants};
+use super::tenant::{self, Tenants};
 use crate::{
     formats::{
-        config_values,
-        config_values::{SigningSecret, Text},
-        diagnostic::Remark,
-        signature::Secret,
+        config_values::{self, SigningSecret, Text},
+        diagnostic::Diagnostic,
+        signature::SigningKey,
     },
     model::{SubscriberName, Subscription, Tenant, Topic},
-    sources::{
-        amqp,
-        amqp::{
-            broker::{Broker, QueueType},
-            config::AmqpName,
-        },
+    sources::amqp::{
+        self,
+        broker::{Broker, QueueType},
+        config::AmqpName,
     },
 };
 
 #[derive(Clone)]
 pub struct Subscriber {
     pub subscription: Subscription,
-    pub secrets: Vec<Secret>,
-    pub target: Target,
+    /// Each event is signed with all of these.
+    pub secrets: Vec<SigningKey>,
+    pub target: SubscriberTarget,
 }
 
 #[derive(Clone)]
-pub enum Target {
+pub enum SubscriberTarget {
     Webhook(Url),
-    Exchange(Box<Exchange>),
+    Exchange(Box<ExchangeTarget>),
 }
 
+/// A RabbitMQ exchange to publish events to.
 #[derive(Clone)]
-pub struct Exchange {
+pub struct ExchangeTarget {
     pub broker: Broker,
     pub name: ShortString,
-    /// A queue to declare, and bind to the subscription's events.
+    /// A queue that the gateway declares, and binds to each topic of the subscription.
     pub queue: Option<(ShortString, QueueType)>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Section {
-    kind: Kind,
+pub struct SubscriberSection {
+    kind: SubscriberKind,
     url: Text,
     events: Option<Vec<Topic>>,
     tenant: Option<Tenant>,
@@ -63,36 +62,35 @@ pub struct Section {
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Kind {
+enum SubscriberKind {
     Webhook,
     Amqp,
 }
 
-impl Section {
+impl SubscriberSection {
     pub fn check(
         self,
         name: SubscriberName,
         tenants: &Tenants,
         folder: &Path,
-    ) -> Result<Subscriber, Remark> {
+    ) -> Result<Subscriber, Diagnostic> {
         let target = match self.kind {
-            Kind::Webhook => {
-                let others = [
+            SubscriberKind::Webhook => {
+                let amqp_keys = [
                     ("exchange", self.exchange.is_some()),
                     ("queue", self.queue.is_some()),
                     ("queue_type", self.queue_type.is_some()),
                     ("ca_file", self.ca_file.is_some()),
                 ];
-                config_values::only_for("amqp", others)?;
+                config_values::only_for("amqp", amqp_keys)?;
                 if self.signing_secrets.is_empty() {
                     let text = "a webhook needs one; try `echo whsec_$(openssl rand -base64 32)`";
-                    return Err(Remark::new("signing_secrets", text));
+                    return Err(Diagnostic::new("signing_secrets", text));
                 }
-                Target::Webhook(
-                    config_values::parse_url(&self.url.0).map_err(|it| Remark::new("url", it))?,
-                )
+                let url = config_values::parse_url(&self.url.0);
+                SubscriberTarget::Webhook(url.map_err(|text| Diagnostic::new("url", text))?)
             }
-            Kind::Amqp => Target::Exchange(Box::new(Exchange {
+            SubscriberKind::Amqp => SubscriberTarget::Exchange(Box::new(ExchangeTarget {
                 broker: amqp::config::broker(&self.url, self.ca_file, folder)?,
                 name: config_values::required("exchange", self.exchange)?.0,
                 queue: self.queue.map(|queue| (queue.0, self.queue_type.unwrap_or_default())),
@@ -100,9 +98,10 @@ impl Section {
         };
         let topics = self.events.unwrap_or_else(|| Topic::iter().collect());
         if topics.is_empty() {
-            return Err(Remark::new("events", "is empty; list some, or remove it to get all"));
+            return Err(Diagnostic::new("events", "is empty; list some, or remove it to get all"));
         }
-        let tenant = self.tenant.map(|it| tenant::named(Some(it), tenants)).transpose()?;
+        let tenant =
+            self.tenant.map(|name| tenant::check_reference(Some(name), tenants)).transpose()?;
         let secrets = self.signing_secrets.into_iter().map(|secret| secret.0).collect();
         Ok(Subscriber { subscription: Subscription { name, topics, tenant }, secrets, target })
     }

@@ -1,4 +1,4 @@
-//! `[tenants.NAME]`.
+//! `[tenants.NAME]`: each producer's API keys, routes, limits and check-back URL.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -7,33 +7,34 @@ use url::Url;
 
 use crate::{
     formats::{
-        config_values,
-        config_values::{PerTime, SigningSecret, Span, Text, WebUrl},
-        diagnostic::Remark,
-        signature::Secret,
+        config_values::{self, DurationValue, RateValue, SigningSecret, Text, WebUrl},
+        diagnostic::Diagnostic,
+        signature::SigningKey,
     },
-    model::{CheckBackPolicy, Limits, RouteName, Tenant},
+    model::{CheckBackPolicy, RouteName, Tenant, TenantLimits},
 };
 
-pub type Tenants = BTreeMap<Tenant, Settings>;
+pub type Tenants = BTreeMap<Tenant, TenantSettings>;
 
-pub struct Settings {
+pub struct TenantSettings {
     pub api_keys: Vec<String>,
-    /// The routes that it may use.
+    /// The routes that the tenant may use.
     pub routes: Vec<RouteName>,
-    pub limits: Limits,
-    pub signing_secrets: Vec<Secret>,
+    pub limits: TenantLimits,
+    /// The keys that sign what is sent to the tenant or for it, such as a check-back.
+    pub signing_secrets: Vec<SigningKey>,
+    /// Where and when to ask about a prepared message that the tenant has left undecided.
     pub check_back: Option<(Url, CheckBackPolicy)>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Section {
+pub struct TenantSection {
     #[serde(default)]
     api_keys: Vec<Text>,
     routes: Option<Vec<RouteName>>,
     max_backlog: Option<u64>,
-    intake_rate: Option<PerTime>,
+    intake_rate: Option<RateValue>,
     #[serde(default)]
     signing_secrets: Vec<SigningSecret>,
     check_back: Option<CheckBackSection>,
@@ -43,75 +44,88 @@ pub struct Section {
 #[serde(deny_unknown_fields)]
 struct CheckBackSection {
     url: WebUrl,
-    first_after: Option<Span>,
-    every: Option<Span>,
+    first_after: Option<DurationValue>,
+    every: Option<DurationValue>,
     times: Option<u32>,
-    timeout: Option<Span>,
+    timeout: Option<DurationValue>,
 }
 
-/// With no tenant configured there is one, named `default`.
+/// If the file names no tenant, the result has a single tenant, named `default`.
 pub fn check(
-    mut sections: BTreeMap<Tenant, Section>,
-    known: &[RouteName],
-) -> Result<Tenants, Remark> {
+    mut sections: BTreeMap<Tenant, TenantSection>,
+    known_routes: &[RouteName],
+) -> Result<Tenants, Diagnostic> {
     if sections.is_empty() {
-        sections.insert(Tenant::default(), Section::default());
+        sections.insert(Tenant::default(), TenantSection::default());
     }
-    let (mut tenants, mut owners) = (Tenants::new(), BTreeMap::new());
+    let mut tenants = Tenants::new();
+    let mut key_owners = BTreeMap::new();
     for (tenant, section) in sections {
-        let settings = section.check(&tenant, &mut owners, known);
-        tenants.insert(
-            tenant.clone(),
-            settings.map_err(|it| it.within(&format!("tenants.{tenant}")))?,
-        );
+        let settings = section
+            .check(&tenant, &mut key_owners, known_routes)
+            .map_err(|diagnostic| diagnostic.within(&format!("tenants.{tenant}")))?;
+        tenants.insert(tenant, settings);
     }
     Ok(tenants)
 }
 
-/// The tenant that a `tenant` key names, which may be left out where there is only `default`.
-pub fn named(tenant: Option<Tenant>, tenants: &Tenants) -> Result<Tenant, Remark> {
-    let trouble = if tenant.is_some() { "is no tenant" } else { "is missing" };
-    let only_default = (tenants.len() == 1).then(Tenant::default);
-    tenant.or(only_default).filter(|tenant| tenants.contains_key(tenant)).ok_or_else(|| {
-        let names = config_values::one_of(tenants.keys());
-        Remark::new("tenant", format!("{trouble}; use one of {names}"))
-    })
+/// Checks the `tenant` key of another section, and returns the tenant that it names. The key may be
+/// left out if `default` is the only tenant.
+pub fn check_reference(tenant: Option<Tenant>, tenants: &Tenants) -> Result<Tenant, Diagnostic> {
+    let problem = match tenant {
+        Some(tenant) if tenants.contains_key(&tenant) => return Ok(tenant),
+        Some(_) => "is no tenant",
+        None if tenants.len() == 1 && tenants.contains_key(&Tenant::default()) => {
+            return Ok(Tenant::default());
+        }
+        None => "is missing",
+    };
+    let names = config_values::one_of(tenants.keys());
+    Err(Diagnostic::new("tenant", format!("{problem}; use one of {names}")))
 }
 
-impl Section {
-    /// `owners` has the tenant of each key so far.
+impl TenantSection {
+    /// `key_owners` maps each API key that has been checked so far to its tenant.
     fn check(
         self,
         tenant: &Tenant,
-        owners: &mut BTreeMap<String, Tenant>,
-        known: &[RouteName],
-    ) -> Result<Settings, Remark> {
+        key_owners: &mut BTreeMap<String, Tenant>,
+        known_routes: &[RouteName],
+    ) -> Result<TenantSettings, Diagnostic> {
         let api_keys: Vec<_> = self.api_keys.into_iter().map(|key| key.0).collect();
-        let is_plain =
-            |key: &String| !key.is_empty() && key.bytes().all(|it| it.is_ascii_graphic());
-        if !api_keys.iter().all(is_plain) {
+        let is_printable =
+            |key: &String| !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_graphic());
+        if !api_keys.iter().all(is_printable) {
             let text = "a key must be printable ASCII with no spaces; try `openssl rand -hex 32`";
-            return Err(Remark::new("api_keys", text));
+            return Err(Diagnostic::new("api_keys", text));
         }
-        let mut earlier =
-            api_keys.iter().filter_map(|key| owners.insert(key.clone(), tenant.clone()));
-        if let Some(other) = earlier.find(|other| other != tenant) {
-            let text = format!("`{other}` has one of these keys too; give each tenant its own");
-            return Err(Remark::new("api_keys", text));
+        for key in &api_keys {
+            if let Some(other) = key_owners.insert(key.clone(), tenant.clone())
+                && other != *tenant
+            {
+                let text = format!("`{other}` has one of these keys too; give each tenant its own");
+                return Err(Diagnostic::new("api_keys", text));
+            }
         }
-        let is_wrong =
-            |routes: &Vec<_>| routes.is_empty() || routes.iter().any(|it| !known.contains(it));
-        if self.routes.as_ref().is_some_and(is_wrong) {
-            let names = config_values::one_of(known);
-            return Err(Remark::new("routes", format!("must list one or more of {names}")));
+        if let Some(routes) = &self.routes
+            && (routes.is_empty() || routes.iter().any(|route| !known_routes.contains(route)))
+        {
+            let names = config_values::one_of(known_routes);
+            return Err(Diagnostic::new("routes", format!("must list one or more of {names}")));
         }
         if self.max_backlog == Some(0) {
-            return Err(Remark::new("max_backlog", "must be 1 or more; remove it for no limit"));
+            return Err(Diagnostic::new(
+                "max_backlog",
+                "must be 1 or more; remove it for no limit",
+            ));
         }
-        Ok(Settings {
+        Ok(TenantSettings {
             api_keys,
-            limits: Limits { backlog: self.max_backlog, rate: self.intake_rate.map(|rate| rate.0) },
-            routes: self.routes.unwrap_or_else(|| known.to_vec()),
+            limits: TenantLimits {
+                backlog: self.max_backlog,
+                rate: self.intake_rate.map(|rate| rate.0),
+            },
+            routes: self.routes.unwrap_or_else(|| known_routes.to_vec()),
             signing_secrets: self.signing_secrets.into_iter().map(|secret| secret.0).collect(),
             check_back: self.check_back.map(CheckBackSection::check).transpose()?,
         })
@@ -119,19 +133,23 @@ impl Section {
 }
 
 impl CheckBackSection {
-    fn check(self) -> Result<(Url, CheckBackPolicy), Remark> {
+    fn check(self) -> Result<(Url, CheckBackPolicy), Diagnostic> {
         let policy = CheckBackPolicy {
             first_after: self.first_after.map_or(Duration::from_secs(3), |span| span.0),
-            every: config_values::positive("check_back.every", self.every, Duration::from_secs(2))?,
+            every: config_values::positive_duration(
+                "check_back.every",
+                self.every,
+                Duration::from_secs(2),
+            )?,
             times: self.times.unwrap_or(15),
-            timeout: config_values::positive(
+            timeout: config_values::positive_duration(
                 "check_back.timeout",
                 self.timeout,
                 Duration::from_secs(5),
             )?,
         };
         if !(1..=1000).contains(&policy.times) {
-            return Err(Remark::new("check_back.times", "must be from 1 to 1000"));
+            return Err(Diagnostic::new("check_back.times", "must be from 1 to 1000"));
         }
         Ok((self.url.0, policy))
     }

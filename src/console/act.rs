@@ -1,175 +1,200 @@
-//! Every action takes two steps: a page that says what it would do, and then the deed.
+//! The handler for every action's form. An action takes two requests: the first shows what it would
+//! do, and the second, which has the `confirmed` field, does it.
 //!
-//! The first page's form holds each row's revision, so a row that changes in between is refused.
-//! A cancel goes ahead at any revision, since refusing it would let the message go out.
+//! The confirmation form holds each target's revision, so the action is refused for a target that
+//! changed in between. A cancel ignores the revision, because refusing it would let the message
+//! be sent.
 
 use axum::body::Body;
 use futures_util::{FutureExt, future::BoxFuture};
 use maud::Markup;
 
 use super::{
-    Result, Trouble,
-    fields::{Fields, wrong},
-    pages::{archive, confirm},
-    session::Visitor,
-    verb::Verb,
+    action_kind::ActionKind,
+    correction::Correction,
+    error::Result,
+    fields::{Fields, invalid_field},
+    pages::confirm,
+    session::Session,
 };
 use crate::ops::{
     OPERATORS, OpError, Ops,
-    archive::{AckEntry, Archive, redrive::Mend},
+    archive::{AckEntry, Archive, redrive::Redrive},
     notifications::{
         Notifications,
-        actions::{Ack, Assign, Cancel, Commit, Note, Outcome, Resolve, Rollback},
+        actions::{Ack, Assign, Cancel, Commit, Note, Resolve, ResolveAs, Rollback},
         reconcile::Reconcile,
     },
     replays::{
-        approvals::{Approvals, Approve, Guarded, Reject},
+        approvals::{Approvals, Approve, CheckedReplay, Reject},
         replay::Replay,
     },
-    resource::{Action, Bulk, Preview, Report, Subject, Target},
-    to_the_end,
+    resource::{Action, Bulk, ItemResult, Preview, Resource, Target},
+    run_to_completion,
     vendors::{Pause, Resume, VendorView},
 };
 
-/// A corrected message of the largest size, with every byte escaped.
+/// Enough for a corrected message of the largest size, with every byte percent-encoded.
 const FORM_LIMIT: usize = 16 << 20;
-/// A preview comes before the note is written, or the assignee named.
-const STAND_IN: &str = "…";
+/// Stands in for the note, the assignee and the accepted risk during the preview, because the
+/// operator gives those only on the confirmation page.
+const PLACEHOLDER: &str = "…";
 
-type Reports = Result<Vec<Report<String>>>;
+type ActionResults = Result<Vec<ItemResult<String>>>;
 
-struct Errand<'a> {
+struct ActionRequest<'a> {
     ops: &'a Ops,
     targets: Vec<Target<String>>,
     is_confirmed: bool,
 }
 
-pub async fn take(visitor: Visitor, body: Body) -> Result<Markup> {
-    visitor.ops.who.expect(OPERATORS)?;
-    let form = Fields::of_form(body, FORM_LIMIT).await?;
-    visitor.expect_own(&form)?;
+pub async fn submit(session: Session, body: Body) -> Result<Markup> {
+    session.ops.principal.require_role(OPERATORS)?;
+    let form = Fields::from_form(body, FORM_LIMIT).await?;
+    session.check_csrf_token(&form)?;
     let targets =
         form.all("row").map(serde_json::from_str).collect::<Result<Vec<Target<String>>, _>>();
-    let mut targets = targets.map_err(|why| wrong("row", why))?;
+    let mut targets = targets.map_err(|why| invalid_field("row", why))?;
     if targets.is_empty() {
         return Err(OpError::Invalid("no row was ticked; go back and tick one".into()).into());
     }
-    let (verb, is_confirmed) = (form.require("verb")?, form.text("confirmed").is_some());
-    if verb == Verb::Cancel {
+    let kind = form.require("verb")?;
+    let is_confirmed = form.text("confirmed").is_some();
+    if kind == ActionKind::Cancel {
         targets.iter_mut().for_each(|target| target.revision = None);
     }
-    let correction = match (verb, &*targets) {
-        (Verb::ReplayEntry, [Target { id, .. }]) => {
-            archive::Correction::of(&visitor.ops, id, form.text("payload")).await?
+    let correction = match (kind, &*targets) {
+        (ActionKind::ReplayEntry, [Target { id, .. }]) => {
+            Correction::load(&session.ops, id, form.text("payload")).await?
         }
         _ => None,
     };
-    let errand = Errand { ops: &visitor.ops, targets, is_confirmed };
-    let payload = correction.as_ref().map(|it| it.corrected.clone());
-    let reports = errand.run(verb, &form, payload)?.await?;
-    Ok(match is_confirmed {
-        false => confirm::ask(&visitor, verb, &reports, correction.as_ref()).await,
-        true => confirm::tell(&visitor, verb, &reports).await,
-    })
+    let request = ActionRequest { ops: &session.ops, targets, is_confirmed };
+    let payload = correction.as_ref().map(|correction| correction.corrected.clone());
+    let results = request.start(kind, &form, payload)?.await?;
+    if is_confirmed {
+        Ok(confirm::result_page(&session, kind, &results).await)
+    } else {
+        Ok(confirm::confirmation_page(&session, kind, &results, correction.as_ref()).await)
+    }
 }
 
-impl Errand<'_> {
-    fn run(
+impl ActionRequest<'_> {
+    /// Builds the action from the form, and returns the future that previews or applies it.
+    fn start(
         &self,
-        verb: Verb,
+        kind: ActionKind,
         form: &Fields,
         payload: Option<String>,
-    ) -> Result<BoxFuture<'_, Reports>> {
-        let typed = |name| match self.is_confirmed {
-            true => form.text(name).map(|text| text.replace("\r\n", "\n")),
-            false => Some(STAND_IN.to_owned()),
+    ) -> Result<BoxFuture<'_, ActionResults>> {
+        let answer = |name| {
+            if self.is_confirmed {
+                form.text(name).map(|text| text.replace("\r\n", "\n"))
+            } else {
+                Some(PLACEHOLDER.to_owned())
+            }
         };
-        let (remark, note) = (typed("note"), typed("note").unwrap_or_default());
+        let optional_note = answer("note");
+        let note = optional_note.clone().unwrap_or_default();
         let resolve = |outcome| Resolve { outcome, note: note.clone() };
         let assign = || {
-            let assignee = typed("assignee");
-            Assign { nobody: assignee.is_none(), assignee, note: remark.clone() }
+            let assignee = answer("assignee");
+            Assign { nobody: assignee.is_none(), assignee, note: optional_note.clone() }
         };
-        Ok(match verb {
-            Verb::Ask => self.on::<Notifications, _>(Reconcile { note: remark }),
-            Verb::ResolveSent => self.on::<Notifications, _>(resolve(Outcome::Sent)),
-            Verb::ResolveFailed => self.on::<Notifications, _>(resolve(Outcome::Failed)),
-            Verb::Withdraw => self.on::<Notifications, _>(resolve(Outcome::Unknown)),
-            Verb::Replay => {
-                let accept_duplicate_risk = typed("accept_duplicate_risk").is_some();
+        Ok(match kind {
+            ActionKind::AskVendor => {
+                self.run::<Notifications, _>(Reconcile { note: optional_note })
+            }
+            ActionKind::ResolveSent => self.run::<Notifications, _>(resolve(ResolveAs::Sent)),
+            ActionKind::ResolveFailed => self.run::<Notifications, _>(resolve(ResolveAs::Failed)),
+            ActionKind::Withdraw => self.run::<Notifications, _>(resolve(ResolveAs::Unknown)),
+            ActionKind::Replay => {
+                let accept_duplicate_risk = answer("accept_duplicate_risk").is_some();
                 let despite_lookup = form.text("despite_lookup").is_some();
                 let replay = Replay { note, accept_duplicate_risk, despite_lookup };
-                self.on::<Notifications, _>(Guarded { replay })
+                self.run::<Notifications, _>(CheckedReplay { replay })
             }
-            Verb::Ack => self.on::<Notifications, _>(Ack { note, period: form.get("for")? }),
-            Verb::Cancel => self.on::<Notifications, _>(Cancel { note: remark }),
-            Verb::Commit => self.on::<Notifications, _>(Commit { note: remark }),
-            Verb::Rollback => self.on::<Notifications, _>(Rollback { note: remark }),
-            Verb::Assign => self.on::<Notifications, _>(assign()),
-            Verb::Note => self.on::<Notifications, _>(Note { note }),
-            Verb::ReplayEntry => self.on::<Archive, _>(Guarded { replay: Mend { note, payload } }),
-            Verb::AckEntry => self.on::<Archive, _>(AckEntry { note }),
-            Verb::AssignEntry => self.on::<Archive, _>(assign()),
-            Verb::NoteEntry => self.on::<Archive, _>(Note { note }),
-            Verb::Approve => self.on::<Approvals, _>(Approve { note: remark }),
-            Verb::Reject => self.on::<Approvals, _>(Reject { note }),
-            Verb::Pause | Verb::Resume => self.switch(verb, remark).boxed(),
+            ActionKind::Ack => self.run::<Notifications, _>(Ack { note, period: form.get("for")? }),
+            ActionKind::Cancel => self.run::<Notifications, _>(Cancel { note: optional_note }),
+            ActionKind::Commit => self.run::<Notifications, _>(Commit { note: optional_note }),
+            ActionKind::Rollback => self.run::<Notifications, _>(Rollback { note: optional_note }),
+            ActionKind::Assign => self.run::<Notifications, _>(assign()),
+            ActionKind::Note => self.run::<Notifications, _>(Note { note }),
+            ActionKind::ReplayEntry => {
+                self.run::<Archive, _>(CheckedReplay { replay: Redrive { note, payload } })
+            }
+            ActionKind::AckEntry => self.run::<Archive, _>(AckEntry { note }),
+            ActionKind::AssignEntry => self.run::<Archive, _>(assign()),
+            ActionKind::NoteEntry => self.run::<Archive, _>(Note { note }),
+            ActionKind::Approve => self.run::<Approvals, _>(Approve { note: optional_note }),
+            ActionKind::Reject => self.run::<Approvals, _>(Reject { note }),
+            ActionKind::Pause | ActionKind::Resume => {
+                self.pause_or_resume(kind, optional_note).boxed()
+            }
         })
     }
 
-    fn on<S: Subject, A: Action<S>>(&self, action: A) -> BoxFuture<'_, Reports> {
+    /// Applies the action to the targets if it is confirmed, and otherwise previews it.
+    fn run<R: Resource, A: Action<R>>(&self, action: A) -> BoxFuture<'_, ActionResults> {
         async move {
-            let typed = self.targets.iter().map(|it| {
-                Ok::<_, Trouble>(it.with_id(it.id.parse().map_err(|why| wrong("row", why))?))
-            });
-            let items: Vec<Target<S::Id>> = typed.collect::<Result<_>>()?;
-            let reports = match self.is_confirmed {
-                true if A::STOPS_SENDING => {
-                    let ops = self.ops.clone();
-                    to_the_end(async move { ops.run(Bulk { items, action }).await }).await?.items
-                }
-                true => self.ops.run(Bulk { items, action }).await?.items,
-                false => self.foresee(items, action).await?,
+            let mut items: Vec<Target<R::Id>> = Vec::new();
+            for target in &self.targets {
+                let id = target.id.parse().map_err(|why| invalid_field("row", why))?;
+                items.push(target.with_id(id));
+            }
+            let results = if !self.is_confirmed {
+                self.preview(items, action).await?
+            } else if A::STOPS_SENDING {
+                // A cancel must reach every target, even if the browser disconnects.
+                let ops = self.ops.clone();
+                let bulk = async move { ops.run(Bulk { items, action }).await };
+                run_to_completion(bulk).await?.items
+            } else {
+                self.ops.run(Bulk { items, action }).await?.items
             };
-            Ok(reports.into_iter().map(Report::spelled).collect())
+            Ok(results.into_iter().map(ItemResult::with_text_id).collect())
         }
         .boxed()
     }
 
-    async fn foresee<S: Subject>(
+    async fn preview<R: Resource>(
         &self,
-        targets: Vec<Target<S::Id>>,
-        action: impl Action<S>,
-    ) -> Result<Vec<Report<S::Id>>> {
-        let mut reports = Vec::new();
+        targets: Vec<Target<R::Id>>,
+        action: impl Action<R>,
+    ) -> Result<Vec<ItemResult<R::Id>>> {
+        let mut results = Vec::new();
         for target in targets {
-            let ops = self.ops.clone().narrowed(target.tenant.clone()).await?;
+            let ops = self.ops.clone().scoped_to(target.tenant.clone()).await?;
             let id = Some(target.id.clone());
             match ops.run(Preview { list: Default::default(), id, action: action.clone() }).await {
-                Err(gone @ OpError::NotFound(_)) => reports.push(Report::unseen(target, Err(gone))),
-                preview => reports.extend(preview?.items),
+                Err(gone @ OpError::NotFound(_)) => {
+                    results.push(ItemResult::for_target(target, Err(gone)))
+                }
+                preview => results.extend(preview?.items),
             }
         }
-        Ok(reports)
+        Ok(results)
     }
 
-    async fn switch(&self, verb: Verb, note: Option<String>) -> Reports {
-        let mut reports = Vec::new();
+    async fn pause_or_resume(&self, kind: ActionKind, note: Option<String>) -> ActionResults {
+        let mut results = Vec::new();
         for target in &self.targets {
-            let (vendor, note) =
-                (target.id.parse().map_err(|why| wrong("row", why))?, note.clone());
-            let result = match (self.is_confirmed, verb) {
-                (false, Verb::Pause) => Ok("It would take no more calls.".into()),
+            let vendor = target.id.parse().map_err(|why| invalid_field("row", why))?;
+            let note = note.clone();
+            let result = match (self.is_confirmed, kind) {
+                (false, ActionKind::Pause) => Ok("It would take no more calls.".into()),
                 (false, _) => Ok("It would take calls again.".into()),
-                (true, Verb::Pause) => self.ops.run(Pause { vendor, note }).await.map(status),
-                (true, _) => self.ops.run(Resume { vendor, note }).await.map(status),
+                (true, ActionKind::Pause) => {
+                    self.ops.run(Pause { vendor, note }).await.map(vendor_status)
+                }
+                (true, _) => self.ops.run(Resume { vendor, note }).await.map(vendor_status),
             };
-            reports.push(Report::unseen(target.clone(), result));
+            results.push(ItemResult::for_target(target.clone(), result));
         }
-        Ok(reports)
+        Ok(results)
     }
 }
 
-fn status(vendor: VendorView) -> String {
-    vendor.health.map(|it| it.status).unwrap_or_default()
+fn vendor_status(vendor: VendorView) -> String {
+    vendor.health.map(|health| health.status).unwrap_or_default()
 }

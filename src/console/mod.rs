@@ -1,32 +1,57 @@
-//! The operator's console: pages made on the server, from the same `ops` as the command line.
+//! The operator's console. Its pages are rendered on the server, from the same `ops` that the
+//! command line and the API use.
+//!
+//! `console` may use `api`, `ops` and everything below them. It does not use `cli`.
+//!
+//! Handling a request:
+//! - `security`: refuses forms from other sites, and sets the security headers
+//! - `session`: who is signed in
+//! - `fields`: reads a query or a form
+//! - `error`: the error page
+//! - `pages/`: a file for each page
+//! - `act`: previews an action, and runs it once it is confirmed
+//!
+//! What the pages are made of:
+//! - `document`: the HTML document
+//! - `navigation`: the navigation bar
+//! - `action_kind`: the actions, with their labels and risks
+//! - `action_forms`: the buttons that start an action
+//! - `correction`, `diff`: a correction to an archived message, and what it changes
+//! - `lists`: filters and paging
+//! - `parts`: links, badges and other small components
+//! - `text`: formats text, times and numbers
+//! - `charts`: the overview's charts
+//! - `assets/`: the styles, the script and the icon
 
 mod act;
+mod action_forms;
+mod action_kind;
 mod charts;
+mod correction;
 mod diff;
+mod document;
+mod error;
 mod fields;
-mod frame;
+mod lists;
+mod navigation;
 mod pages;
 mod parts;
+mod security;
 mod session;
-mod verb;
+mod text;
 
 use std::sync::Arc;
 
 use axum::{
     Router,
-    extract::Request,
-    http::{HeaderMap, HeaderValue, StatusCode, header},
-    middleware::{self, Next},
-    response::{IntoResponse, Redirect, Response},
+    http::{StatusCode, header},
+    middleware,
+    response::Redirect,
     routing::{get, post},
 };
 
-use self::frame::Trouble;
+use self::error::ErrorPage;
 use crate::engine::Gateway;
-
-/// No inline script or style, and nothing from elsewhere.
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
-    connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 const STYLES: &str = concat!(
     include_str!("assets/base.css"),
@@ -35,14 +60,12 @@ const STYLES: &str = concat!(
     include_str!("assets/widths.css"),
 );
 
-type Result<T, E = Trouble> = std::result::Result<T, E>;
-
 pub fn router() -> Router<Arc<Gateway>> {
     let asset = |media_type: &'static str, text: &'static str| {
         get(async move || ([(header::CONTENT_TYPE, media_type)], text))
     };
     let home = || get(async || Redirect::to("/console"));
-    let lost = async || Trouble::new(StatusCode::NOT_FOUND, "there is no such page");
+    let not_found = async || ErrorPage::new(StatusCode::NOT_FOUND, "there is no such page");
     Router::new()
         .route("/", home())
         .route("/console/", home())
@@ -54,42 +77,13 @@ pub fn router() -> Router<Arc<Gateway>> {
         .route("/console/entry", get(pages::archive::show))
         .route("/console/approvals", get(pages::approvals::show))
         .route("/console/log", get(pages::log::show))
-        .route("/console/act", home().post(act::take))
+        .route("/console/act", home().post(act::submit))
         .route("/console/cancel", get(pages::cancel::show).post(pages::cancel::submit))
         .route("/console/sign-in", get(pages::sign_in::show).post(pages::sign_in::submit))
         .route("/console/sign-out", post(pages::sign_in::sign_out))
         .route("/console/console.css", asset("text/css", STYLES))
         .route("/console/console.js", asset("text/javascript", include_str!("assets/console.js")))
         .route("/console/icon.svg", asset("image/svg+xml", include_str!("assets/icon.svg")))
-        .route("/console/{*unknown}", get(lost))
-        .route_layer(middleware::from_fn(guard))
-}
-
-async fn guard(request: Request, next: Next) -> Response {
-    let mut response = if request.method().is_safe() || is_from_here(request.headers()) {
-        next.run(request).await
-    } else {
-        Trouble::new(StatusCode::FORBIDDEN, "another site sent this form, so nothing was done")
-            .into_response()
-    };
-    let headers = [
-        (header::CONTENT_SECURITY_POLICY, POLICY),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (header::REFERRER_POLICY, "same-origin"),
-        (header::CACHE_CONTROL, "no-store"),
-    ];
-    response.headers_mut().extend(headers.map(|(name, it)| (name, HeaderValue::from_static(it))));
-    response
-}
-
-/// Browsers send `Sec-Fetch-Site` only over HTTPS and on loopback, and `Origin` with every form.
-fn is_from_here(headers: &HeaderMap) -> bool {
-    let text = |name| headers.get(name).map(|it: &HeaderValue| it.to_str().unwrap_or_default());
-    match (text("sec-fetch-site"), text("origin")) {
-        (Some(site), _) => site == "same-origin" || site == "none",
-        (None, Some(origin)) => {
-            origin.split_once("://").is_some_and(|it| Some(it.1) == text("host"))
-        }
-        (None, None) => true,
-    }
+        .route("/console/{*unknown}", get(not_found))
+        .route_layer(middleware::from_fn(security::guard))
 }

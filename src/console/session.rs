@@ -1,7 +1,8 @@
-//! Who is signed in.
+//! Sessions: who is signed in, and the CSRF token for their forms.
 //!
-//! A session is a cookie that is signed with its operator's token. So every gateway can check it
-//! with nothing stored, the browser never keeps the token, and a new token ends the old sessions.
+//! A session is a cookie of the form `NAME.EXPIRY.RANDOM.SIGNATURE`, signed with the operator's
+//! token. So any gateway can check it without storing anything, the browser never keeps the token,
+//! and changing the token ends that operator's sessions.
 
 use std::{sync::Arc, time::Duration};
 
@@ -12,46 +13,58 @@ use axum::{
 };
 use cookie::{Cookie, SameSite};
 use hmac::{Hmac, KeyInit, Mac};
+use maud::{Markup, html};
 use sha2::Sha256;
 use subtle::ConstantTimeEq;
 
-use super::{Result, Trouble, fields::Fields, parts::link};
+use super::{
+    error::{ErrorPage, Result},
+    fields::Fields,
+    parts::page_url,
+};
 use crate::{
     config::{Config, Role},
     engine::Gateway,
     model::Time,
-    ops::{Ops, Who},
+    ops::{Ops, Principal},
 };
 
-const NAME: &str = "didsend_session";
-const LIFE: Duration = Duration::from_secs(12 * 3600);
-/// The field in which each form proves that it is from one of this session's pages.
-pub const PROOF: &str = "proof";
+const COOKIE_NAME: &str = "didsend_session";
+const LIFETIME: Duration = Duration::from_secs(12 * 3600);
+/// The form field for the CSRF token, which proves that a form came from this session's pages.
+const CSRF_FIELD: &str = "proof";
 
-pub struct Visitor {
+pub struct Session {
+    /// Runs operations as the signed-in user.
     pub ops: Ops,
-    pub proof: String,
+    csrf_token: String,
 }
 
-impl Visitor {
-    pub fn may_act(&self) -> bool {
-        self.ops.who.role == Role::Operator
+impl Session {
+    pub fn is_operator(&self) -> bool {
+        self.ops.principal.role == Role::Operator
     }
 
     pub fn now(&self) -> Time {
         self.ops.ledger.now()
     }
 
-    pub fn expect_own(&self, form: &Fields) -> Result<()> {
-        let why = "this form is not from your session, so nothing was done; load its page again";
-        match is_same(form.text(PROOF).unwrap_or_default(), &self.proof) {
-            true => Ok(()),
-            false => Err(Trouble::new(StatusCode::FORBIDDEN, why)),
+    pub fn check_csrf_token(&self, form: &Fields) -> Result<()> {
+        if constant_time_eq(form.text(CSRF_FIELD).unwrap_or_default(), &self.csrf_token) {
+            return Ok(());
         }
+        let why = "this form is not from your session, so nothing was done; load its page again";
+        Err(ErrorPage::new(StatusCode::FORBIDDEN, why))
+    }
+
+    /// The hidden field that every form must have, to pass [`Self::check_csrf_token`].
+    pub fn csrf_field(&self) -> Markup {
+        html! { input type="hidden" name=(CSRF_FIELD) value=(self.csrf_token); }
     }
 }
 
-impl FromRequestParts<Arc<Gateway>> for Visitor {
+/// If no one is signed in, a request for a page is redirected to sign-in, and a form is refused.
+impl FromRequestParts<Arc<Gateway>> for Session {
     type Rejection = Response;
 
     async fn from_request_parts(
@@ -59,60 +72,74 @@ impl FromRequestParts<Arc<Gateway>> for Visitor {
         gateway: &Arc<Gateway>,
     ) -> Result<Self, Response> {
         let now = gateway.ledger.now();
-        match cookies(&parts.headers).find_map(|it| resume(&it, &gateway.config(), now)) {
-            Some((who, proof)) => Ok(Self { ops: Ops::at(gateway, who, None), proof }),
+        let config = gateway.config();
+        match session_cookies(&parts.headers)
+            .find_map(|cookie| verify_cookie(&cookie, &config, now))
+        {
+            Some((principal, csrf_token)) => {
+                Ok(Self { ops: Ops::new(gateway, principal, None), csrf_token })
+            }
             None if parts.method.is_safe() => {
-                let here = parts.uri.path_and_query().map_or("", |it| it.as_str());
-                Err(Redirect::to(&link("sign-in", [("next", here)])).into_response())
+                let here = parts.uri.path_and_query().map_or("", |path| path.as_str());
+                Err(Redirect::to(&page_url("sign-in", [("next", here)])).into_response())
             }
             None => {
                 let why = "your session has ended, so nothing was done; sign in again";
-                Err(Trouble::new(StatusCode::FORBIDDEN, why).into_response())
+                Err(ErrorPage::new(StatusCode::FORBIDDEN, why).into_response())
             }
         }
     }
 }
 
-/// The cookie of a new session, if that is an operator's token.
-pub fn begin(token: &str, config: &Config, now: Time) -> Option<Cookie<'static>> {
-    let name = Who::holding(token, config)?.actor.0;
-    let claim = format!("{name}.{}.{}", (now + LIFE).millis(), uuid::Uuid::new_v4().simple());
+/// Returns the cookie for a new session, or `None` if no operator has this token.
+pub fn sign_in_cookie(token: &str, config: &Config, now: Time) -> Option<Cookie<'static>> {
+    let name = Principal::from_token(token, config)?.actor.0;
+    let claim = format!("{name}.{}.{}", (now + LIFETIME).millis(), uuid::Uuid::new_v4().simple());
     Some(cookie(format!("{claim}.{}", sign(token, "session", &claim)?)))
 }
 
-pub fn end() -> Cookie<'static> {
+pub fn sign_out_cookie() -> Cookie<'static> {
     let mut cookie = cookie(String::new());
     cookie.make_removal();
     cookie
 }
 
-/// Not strict, so that a link in an alert opens its page.
+/// `SameSite` is `Lax` and not `Strict`, so that a link in an alert opens its page signed in.
 fn cookie(value: String) -> Cookie<'static> {
-    Cookie::build((NAME, value)).path("/console").http_only(true).same_site(SameSite::Lax).build()
+    Cookie::build((COOKIE_NAME, value))
+        .path("/console")
+        .http_only(true)
+        .same_site(SameSite::Lax)
+        .build()
 }
 
-fn cookies(headers: &HeaderMap) -> impl Iterator<Item = String> {
-    let lines = headers.get_all(COOKIE).iter().map(|it| String::from_utf8_lossy(it.as_bytes()));
-    let ours = lines.flat_map(Cookie::split_parse).flatten().filter(|it| it.name() == NAME);
-    ours.map(|it| it.value().to_owned())
+fn session_cookies(headers: &HeaderMap) -> impl Iterator<Item = String> {
+    let lines = headers.get_all(COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
+    let cookies = lines.flat_map(Cookie::split_parse).flatten();
+    cookies.filter(|cookie| cookie.name() == COOKIE_NAME).map(|cookie| cookie.value().to_owned())
 }
 
-/// Whose session it is, and the proof for its forms.
-fn resume(cookie: &str, config: &Config, now: Time) -> Option<(Who, String)> {
+/// If the cookie is genuine and has not expired, returns who is signed in and their CSRF token.
+fn verify_cookie(cookie: &str, config: &Config, now: Time) -> Option<(Principal, String)> {
     let (claim, signature) = cookie.rsplit_once('.')?;
     let mut parts = claim.split('.');
-    let (name, ends) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
+    let name = parts.next()?.parse().ok()?;
+    let expires_at = parts.next()?.parse().ok()?;
     let token = &config.operators.get(&name)?.token.0;
-    let holds = is_same(signature, &sign(token, "session", claim)?) && now.millis() < ends;
-    Who::holding(token, config).filter(|_| holds).zip(sign(token, "form", claim))
+    let is_genuine = constant_time_eq(signature, &sign(token, "session", claim)?);
+    if !is_genuine || now.millis() >= expires_at {
+        return None;
+    }
+    Some((Principal::from_token(token, config)?, sign(token, "form", claim)?))
 }
 
+/// `purpose` is signed too, so that a form's CSRF token cannot serve as a cookie's signature.
 fn sign(token: &str, purpose: &str, claim: &str) -> Option<String> {
     let mac = Hmac::<Sha256>::new_from_slice(token.as_bytes()).ok()?;
     Some(hex::encode(mac.chain_update(format!("{purpose}:{claim}")).finalize().into_bytes()))
 }
 
-fn is_same(one: &str, other: &str) -> bool {
+fn constant_time_eq(one: &str, other: &str) -> bool {
     one.as_bytes().ct_eq(other.as_bytes()).into()
 }
 
@@ -120,7 +147,7 @@ fn is_same(one: &str, other: &str) -> bool {
 mod tests {
     use super::*;
 
-    fn staff(operators: &str) -> Config {
+    fn config_with_operators(operators: &str) -> Config {
         let vendor =
             "vendors.mail = { kind = 'postmark', server_token = 't', from = 'a@shop.example' }\n";
         Config::parse(&format!("{vendor}[operators]\n{operators}"), "didsend.toml".as_ref())
@@ -128,33 +155,35 @@ mod tests {
     }
 
     #[test]
-    fn a_session_ends_with_its_time_or_its_token_and_follows_its_role() {
-        let (config, now) =
-            (staff("ada = { token = 'a', role = 'operator' }"), Time::from_millis(5));
-        let cookie = begin("a", &config, now).unwrap();
-        let role = |config, at| resume(cookie.value(), config, at).map(|(who, _)| who.role);
-        let (demoted, rekeyed) = (
-            staff("ada = { token = 'a', role = 'viewer' }"),
-            staff("ada = { token = 'b', role = 'operator' }"),
-        );
+    fn a_session_ends_when_it_expires_or_the_token_changes_and_uses_the_current_role() {
+        let config = config_with_operators("ada = { token = 'a', role = 'operator' }");
+        let now = Time::from_millis(5);
+        let cookie = sign_in_cookie("a", &config, now).unwrap();
+        let role = |config, at| {
+            verify_cookie(cookie.value(), config, at).map(|(principal, _)| principal.role)
+        };
+        let demoted = config_with_operators("ada = { token = 'a', role = 'viewer' }");
+        let rekeyed = config_with_operators("ada = { token = 'b', role = 'operator' }");
 
-        assert_eq!(role(&config, now + LIFE - Duration::from_millis(1)), Some(Role::Operator));
-        assert_eq!(role(&config, now + LIFE), None);
+        assert_eq!(role(&config, now + LIFETIME - Duration::from_millis(1)), Some(Role::Operator));
+        assert_eq!(role(&config, now + LIFETIME), None);
         assert_eq!(role(&demoted, now), Some(Role::Viewer));
         assert_eq!(role(&rekeyed, now), None);
     }
 
     #[test]
-    fn a_session_cannot_be_lengthened_or_put_in_another_name() {
-        let config = staff(
+    fn a_cookie_with_an_altered_name_or_expiry_is_refused() {
+        let config = config_with_operators(
             "ada = { token = 'a', role = 'operator' }\nvic = { token = 'v', role = 'viewer' }",
         );
         let now = Time::from_millis(5);
-        let cookie = begin("v", &config, now).unwrap();
+        let cookie = sign_in_cookie("v", &config, now).unwrap();
 
-        assert!(resume(cookie.value(), &config, now).is_some());
+        assert!(verify_cookie(cookie.value(), &config, now).is_some());
         for forgery in ["ada.", "vic.9"] {
-            assert!(resume(&cookie.value().replace("vic.", forgery), &config, now).is_none());
+            assert!(
+                verify_cookie(&cookie.value().replace("vic.", forgery), &config, now).is_none()
+            );
         }
     }
 }

@@ -1,70 +1,135 @@
-//! Asks a silent producer what became of its half message.
+//! Asks a producer whether to commit or roll back a prepared message that it has left undecided.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use serde_json::json;
+use tokio::task::JoinSet;
 
+use super::{
+    gateway::Gateway,
+    worker::{JobHandler, Unrecorded, WarningLimiter, log_if_doubt_resolved},
+};
 use crate::{
     config::Config,
-    formats::signature,
-    ledger::Change,
-    model::{Answer, Decision, Evidence, Record},
-    providers::{Exchange, Network, Reply, Transport, storable},
+    formats::{json::without_byte_order_mark, signature},
+    ledger::{Change, ClaimedJob},
+    model::{CheckBackAnswer, Decision, Input, Record, WorkKind},
+    providers::{Exchange, HttpReply, Network, Transport, storable_text},
 };
 
-const KEPT: usize = 2048;
+/// For each vendor.
+const MAX_CONCURRENT_CHECK_BACKS: usize = 256;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// How much of a producer's reply is stored.
+const MAX_STORED_REPLY_BYTES: usize = 2048;
 
-pub struct Producers(Transport);
+/// Makes the check-backs for one vendor's prepared messages.
+pub struct CheckBacks {
+    gateway: Arc<Gateway>,
+    producers: Arc<ProducerClient>,
+}
 
-impl Producers {
-    pub fn new(network: &dyn Network) -> anyhow::Result<Self> {
-        Transport::direct(network, Duration::from_secs(10)).map(Self)
+impl CheckBacks {
+    pub fn new(gateway: Arc<Gateway>, producers: Arc<ProducerClient>) -> Self {
+        Self { gateway, producers }
+    }
+}
+
+impl JobHandler for CheckBacks {
+    const KIND: WorkKind = WorkKind::CheckBacks;
+
+    type Output = Box<Change>;
+
+    fn free_slots(&self, running: usize) -> usize {
+        MAX_CONCURRENT_CHECK_BACKS.saturating_sub(running)
     }
 
-    pub async fn ask(&self, config: &Config, record: &Record) -> Change {
-        let number = record.facts.half.as_ref().map_or(0, |half| half.asked);
-        let (answer, status, reply) = match self.exchange(config, record, number).await {
-            Some(Exchange::Replied(reply)) => {
-                let start = String::from_utf8_lossy(&reply.body[..reply.body.len().min(KEPT)]);
-                (read(&reply), Some(reply.status), storable(&start, KEPT))
-            }
-            Some(Exchange::NotConnected { cause } | Exchange::Broken { cause, .. }) => {
-                (Answer::NoReply, None, cause)
-            }
-            None => (Answer::NoReply, None, String::new()),
-        };
-        let evidence = Evidence::CheckedBack { number, answer, status };
-        Change {
-            reply: Some(reply).filter(|text| !text.is_empty()),
-            ..Change::new(record.seq, evidence)
+    fn start(&mut self, jobs: Vec<ClaimedJob>, running: &mut JoinSet<Box<Change>>) {
+        let config = self.gateway.config();
+        for ClaimedJob { record, .. } in jobs {
+            let config = config.clone();
+            let producers = self.producers.clone();
+            // The future is large, so it is boxed to keep tokio from copying it several times.
+            running.spawn(async move { Box::new(Box::pin(producers.ask(&config, &record)).await) });
         }
     }
 
-    async fn exchange(&self, config: &Config, record: &Record, number: u32) -> Option<Exchange> {
+    fn finish(&mut self, change: Box<Change>, unrecorded: &mut Unrecorded) {
+        unrecorded.changes.push(*change);
+    }
+
+    fn report(&self, _: &Change, record: Option<&Record>, _: &mut WarningLimiter) {
+        if let Some(record) = record {
+            log_if_doubt_resolved(record);
+        }
+    }
+}
+
+/// The connections to the producers' check-back URLs, which all vendors share.
+pub struct ProducerClient(Transport);
+
+impl ProducerClient {
+    pub fn new(network: &dyn Network) -> anyhow::Result<Self> {
+        Transport::direct(network, CONNECT_TIMEOUT).map(Self)
+    }
+
+    /// Makes one check-back, and returns the producer's answer as a change for the ledger.
+    async fn ask(&self, config: &Config, record: &Record) -> Change {
+        let prepared = record.delivery_state.prepared.as_ref();
+        let number = prepared.map_or(0, |prepared| prepared.check_backs_started);
+        let (answer, status, text) = match self.post(config, record, number).await {
+            Some(Exchange::Replied(reply)) => {
+                (read_answer(&reply), Some(reply.status), excerpt(&reply))
+            }
+            Some(Exchange::NotConnected { cause } | Exchange::Broken { cause, .. }) => {
+                (CheckBackAnswer::NoReply, None, cause)
+            }
+            None => (CheckBackAnswer::NoReply, None, String::new()),
+        };
+        let mut change = Change::new(record.seq, Input::CheckedBack { number, answer, status });
+        if !text.is_empty() {
+            change.reply = Some(text);
+        }
+        change
+    }
+
+    /// Returns `None` if the config no longer has a check-back URL for the record's tenant.
+    async fn post(&self, config: &Config, record: &Record, number: u32) -> Option<Exchange> {
         let tenant = config.tenants.get(&record.tenant)?;
         let (url, policy) = tenant.check_back.as_ref()?;
-        let Record { id, purpose, created_at, .. } = record;
         let question = json!({
-            "id": id, "tenant": record.tenant, "order": purpose.order, "effect": purpose.effect,
-            "created_at": created_at, "attempt": number,
+            "id": record.id,
+            "tenant": record.tenant,
+            "order": record.ordering_key.order,
+            "effect": record.ordering_key.effect,
+            "created_at": record.created_at,
+            "attempt": number,
         });
-        let (body, name) =
-            (question.to_string(), record.key.derive(&format!("check-back {number}")));
-        let headers = signature::sign(&tenant.signing_secrets, &name.to_string(), body.as_bytes());
+        let body = question.to_string();
+        let webhook_id = record.key.derive(&format!("check-back {number}")).to_string();
+        let headers = signature::sign(&tenant.signing_secrets, &webhook_id, body.as_bytes());
         Some(self.0.post(url, headers, body.into(), policy.timeout).await)
     }
 }
 
-/// The word alone, as text or JSON, or as `{"decision": WORD}`. An error decides nothing.
-fn read(reply: &Reply) -> Answer {
+/// Accepts one word in any case: as plain text, as a JSON string, or as `{"decision": WORD}`. A
+/// reply with an error status decides nothing.
+fn read_answer(reply: &HttpReply) -> CheckBackAnswer {
+    if !(200..300).contains(&reply.status) {
+        return CheckBackAnswer::Unreadable;
+    }
     let json = reply.json();
-    let text = crate::formats::json::without_byte_order_mark(&reply.body);
+    let text = without_byte_order_mark(&reply.body);
     let word = json.as_str().or(json["decision"].as_str()).map_or(&text[..], str::as_bytes);
     match word.trim_ascii().to_ascii_uppercase().as_slice() {
-        _ if !(200..300).contains(&reply.status) => Answer::Unreadable,
-        b"COMMIT" => Answer::Decided(Decision::Commit),
-        b"ROLLBACK" => Answer::Decided(Decision::Rollback),
-        b"UNKNOWN" => Answer::Unknown,
-        _ => Answer::Unreadable,
+        b"COMMIT" => CheckBackAnswer::Decided(Decision::Commit),
+        b"ROLLBACK" => CheckBackAnswer::Decided(Decision::Rollback),
+        b"UNKNOWN" => CheckBackAnswer::Unknown,
+        _ => CheckBackAnswer::Unreadable,
     }
+}
+
+fn excerpt(reply: &HttpReply) -> String {
+    let start = &reply.body[..reply.body.len().min(MAX_STORED_REPLY_BYTES)];
+    storable_text(&String::from_utf8_lossy(start), MAX_STORED_REPLY_BYTES)
 }

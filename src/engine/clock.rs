@@ -1,101 +1,125 @@
-//! Watches the ledger's clock and its format.
+//! Watches for a step back of the ledger's clock, and for a ledger that is too new for this
+//! gateway.
 //!
 //! When the clock steps back, everything that was waiting is due far in the future. This loop
-//! notices that within a second, and has the waiting work planned again. It also does so at the
-//! start, since the clock may have stepped while no gateway was running.
+//! notices the step within a second, and has the waiting work planned again. It also does so when
+//! it starts, since the clock may have stepped while no gateway was running.
 
 use std::{sync::Arc, time::Duration};
 
 use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
 
-use super::Gateway;
+use super::gateway::Gateway;
 use crate::{
-    ledger::{Ledger, LedgerError, POLL},
-    model::{Evidence, Policies, Record, Seq, State, spell_duration},
+    ledger::{Ledger, LedgerError, POLL_INTERVAL},
+    model::{Input, Policies, Record, Seq, State, format_duration},
 };
 
-const CHECK_EVERY: Duration = Duration::from_secs(1);
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
-/// Fails if the ledger gets a format that this version must not write, which stops the gateway.
-pub async fn watch(gateway: Arc<Gateway>) -> anyhow::Result<()> {
-    let Gateway { config, ledger, draining, .. } = &*gateway;
+/// Fails, and so stops the gateway, if the ledger is upgraded to a format that this version must
+/// not write.
+pub async fn watch(gateway: Arc<Gateway>, stop: CancellationToken) -> anyhow::Result<()> {
+    let ledger = &gateway.ledger;
     let watching = async {
-        let mut is_first = true;
+        let mut is_first_check = true;
         loop {
-            let step = until_it_works(|| ledger.detect_clock_step()).await?;
+            let step = with_retries(|| ledger.detect_clock_step()).await?;
             if let Some(step) = step {
-                let by = spell_duration(step);
                 tracing::warn!(
-                    by,
+                    by = format_duration(step),
                     "the ledger's clock has stepped back; waiting work is planned again"
                 );
             }
-            if step.is_some() || is_first {
-                rewind(ledger, &config.policies, step.unwrap_or_default()).await?;
+            if step.is_some() || is_first_check {
+                let config = gateway.config();
+                correct_waiting_work(ledger, &config.policies, step.unwrap_or_default()).await?;
             }
-            is_first = false;
-            sleep(CHECK_EVERY).await;
+            is_first_check = false;
+            sleep(CHECK_INTERVAL).await;
         }
     };
-    draining.run_until_cancelled(watching).await.unwrap_or(Ok(()))
+    stop.run_until_cancelled(watching).await.unwrap_or(Ok(()))
 }
 
-async fn rewind(ledger: &Ledger, policies: &Policies, step: Duration) -> Result<(), LedgerError> {
-    let gates = until_it_works(|| ledger.gates()).await?;
-    for (vendor, policy) in policies.configured() {
-        let Some(gate) = gates.get(vendor) else { continue };
-        let mut rewound = gate.clone();
-        rewound.rewind(step, policy, ledger.now());
-        if rewound != *gate {
-            let change =
-                || ledger.change_gate(vendor, None, |it, now| it.rewind(step, policy, now));
-            until_it_works(change).await?;
-        }
-    }
+/// `step` is zero at the start, when nobody has measured a step.
+async fn correct_waiting_work(
+    ledger: &Ledger,
+    policies: &Policies,
+    step: Duration,
+) -> Result<(), LedgerError> {
+    correct_vendor_controls(ledger, policies, step).await?;
     // The backlog comes first, so that sending resumes at once. It comes again at the end, for the
-    // rows that joined it meanwhile.
+    // notifications that became PENDING meanwhile.
     let mut states = vec![State::Pending, State::Sending, State::Unknown, State::Prepared];
     if !step.is_zero() {
         states.push(State::Pending);
     }
     for state in states {
-        rewind_rows(ledger, policies, state, step).await?;
+        correct_notifications(ledger, policies, state, step).await?;
     }
-    until_it_works(|| ledger.bring_events_forward(step.is_zero())).await
+    with_retries(|| ledger.bring_events_forward(step.is_zero())).await
 }
 
-async fn rewind_rows(
+async fn correct_vendor_controls(
+    ledger: &Ledger,
+    policies: &Policies,
+    step: Duration,
+) -> Result<(), LedgerError> {
+    let controls = with_retries(|| ledger.vendor_controls()).await?;
+    for (vendor, policy) in policies.configured() {
+        let Some(control) = controls.get(vendor) else { continue };
+        // Try it on a copy, so that the ledger is written only if something changes.
+        let mut corrected = control.clone();
+        corrected.correct_for_clock_step(step, policy, ledger.now());
+        if corrected != *control {
+            with_retries(|| {
+                ledger.change_vendor_control(vendor, None, |control, now| {
+                    control.correct_for_clock_step(step, policy, now)
+                })
+            })
+            .await?;
+        }
+    }
+    Ok(())
+}
+
+async fn correct_notifications(
     ledger: &Ledger,
     policies: &Policies,
     state: State,
     step: Duration,
 ) -> Result<(), LedgerError> {
-    let evidence = Evidence::ClockSteppedBack(step);
+    let input = Input::ClockSteppedBack(step);
     let would_change = |record: &&Record| {
-        let mut rewound = (*record).clone();
-        rewound.apply(&evidence, policies, ledger.now());
-        rewound != **record
+        let mut corrected = (*record).clone();
+        corrected.apply(&input, policies, ledger.now());
+        corrected != **record
     };
     let mut after = Seq(0);
-    while let Some(rows) = until_it_works(|| ledger.waiting_rows(state, after)).await? {
-        // Telling an unreadable row sets it aside, and it hears of the step when it is put back.
-        let mut seqs = rows.unreadable;
-        seqs.extend(rows.records.iter().filter(would_change).map(|record| record.seq));
-        until_it_works(|| ledger.tell(&seqs, &evidence)).await?;
-        after = rows.last;
+    while let Some(page) = with_retries(|| ledger.waiting_notifications(state, after)).await? {
+        // Applying the input to an unreadable row sets that row aside. It is then corrected for the
+        // step when it is put back.
+        let mut seqs = page.unreadable;
+        seqs.extend(page.records.iter().filter(would_change).map(|record| record.seq));
+        with_retries(|| ledger.apply_to_all(&seqs, &input)).await?;
+        after = page.last;
     }
     Ok(())
 }
 
-/// Other loops report a ledger that is down.
-async fn until_it_works<T, F>(attempt: impl Fn() -> F) -> Result<T, LedgerError>
+/// Tries until the operation succeeds, or the ledger's format turns out to be too new. It logs no
+/// error, because other loops report a ledger that is down.
+async fn with_retries<T, F>(operation: impl Fn() -> F) -> Result<T, LedgerError>
 where
     F: Future<Output = Result<T, LedgerError>>,
 {
     loop {
-        match attempt().await {
-            Err(error) if !matches!(error, LedgerError::TooNew(_)) => sleep(POLL).await,
-            done => return done,
+        match operation().await {
+            Ok(value) => return Ok(value),
+            Err(error @ LedgerError::TooNew(_)) => return Err(error),
+            Err(_) => sleep(POLL_INTERVAL).await,
         }
     }
 }

@@ -1,188 +1,223 @@
-//! Delivers each subscriber's events, at least once.
+//! Delivers each subscriber's events, at least once. One gateway does this for the whole cluster.
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use anyhow::bail;
 use futures_util::future::join_all;
-use serde_json::Value;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+use url::Url;
 
-use super::{Gateway, Pause};
+use super::gateway::Gateway;
 use crate::{
-    config::{Exchange, Subscriber, Target},
+    config::{ExchangeTarget, Subscriber, SubscriberTarget},
     formats::signature,
-    ledger::{POLL, QueuedEvent},
+    ledger::{Ledger, POLL_INTERVAL, QueuedEvent},
     model::{RetryAfter, backoff},
-    providers,
-    providers::Transport,
-    sources::amqp::broker::{Link, Outgoing, Published},
+    providers::{Exchange, Transport},
+    sources::{
+        RetryBackoff,
+        amqp::broker::{BrokerConnection, OutgoingMessage, PublishOutcome},
+    },
 };
 
-const POSTS_AT_ONCE: u32 = 64;
-const PUBLISHES_AT_ONCE: u32 = 1000;
+const WEBHOOK_BATCH_SIZE: u32 = 64;
+const BROKER_BATCH_SIZE: u32 = 1000;
 const POST_TIMEOUT: Duration = Duration::from_secs(15);
 
-/// Why an event was not taken.
-struct Refusal {
+pub async fn run(
+    gateway: Arc<Gateway>,
+    subscriber: Subscriber,
+    stop: CancellationToken,
+) -> anyhow::Result<()> {
+    let ledger = &gateway.ledger;
+    let transport = Transport::direct(&*gateway.network, POST_TIMEOUT)?;
+    let deliver = || {
+        EventSender { ledger, subscriber: &subscriber, transport: &transport, connection: None }
+            .run(&stop)
+    };
+    let lease_name = format!("events for {}", subscriber.subscription.name);
+    ledger.run_as_leader(&lease_name, &stop, deliver).await;
+    Ok(())
+}
+
+struct EventSender<'a> {
+    ledger: &'a Ledger,
+    subscriber: &'a Subscriber,
+    transport: &'a Transport,
+    /// Kept from one batch to the next, if the subscriber is an exchange.
+    connection: Option<BrokerConnection>,
+}
+
+/// The events of one batch, each with the result of its delivery.
+type Deliveries = Vec<(QueuedEvent, Result<(), DeliveryFailure>)>;
+
+/// Why the subscriber did not take an event.
+struct DeliveryFailure {
     cause: String,
     retry_after: Option<RetryAfter>,
-    /// The subscriber is up, and may well take the next.
+    /// Whether the subscriber is up and rejected only this event, so that it may take the next.
     is_about_the_event: bool,
 }
 
-impl From<&str> for Refusal {
+impl From<&str> for DeliveryFailure {
     fn from(cause: &str) -> Self {
         Self { cause: cause.into(), retry_after: None, is_about_the_event: false }
     }
 }
 
-pub async fn run(gateway: Arc<Gateway>, subscriber: Subscriber) -> anyhow::Result<()> {
-    let transport = Transport::direct(&*gateway.network, POST_TIMEOUT)?;
-    let what = format!("the subscriber `{}`", subscriber.subscription.name);
-    let deliver = || async {
-        let (gateway, subscriber, transport) = (&*gateway, &subscriber, &transport);
-        let (mut courier, mut pause) =
-            (Courier { gateway, subscriber, transport, link: None }, Pause::default());
-        while !gateway.draining.is_cancelled() {
-            match courier.round().await {
-                Ok(0) => drop(gateway.draining.run_until_cancelled(tokio::time::sleep(POLL)).await),
-                Ok(_) => pause.end(&what),
-                Err(error) => pause.after(&what, &format!("{error:#}"), &gateway.draining).await,
+impl EventSender<'_> {
+    async fn run(mut self, stop: &CancellationToken) {
+        let what = format!("the subscriber `{}`", self.subscriber.subscription.name);
+        let mut retries = RetryBackoff::default();
+        while !stop.is_cancelled() {
+            match self.deliver_batch().await {
+                Ok(0) => {
+                    stop.run_until_cancelled(sleep(POLL_INTERVAL)).await;
+                }
+                Ok(_) => retries.reset(&what),
+                Err(error) => retries.wait_after_failure(&what, &format!("{error:#}"), stop).await,
             }
         }
-    };
-    let duty = format!("events for {}", subscriber.subscription.name);
-    gateway.ledger.on_duty(&duty, &gateway.draining, deliver).await;
-    Ok(())
-}
-
-struct Courier<'a> {
-    gateway: &'a Gateway,
-    subscriber: &'a Subscriber,
-    transport: &'a Transport,
-    link: Option<Link>,
-}
-
-impl Courier<'_> {
-    /// Returns how many events it tried. One that is refused waits, and holds up no other.
-    async fn round(&mut self) -> anyhow::Result<usize> {
-        let (ledger, name) = (&self.gateway.ledger, &self.subscriber.subscription.name);
-        let (events, results) = match &self.subscriber.target {
-            Target::Webhook(url) => {
-                let (mut events, mut seen) =
-                    (self.due_events(POSTS_AT_ONCE).await?, HashSet::new());
-                // Posts overtake each other, so a notification has only one under way.
-                let about = |event: &QueuedEvent| {
-                    event.body["data"]["idempotency_key"].as_str().map(String::from)
-                };
-                events.retain(|event| about(event).is_none_or(|key| seen.insert(key)));
-                let results = join_all(events.iter().map(|event| self.post(url, event))).await;
-                (events, results)
-            }
-            Target::Exchange(exchange) => {
-                let link = match self.link.take().filter(Link::is_open) {
-                    Some(link) => link,
-                    None => self.connect(exchange).await?,
-                };
-                let events = self.due_events(PUBLISHES_AT_ONCE).await?;
-                let results = self.publish(&link, exchange, &events).await?;
-                // Connecting again declares the queue again, in case it was deleted.
-                self.link = results.iter().all(Result::is_ok).then_some(link);
-                (events, results)
-            }
-        };
-        let (now, mut taken, mut put_off, mut cause) = (ledger.now(), Vec::new(), Vec::new(), None);
-        for (event, result) in events.iter().zip(results) {
-            let Err(refusal) = result else {
-                taken.push(event.sequence);
-                continue;
-            };
-            let ready = now + backoff(event.attempts + 1, event.sequence.cast_unsigned());
-            let asked = refusal.retry_after.map_or(now, |wait| wait.not_before(now));
-            put_off.push((event.sequence, ready.max(asked)));
-            cause = Some(refusal);
-        }
-        if !events.is_empty() {
-            ledger.settle_events(&taken, &put_off).await?;
-        }
-        match cause {
-            Some(it) if taken.is_empty() && !it.is_about_the_event => bail!(it.cause),
-            Some(Refusal { cause, .. }) => {
-                let (subscriber, count) = (name.as_str(), put_off.len());
-                tracing::warn!(subscriber, count, error = cause, "some events will be tried again");
-            }
-            None => {}
-        }
-        Ok(events.len())
     }
 
-    /// An event that cannot be read is kept for a person to repair, and put off so that others pass.
+    /// Returns how many events it tried. Fails if the subscriber or the ledger seems to be down.
+    async fn deliver_batch(&mut self) -> anyhow::Result<usize> {
+        let deliveries = match &self.subscriber.target {
+            SubscriberTarget::Webhook(url) => self.post_due_events(url).await?,
+            SubscriberTarget::Exchange(exchange) => self.publish_due_events(exchange).await?,
+        };
+        let tried = deliveries.len();
+        if tried > 0 {
+            self.record(deliveries).await?;
+        }
+        Ok(tried)
+    }
+
+    /// Removes the delivered events from the queue. Each of the others is postponed by itself, so
+    /// that it holds up no later event.
+    async fn record(&self, deliveries: Deliveries) -> anyhow::Result<()> {
+        let now = self.ledger.now();
+        let mut delivered = Vec::new();
+        let mut postponed = Vec::new();
+        let mut last_failure = None;
+        for (event, result) in deliveries {
+            let Err(failure) = result else {
+                delivered.push(event.sequence);
+                continue;
+            };
+            let after_backoff = now + backoff(event.attempts + 1, event.sequence.cast_unsigned());
+            let as_asked = failure.retry_after.map_or(now, |wait| wait.not_before(now));
+            postponed.push((event.sequence, after_backoff.max(as_asked)));
+            last_failure = Some(failure);
+        }
+        self.ledger.record_event_deliveries(&delivered, &postponed).await?;
+
+        let Some(failure) = last_failure else { return Ok(()) };
+        if delivered.is_empty() && !failure.is_about_the_event {
+            bail!(failure.cause);
+        }
+        tracing::warn!(
+            subscriber = self.subscriber.subscription.name.as_str(),
+            count = postponed.len(),
+            error = failure.cause,
+            "some events will be tried again"
+        );
+        Ok(())
+    }
+
+    /// An event that cannot be read is kept for an operator to repair. It is postponed, so that
+    /// later events can pass it.
     async fn due_events(&self, limit: u32) -> anyhow::Result<Vec<QueuedEvent>> {
-        let (ledger, name) = (&self.gateway.ledger, &self.subscriber.subscription.name);
-        let due = ledger.due_events(name, limit).await?;
+        let name = &self.subscriber.subscription.name;
+        let due = self.ledger.due_events(name, limit).await?;
         if let Some(&(first, _)) = due.unreadable.first() {
-            let (subscriber, count) = (name.as_str(), due.unreadable.len());
+            let count = due.unreadable.len();
+            let subscriber = name.as_str();
             tracing::error!(subscriber, count, first, "some stored events cannot be read");
-            let (now, mut put_off) = (ledger.now(), Vec::new());
+            let now = self.ledger.now();
+            let mut postponed = Vec::new();
             for (sequence, attempts) in due.unreadable {
                 let wait = backoff(attempts.saturating_add(1), sequence.cast_unsigned());
-                put_off.push((sequence, now + wait));
+                postponed.push((sequence, now + wait));
             }
-            ledger.settle_events(&[], &put_off).await?;
+            self.ledger.record_event_deliveries(&[], &postponed).await?;
         }
         Ok(due.readable)
     }
 
-    fn outgoing(&self, event: &QueuedEvent) -> Outgoing {
+    fn signed_message(&self, event: &QueuedEvent) -> OutgoingMessage {
         let mut body = event.body.clone();
         body["sequence"] = event.sequence.into();
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let (routing_key, message_id) = (text(&body["type"]), text(&body["id"]));
+        let routing_key = body["type"].as_str().unwrap_or_default().to_owned();
+        let message_id = body["id"].as_str().unwrap_or_default().to_owned();
         let body = body.to_string().into_bytes();
         let headers = signature::sign(&self.subscriber.secrets, &message_id, &body);
-        Outgoing { routing_key, message_id, headers, body }
+        OutgoingMessage { routing_key, message_id, headers, body }
     }
 
-    async fn post(&self, url: &url::Url, event: &QueuedEvent) -> Result<(), Refusal> {
-        let Outgoing { headers, body, .. } = self.outgoing(event);
-        let answer = self.transport.post(url, headers, body, POST_TIMEOUT).await;
-        let (retry_after, is_about_the_event) = match &answer {
-            providers::Exchange::Replied(it) => {
-                (it.retry_after, matches!(it.status, 400 | 409 | 413 | 422))
-            }
-            _ => (None, false),
+    async fn post_due_events(&self, url: &Url) -> anyhow::Result<Deliveries> {
+        let mut events = self.due_events(WEBHOOK_BATCH_SIZE).await?;
+        // Concurrent posts can overtake each other, so a batch has one event for each notification.
+        let mut seen_keys = HashSet::new();
+        events.retain(|event| {
+            let key = event.body["data"]["idempotency_key"].as_str();
+            key.is_none_or(|key| seen_keys.insert(key.to_owned()))
+        });
+        let results = join_all(events.iter().map(|event| self.post(url, event))).await;
+        Ok(events.into_iter().zip(results).collect())
+    }
+
+    async fn post(&self, url: &Url, event: &QueuedEvent) -> Result<(), DeliveryFailure> {
+        let OutgoingMessage { headers, body, .. } = self.signed_message(event);
+        let exchange = self.transport.post(url, headers, body, POST_TIMEOUT).await;
+        let Err(cause) = exchange.success() else { return Ok(()) };
+        let mut failure = DeliveryFailure { cause, retry_after: None, is_about_the_event: false };
+        if let Exchange::Replied(reply) = exchange {
+            failure.retry_after = reply.retry_after;
+            failure.is_about_the_event = matches!(reply.status, 400 | 409 | 413 | 422);
+        }
+        Err(failure)
+    }
+
+    async fn publish_due_events(
+        &mut self,
+        exchange: &ExchangeTarget,
+    ) -> anyhow::Result<Deliveries> {
+        let connection = match self.connection.take().filter(BrokerConnection::is_open) {
+            Some(connection) => connection,
+            None => self.connect(exchange).await?,
         };
-        answer.success().map_err(|cause| Refusal { cause, retry_after, is_about_the_event })
+        let events = self.due_events(BROKER_BATCH_SIZE).await?;
+        let messages: Vec<_> = events.iter().map(|event| self.signed_message(event)).collect();
+        let outcomes = connection.publish(&exchange.name, &messages).await?;
+        let results = outcomes.into_iter().map(|outcome| match outcome {
+            PublishOutcome::Confirmed => Ok(()),
+            // With no queue of our own, this only means that nobody has bound a queue to the topic.
+            PublishOutcome::Unroutable if exchange.queue.is_none() => Ok(()),
+            PublishOutcome::Unroutable => Err("the queue is gone, or no longer bound".into()),
+            PublishOutcome::Refused => Err("the broker refused an event; is a queue full?".into()),
+        });
+        let deliveries: Deliveries = events.into_iter().zip(results).collect();
+        // After a failure we connect again, which declares the queue again in case it was deleted.
+        if deliveries.iter().all(|(_, result)| result.is_ok()) {
+            self.connection = Some(connection);
+        }
+        Ok(deliveries)
     }
 
-    async fn connect(&self, exchange: &Exchange) -> anyhow::Result<Link> {
+    async fn connect(&self, exchange: &ExchangeTarget) -> anyhow::Result<BrokerConnection> {
         let subscription = &self.subscriber.subscription;
-        let mut link = exchange.broker.connect(&format!("events {}", subscription.name)).await?;
-        link.ensure_exchange(&exchange.name).await?;
-        if let Some((queue, kind)) = &exchange.queue {
-            link.ensure_queue(queue, *kind).await?;
+        let connection_name = format!("events {}", subscription.name);
+        let mut connection = exchange.broker.connect(&connection_name).await?;
+        connection.ensure_exchange(&exchange.name).await?;
+        if let Some((queue, queue_type)) = &exchange.queue {
+            connection.ensure_queue(queue, *queue_type).await?;
             for topic in &subscription.topics {
-                link.bind(queue, &exchange.name, &topic.name()).await?;
+                connection.bind(queue, &exchange.name, &topic.name()).await?;
             }
         }
-        link.ask_for_confirms().await?;
-        Ok(link)
-    }
-
-    async fn publish(
-        &self,
-        link: &Link,
-        exchange: &Exchange,
-        events: &[QueuedEvent],
-    ) -> anyhow::Result<Vec<Result<(), Refusal>>> {
-        let messages: Vec<_> = events.iter().map(|event| self.outgoing(event)).collect();
-        let published = link.publish(&exchange.name, &messages).await?.into_iter();
-        let results = published.map(|published| match published {
-            Published::Confirmed => Ok(()),
-            // On a topic exchange, it only means that no one is interested.
-            Published::Unroutable if exchange.queue.is_none() => Ok(()),
-            Published::Unroutable => Err("the queue is gone, or no longer bound".into()),
-            Published::Refused => Err("the broker refused an event; is a queue full?".into()),
-        });
-        Ok(results.collect())
+        connection.enable_confirms().await?;
+        Ok(connection)
     }
 }

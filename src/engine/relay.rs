@@ -1,119 +1,129 @@
-//! Publishes an outbox to RabbitMQ. It needs no ledger, and any number can run at once.
-
-use std::time::Duration;
+//! The relay publishes an outbox's rows to RabbitMQ, and marks each row once the broker confirms
+//! it. It needs no ledger, and any number of relays can run at once.
 
 use anyhow::bail;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::Pause;
 use crate::{
-    config::{Carries, Config, Relay},
+    config::{Carries, Config, RelayConfig},
     formats::signature,
     intake::SIZE_LIMIT,
-    ledger::POLL,
+    ledger::POLL_INTERVAL,
     model::Tenant,
     sources::{
-        amqp::{
-            broker,
-            broker::{Link, Outgoing, Published},
-        },
-        outbox::table::{Entry, Outbox},
+        RetryBackoff,
+        amqp::broker::{self, BrokerConnection, OMITTED_HEADER, OutgoingMessage, PublishOutcome},
+        outbox::table::{Outbox, OutboxRow},
     },
 };
 
-const WHAT: &str = "the relay";
-/// The header that gives the size of a payload that was too large to publish.
-pub const OMITTED: &str = "didsend-omitted-bytes";
+const LOG_NAME: &str = "the relay";
 
-pub async fn run(config: &Config, relay: &Relay, stop: &CancellationToken) {
-    let (mut outbox, mut link, mut pause) = (Outbox::at(&relay.outbox), None, Pause::default());
+pub async fn run(config: &Config, relay: &RelayConfig, stop: &CancellationToken) {
+    let mut outbox = Outbox::at(&relay.outbox.location);
+    let mut connection = None;
+    let mut backoff = RetryBackoff::default();
     let mut size_limit = SIZE_LIMIT;
     while !stop.is_cancelled() {
-        match round(config, relay, &mut outbox, &mut link, size_limit).await {
-            // While refused rows wait for their lease to end, an empty round proves nothing.
-            Ok(0) => drop(stop.run_until_cancelled(tokio::time::sleep(POLL)).await),
+        match relay_batch(config, relay, &mut outbox, &mut connection, size_limit).await {
+            // An empty batch does not reset the backoff: refused rows may still be leased.
+            Ok(0) => drop(stop.run_until_cancelled(tokio::time::sleep(POLL_INTERVAL)).await),
             Ok(count) => {
-                pause.end(WHAT);
+                backoff.reset(LOG_NAME);
                 tracing::debug!(count, "published and marked");
             }
             Err(error) => {
-                size_limit = broker::size_limit(&error).unwrap_or(size_limit);
-                pause.after(WHAT, &format!("{error:#}"), stop).await;
+                size_limit = broker::exceeded_size_limit(&error).unwrap_or(size_limit);
+                backoff.wait_after_failure(LOG_NAME, &format!("{error:#}"), stop).await;
             }
         }
     }
 }
 
-/// Returns how many rows it marked.
-async fn round(
+/// Leases rows, publishes them, and marks those that the broker confirmed. Returns how many rows it
+/// marked. `kept_connection` keeps the connection to the broker from one batch to the next.
+async fn relay_batch(
     config: &Config,
-    relay: &Relay,
+    relay: &RelayConfig,
     outbox: &mut Outbox,
-    kept: &mut Option<Link>,
+    kept_connection: &mut Option<BrokerConnection>,
     size_limit: usize,
 ) -> anyhow::Result<usize> {
-    let link = match kept.take().filter(Link::is_open) {
-        Some(link) => kept.insert(link),
+    let connection = match kept_connection.take().filter(BrokerConnection::is_open) {
+        Some(connection) => kept_connection.insert(connection),
         None => {
-            let link = relay.broker.connect("relay").await?;
-            link.ask_for_confirms().await?;
+            let connection = relay.broker.connect("relay").await?;
+            connection.enable_confirms().await?;
             tracing::info!("connected to the broker");
-            kept.insert(link)
+            kept_connection.insert(connection)
         }
     };
-    let entries = outbox.lease(&[]).await?;
-    prune(outbox, relay.keep).await;
-    if entries.is_empty() {
+    let rows = outbox.lease(&[]).await?;
+    outbox.prune(relay.outbox.keep).await;
+    if rows.is_empty() {
         return Ok(0);
     }
     let messages: Vec<_> =
-        entries.iter().map(|entry| outgoing(config, relay, entry, size_limit)).collect();
-    let published = link.publish(&relay.exchange, &messages).await.inspect_err(|_| *kept = None)?;
-    let confirmed = entries.iter().zip(&published).filter(|(_, it)| **it == Published::Confirmed);
-    let positions: Vec<_> = confirmed.map(|(entry, _)| entry.position).collect();
-    outbox.mark(&positions).await?;
-
-    let Some((message, fate)) =
-        messages.iter().zip(published).find(|(_, it)| *it != Published::Confirmed)
-    else {
-        return Ok(positions.len());
+        rows.iter().map(|row| to_message(config, relay, row, size_limit)).collect();
+    let outcomes = match connection.publish(&relay.exchange, &messages).await {
+        Ok(outcomes) => outcomes,
+        Err(error) => {
+            *kept_connection = None;
+            return Err(error);
+        }
     };
-    let trouble = match fate {
-        Published::Unroutable => format!(
+    let mut confirmed = Vec::new();
+    for (row, outcome) in rows.iter().zip(&outcomes) {
+        if *outcome == PublishOutcome::Confirmed {
+            confirmed.push(row.position);
+        }
+    }
+    outbox.mark(&confirmed).await?;
+
+    if let Some(failure) = messages.iter().zip(outcomes).find_map(describe_failure) {
+        if confirmed.is_empty() {
+            bail!(failure);
+        }
+        tracing::warn!(error = failure, "some rows will be published again");
+    }
+    Ok(confirmed.len())
+}
+
+fn describe_failure((message, outcome): (&OutgoingMessage, PublishOutcome)) -> Option<String> {
+    match outcome {
+        PublishOutcome::Confirmed => None,
+        PublishOutcome::Unroutable => Some(format!(
             "no queue takes the routing key `{}`; start a gateway that consumes it, or bind one",
             message.routing_key
-        ),
-        _ => "the broker refused a message; is the queue full?".into(),
-    };
-    if positions.is_empty() {
-        bail!(trouble);
+        )),
+        PublishOutcome::Refused => Some("the broker refused a message; is the queue full?".into()),
     }
-    tracing::warn!(error = trouble, "some rows will be published again");
-    Ok(positions.len())
 }
 
-fn outgoing(config: &Config, relay: &Relay, entry: &Entry, size_limit: usize) -> Outgoing {
-    // A row that is too large for the broker would close the channel on every row beside it.
-    let omitted = Some(entry.payload.len()).filter(|&size| size > size_limit);
+fn to_message(
+    config: &Config,
+    relay: &RelayConfig,
+    row: &OutboxRow,
+    size_limit: usize,
+) -> OutgoingMessage {
+    // A payload that is too large would make the broker close the channel, and so fail every row in
+    // the batch. Only its ID is published.
+    let is_too_large = row.payload.len() > size_limit;
     let body = match relay.carries {
-        Carries::Payload if omitted.is_none() => entry.payload.clone(),
-        _ => json!({ "id": entry.id }).to_string().into(),
+        Carries::Payload if !is_too_large => row.payload.clone(),
+        _ => json!({ "id": row.id }).to_string().into(),
     };
-    let tenant = entry.tenant.as_deref().unwrap_or(relay.tenant.as_str());
+    let tenant = row.tenant.as_deref().unwrap_or(relay.default_tenant.as_str());
     let settings = tenant.parse().ok().and_then(|tenant| config.tenants.get(&tenant));
-    let secrets = settings.map_or(&[][..], |tenant| &tenant.signing_secrets);
-    let mut headers = signature::sign(secrets, &format!("outbox-{}", entry.position), &body);
-    let is_known = entry.tenant.is_some() || relay.tenant != Tenant::default();
-    headers.extend(is_known.then(|| ("tenant", tenant.to_owned())));
-    headers.extend(omitted.map(|size| (OMITTED, size.to_string())));
-    let routing_key = relay.routing_key.clone().unwrap_or_else(|| tenant.to_owned());
-    Outgoing { routing_key, message_id: entry.id.clone(), headers, body }
-}
-
-/// Old rows do no harm, so failing to delete them stops nothing.
-pub async fn prune(outbox: &mut Outbox, keep: Duration) {
-    if let Err(error) = outbox.prune(keep).await {
-        tracing::warn!(%error, "marked rows cannot be pruned");
+    let signing_keys = settings.map_or(&[][..], |settings| &settings.signing_secrets);
+    let mut headers = signature::sign(signing_keys, &format!("outbox-{}", row.position), &body);
+    if row.tenant.is_some() || relay.default_tenant != Tenant::default() {
+        headers.push(("tenant", tenant.to_owned()));
     }
+    if is_too_large {
+        headers.push((OMITTED_HEADER, row.payload.len().to_string()));
+    }
+    let routing_key = relay.routing_key.clone().unwrap_or_else(|| tenant.to_owned());
+    OutgoingMessage { routing_key, message_id: row.id.clone(), headers, body }
 }

@@ -1,97 +1,122 @@
-//! Keeps the ledger to `[retention]`, and clears away what an erasure leaves behind.
+//! Erases and removes old data as `[retention]` asks, and clears away what an erasure or a bulk
+//! cancel leaves behind.
 
 use std::{sync::Arc, time::Duration};
 
 use futures_util::future::join4;
 use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
 
-use super::Gateway;
+use super::gateway::Gateway;
 use crate::{
-    config::Retention,
+    config::RetentionSettings,
     ledger::{Ledger, LedgerError},
-    model::{Evidence, Record, Seq, Time},
+    model::{Input, Record, Seq, Time},
 };
 
-const SHORTEST_GAP: Duration = Duration::from_millis(100);
-const LONGEST_GAP: Duration = Duration::from_secs(60);
-const WAL_GAP: Duration = Duration::from_secs(1);
-/// How long a reader may keep erased data in the write-ahead log before that is worth a warning.
-const WAL_PATIENCE: Duration = Duration::from_secs(10);
-const FENCE_GAP: Duration = Duration::from_secs(5);
+const MIN_SWEEP_INTERVAL: Duration = Duration::from_millis(100);
+const MAX_SWEEP_INTERVAL: Duration = Duration::from_secs(60);
+const WAL_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// How long a reader may keep erased data in the write-ahead log before we warn of it.
+const WAL_WARNING_AFTER: Duration = Duration::from_secs(10);
+const SEND_BLOCK_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
-pub async fn run(gateway: Arc<Gateway>) -> anyhow::Result<()> {
-    let Gateway { ledger, draining, .. } = &*gateway;
+pub async fn run(gateway: Arc<Gateway>, stop: CancellationToken) -> anyhow::Result<()> {
+    let ledger = &gateway.ledger;
     join4(
-        keep_retention(&gateway),
-        draining.run_until_cancelled(keep_wal_clean(ledger)),
-        draining.run_until_cancelled(remove_lapsed_fences(ledger)),
-        draining.run_until_cancelled(erase_leftover_hashes(ledger)),
+        enforce_retention(&gateway, &stop),
+        stop.run_until_cancelled(keep_wal_clean(ledger)),
+        stop.run_until_cancelled(remove_expired_send_blocks(ledger)),
+        stop.run_until_cancelled(erase_leftover_hashes(ledger)),
     )
     .await;
     Ok(())
 }
 
-/// One gateway does this for all.
-async fn keep_retention(Gateway { config, ledger, draining, .. }: &Gateway) {
-    let Some(shortest) = config.retention.personal_data.or(config.retention.records) else {
-        return;
-    };
-    let rounds = async || loop {
-        if let Err(error) = sweep(ledger, &config.retention).await {
-            tracing::error!(%error, "old data cannot be removed, and will be tried again");
+/// One gateway sweeps for the whole cluster.
+async fn enforce_retention(gateway: &Gateway, stop: &CancellationToken) {
+    // A gateway with no retention period must not take the leader lease from a gateway with one.
+    while gateway.config().retention.personal_data_period().is_none() {
+        if stop.run_until_cancelled(sleep(MAX_SWEEP_INTERVAL)).await.is_none() {
+            return;
         }
-        sleep((shortest / 10).clamp(SHORTEST_GAP, LONGEST_GAP)).await;
+    }
+    let sweep_until_stopped = async || {
+        stop.run_until_cancelled(keep_sweeping(gateway)).await;
     };
-    let job = async || draining.run_until_cancelled(rounds()).await.unwrap_or_default();
-    ledger.on_duty("retention", draining, job).await;
+    gateway.ledger.run_as_leader("retention", stop, sweep_until_stopped).await;
 }
 
-/// Empties SQLite's write-ahead log after any process has erased something.
+async fn keep_sweeping(gateway: &Gateway) {
+    loop {
+        let config = gateway.config();
+        if let Err(error) = sweep(&gateway.ledger, &config.retention).await {
+            tracing::error!(%error, "old data cannot be removed, and will be tried again");
+        }
+        let shortest_period = config.retention.personal_data_period().unwrap_or(Duration::MAX);
+        sleep((shortest_period / 10).clamp(MIN_SWEEP_INTERVAL, MAX_SWEEP_INTERVAL)).await;
+    }
+}
+
+/// Empties SQLite's write-ahead log after any process has erased something, since the log still
+/// holds the erased data.
 async fn keep_wal_clean(ledger: &Ledger) {
     if !ledger.has_wal() {
         return;
     }
-    let (mut flushed, mut clean_at, mut has_warned) = (None, Instant::now(), false);
+    let mut last_truncated_erasure = None;
+    let mut last_clean_at = Instant::now();
+    let mut has_warned = false;
     loop {
-        if let Ok(latest) = ledger.last_erasure().await {
-            if latest == flushed || matches!(ledger.flush_erased().await, Ok(true)) {
-                (flushed, clean_at, has_warned) = (latest, Instant::now(), false);
-            } else if !has_warned && clean_at.elapsed() > WAL_PATIENCE {
+        if let Ok(erasure) = ledger.last_erasure().await {
+            if erasure == last_truncated_erasure || matches!(ledger.truncate_wal().await, Ok(true))
+            {
+                last_truncated_erasure = erasure;
+                last_clean_at = Instant::now();
+                has_warned = false;
+            } else if !has_warned && last_clean_at.elapsed() > WAL_WARNING_AFTER {
                 has_warned = true;
                 tracing::warn!(
                     "erased data is still in SQLite's write-ahead log; end any long read of the ledger, such as an open `sqlite3` session"
                 );
             }
         }
-        sleep(WAL_GAP).await;
+        sleep(WAL_CHECK_INTERVAL).await;
     }
 }
 
-async fn remove_lapsed_fences(ledger: &Ledger) {
+/// A bulk cancel blocks the sending of its matches while it runs. If its process dies, the block
+/// expires, and is removed here.
+async fn remove_expired_send_blocks(ledger: &Ledger) {
     loop {
-        sleep(FENCE_GAP).await;
-        if let Err(error) = ledger.remove_lapsed_fences().await {
+        sleep(SEND_BLOCK_CHECK_INTERVAL).await;
+        if let Err(error) = ledger.remove_expired_send_blocks().await {
             tracing::debug!(%error, "lapsed fences cannot be removed, and will be tried again");
         }
     }
 }
 
+/// Runs once, and tries again until it succeeds.
 async fn erase_leftover_hashes(ledger: &Ledger) {
     while let Err(error) = ledger.erase_leftover_hashes().await {
         tracing::warn!(%error, "the hashes of erased data cannot be removed, and will be tried again");
-        sleep(LONGEST_GAP).await;
+        sleep(MAX_SWEEP_INTERVAL).await;
     }
 }
 
-async fn sweep(ledger: &Ledger, retention: &Retention) -> Result<(), LedgerError> {
-    let (now, mut erased, mut removed) = (ledger.now(), 0, 0);
-    if let Some(cutoff) = retention.records.map(|period| now - period) {
-        removed = Pass { ledger, cutoff, goal: Goal::Remove }.run().await?;
-        ledger.remove_the_rest(cutoff).await?;
+async fn sweep(ledger: &Ledger, retention: &RetentionSettings) -> Result<(), LedgerError> {
+    let now = ledger.now();
+    let mut removed = 0;
+    if let Some(period) = retention.records {
+        let cutoff = now - period;
+        removed = Purge { ledger, cutoff, kind: PurgeKind::RemoveRecords }.run().await?;
+        ledger.remove_archive_and_audit_log(cutoff).await?;
     }
-    if let Some(cutoff) = retention.personal_data.or(retention.records).map(|period| now - period) {
-        erased = Pass { ledger, cutoff, goal: Goal::Erase }.run().await?;
-        ledger.erase_the_rest(cutoff).await?;
+    let mut erased = 0;
+    if let Some(period) = retention.personal_data_period() {
+        let cutoff = now - period;
+        erased = Purge { ledger, cutoff, kind: PurgeKind::ErasePersonalData }.run().await?;
+        ledger.erase_archive_and_approvals(cutoff).await?;
     }
     if erased + removed > 0 {
         tracing::info!(erased, removed, "retention");
@@ -100,34 +125,39 @@ async fn sweep(ledger: &Ledger, retention: &Retention) -> Result<(), LedgerError
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Goal {
-    Erase,
-    Remove,
+enum PurgeKind {
+    ErasePersonalData,
+    RemoveRecords,
 }
 
-/// Goes through the rows in order of arrival, and stops at the first that is too young.
-struct Pass<'a> {
+/// Erases or removes the notifications that had finished by `cutoff`. It reads them in order of
+/// arrival, and stops at the first page that ends with a notification created after `cutoff`.
+struct Purge<'a> {
     ledger: &'a Ledger,
     cutoff: Time,
-    goal: Goal,
+    kind: PurgeKind,
 }
 
-impl Pass<'_> {
-    /// Returns how many rows it erased or removed. A row that cannot be read may be open, so it stays.
+impl Purge<'_> {
+    /// Returns how many notifications it erased or removed. A row that cannot be read stays,
+    /// because it may not have finished.
     async fn run(&self) -> Result<usize, LedgerError> {
-        let (mut after, mut count) = (Seq(0), 0);
+        let skips_erased = self.kind == PurgeKind::ErasePersonalData;
+        let mut after = Seq(0);
+        let mut count = 0;
         loop {
-            let rows = self.ledger.oldest(after, self.goal == Goal::Erase).await?;
+            let rows = self.ledger.oldest_notifications(after, skips_erased).await?;
             let Some(last) = rows.last() else { return Ok(count) };
-            let is_last_page = last.record.as_ref().is_some_and(|it| it.created_at > self.cutoff);
+            let is_last_page =
+                last.record.as_ref().is_some_and(|record| record.created_at > self.cutoff);
             after = last.seq;
             let readable = rows.into_iter().filter_map(|row| Some((row.record?, row.size)));
             let finished = readable.filter(|(record, _)| record.is_finished_by(self.cutoff));
-            let batches =
-                Ledger::batches(finished, |(it, size)| if it.is_erased() { 0 } else { *size });
-            for batch in batches {
+            let stored_size =
+                |(record, size): &(Record, u64)| if record.is_erased() { 0 } else { *size };
+            for batch in Ledger::split_by_size(finished, stored_size) {
                 let records: Vec<_> = batch.into_iter().map(|(record, _)| record).collect();
-                count += self.take_what_is_readable(&records).await?;
+                count += self.purge_readable(&records).await?;
                 self.ledger.let_others_write().await;
             }
             if is_last_page {
@@ -136,15 +166,16 @@ impl Pass<'_> {
         }
     }
 
-    /// Something that a row leads to, such as its order's marks, may be unreadable too.
-    async fn take_what_is_readable(&self, records: &[Record]) -> Result<usize, LedgerError> {
-        match self.take(records).await {
+    /// A readable notification may depend on something unreadable, such as its order's watermarks.
+    /// The batch is then purged one notification at a time, and only that notification stays.
+    async fn purge_readable(&self, records: &[Record]) -> Result<usize, LedgerError> {
+        match self.purge(records).await {
             Err(LedgerError::Unreadable(_)) => {}
             result => return result,
         }
         let mut count = 0;
-        for record in records.chunks(1) {
-            match self.take(record).await {
+        for record in records {
+            match self.purge(std::slice::from_ref(record)).await {
                 Err(LedgerError::Unreadable(_)) => {}
                 result => count += result?,
             }
@@ -152,11 +183,16 @@ impl Pass<'_> {
         Ok(count)
     }
 
-    async fn take(&self, records: &[Record]) -> Result<usize, LedgerError> {
-        if self.goal == Goal::Remove {
-            return self.ledger.remove(records, self.cutoff).await;
+    async fn purge(&self, records: &[Record]) -> Result<usize, LedgerError> {
+        match self.kind {
+            PurgeKind::RemoveRecords => {
+                self.ledger.remove_notifications(records, self.cutoff).await
+            }
+            PurgeKind::ErasePersonalData => {
+                let seqs: Vec<_> = records.iter().map(|record| record.seq).collect();
+                let input = Input::RetentionCutoff(self.cutoff);
+                Ok(self.ledger.apply_to_all(&seqs, &input).await?.len())
+            }
         }
-        let seqs: Vec<_> = records.iter().map(|record| record.seq).collect();
-        Ok(self.ledger.tell(&seqs, &Evidence::Outlived(self.cutoff)).await?.len())
     }
 }

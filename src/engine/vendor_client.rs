@@ -1,4 +1,6 @@
-//! A vendor and the connections to it.
+//! A vendor's config together with our connections to it.
+//!
+//! `dispatcher/call.rs` adds the methods that send, and `reconciler/lookup.rs` those that look up.
 
 use std::{
     collections::BTreeMap,
@@ -7,45 +9,45 @@ use std::{
 
 use crate::{
     model::VendorName,
-    providers::{Network, RealNetwork, Transport, Vendor},
+    providers::{Network, RealNetwork, Vendor, VendorConfig},
 };
 
-/// A vendor, and the connections to it.
-pub struct Line {
-    pub vendor: Arc<Vendor>,
-    pub(super) transport: Transport,
+/// Calls one vendor, under the rules that are the same for every vendor.
+pub struct VendorClient {
+    pub config: Arc<VendorConfig>,
+    pub(super) vendor: Box<dyn Vendor>,
 }
 
-/// Lines that are set up when they are first needed.
-pub struct Lines {
+impl VendorClient {
+    pub fn new(network: &dyn Network, config: Arc<VendorConfig>) -> anyhow::Result<Self> {
+        Ok(Self { vendor: config.create_vendor(network)?, config })
+    }
+}
+
+/// One client for each vendor, created when it is first needed.
+pub struct VendorClients {
     network: Arc<dyn Network>,
-    clients: Mutex<BTreeMap<VendorName, Arc<Line>>>,
+    clients: Mutex<BTreeMap<VendorName, Arc<VendorClient>>>,
 }
 
-impl Default for Lines {
+impl Default for VendorClients {
     fn default() -> Self {
         Self::new(Arc::new(RealNetwork))
     }
 }
 
-impl Lines {
+impl VendorClients {
     pub fn new(network: Arc<dyn Network>) -> Self {
         Self { network, clients: Mutex::default() }
     }
 
-    pub fn to(&self, vendor: &Arc<Vendor>) -> anyhow::Result<Arc<Line>> {
-        let mut lines = self.clients.lock().unwrap_or_else(PoisonError::into_inner);
-        let line = match lines.get(&vendor.name) {
-            Some(line) => line.clone(),
-            None => Arc::new(Line::new(&*self.network, vendor.clone())?),
-        };
-        lines.insert(vendor.name.clone(), line.clone());
-        Ok(line)
-    }
-}
-
-impl Line {
-    pub fn new(network: &dyn Network, vendor: Arc<Vendor>) -> anyhow::Result<Self> {
-        Ok(Self { transport: Transport::new(network, &vendor)?, vendor })
+    pub fn get_or_create(&self, config: &Arc<VendorConfig>) -> anyhow::Result<Arc<VendorClient>> {
+        let mut clients = self.clients.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(client) = clients.get(&config.name) {
+            return Ok(client.clone());
+        }
+        let client = Arc::new(VendorClient::new(&*self.network, config.clone())?);
+        clients.insert(config.name.clone(), client.clone());
+        Ok(client)
     }
 }

@@ -1,4 +1,5 @@
-//! The config's kinds of value. In each, `${NAME}` reads the environment.
+//! The config's types of value, and the checks that several tables share. In any text value,
+//! `${NAME}` is replaced by that environment variable.
 
 use std::{net::SocketAddr, time::Duration};
 
@@ -6,12 +7,13 @@ use serde::{Deserialize, Deserializer, de};
 use serde_json_path::JsonPath;
 use url::Url;
 
-use super::{diagnostic::Remark, signature::Secret};
+use super::{diagnostic::Diagnostic, signature::SigningKey};
 use crate::model::{Delays, Rate};
 
 /// Declares a newtype that is read from text, after `${NAME}` has been filled in.
 macro_rules! from_text {
-    ($name:ident($inner:ty), $parse:expr) => {
+    ($(#[$doc:meta])* $name:ident($inner:ty), $parse:expr) => {
+        $(#[$doc])*
         #[derive(Clone)]
         pub struct $name(pub $inner);
 
@@ -29,21 +31,37 @@ macro_rules! from_text {
 pub(crate) use from_text;
 
 from_text!(Text(String), |text: &str| Ok::<_, String>(text.to_owned()));
-from_text!(Credential(String), |text: &str| match text {
-    "" => Err("is empty; check what its variable holds"),
-    _ if text.trim() != text || text.contains(char::is_control) => {
-        Err("holds a line break, or a space at one end; check what its variable holds")
+from_text!(
+    /// Text that is not empty, and has no control character and no space at either end.
+    Credential(String),
+    |text: &str| match text {
+        "" => Err("is empty; check what its variable holds"),
+        _ if text.trim() != text || text.contains(char::is_control) => {
+            Err("holds a line break, or a space at one end; check what its variable holds")
+        }
+        _ => Ok(text.to_owned()),
     }
-    _ => Ok(text.to_owned()),
-});
-from_text!(Span(Duration), parse_duration);
-from_text!(PerTime(Rate), parse_rate);
+);
+from_text!(
+    /// A duration, such as `10s`.
+    DurationValue(Duration),
+    parse_duration
+);
+from_text!(
+    /// A rate, such as `100/s`.
+    RateValue(Rate),
+    parse_rate
+);
 from_text!(WebUrl(Url), parse_url);
-from_text!(Address(SocketAddr), |text: &str| {
-    let text = text.replace("localhost:", "127.0.0.1:");
-    text.parse().map_err(|_| "must be an IP address and a port, as in \"127.0.0.1:8080\"")
-});
-from_text!(Path(JsonPath), |text: &str| {
+from_text!(
+    /// An address to listen on.
+    Address(SocketAddr),
+    |text: &str| {
+        let text = text.replace("localhost:", "127.0.0.1:");
+        text.parse().map_err(|_| "must be an IP address and a port, as in \"127.0.0.1:8080\"")
+    }
+);
+from_text!(JsonPathValue(JsonPath), |text: &str| {
     // The parser's time doubles with each level of nesting.
     if text.matches(['[', '(']).count() > 10 {
         return Err("is too intricate; a JSONPath may open 10 brackets at most".into());
@@ -51,11 +69,13 @@ from_text!(Path(JsonPath), |text: &str| {
     JsonPath::parse(text).map_err(|error| format!("is not a JSONPath such as \"$.id\": {error}"))
 });
 
-from_text!(SigningSecret(Secret), str::parse);
-/// One credential, or a list of them while one replaces another. It is never empty.
+from_text!(SigningSecret(SigningKey), str::parse);
+
+/// One credential, or a list of them while a new one replaces an old one. It is never empty.
 pub struct Credentials(pub Vec<String>);
 
-/// Not a [`OneOrMore`], which would hide why a credential is unfit, such as an unset variable.
+/// This does not use [`OneOrMore`], whose error would hide what is wrong with a credential, such as
+/// a variable that is not set.
 impl<'de> Deserialize<'de> for Credentials {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(CredentialsVisitor)
@@ -107,7 +127,7 @@ impl<T> From<OneOrMore<T>> for Vec<T> {
 
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     const TEN_YEARS: Duration = Duration::from_secs(3650 * 86_400);
-    // To humantime a capital M is a month, and here it would be a slip for a minute.
+    // humantime reads a capital M as a month, but here it would be a typo for a minute.
     match humantime::parse_duration(&text.to_lowercase()) {
         Ok(duration) if duration <= TEN_YEARS => Ok(duration),
         Ok(_) => Err(format!("`{text}` is too long; the most is 3650d")),
@@ -115,7 +135,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     }
 }
 
-/// `100/s`, `600/m` or `5/10s`.
+/// Parses a rate such as `100/s`, `600/m` or `5/10s`.
 pub fn parse_rate(text: &str) -> Result<Rate, String> {
     let rate = text.split_once('/').and_then(|(count, per)| {
         let one = if per.trim().starts_with(|c: char| c.is_ascii_digit()) { "" } else { "1" };
@@ -124,11 +144,11 @@ pub fn parse_rate(text: &str) -> Result<Rate, String> {
             per: parse_duration(&format!("{one}{}", per.trim())).ok()?,
         })
     });
-    rate.filter(|rate| rate.count > 0 && rate.gap() >= Duration::from_micros(1))
+    rate.filter(|rate| rate.count > 0 && rate.interval() >= Duration::from_micros(1))
         .ok_or_else(|| format!("`{text}` is no rate; write one as 100/s, 600/m or 5/10s"))
 }
 
-/// Names, for a message that offers a choice.
+/// Lists names with commas, for a message that offers a choice.
 pub fn one_of(names: impl IntoIterator<Item: ToString>) -> String {
     names.into_iter().map(|name| name.to_string()).collect::<Vec<_>>().join(", ")
 }
@@ -138,80 +158,89 @@ pub fn parse_url(text: &str) -> Result<Url, String> {
     url.ok_or_else(|| "must be a whole URL that starts with https:// or http://".into())
 }
 
-pub fn required<T>(key: &str, value: Option<T>) -> Result<T, Remark> {
-    value.ok_or_else(|| Remark::new(key, "is missing; add it"))
+pub fn required<T>(key: &str, value: Option<T>) -> Result<T, Diagnostic> {
+    value.ok_or_else(|| Diagnostic::new(key, "is missing; add it"))
 }
 
-/// Refuses the first of these keys that is present.
-pub fn only_for<const N: usize>(kind: &str, keys: [(&str, bool); N]) -> Result<(), Remark> {
+/// Refuses the first of these keys that is present, because it belongs to another `kind`.
+pub fn only_for<const N: usize>(kind: &str, keys: [(&str, bool); N]) -> Result<(), Diagnostic> {
     match keys.into_iter().find(|(_, is_present)| *is_present) {
         Some((key, _)) => {
-            Err(Remark::new(key, format!("is only for kind = \"{kind}\"; remove it")))
+            Err(Diagnostic::new(key, format!("is only for kind = \"{kind}\"; remove it")))
         }
         None => Ok(()),
     }
 }
 
-pub fn secrets(secrets: Option<Vec<SigningSecret>>) -> Result<Vec<Secret>, Remark> {
+/// The keys in `signing_secrets`, which must have at least one.
+pub fn signing_keys(secrets: Option<Vec<SigningSecret>>) -> Result<Vec<SigningKey>, Diagnostic> {
     let secrets = required("signing_secrets", secrets.filter(|secrets| !secrets.is_empty()))?;
     Ok(secrets.into_iter().map(|secret| secret.0).collect())
 }
 
-pub fn no_user(key: &str, url: Url) -> Result<Url, Remark> {
-    match url.username().is_empty() && url.password().is_none() {
-        true => Ok(url),
-        false => {
-            Err(Remark::new(key, "has a user or password, which would never be sent; remove it"))
-        }
+/// Refuses a URL that has a user name or a password.
+pub fn url_without_user(key: &str, url: Url) -> Result<Url, Diagnostic> {
+    if !url.username().is_empty() || url.password().is_some() {
+        let text = "has a user or password, which would never be sent; remove it";
+        return Err(Diagnostic::new(key, text));
     }
+    Ok(url)
 }
 
 /// The parts of a URL's path and query that are long enough to be a credential. An error page may
-/// echo them without the rest.
-pub fn tokens_in(url: &str) -> impl Iterator<Item = String> {
-    let tail = url
-        .split_once("://")
-        .and_then(|(_, rest)| rest.split_once(['/', '?']))
-        .unwrap_or_default()
-        .1;
+/// echo such a part without the rest of the URL.
+pub fn url_tokens(url: &str) -> impl Iterator<Item = String> {
+    let (_scheme, rest) = url.split_once("://").unwrap_or_default();
+    let (_host, tail) = rest.split_once(['/', '?']).unwrap_or_default();
     tail.split(['/', '?', '&', '=']).filter(|part| part.len() >= 12).map(str::to_owned)
 }
 
-/// A URL that paths are added to.
-pub fn base(key: &str, url: Url) -> Result<Url, Remark> {
-    match url.query().or(url.fragment()) {
-        None => no_user(key, url),
-        Some(_) => Err(Remark::new(
-            key,
-            "must end with its host or path; remove the `?` or `#` and what follows",
-        )),
+/// Checks a base URL, which is one that paths are added to.
+pub fn base_url(key: &str, url: Url) -> Result<Url, Diagnostic> {
+    if url.query().is_some() || url.fragment().is_some() {
+        let text = "must end with its host or path; remove the `?` or `#` and what follows";
+        return Err(Diagnostic::new(key, text));
     }
+    url_without_user(key, url)
 }
 
-pub fn positive(key: &str, span: Option<Span>, default: Duration) -> Result<Duration, Remark> {
+/// The duration, which must not be zero, or the default if none is given.
+pub fn positive_duration(
+    key: &str,
+    span: Option<DurationValue>,
+    default: Duration,
+) -> Result<Duration, Diagnostic> {
     match span {
-        Some(Span(duration)) if duration.as_millis() == 0 => {
-            Err(Remark::new(key, "must be at least 1ms"))
+        Some(DurationValue(duration)) if duration.as_millis() == 0 => {
+            Err(Diagnostic::new(key, "must be at least 1ms"))
         }
         span => Ok(span.map_or(default, |span| span.0)),
     }
 }
 
-pub fn delays(key: &str, spans: &[Span], warnings: &mut Vec<Remark>) -> Result<Delays, Remark> {
-    let last =
-        spans.last().ok_or_else(|| Remark::new(key, "needs at least one delay, as in [\"5s\"]"))?;
+/// Checks a list of delays between tries. The last delay is used for every further try.
+pub fn delays(
+    key: &str,
+    spans: &[DurationValue],
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Delays, Diagnostic> {
+    let last = spans
+        .last()
+        .ok_or_else(|| Diagnostic::new(key, "needs at least one delay, as in [\"5s\"]"))?;
     if last.0 < Duration::from_secs(1) {
         let text = "the last delay repeats, and under 1s it hammers a vendor that is down";
-        warnings.push(Remark::new(key, text));
+        warnings.push(Diagnostic::new(key, text));
     }
     Ok(Delays(spans.iter().map(|span| span.0).collect()))
 }
 
+/// A part of a text value: either what the file says, or what an environment variable holds.
 pub enum Piece<'a> {
     Source(&'a str),
     Environment(String),
 }
 
+/// Splits a text value at each `${NAME}`, and reads those variables.
 pub fn pieces(mut source: &str) -> Result<Vec<Piece<'_>>, String> {
     let mut pieces = Vec::new();
     while let Some((before, rest)) = source.split_once("${") {
@@ -233,6 +262,7 @@ pub fn pieces(mut source: &str) -> Result<Vec<Piece<'_>>, String> {
     Ok(pieces)
 }
 
+/// The text with each `${NAME}` replaced by that environment variable.
 pub fn expand(source: &str) -> Result<String, String> {
     Ok(pieces(source)?.iter().fold(String::new(), |text, piece| match piece {
         Piece::Source(source) => text + source,
@@ -240,11 +270,12 @@ pub fn expand(source: &str) -> Result<String, String> {
     }))
 }
 
-/// Turns serde's words for a mistake into ours, with the fix.
-pub fn explain(message: &str) -> String {
+/// Rewrites serde's message for a mistake in our own words, with the fix.
+pub fn describe_serde_error(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
     if message.starts_with("unknown field") {
-        let (written, known) = (quoted.next().unwrap_or_default(), quoted.collect::<Vec<_>>());
+        let written = quoted.next().unwrap_or_default();
+        let known: Vec<_> = quoted.collect();
         let likeness = |key: &&&str| strsim::jaro_winkler(written, key);
         return match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
             Some(key) if likeness(&key) > 0.85 => format!("unknown key; did you mean `{key}`?"),

@@ -1,6 +1,13 @@
-//! Formats that several modules read or write.
+//! Formats that several modules read or write. This module may use only `model`.
+//!
+//! - `config_values.rs`: the config's types of value, and `${NAME}` in them.
+//! - `diagnostic.rs`: an error or a warning about one key of the config.
+//! - `json.rs`: parses JSON from outside, within limits.
+//! - `kind_table.rs`: reads a config table whose keys depend on its `kind`.
+//! - `signature.rs`: Standard Webhooks signatures.
 
 pub mod config_values;
 pub mod diagnostic;
 pub mod json;
+pub mod kind_table;
 pub mod signature;

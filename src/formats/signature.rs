@@ -1,4 +1,4 @@
-//! Standard Webhooks signatures, for what we receive and what we send.
+//! Signs and verifies messages as Standard Webhooks (<https://www.standardwebhooks.com>) specifies.
 
 use std::{str::FromStr, time::SystemTime};
 
@@ -8,44 +8,51 @@ use sha2::Sha256;
 
 pub const HEADERS: [&str; 3] = ["webhook-id", "webhook-timestamp", "webhook-signature"];
 
+/// One of the `signing_secrets` in the config, decoded.
 #[derive(Clone)]
-pub struct Secret(Hmac<Sha256>);
+pub struct SigningKey(Hmac<Sha256>);
 
-impl FromStr for Secret {
+impl FromStr for SigningKey {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let key = STANDARD.decode(text.strip_prefix("whsec_").unwrap_or(text)).ok();
-        let mac = key.filter(|key| key.len() >= 24).and_then(|key| Hmac::new_from_slice(&key).ok());
-        mac.map(Self).ok_or(
-            "must be whsec_ and at least 24 bytes in Base64; try `echo whsec_$(openssl rand -base64 32)`",
-        )
+        let expected = "must be whsec_ and at least 24 bytes in Base64; try `echo whsec_$(openssl rand -base64 32)`";
+        let encoded = text.strip_prefix("whsec_").unwrap_or(text);
+        let key = STANDARD.decode(encoded).map_err(|_| expected)?;
+        if key.len() < 24 {
+            return Err(expected);
+        }
+        Hmac::new_from_slice(&key).map(Self).map_err(|_| expected)
     }
 }
 
-impl Secret {
+impl SigningKey {
     fn mac(&self, id: &str, timestamp: &str, body: &[u8]) -> Hmac<Sha256> {
         self.0.clone().chain_update(format!("{id}.{timestamp}.")).chain_update(body)
     }
 }
 
-/// The three headers, with a signature under each secret. With no secret, there are none.
-pub fn sign(secrets: &[Secret], id: &str, body: &[u8]) -> Vec<(&'static str, String)> {
-    if secrets.is_empty() {
+/// Returns the three [`HEADERS`], with one signature for each key. With no keys, it returns no
+/// headers.
+pub fn sign(keys: &[SigningKey], id: &str, body: &[u8]) -> Vec<(&'static str, String)> {
+    if keys.is_empty() {
         return Vec::new();
     }
     let timestamp = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().to_string();
-    let signatures = secrets.iter().map(|secret| {
-        format!("v1,{}", STANDARD.encode(secret.mac(id, &timestamp, body).finalize().into_bytes()))
+    let signatures = keys.iter().map(|key| {
+        format!("v1,{}", STANDARD.encode(key.mac(id, &timestamp, body).finalize().into_bytes()))
     });
     let signatures = signatures.collect::<Vec<_>>().join(" ");
     HEADERS.into_iter().zip([id.to_owned(), timestamp, signatures]).collect()
 }
 
-/// The timestamp may be of any age: a queue can hold a message for days, and a replay is only a
-/// duplicate.
+/// Succeeds if any of the message's signatures was made with any of the keys. `header` returns a
+/// header's value by its name.
+///
+/// The timestamp may be of any age. A queue can hold a message for days, and a message that is
+/// presented again is only a duplicate.
 pub fn verify(
-    secrets: &[Secret],
+    keys: &[SigningKey],
     header: impl Fn(&str) -> Option<String>,
     body: &[u8],
 ) -> Result<(), &'static str> {
@@ -55,11 +62,14 @@ pub fn verify(
     if timestamp.parse::<u64>().is_err() {
         return Err("its webhook-timestamp must be whole seconds since 1970");
     }
-    let offered =
-        signatures.split(' ').filter_map(|it| STANDARD.decode(it.strip_prefix("v1,")?).ok());
-    let macs: Vec<_> = secrets.iter().map(|secret| secret.mac(&id, &timestamp, body)).collect();
-    let mut matches =
-        offered.map(|it| macs.iter().any(|mac| mac.clone().verify_slice(&it).is_ok()));
-    let wrong = "its signature fits none of the tenant's `signing_secrets`; check the producer's";
-    matches.any(|fits| fits).then_some(()).ok_or(wrong)
+    let expected: Vec<_> = keys.iter().map(|key| key.mac(&id, &timestamp, body)).collect();
+    for signature in signatures.split(' ') {
+        let Some(encoded) = signature.strip_prefix("v1,") else { continue };
+        let Ok(signature) = STANDARD.decode(encoded) else { continue };
+        // `verify_slice` compares in constant time.
+        if expected.iter().any(|mac| mac.clone().verify_slice(&signature).is_ok()) {
+            return Ok(());
+        }
+    }
+    Err("its signature fits none of the tenant's `signing_secrets`; check the producer's")
 }

@@ -1,8 +1,8 @@
-//! What users write: files and configs.
+//! Fuzz tests of what users write: files of notifications, statements and configs.
 
 use std::{io::Cursor, path::Path};
 
-use super::fuzz;
+use super::damage::fuzz;
 use crate::{
     config::Config,
     intake::file::{self, statement},
@@ -22,7 +22,9 @@ fn any_file_ends_and_yields_no_more_rows_than_it_has_bytes() {
     let utf16 = "\u{feff}id,to,body\n1,a,é\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
     let samples: Vec<Vec<u8>> = FILES.map(Vec::from).into_iter().chain([utf16]).collect();
     fuzz(&samples, |bytes| {
-        let Ok(rows) = file::rows(Cursor::new(bytes.to_vec()), None) else { return false };
+        let Ok(rows) = file::read_notifications(Cursor::new(bytes.to_vec()), None) else {
+            return false;
+        };
         let rows: Vec<_> = rows.take(bytes.len() + 1).collect();
         assert!(rows.len() <= bytes.len());
         rows.iter().flatten().any(|row| row.parsed.is_ok())
@@ -38,12 +40,14 @@ fn any_statement_ends_and_yields_only_text_that_can_be_stored() {
     ];
     fuzz(&samples, |bytes| {
         let names = ["reference", "message_id", "status"].map(Into::into);
-        let lines = statement::lines(Cursor::new(bytes.to_vec()), names, [false; 3]);
+        let lines = statement::read_lines(Cursor::new(bytes.to_vec()), names, [false; 3]);
         let lines: Vec<_> = lines.into_iter().flatten().take(bytes.len() + 1).collect();
         assert!(lines.len() <= bytes.len());
         let stated = lines.into_iter().flatten().flat_map(|line| line.cells);
-        let cells: Vec<_> =
-            stated.flat_map(|it| [it.reference, it.message_id, it.status]).flatten().collect();
+        let cells: Vec<_> = stated
+            .flat_map(|cells| [cells.reference, cells.message_id, cells.status])
+            .flatten()
+            .collect();
         assert!(cells.iter().all(|cell| cell.len() <= 255 && !cell.contains('\0')));
         !cells.is_empty()
     });
@@ -64,8 +68,8 @@ fn any_config_is_read_or_refused() {
     ];
     let snippets = pages.iter().flat_map(|page| page.split("```toml\n").skip(1));
     let vendor = "\n[vendors.other]\nkind = 'resend'\napi_key = 're_12345678'\n";
-    // With no variable to read, each is as good as its name.
-    let complete = |it: &str| it.split("```").next().unwrap().replace("${", "{") + vendor;
+    // The environment variables are not set here, so `${NAME}` is turned into plain text.
+    let complete = |snippet: &str| snippet.split("```").next().unwrap().replace("${", "{") + vendor;
     fuzz(&snippets.map(complete).collect::<Vec<_>>(), |bytes| {
         str::from_utf8(bytes).is_ok_and(|text| Config::parse(text, Path::new("fuzz.toml")).is_ok())
     });

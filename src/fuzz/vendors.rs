@@ -1,13 +1,12 @@
-//! What each adapter reads: notifications, replies, listings and callbacks. The mock supplies the
-//! good ones.
+//! Fuzzes what each HTTP adapter reads: notifications, replies, lookups and callbacks. The valid
+//! inputs that are mutated come from the mock.
 
 use std::{
-    path::Path,
     sync::Arc,
     time::{Duration, SystemTime},
 };
 
-use clap::ValueEnum;
+use futures_util::FutureExt;
 use mock_provider::{Behaviour, MockProvider, Stage};
 use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
@@ -15,19 +14,21 @@ use tokio::time::Instant;
 
 use super::fuzz;
 use crate::{
-    cli::samples,
-    config::Config,
     intake,
     model::{
-        Facts, Gist, Message, Namespace, Notification, Record, RefusalScope, Seq, Tenant, Time,
-        Verdict,
+        DeliveryState, LookupSummary, Message, Namespace, Notification, Record, RefusalScope, Seq,
+        Tenant, Time, Verdict,
     },
     providers::{
-        Cursor, Exchange, Incoming, Kind, Question, RealNetwork, Reply, Request, Transport, Vendor,
+        CallbackRequest, Exchange, GENERIC_HTTP, HttpReply, KINDS, LookupCursor, LookupQuery,
+        Network, RealNetwork, VendorConfig,
+        http::HttpApi,
+        tests::{http_api, vendor_in},
+        transport::Request,
     },
 };
 
-const HTTP: &str = r#"
+const GENERIC_HTTP_CONFIG: &str = r#"
     [vendors.http]
     kind = "http"
     send.url = "URL/send?id={{ id }}"
@@ -48,38 +49,42 @@ const HTTP: &str = r#"
 "#;
 
 /// A vendor, and one message that it has accepted.
-struct Trial {
+struct Fixture {
     mock: MockProvider,
-    vendor: Arc<Vendor>,
+    vendor: Arc<VendorConfig>,
+    api: HttpApi,
     sample: Value,
     record: Record,
     message: Message,
-    success: Reply,
+    success: HttpReply,
 }
 
-async fn trials() -> Vec<Trial> {
-    let mut trials = Vec::new();
-    for &kind in Kind::value_variants() {
-        let behaviour = Behaviour { dialect: samples::dialect(kind), ..Behaviour::default() };
+/// One for each registered kind that speaks HTTP.
+async fn fixtures() -> Vec<Fixture> {
+    let mut fixtures = Vec::new();
+    for &kind in KINDS {
+        let behaviour = Behaviour { dialect: kind.mock.dialect, ..Behaviour::default() };
         let mock = MockProvider::start(behaviour).await.unwrap();
-        let table = match kind {
-            Kind::Http => HTTP.replace("URL", &mock.url()),
-            _ => samples::mock_table(kind, &mock.url()),
+        let table = if kind == GENERIC_HTTP {
+            GENERIC_HTTP_CONFIG.replace("URL", &mock.url())
+        } else {
+            kind.mock_table(&mock.url())
         };
-        let config = format!("public_url = 'https://notify.shop.example'\n{table}");
-        let vendor =
-            Config::parse(&config, Path::new("fuzz.toml")).unwrap().vendors.pop_first().unwrap().1;
-        let mut sample = samples::sample(kind, 1);
+        let vendor = vendor_in(&format!("public_url = 'https://notify.shop.example'\n{table}"));
+        let Some(api) = http_api(&vendor).cloned() else { continue };
+        let mut sample = kind.sample(1);
         sample["id"] = "n".into();
         let notification = intake::parse(sample.to_string().as_bytes()).unwrap();
-        let (record, message) = (record(&vendor, &notification), notification.message);
-        let success = ask(&vendor, request(&vendor, &record, &message).unwrap()).await;
-        trials.push(Trial { mock, vendor, sample, record, message, success });
+        let record = record(&vendor, &notification);
+        let message = notification.message;
+        let success = ask_mock(&vendor, &api, request(&api, &record, &message).unwrap()).await;
+        fixtures.push(Fixture { mock, vendor, api, sample, record, message, success });
     }
-    trials
+    assert!(!fixtures.is_empty());
+    fixtures
 }
 
-fn record(vendor: &Vendor, notification: &Notification) -> Record {
+fn record(vendor: &VendorConfig, notification: &Notification) -> Record {
     Record {
         seq: Seq(1),
         key: Namespace::named("fuzz").key(&Tenant::default(), &notification.id),
@@ -91,18 +96,21 @@ fn record(vendor: &Vendor, notification: &Notification) -> Record {
         send_at: notification.send_at,
         expires_at: notification.expires_at,
         priority: notification.priority,
-        purpose: notification.message.purpose(),
-        facts: Facts::default(),
+        ordering_key: notification.message.ordering_key(),
+        delivery_state: DeliveryState::default(),
     }
 }
 
-fn request(Vendor { adapter, .. }: &Vendor, record: &Record, message: &Message) -> Option<Request> {
-    adapter.send_request(record, message, adapter.compose(record, message)?)
+fn request(api: &HttpApi, record: &Record, message: &Message) -> Option<Request> {
+    api.adapter.send_request(record, message, api.adapter.render(record, message)?)
 }
 
-async fn ask(vendor: &Vendor, request: Request) -> Reply {
-    let deadline = Instant::now() + Duration::from_secs(90);
-    match Transport::new(&RealNetwork, vendor).unwrap().exchange(request, deadline).await {
+async fn ask_mock(vendor: &VendorConfig, api: &HttpApi, mut request: Request) -> HttpReply {
+    let transport = RealNetwork.transport(vendor.transport.clone()).unwrap();
+    if let Some(authenticator) = &api.authenticator {
+        request = authenticator.authenticate(request, &transport).await.unwrap();
+    }
+    match transport.exchange(request, Instant::now() + Duration::from_secs(90)).await {
         Exchange::Replied(reply) => reply,
         _ => panic!("the mock did not answer"),
     }
@@ -124,7 +132,7 @@ async fn a_notification_that_is_accepted_reads_back_the_same_and_can_be_sent() {
         "order": { "id": 1, "version": 2 }, "effect": "receipt", "priority": "high", "prepare": true,
         "send_at": "2031-01-31T09:00:00+01:00", "expires_at": "2032-01-31T09:00:00Z", "schema_version": 1,
     });
-    for Trial { vendor, sample, .. } in trials().await {
+    for Fixture { vendor, api, sample, .. } in fixtures().await {
         let options = json!({ vendor.name.as_str(): { "Tag": "a" } });
         let extras =
             extras.as_object().unwrap().clone().into_iter().chain([("options".into(), options)]);
@@ -134,15 +142,17 @@ async fn a_notification_that_is_accepted_reads_back_the_same_and_can_be_sent() {
             sample.to_string()
         };
         fuzz(&extras.map(with).collect::<Vec<_>>(), |bytes| {
-            drop((intake::legible(bytes), intake::only_id(bytes)));
+            drop((
+                intake::partial_metadata(bytes),
+                crate::sources::amqp::reference::referenced_id(bytes),
+            ));
             let Ok(notification) = intake::parse(bytes) else { return false };
-            let (message, stored) =
-                (&notification.message, json!(notification.message).to_string());
+            let message = &notification.message;
+            let stored = json!(message).to_string();
             assert_eq!(serde_json::from_str::<Message>(&stored).unwrap(), *message);
             assert!(!stored.replace("\\\\", "").contains("\\u0000"));
-            let is_carried = !message.is_bare() && vendor.check(message).is_ok();
-            let is_sendable =
-                || request(&vendor, &record(&vendor, &notification), message).is_some();
+            let is_carried = !message.is_bare_cancellation() && vendor.check(message).is_ok();
+            let is_sendable = || request(&api, &record(&vendor, &notification), message).is_some();
             assert!(!is_carried || is_sendable(), "{} takes it, and cannot send it", vendor.name);
             is_carried
         });
@@ -151,20 +161,18 @@ async fn a_notification_that_is_accepted_reads_back_the_same_and_can_be_sent() {
 
 #[tokio::test]
 async fn no_reply_but_a_2xx_is_success_and_no_5xx_is_a_refusal() {
-    for Trial { vendor, success, message, .. } in trials().await {
+    for Fixture { vendor, api, success, message, .. } in fixtures().await {
         let refusal = br#"{"code": 21211, "Code": "isv.MOBILE_NUMBER_ILLEGAL", "ErrorCode": 300, "name": "validation_error", "errors": [{"error": "BadRequestError", "message": "no"}]}"#;
         fuzz(&[&success.body[..], refusal], |bytes| {
             let verdicts = [success.status, 400, 403, 409, 422, 429, 502].map(|status| {
-                let reply = Reply { status, retry_after: None, body: bytes.into() };
-                let report = vendor.adapter.read_send(&reply, &message);
+                let reply = HttpReply { status, retry_after: None, body: bytes.into() };
+                let report = api.adapter.read_send(&reply, &message);
                 if let RefusalScope::Group(group) = &report.scope {
                     let name = vendor.adapter.group_name(group.kind, &message);
                     assert_eq!(name.as_ref(), Some(&group.name));
                 }
                 assert_storable(report.message_id.iter().chain(&report.code));
-                assert!(
-                    !vendor.excerpt(&Exchange::Replied(reply)).unwrap_or_default().contains('\0')
-                );
+                assert!(!vendor.excerpt(&reply.body).unwrap_or_default().contains('\0'));
                 report.verdict
             });
             assert!(
@@ -176,30 +184,37 @@ async fn no_reply_but_a_2xx_is_success_and_no_5xx_is_a_refusal() {
 }
 
 #[tokio::test]
-async fn a_listing_that_is_not_json_is_never_absence_and_no_next_page_leaves_the_vendor() {
-    for Trial { vendor, record, message, success, mock, .. } in trials().await {
-        let (adapter, now, first) =
-            (&vendor.adapter, Time::from(SystemTime::now()), Cursor::default());
+async fn a_lookup_reply_that_is_not_json_is_never_absence_and_no_next_page_leaves_the_vendor() {
+    for Fixture { vendor, api, record, message, success, mock, .. } in fixtures().await {
+        let adapter = &api.adapter;
+        let now = Time::from(SystemTime::now());
+        let first = LookupCursor::default();
         let message_id = adapter.read_send(&success, &message).message_id;
         for message_id in [None, message_id.as_deref()] {
-            let question =
-                Question { message_id, ..Question::about(&record, &message, &vendor.policy, now) };
-            let Some(request) = adapter.lookup_request(&question, &first) else { continue };
-            fuzz(&[ask(&vendor, request).await.body], |bytes| {
-                let reply = Reply { status: 200, retry_after: None, body: bytes.into() };
-                let Ok(page) = adapter.read_lookup(&question, &first, &reply) else { return false };
+            let query = LookupQuery {
+                message_id,
+                ..LookupQuery::about(&record, &message, &vendor.policy, now)
+            };
+            let Some(request) = adapter.lookup_request(&query, &first) else { continue };
+            fuzz(&[ask_mock(&vendor, &api, request).await.body], |bytes| {
+                let reply = HttpReply { status: 200, retry_after: None, body: bytes.into() };
+                let Ok(page) = adapter.read_lookup(&query, &first, &reply) else { return false };
                 assert!(
                     !page.records.is_empty()
                         || crate::formats::json::parse(bytes, usize::MAX).is_ok()
                 );
-                let next = page.next.and_then(|next| adapter.lookup_request(&question, &next));
-                assert!(
-                    next.is_none_or(|it| it.url().origin().ascii_serialization() == mock.url())
-                );
-                let gist = Gist::of(&page.records.into_iter().flatten().collect::<Vec<_>>());
-                assert_storable(gist.message_ids.iter().chain(&gist.code));
+                let next = page.next.and_then(|next| adapter.lookup_request(&query, &next));
+                assert!(next.is_none_or(
+                    |request| request.url().origin().ascii_serialization() == mock.url()
+                ));
+                let summary =
+                    LookupSummary::of(&page.records.into_iter().flatten().collect::<Vec<_>>());
+                assert_storable(summary.message_ids.iter().chain(&summary.refusal_code));
                 assert_storable(
-                    gist.hints.iter().flat_map(|hint| [&hint.message_id, &hint.status]),
+                    summary
+                        .possible_matches
+                        .iter()
+                        .flat_map(|found| [&found.message_id, &found.status]),
                 );
                 true
             });
@@ -209,21 +224,25 @@ async fn a_listing_that_is_not_json_is_never_absence_and_no_next_page_leaves_the
 
 #[tokio::test]
 async fn a_callback_yields_only_text_that_can_be_stored() {
-    for Trial { vendor, mock, .. } in trials().await {
-        let Some(lock) = &vendor.lock else { continue };
+    for Fixture { vendor, mock, .. } in fixtures().await {
+        let Some(verifier) = &vendor.callback_verifier else { continue };
         let to = mock.record().delivered.remove(0).to;
         let post = mock.callback(&to, Stage::Delivered, |_| ()).unwrap();
         let headers = post
             .headers
             .iter()
             .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
-        let (headers, query) = (HeaderMap::from_iter(headers), post.query.strip_prefix('?'));
+        let headers = HeaderMap::from_iter(headers);
+        let query = post.query.strip_prefix('?');
         fuzz(&[&post.body], |body| {
-            let incoming = Incoming { headers: &headers, query, body };
-            lock.admits(&incoming);
-            let callbacks = vendor.adapter.read_callback(&incoming).unwrap_or_default();
+            let request = CallbackRequest { headers: &headers, query, body };
+            // The answer does not matter, as long as there is no panic.
+            verifier.verify(&request, &RealNetwork).now_or_never();
+            let callbacks = vendor.adapter.read_callback(&request).unwrap_or_default();
             assert_storable(
-                callbacks.iter().flat_map(|it| it.message_id.iter().chain([&it.status])),
+                callbacks
+                    .iter()
+                    .flat_map(|callback| callback.message_id.iter().chain([&callback.status])),
             );
             !callbacks.is_empty()
         });

@@ -1,45 +1,48 @@
+//! Why intake did not accept a submission.
+
 use std::fmt;
 
-use crate::{ledger::Fault, model::NotificationId};
+use crate::{ledger::ArchiveReason, model::NotificationId};
 
-/// Why a submission was not taken. It may quote the submission, so it is never logged.
+/// The text of a rejection may quote the submission, so it is never logged.
 #[derive(Clone, Debug)]
 pub struct Rejection {
-    pub fault: Fault,
-    /// Where it could be read.
+    pub reason: ArchiveReason,
+    /// The submission's ID, if it could be read.
     pub id: Option<NotificationId>,
+    /// The field that is wrong, if the rejection is about one field.
     pub field: Option<String>,
     why: String,
 }
 
 impl Rejection {
-    pub fn of(fault: Fault, why: impl Into<String>) -> Self {
-        Self { fault, id: None, field: None, why: why.into() }
+    pub fn new(reason: ArchiveReason, why: impl Into<String>) -> Self {
+        Self { reason, id: None, field: None, why: why.into() }
     }
 
     pub fn malformed(why: impl Into<String>) -> Self {
-        Self::of(Fault::Unparsable, why)
+        Self::new(ArchiveReason::Unparsable, why)
     }
 
     pub fn too_large() -> Self {
-        Self::of(Fault::TooLarge, "a notification may be 5 MiB at most")
+        Self::new(ArchiveReason::TooLarge, "a notification may be 5 MiB at most")
     }
 
     /// `why` continues a sentence that starts with the field's name.
     pub fn invalid(field: impl Into<String>, why: impl Into<String>) -> Self {
-        Self { field: Some(field.into()), ..Self::of(Fault::InvalidField, why) }
+        Self { field: Some(field.into()), ..Self::new(ArchiveReason::InvalidField, why) }
     }
 
-    pub fn because(self, fault: Fault) -> Self {
-        Self { fault, ..self }
+    pub fn with_reason(self, reason: ArchiveReason) -> Self {
+        Self { reason, ..self }
     }
 
     pub fn conflict() -> Self {
         let why = "is taken by a notification with other content; use a new ID for a new message";
-        Self::invalid("id", why).because(Fault::Conflict)
+        Self::invalid("id", why).with_reason(ArchiveReason::Conflict)
     }
 
-    pub fn about(self, id: &NotificationId) -> Self {
+    pub fn with_id(self, id: &NotificationId) -> Self {
         Self { id: Some(id.clone()), ..self }
     }
 }

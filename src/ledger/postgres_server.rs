@@ -1,15 +1,15 @@
-//! Reaching a PostgreSQL server, for the ledger or for an outbox.
+//! Parses a PostgreSQL URL and connects to its server, for the ledger or for an outbox.
 
 use std::{fmt, io, str::FromStr, time::Duration};
 
 use sqlx::{Connection, PgConnection, migrate::MigrateError, postgres::PgConnectOptions};
 use url::Url;
 
-const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
-/// Longer than a wait for a lock, so it ends only a wait for a server that has vanished.
-const REPLY_PATIENCE: Duration = Duration::from_secs(20);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// This is longer than `lock_timeout`, so it expires only if the server has vanished.
+const REPLY_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// sqlx ignores any other, and a misspelled `sslmode` must not pass in silence.
+/// The parameters that a URL may have. sqlx would silently ignore a misspelled `sslmode`.
 const PARAMETERS: [&str; 12] = [
     "sslmode",
     "sslrootcert",
@@ -25,9 +25,9 @@ const PARAMETERS: [&str; 12] = [
     "options",
 ];
 
-/// Displays without its password.
+/// A server and the credentials for it. It displays without the password.
 #[derive(Clone)]
-pub struct Server {
+pub struct PostgresServer {
     options: Box<PgConnectOptions>,
     /// Present if the URL has `options` that consist of settings.
     behind_pooler: Option<Box<BehindPooler>>,
@@ -40,35 +40,37 @@ struct BehindPooler {
     settings: Vec<(String, String)>,
 }
 
-impl FromStr for Server {
+impl FromStr for PostgresServer {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let form = "must be a URL such as \"postgres://user:password@host/database\", with any \
+        let expected_form = "must be a URL such as \"postgres://user:password@host/database\", with any \
                     special character in the password percent-encoded";
         let url = Url::parse(text).ok();
-        let url =
-            url.filter(|url| matches!(url.scheme(), "postgres" | "postgresql")).ok_or(form)?;
+        let url = url
+            .filter(|url| matches!(url.scheme(), "postgres" | "postgresql"))
+            .ok_or(expected_form)?;
         if let Some((name, _)) = url.query_pairs().find(|(name, _)| !PARAMETERS.contains(&&**name))
         {
-            // With an `@` after it, the `?` is part of a password.
+            // If an `@` follows, the `?` was part of a password, which must not be shown.
             let known = PARAMETERS.join(", ");
             let unknown = format!("has the unknown parameter `{name}`; use only {known}");
-            return Err(if name.contains('@') { form.into() } else { unknown });
+            return Err(if name.contains('@') { expected_form.into() } else { unknown });
         }
         let options = Box::new(connect_options(&url)?);
-        Ok(Self { options, behind_pooler: BehindPooler::of(&url).map(Box::new) })
+        Ok(Self { options, behind_pooler: BehindPooler::from_url(&url).map(Box::new) })
     }
 }
 
 fn connect_options(url: &Url) -> Result<PgConnectOptions, String> {
     let options: PgConnectOptions = url.as_str().parse().map_err(|error| format!("{error}"))?;
     let name = options.get_application_name().unwrap_or("didsend").to_owned();
-    // PgBouncer refuses `extra_float_digits`. It affects only floats sent as text, and we read none.
+    // PgBouncer refuses `extra_float_digits`. It affects only floats sent as text, and we read
+    // none.
     Ok(options.application_name(&name).extra_float_digits(None))
 }
 
-impl fmt::Display for Server {
+impl fmt::Display for PostgresServer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let options = &self.options;
         let database = options.get_database().unwrap_or(options.get_username());
@@ -76,12 +78,12 @@ impl fmt::Display for Server {
     }
 }
 
-impl Server {
+impl PostgresServer {
     pub async fn connect(&self) -> sqlx::Result<PgConnection> {
-        let connected = within(CONNECT_PATIENCE, PgConnection::connect_with(&self.options)).await;
+        let connected = within(CONNECT_TIMEOUT, PgConnection::connect_with(&self.options)).await;
         match (connected, &self.behind_pooler) {
             (Err(error), Some(behind_pooler)) if is_refused_parameter(&error) => {
-                within(CONNECT_PATIENCE, behind_pooler.connect()).await
+                within(CONNECT_TIMEOUT, behind_pooler.connect()).await
             }
             (connected, _) => connected,
         }
@@ -89,7 +91,7 @@ impl Server {
 }
 
 impl BehindPooler {
-    fn of(url: &Url) -> Option<Self> {
+    fn from_url(url: &Url) -> Option<Self> {
         let (given, others): (Vec<_>, Vec<_>) =
             url.query_pairs().partition(|(name, _)| name == "options");
         if given.is_empty() {
@@ -99,25 +101,26 @@ impl BehindPooler {
         for (_, text) in given {
             settings.extend(parse_settings(&text)?);
         }
-        let mut bare = url.clone();
-        bare.query_pairs_mut().clear().extend_pairs(others);
-        Some(Self { options: connect_options(&bare).ok()?, settings })
+        let mut without_options = url.clone();
+        without_options.query_pairs_mut().clear().extend_pairs(others);
+        Some(Self { options: connect_options(&without_options).ok()?, settings })
     }
 
     async fn connect(&self) -> sqlx::Result<PgConnection> {
         let mut connection = PgConnection::connect_with(&self.options).await?;
         for (name, value) in &self.settings {
-            set(&mut connection, name, value).await?;
-            // The ledger replaces a search path that was set in the session, unless this names it.
+            set_config(&mut connection, name, value).await?;
+            // The ledger overrides a search path that was set in the session, unless
+            // `didsend.search_path` names it too.
             if name == "search_path" {
-                set(&mut connection, "didsend.search_path", value).await?;
+                set_config(&mut connection, "didsend.search_path", value).await?;
             }
         }
         Ok(connection)
     }
 }
 
-async fn set(connection: &mut PgConnection, name: &str, value: &str) -> sqlx::Result<()> {
+async fn set_config(connection: &mut PgConnection, name: &str, value: &str) -> sqlx::Result<()> {
     let query = sqlx::query("SELECT set_config($1, $2, false)").bind(name).bind(value);
     query.execute(connection).await.map(drop)
 }
@@ -156,27 +159,27 @@ fn split_words(text: &str) -> Vec<String> {
     words
 }
 
-/// PgBouncer gives all its errors one code, so only the words tell this one apart.
+/// PgBouncer gives all its errors one code, so only the message identifies this error.
 fn is_refused_parameter(error: &sqlx::Error) -> bool {
     let refusal = "unsupported startup parameter";
     error.as_database_error().is_some_and(|error| error.message().starts_with(refusal))
 }
 
-/// After an error from this, the connection must be dropped.
-pub async fn patiently<T>(request: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
-    within(REPLY_PATIENCE, request).await
+/// Limits the wait for the server's reply. After an error, the connection must be dropped.
+pub async fn with_timeout<T>(request: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
+    within(REPLY_TIMEOUT, request).await
 }
 
 async fn within<T>(
-    patience: Duration,
+    limit: Duration,
     request: impl Future<Output = sqlx::Result<T>>,
 ) -> sqlx::Result<T> {
-    let silence = |_| io::Error::new(io::ErrorKind::TimedOut, format!("no answer in {patience:?}"));
-    tokio::time::timeout(patience, request).await.map_err(silence)?
+    let timed_out = |_| io::Error::new(io::ErrorKind::TimedOut, format!("no answer in {limit:?}"));
+    tokio::time::timeout(limit, request).await.map_err(timed_out)?
 }
 
-/// The server's own words, without the line of its source that sqlx adds.
-pub fn describe(error: &sqlx::Error) -> String {
+/// Describes an error in the server's own words, without the source line that sqlx adds.
+pub fn describe_error(error: &sqlx::Error) -> String {
     match error {
         sqlx::Error::Database(refusal) if is_refused_parameter(error) => format!(
             "{}; through a pooler, leave PGOPTIONS unset, and put only `-c NAME=VALUE` in the \
@@ -186,7 +189,7 @@ pub fn describe(error: &sqlx::Error) -> String {
         sqlx::Error::Database(error) => error.message().to_owned(),
         sqlx::Error::Migrate(error) => match &**error {
             MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => {
-                describe(error)
+                describe_error(error)
             }
             error => error.to_string(),
         },

@@ -1,25 +1,39 @@
-//! Between rows and the model's types.
+//! Converts between database rows and the model's types.
+//!
+//! Some columns are named differently from the code:
+//!
+//! | Column | Holds |
+//! |---|---|
+//! | `facts` | The delivery state, as JSON |
+//! | `purpose` | The ordering key, as JSON |
+//! | `terms`, `witness_terms` | The fingerprint of a vendor identity |
+//! | `witness_at` | When a notification that can serve as a canary was first called |
+//! | `blind_since` | Since when lookups have been failing |
+//! | `movable_on` | The route on which a waiting notification may change vendor |
 
 use std::{fmt::Display, str::FromStr};
 
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
-    LedgerError, Result,
-    store::{Cell, Row, row},
+    error::{LedgerError, Result},
+    queues::queue_of,
+    store::{SqlRow, SqlValue, row},
 };
-use crate::model::{Entry, Facts, Lane, Priority, Record, Seq, Step, Time};
+use crate::model::{DeliveryState, HistoryEntry, Record, Seq, Time, WorkKind};
 
-/// The columns that [`Row::record`] reads, from `notifications AS n`.
+/// The columns that [`SqlRow::record`] reads, from `notifications AS n`.
 pub const RECORD: &str = "n.seq, n.tenant, n.id, n.idempotency_key, n.vendor, n.created_at, \
                           n.send_at, n.expires_at, n.priority, n.purpose, n.facts, n.route";
+/// How many columns [`RECORD`] has, and so the index of the first column after them.
 pub const RECORD_WIDTH: usize = 12;
 
-impl Row {
+impl SqlRow {
+    /// Reads a row that starts with [`RECORD`].
     pub fn record(&self) -> Result<Record> {
-        let facts: Facts = self.json_of("state", 10)?;
-        // Every member of the facts has a default, so `{}` would read as a row never called.
-        if facts.entries == 0 {
+        let delivery_state: DeliveryState = self.json_of("state", 10)?;
+        // Every field has a default, so `{}` would read as a notification that was never called.
+        if delivery_state.history_len == 0 {
             return Err(LedgerError::Unreadable("its stored state is empty".into()));
         }
         Ok(Record {
@@ -33,24 +47,24 @@ impl Row {
             send_at: self.get::<Option<i64>>(6)?.map(Time::from_millis),
             expires_at: self.get::<Option<i64>>(7)?.map(Time::from_millis),
             priority: self.parsed(8)?,
-            purpose: self.json_of("order", 9)?,
-            facts,
+            ordering_key: self.json_of("order", 9)?,
+            delivery_state,
         })
     }
 
-    /// As [`Self::record`], with an error that names the row.
+    /// Like [`Self::record`], but an error includes the notification's ID.
     pub fn named_record(&self) -> Result<Record> {
         self.record().map_err(|error| error.in_row(self.text(2)))
     }
 
-    /// For naming a row, however damaged it is.
+    /// Reads text, or `?` if the column is damaged. Use it to name a row in an error or a log.
     pub fn text(&self, column: usize) -> String {
         self.get(column).unwrap_or_else(|_| "?".into())
     }
 
-    /// From `position, at, reason, event`.
-    pub fn entry(&self) -> Result<Entry> {
-        Ok(Entry {
+    /// Reads a row that starts with `position, at, reason, event`.
+    pub fn entry(&self) -> Result<HistoryEntry> {
+        Ok(HistoryEntry {
             position: self.count(0)?,
             at: self.time(1)?,
             reason: self.parsed(2)?,
@@ -58,7 +72,7 @@ impl Row {
         })
     }
 
-    /// From the first column.
+    /// Reads a sequence number from the first column.
     pub fn seq(&self) -> Result<Seq> {
         self.get(0).map(Seq)
     }
@@ -77,8 +91,12 @@ impl Row {
         text.parse().map_err(|error: T::Err| LedgerError::Unreadable(error.to_string()))
     }
 
+    /// Like [`Self::parsed`], but a null column is `None`.
     pub fn optional<T: FromStr<Err: Display>>(&self, column: usize) -> Result<Option<T>> {
-        self.get::<Option<&str>>(column)?.map(|_| self.parsed(column)).transpose()
+        match self.get::<Option<&str>>(column)? {
+            Some(_) => self.parsed(column).map(Some),
+            None => Ok(None),
+        }
     }
 
     /// A null column reads as JSON's null.
@@ -86,7 +104,7 @@ impl Row {
         self.json_of("data", column)
     }
 
-    /// As [`Self::json`], with an error that names the damaged `part`.
+    /// Like [`Self::json`], but an error names the damaged `part`.
     pub fn json_of<T: DeserializeOwned>(&self, part: &str, column: usize) -> Result<T> {
         // serde's own message may quote the value, which can be personal.
         serde_json::from_str(self.get::<Option<&str>>(column)?.unwrap_or("null")).map_err(|error| {
@@ -98,65 +116,39 @@ impl Row {
     }
 }
 
-/// Stored as text, since `jsonb` would respell the numbers in a request that must not change.
+/// JSON is stored as text, because `jsonb` would reformat the numbers in a request that must be
+/// repeated byte for byte.
 pub fn json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("stored values have only text keys")
 }
 
-/// A record's facts, and the columns that are derived from them.
-pub fn changing(record: &Record) -> [(&'static str, Cell<'_>); 19] {
-    let (next, witness, reason) = (record.facts.next, record.as_witness(), record.reason());
-    let awaits_call = next.is_some_and(|next| next.step.lane() == Lane::Calls);
+/// A record's sequence number, followed by every column that can change: the vendor, the delivery
+/// state, and the columns that are derived from them for the indexes.
+pub fn mutable_columns(record: &Record) -> [(&'static str, SqlValue<'_>); 19] {
+    let next = record.delivery_state.next;
+    let canary = record.as_canary();
+    let reason = record.reason();
+    let awaits_call = next.is_some_and(|next| next.step.work_kind() == WorkKind::Calls);
+    let is_movable = awaits_call && record.may_change_vendor();
     row! {
         seq: record.seq,
         vendor: &record.vendor,
         state: <&str>::from(reason.state()),
         reason: <&str>::from(reason),
-        queue: next.map(|next| queue(next.step, record.priority)),
+        queue: next.map(|next| queue_of(next.step, record.priority)),
         due_at: next.map(|next| next.at),
-        movable_on: record.route.as_ref().filter(|_| awaits_call && record.may_change_vendor()),
-        expiring_at: record.expires_at.filter(|_| awaits_call),
+        movable_on: if is_movable { record.route.as_ref() } else { None },
+        expiring_at: if awaits_call { record.expires_at } else { None },
         vendor_message_id: record.vendor_message_id(),
         retrying_since: record.retrying_since(),
         unknown_since: record.unknown_since(),
         acknowledged_until: record.acknowledged_until(),
-        blind_since: record.blind_since(),
-        failed_at: record.failed_at(),
-        assignee: record.facts.assignee.as_ref(),
-        contradicted: record.facts.contradiction.is_some(),
-        witness_terms: witness.map(|(terms, _)| terms),
-        witness_at: witness.map(|(_, at)| at),
-        facts: json(&record.facts),
+        blind_since: record.lookup_failing_since(),
+        failed_at: record.unacknowledged_failure_at(),
+        assignee: record.delivery_state.assignee.as_ref(),
+        contradicted: record.delivery_state.contradiction.is_some(),
+        witness_terms: canary.map(|(fingerprint, _)| fingerprint),
+        witness_at: canary.map(|(_, at)| at),
+        facts: json(&record.delivery_state),
     }
 }
-
-/// The queue of calls that are `high`.
-pub const URGENT: u32 = 2;
-
-/// The stored number of the queue that a step waits in. Within a lane, lower goes first: a repeat
-/// has a window to meet, so it passes any backlog of its own priority or lower.
-pub fn queue(step: Step, priority: Priority) -> u32 {
-    match (step, priority) {
-        (Step::LapseLease | Step::Expire | Step::GiveUp, _) => 0,
-        (Step::Look, _) => 1,
-        (Step::Call | Step::Repeat | Step::Resend, Priority::High) => URGENT,
-        (Step::Repeat | Step::Resend, _) => 3,
-        (Step::Call, Priority::Normal) => 4,
-        (Step::Call, Priority::Low) => 5,
-        (Step::CheckBack, _) => 6,
-    }
-}
-
-pub fn queues(lane: Lane) -> &'static [u32] {
-    match lane {
-        Lane::Timers => &[0],
-        Lane::Looks => &[1],
-        Lane::Calls => &[URGENT, 3, 4, 5],
-        Lane::CheckBacks => &[6],
-    }
-}
-
-pub const ALL_QUEUES: &str = "0, 1, 2, 3, 4, 5, 6";
-
-/// The queue of rows that cannot be read. No lane takes from it.
-pub const SET_ASIDE: u32 = 7;

@@ -1,4 +1,5 @@
-//! The task that gathers waiting jobs into groups, and keeps one bad job from failing the others.
+//! The task that gathers waiting requests into write batches, and keeps one bad request from
+//! failing the others.
 
 use std::{
     collections::HashMap,
@@ -14,16 +15,16 @@ use tokio::{
 };
 
 use super::{
-    Admission, LedgerError, Result, Worked,
-    group::{Group, Rules, Served},
-    jobs::Job,
+    error::{LedgerError, Result},
+    requests::{Admission, WorkResult, WriteRequest},
     store::Store,
+    write_batch::{BatchResult, BreakerChange, WriteBatch, WriteContext},
 };
-use crate::model::{Lane, VendorName};
+use crate::model::{VendorName, WorkKind};
 
-/// A group stops growing at about this many rows, so that no job waits long behind it.
-const GROUP_ROWS: usize = 2048;
-const WAITING_JOBS: usize = 1024;
+/// A write batch stops growing at about this many rows, so that no request waits long behind it.
+const BATCH_ROWS: usize = 2048;
+const MAX_WAITING_REQUESTS: usize = 1024;
 /// How long transactions stay careful after the database has rejected a statement.
 const CAREFUL_FOR: Duration = Duration::from_secs(60);
 
@@ -36,92 +37,100 @@ pub struct WriteCounts {
     pub last_error: Option<LedgerError>,
 }
 
+/// Starts the writer, which runs until every sender has been dropped.
 pub(super) fn spawn(
     store: Arc<Store>,
-    rules: Arc<Rules>,
+    context: Arc<WriteContext>,
     wakers: Arc<Wakers>,
     counts: watch::Sender<WriteCounts>,
-) -> mpsc::Sender<Job> {
-    let (jobs, mut waiting) = mpsc::channel(WAITING_JOBS);
-    let blocks = store.blocks();
-    let mut writer = Writer { store, rules, wakers, counts, careful_until: Instant::now() };
+) -> mpsc::Sender<WriteRequest> {
+    let (requests, mut waiting) = mpsc::channel(MAX_WAITING_REQUESTS);
+    let needs_own_thread = store.is_blocking();
+    let mut writer = Writer { store, context, wakers, counts, careful_until: Instant::now() };
     let writing = async move {
         while let Some(first) = waiting.recv().await {
-            writer.serve(gather(first, &mut waiting)).await;
+            writer.write(gather(first, &mut waiting)).await;
         }
     };
-    if blocks {
+    if needs_own_thread {
         spawn_blocking(|| Handle::current().block_on(writing));
     } else {
         tokio::spawn(writing);
     }
-    jobs
+    requests
 }
 
-/// Takes only what is waiting already: an idle gateway adds no delay to fill a group.
-fn gather(first: Job, waiting: &mut mpsc::Receiver<Job>) -> Vec<Job> {
-    let (mut rows, mut jobs) = (first.weight(), vec![first]);
-    while rows < GROUP_ROWS
-        && let Ok(job) = waiting.try_recv()
+/// Takes only the requests that are already waiting, so an idle gateway adds no delay.
+fn gather(first: WriteRequest, waiting: &mut mpsc::Receiver<WriteRequest>) -> Vec<WriteRequest> {
+    let mut rows = first.weight();
+    let mut requests = vec![first];
+    while rows < BATCH_ROWS
+        && let Ok(request) = waiting.try_recv()
     {
-        rows += job.weight();
-        jobs.push(job);
+        rows += request.weight();
+        requests.push(request);
     }
-    jobs
+    requests
 }
 
 struct Writer {
     store: Arc<Store>,
-    rules: Arc<Rules>,
+    context: Arc<WriteContext>,
     wakers: Arc<Wakers>,
     counts: watch::Sender<WriteCounts>,
     careful_until: Instant,
 }
 
 impl Writer {
-    /// Answers every job. If the failure of a group can be the fault of one of its jobs, the group
-    /// is tried again carefully, and then halved until that job stands alone.
-    async fn serve(&mut self, jobs: Vec<Job>) {
-        let mut parts = vec![jobs];
-        while let Some(jobs) = parts.pop() {
-            let (is_alone, is_careful) = (jobs.len() == 1, Instant::now() < self.careful_until);
-            let (group, askers) = separate(jobs);
-            match self.commit(&group, is_careful).await {
-                Ok(served) => {
-                    self.counts.send_modify(|it| it.succeeded += u64::from(served.wrote_history));
-                    askers.answer(served, &self.wakers);
+    /// Answers every request. If one request may have made the batch fail, the batch is tried again
+    /// carefully, and then halved until that request is alone.
+    async fn write(&mut self, requests: Vec<WriteRequest>) {
+        let mut parts = vec![requests];
+        while let Some(requests) = parts.pop() {
+            let is_alone = requests.len() == 1;
+            let is_careful = Instant::now() < self.careful_until;
+            let (batch, responders) = into_batch(requests);
+            match self.commit(&batch, is_careful).await {
+                Ok(result) => {
+                    self.counts
+                        .send_modify(|counts| counts.succeeded += u64::from(result.wrote_history));
+                    responders.answer(result, &self.wakers);
                 }
                 Err(error @ LedgerError::Rejected(_)) if !is_careful => {
                     tracing::warn!(%error, "a write failed, and is tried again in smaller steps");
                     self.careful_until = Instant::now() + CAREFUL_FOR;
-                    parts.push(reunite(group, askers));
+                    parts.push(into_requests(batch, responders));
                 }
-                Err(error) if error.may_be_one_jobs_fault() && !is_alone => {
-                    let mut first_half = reunite(group, askers);
+                Err(error) if error.may_be_caused_by_one_request() && !is_alone => {
+                    let mut first_half = into_requests(batch, responders);
                     parts.push(first_half.split_off(first_half.len() / 2));
                     parts.push(first_half);
                 }
-                Err(error) if error.may_be_one_jobs_fault() => self.refuse(askers, &error),
+                Err(error) if error.may_be_caused_by_one_request() => self.fail(responders, &error),
                 Err(error) => {
-                    self.refuse(askers, &error);
-                    parts.drain(..).for_each(|jobs| separate(jobs).1.refuse(&error));
+                    self.fail(responders, &error);
+                    // The database itself has failed, so the other parts would fail too.
+                    for requests in parts.drain(..) {
+                        let (_, responders) = into_batch(requests);
+                        responders.fail(&error);
+                    }
                 }
             }
         }
     }
 
-    /// A group that loses a race for a new ID starts again, and then finds that ID stored. So it
+    /// A batch that loses a race for a new ID starts again, and then finds that ID stored. So it
     /// cannot lose more often than it has rows.
-    async fn commit(&self, group: &Group, is_careful: bool) -> Result<Served> {
-        for _ in 0..GROUP_ROWS {
+    async fn commit(&self, batch: &WriteBatch, is_careful: bool) -> Result<BatchResult> {
+        for _ in 0..BATCH_ROWS {
             let mut transaction = self.store.begin().await?;
             if is_careful {
-                transaction.be_careful().await?;
+                transaction.make_careful().await?;
             }
-            match group.serve(&mut transaction, &self.rules).await {
-                Ok(served) => return transaction.commit().await.map(|()| served),
+            match batch.apply(&mut transaction, &self.context).await {
+                Ok(result) => return transaction.commit().await.map(|()| result),
                 Err(LedgerError::Contended) => transaction.roll_back().await?,
-                Err(error) if error.may_be_one_jobs_fault() => {
+                Err(error) if error.may_be_caused_by_one_request() => {
                     // If this fails, closing the connection rolls back instead.
                     drop(transaction.roll_back().await);
                     return Err(error);
@@ -132,93 +141,101 @@ impl Writer {
         Err(LedgerError::Contended)
     }
 
-    fn refuse(&self, askers: Askers, error: &LedgerError) {
+    fn fail(&self, responders: Responders, error: &LedgerError) {
         if !matches!(error, LedgerError::Refused(_)) {
-            self.counts.send_modify(|it| {
-                it.failed += 1;
-                it.last_error = Some(error.clone());
+            self.counts.send_modify(|counts| {
+                counts.failed += 1;
+                counts.last_error = Some(error.clone());
             });
         }
-        askers.refuse(error);
+        responders.fail(error);
     }
 }
 
-fn separate(jobs: Vec<Job>) -> (Group, Askers) {
-    let (mut group, mut askers) = (Group::default(), Askers::default());
-    for job in jobs {
-        match job {
-            Job::Admit(submissions, asker) => {
-                group.submissions.push(submissions);
-                askers.admissions.push(asker);
+/// Separates the requests from the channels for their answers.
+fn into_batch(requests: Vec<WriteRequest>) -> (WriteBatch, Responders) {
+    let mut batch = WriteBatch::default();
+    let mut responders = Responders::default();
+    for request in requests {
+        match request {
+            WriteRequest::Admit(admissions, responder) => {
+                batch.admissions.push(admissions);
+                responders.admissions.push(responder);
             }
-            Job::Work(work, asker) => {
-                group.works.push(work);
-                askers.worked.push(asker);
+            WriteRequest::Work(work, responder) => {
+                batch.work.push(work);
+                responders.work.push(responder);
             }
-            Job::Probe(asker) => {
-                group.probe = true;
-                askers.probes.push(asker);
+            WriteRequest::CheckWritable(responder) => {
+                batch.checks_writable = true;
+                responders.write_checks.push(responder);
             }
         }
     }
-    (group, askers)
+    (batch, responders)
 }
 
-/// The outcomes of calls come first, as they are the only jobs that cannot be made again.
-fn reunite(group: Group, askers: Askers) -> Vec<Job> {
-    let works = group.works.into_iter().zip(askers.worked);
-    let submissions = group.submissions.into_iter().zip(askers.admissions);
-    let mut jobs: Vec<_> = works.map(|(work, asker)| Job::Work(work, asker)).collect();
-    jobs.extend(submissions.map(|(submissions, asker)| Job::Admit(submissions, asker)));
-    jobs.extend(askers.probes.into_iter().map(Job::Probe));
-    jobs
+/// The opposite of [`into_batch`]. Work requests come first, because the outcomes of calls are the
+/// only requests that cannot be made again.
+fn into_requests(batch: WriteBatch, responders: Responders) -> Vec<WriteRequest> {
+    let mut requests = Vec::new();
+    for (work, responder) in batch.work.into_iter().zip(responders.work) {
+        requests.push(WriteRequest::Work(work, responder));
+    }
+    for (admissions, responder) in batch.admissions.into_iter().zip(responders.admissions) {
+        requests.push(WriteRequest::Admit(admissions, responder));
+    }
+    requests.extend(responders.write_checks.into_iter().map(WriteRequest::CheckWritable));
+    requests
 }
 
+/// The channels for a batch's answers, in the order of its requests.
 #[derive(Default)]
-struct Askers {
+struct Responders {
     admissions: Vec<oneshot::Sender<Result<Vec<Admission>>>>,
-    worked: Vec<oneshot::Sender<Result<Worked>>>,
-    probes: Vec<oneshot::Sender<Result<()>>>,
+    work: Vec<oneshot::Sender<Result<WorkResult>>>,
+    write_checks: Vec<oneshot::Sender<Result<()>>>,
 }
 
-impl Askers {
-    fn answer(self, served: Served, wakers: &Wakers) {
-        tell(self.worked, served.worked.into_iter().map(Ok));
-        tell(self.admissions, served.admissions.into_iter().map(Ok));
-        tell(self.probes, std::iter::repeat(Ok(())));
-        for (vendor, is_open) in served.breakers {
-            match is_open {
-                true => {
-                    tracing::warn!(%vendor, "the breaker is open: only probes are made until one succeeds")
-                }
-                false => tracing::info!(%vendor, "the breaker is closed"),
+impl Responders {
+    /// Call this only after the commit. It also logs the breakers' changes, and wakes the workers.
+    fn answer(self, result: BatchResult, wakers: &Wakers) {
+        send_each(self.work, result.work.into_iter().map(Ok));
+        send_each(self.admissions, result.admissions.into_iter().map(Ok));
+        send_each(self.write_checks, std::iter::repeat(Ok(())));
+        for BreakerChange { vendor, is_open } in result.breaker_changes {
+            if is_open {
+                tracing::warn!(%vendor, "the breaker is open: only probes are made until one succeeds");
+            } else {
+                tracing::info!(%vendor, "the breaker is closed");
             }
         }
-        for (vendor, lane) in served.stirred {
-            wakers.of(&vendor, lane).notify_one();
+        for (vendor, kind) in result.wakeups {
+            wakers.of(&vendor, kind).notify_one();
         }
     }
 
-    fn refuse(self, error: &LedgerError) {
-        tell(self.worked, std::iter::repeat_with(|| Err(error.clone())));
-        tell(self.admissions, std::iter::repeat_with(|| Err(error.clone())));
-        tell(self.probes, std::iter::repeat_with(|| Err(error.clone())));
+    fn fail(self, error: &LedgerError) {
+        send_each(self.work, std::iter::repeat_with(|| Err(error.clone())));
+        send_each(self.admissions, std::iter::repeat_with(|| Err(error.clone())));
+        send_each(self.write_checks, std::iter::repeat_with(|| Err(error.clone())));
     }
 }
 
-fn tell<T>(askers: Vec<oneshot::Sender<T>>, answers: impl Iterator<Item = T>) {
-    for (asker, answer) in askers.into_iter().zip(answers) {
+fn send_each<T>(responders: Vec<oneshot::Sender<T>>, answers: impl Iterator<Item = T>) {
+    for (responder, answer) in responders.into_iter().zip(answers) {
         // An HTTP client that has hung up no longer listens.
-        drop(asker.send(answer));
+        drop(responder.send(answer));
     }
 }
 
+/// Wakes each worker, by its vendor and its kind of work.
 #[derive(Default)]
-pub(super) struct Wakers(Mutex<HashMap<(VendorName, Lane), Arc<Notify>>>);
+pub(super) struct Wakers(Mutex<HashMap<(VendorName, WorkKind), Arc<Notify>>>);
 
 impl Wakers {
-    pub fn of(&self, vendor: &VendorName, lane: Lane) -> Arc<Notify> {
+    pub fn of(&self, vendor: &VendorName, kind: WorkKind) -> Arc<Notify> {
         let mut wakers = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        wakers.entry((vendor.clone(), lane)).or_default().clone()
+        wakers.entry((vendor.clone(), kind)).or_default().clone()
     }
 }

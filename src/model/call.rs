@@ -1,41 +1,63 @@
-//! One send call, and what it proves.
+//! A call is one request to a vendor to send a message. Its verdict is what the call proved: that
+//! the message was sent, that the call had no effect, or nothing, in which case the call is in
+//! doubt. Until the call ends, its verdict is `InFlight`.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Fingerprint, Reason, RefusalScope, RetryAfter, Time, VendorName};
+use super::{
+    ids::{IdentityFingerprint, VendorName},
+    refusal_group::RefusalScope,
+    retry::RetryAfter,
+    state::Reason,
+    time::Time,
+};
 
-/// How long past its deadline a worker has to record its verdict.
+/// How long after a call's deadline its worker has to record the verdict.
 pub(super) const LEASE_GRACE: Duration = Duration::from_secs(3);
 
+/// One call, as it is stored in the notification's delivery state.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Call {
+    /// Counts from 1 within a notification.
     pub number: u32,
-    /// Only on a route that has a name of its own. Elsewhere it is the record's.
+    /// Set only if the notification has a route. Otherwise the call went to the record's vendor.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub vendor: Option<VendorName>,
     pub began: Time,
+    /// No byte of the request may be written after this time.
     pub deadline: Time,
-    pub terms: Fingerprint,
+    /// The hash of the vendor identity that the call was made under.
+    #[serde(rename = "terms")]
+    pub fingerprint: IdentityFingerprint,
     pub verdict: Verdict,
-    /// When its own worker reported. A worker is heard once.
+    /// When the call's own worker reported. Only its first report counts.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub reported: Option<Time>,
-    /// It stands for whatever calls a restored ledger may have forgotten.
+    #[serde(rename = "reported")]
+    pub reported_at: Option<Time>,
+    /// Whether this is a forgotten call: a placeholder for any real calls that the ledger lost when
+    /// it was restored from a backup.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub forgotten: bool,
-    /// How much older it may be than `began` says, because the clock has stepped back since.
+    /// How much older the call may be than `began` says, because the clock has since stepped back.
     #[serde(default, skip_serializing_if = "Duration::is_zero")]
     pub extra_age: Duration,
 }
 
 impl Call {
-    /// The vendor's `retention` and its key's window count from here.
-    pub fn earliest_beginning(&self) -> Time {
+    /// The earliest time at which the call can really have begun. The vendor's `retention` and the
+    /// idempotency key's window count from here.
+    pub fn earliest_start(&self) -> Time {
         self.began - self.extra_age
     }
 
+    /// Whether the call may be at least this old, even if the clock has stepped back since.
+    pub fn is_older_than(&self, age: Duration, now: Time) -> bool {
+        self.earliest_start() + age <= now
+    }
+
+    /// If the worker has not reported by this time, the call is put in doubt.
     pub fn lease_end(&self) -> Time {
         self.deadline + LEASE_GRACE
     }
@@ -44,12 +66,13 @@ impl Call {
         matches!(self.verdict, Verdict::Doubt(_))
     }
 
-    /// Whether it is not yet shown to have sent the message, or not to have.
-    pub fn is_open(&self) -> bool {
+    /// Whether the call is not yet shown either to have sent the message or to have had no effect.
+    pub fn is_in_flight_or_in_doubt(&self) -> bool {
         self.is_in_doubt() || self.verdict == Verdict::InFlight
     }
 }
 
+/// Why a call is safe to make.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CallReason {
@@ -62,6 +85,7 @@ pub enum CallReason {
     Resend,
 }
 
+/// What one call proved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -76,22 +100,23 @@ pub enum Verdict {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum NoEffect {
-    /// DNS, connect or TLS failed before any request byte was written.
+    /// No byte of the request was written, as when DNS, connecting or TLS fails.
     ConnectionFailed,
+    /// The vendor answered 429, or its own equivalent.
     Throttled,
     /// A refusal about us or our config: credentials, credit or URL.
     AccessRefused,
     /// The vendor's contract says that this reply means it did nothing.
     NotProcessed,
-    /// The worker found its deadline passed, and made no call.
+    /// Too little time was left before the deadline, so no call was made.
     NotStarted,
     /// The config can no longer carry the message, so no call was made.
     Unsendable,
-    /// `allow_recipients` bars its recipient, so no call was made.
+    /// `allow_recipients` does not allow the recipient, so no call was made.
     NotAllowed,
-    /// A refusal about the message. It is final.
+    /// A refusal about the message itself. It is final.
     Refused,
-    /// It was in doubt until a lookup proved it absent.
+    /// The call was in doubt until a lookup proved it absent.
     Absent,
 }
 
@@ -101,18 +126,21 @@ pub enum NoEffect {
 pub enum Doubt {
     Timeout,
     ConnectionLost,
+    /// The reply was not understood, such as a 2xx that is not the vendor's success reply.
     UnreadableReply,
+    /// The reply does not say whether the message was sent, such as a 500.
     AmbiguousReply,
+    /// The call's worker did not report in time.
     LeaseLapsed,
-    /// The vendor has had another request under our key, and we cannot tell what that one sent.
+    /// The vendor has had another request under our key, and we cannot tell what that request sent.
     KeyTaken,
-    /// The ledger was restored, and may have forgotten a call.
+    /// The ledger was restored from a backup, and may have lost a call.
     Forgotten,
 }
 
 impl Verdict {
-    /// What a whole reply proves by its status alone. Success takes more than a status: a 2xx
-    /// that the adapter does not recognise may have come from anything on the way.
+    /// What a complete reply proves by its HTTP status alone. A status never proves success,
+    /// because a 2xx that the adapter does not recognise may have come from a proxy on the way.
     pub fn of_status(status: u16) -> Self {
         match status {
             429 => Self::NoEffect(NoEffect::Throttled),
@@ -123,7 +151,8 @@ impl Verdict {
         }
     }
 
-    /// An outage or a wrong password spends only `max_age`, so it cannot fail a backlog.
+    /// Whether the call counts against `retry.attempts`. An outage or a wrong password uses up only
+    /// `max_age`, so that neither makes a whole backlog fail.
     pub fn spends_attempt(self) -> bool {
         use NoEffect::*;
         !matches!(
@@ -134,7 +163,9 @@ impl Verdict {
         )
     }
 
-    pub fn is_a_refusal(self) -> bool {
+    /// Whether the vendor refused the call, finally or only for now. A failure to get credentials
+    /// counts as a refusal too.
+    pub fn is_refusal(self) -> bool {
         use NoEffect::*;
         matches!(self, Self::NoEffect(Throttled | AccessRefused | NotProcessed | Refused))
     }
@@ -169,12 +200,12 @@ impl Verdict {
 pub struct CallReport {
     pub verdict: Verdict,
     pub status: Option<u16>,
-    /// The vendor's own word for a refusal.
+    /// The vendor's own code for a refusal.
     pub code: Option<String>,
     pub message_id: Option<String>,
     pub retry_after: Option<RetryAfter>,
-    /// The vendor's lookup never shows this message, so it can be no witness.
-    pub unlisted: bool,
+    /// Whether the vendor's lookup never shows this message, so that it cannot be a canary.
+    pub hidden_from_lookup: bool,
     pub scope: RefusalScope,
 }
 
@@ -186,7 +217,7 @@ impl From<Verdict> for CallReport {
             code: None,
             message_id: None,
             retry_after: None,
-            unlisted: false,
+            hidden_from_lookup: false,
             scope: RefusalScope::Account,
         }
     }

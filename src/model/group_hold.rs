@@ -1,32 +1,43 @@
-//! The groups that a vendor is refusing. Each backs off by itself, as the breaker does for the
-//! whole vendor: its notifications wait without a call, and now and then one is sent as a probe.
+//! Holds back each group of notifications that a vendor is refusing now, such as those from one
+//! unverified sender.
+//!
+//! A hold works like a breaker for one group. The group's notifications wait without a call, and at
+//! growing intervals one of them is sent as a probe.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Group, GroupKind, Policy, RetryAfter, Seq, Time, call::LEASE_GRACE};
+use super::{
+    call::LEASE_GRACE,
+    ids::Seq,
+    policy::Policy,
+    refusal_group::{GroupKind, RefusalGroup},
+    retry::RetryAfter,
+    time::Time,
+};
 
-/// Every claim reads the list. The notifications of any further group back off one by one.
+/// Every claim reads the list of holds, so it is kept short. If yet another group is refused, each
+/// of its notifications backs off by itself.
 const MOST_HOLDS: usize = 100;
 /// A hold is forgotten once no notification of its group has been due for this long.
 const KEPT_UNUSED: Duration = Duration::from_secs(300);
 
-/// Stored as JSON, so a name here is a format.
+/// One vendor's holds. Stored as JSON, so their serde names are part of the ledger's format.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct GroupHolds(Vec<GroupHold>);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct GroupHold {
-    pub group: Group,
+    pub group: RefusalGroup,
     pub since: Time,
-    /// The vendor's own word for its latest refusal.
+    /// The vendor's own code for its latest refusal.
     pub code: Option<String>,
     /// Refusals in a row. Calls that were in flight together count as one.
     refusals: u32,
     refused_at: Time,
     next_probe_at: Time,
-    /// When the lease ends of the probe that is in flight.
+    /// While a probe is in flight, the end of its lease.
     probing_until: Option<Time>,
     forget_at: Time,
 }
@@ -39,6 +50,7 @@ pub enum GroupSignal {
         code: Option<String>,
         retry_after: Option<RetryAfter>,
     },
+    /// The vendor accepted the probe, which ends the hold.
     ProbeAccepted,
     /// The probe ended in some way that says nothing about the group.
     ProbeUnclear,
@@ -49,12 +61,18 @@ impl GroupHolds {
         self.0.is_empty()
     }
 
+    /// The holds that have not been forgotten.
     pub fn current(&self, now: Time) -> impl Iterator<Item = &GroupHold> {
         self.0.iter().filter(move |hold| now < hold.forget_at)
     }
 
-    /// The refused groups that a notification is in. `name_of` names its group of each kind.
-    pub fn among(&self, name_of: impl Fn(GroupKind) -> Option<String>, now: Time) -> Vec<Group> {
+    /// The held groups that a notification is in. `name_of` gives the name of the notification's
+    /// group of each kind.
+    pub fn matching(
+        &self,
+        name_of: impl Fn(GroupKind) -> Option<String>,
+        now: Time,
+    ) -> Vec<RefusalGroup> {
         let groups = self.current(now).map(|hold| &hold.group);
         groups.filter(|group| name_of(group.kind).as_ref() == Some(&group.name)).cloned().collect()
     }
@@ -63,7 +81,13 @@ impl GroupHolds {
         self.0.retain(|hold| now < hold.forget_at);
     }
 
-    pub fn record(&mut self, group: &Group, signal: &GroupSignal, policy: &Policy, now: Time) {
+    pub fn record(
+        &mut self,
+        group: &RefusalGroup,
+        signal: &GroupSignal,
+        policy: &Policy,
+        now: Time,
+    ) {
         match signal {
             GroupSignal::ProbeAccepted => self.0.retain(|hold| hold.group != *group),
             GroupSignal::ProbeUnclear => {
@@ -84,30 +108,37 @@ impl GroupHolds {
     }
 
     /// Until when a notification of this group must wait. `None` if it may be the group's probe.
-    pub fn wait(&mut self, group: &Group, seq: Seq, policy: &Policy, now: Time) -> Option<Time> {
+    pub fn wait_until(
+        &mut self,
+        group: &RefusalGroup,
+        seq: Seq,
+        policy: &Policy,
+        now: Time,
+    ) -> Option<Time> {
         let hold = self.find(group)?;
         if hold.next_probe_at <= now && hold.probing_until <= Some(now) {
             return None;
         }
-        // The retry schedule's jitter spreads a large group out, so that it does not come due at
-        // one moment and stand in front of other notifications.
+        // The retry schedule's jitter spreads a large group out. Otherwise the whole group would be
+        // due at one moment, and delay other notifications.
         let delay = policy.retry.delay(hold.refusals, seq.0.cast_unsigned());
         let until = hold.next_probe_at.max(now + delay.max(policy.breaker.first_probe));
         hold.forget_at = hold.forget_at.max(until + KEPT_UNUSED);
         Some(until)
     }
 
-    pub fn start_probe(&mut self, group: &Group, policy: &Policy, now: Time) {
+    pub fn start_probe(&mut self, group: &RefusalGroup, policy: &Policy, now: Time) {
         if let Some(hold) = self.find(group) {
             hold.probing_until = Some(now + policy.timeout + LEASE_GRACE);
         }
     }
 
-    /// For when the config may have been corrected, or the clock has stepped back.
+    /// Makes a probe of every group due now, because the config may have been corrected or the
+    /// clock may have stepped back.
     pub fn probe_now(&mut self, now: Time) {
         for hold in &mut self.0 {
-            let lead = hold.refused_at.since(now);
-            hold.forget_at = hold.forget_at - lead;
+            let in_the_future = hold.refused_at.since(now);
+            hold.forget_at = hold.forget_at - in_the_future;
             hold.since = hold.since.min(now);
             hold.refused_at = hold.refused_at.min(now);
             hold.next_probe_at = hold.next_probe_at.min(now);
@@ -115,13 +146,13 @@ impl GroupHolds {
         }
     }
 
-    fn find(&mut self, group: &Group) -> Option<&mut GroupHold> {
+    fn find(&mut self, group: &RefusalGroup) -> Option<&mut GroupHold> {
         self.0.iter_mut().find(|hold| hold.group == *group)
     }
 }
 
 impl GroupHold {
-    fn new(group: Group, now: Time) -> Self {
+    fn new(group: RefusalGroup, now: Time) -> Self {
         Self {
             group,
             since: now,
@@ -146,9 +177,9 @@ impl GroupHold {
             self.probing_until = None;
         }
         self.refused_at = now;
-        let asked = retry_after.map_or(now, |wait| wait.not_before(now));
+        let requested = retry_after.map_or(now, |wait| wait.not_before(now));
         let backoff = now + policy.breaker.wait_after(self.refusals - 1);
-        self.next_probe_at = self.next_probe_at.max(asked).max(backoff);
+        self.next_probe_at = self.next_probe_at.max(requested).max(backoff);
         // The refused notification itself comes back after its own retry delay.
         let retry = now + policy.retry.delay(self.refusals, 0);
         self.forget_at = self.forget_at.max(self.next_probe_at.max(retry) + KEPT_UNUSED);

@@ -1,35 +1,52 @@
+//! A notification's history: an append-only list of everything that happened to it.
+//!
+//! Events are stored as JSON and served by the API, so every serde and strum name here is part of a
+//! format.
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Actor, Answer, CallReason, Conclusion, Contradiction, Decision, Delivery, Finding, Gap,
-    GroupKind, Hint, NotificationId, Original, Reason, SourceName, Supersession, Terms, Time,
-    VendorName, Verdict, Warrant,
+    call::{CallReason, Verdict},
+    delivery_state::Contradiction,
+    ids::{NotificationId, SourceName, VendorName},
+    lookup::{DeliveryOutcome, LookupConclusion, PossibleMatch},
+    operator::{Actor, Authorization, ManualResolution},
+    ordering_key::Supersession,
+    original::Original,
+    policy::VendorIdentity,
+    prepared::{CheckBackAnswer, Decision},
+    refusal_group::GroupKind,
+    restore::DataLossWindow,
+    state::Reason,
+    time::Time,
 };
 
-/// One line of a notification's history. It holds no personal data.
+/// One entry in a notification's history. It holds no personal data.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Entry {
+pub struct HistoryEntry {
     /// Counts from 1 within a notification.
     pub position: u32,
     pub at: Time,
     /// The notification's reason, and so its state, after the event.
     pub reason: Reason,
-    pub event: Event,
+    pub event: HistoryEvent,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(tag = "event", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Event {
+pub enum HistoryEvent {
     Received,
-    /// A source brought it. The entry's time is that of the commit.
-    Delivery {
-        receipt: Receipt,
+    /// A source delivered the notification. The entry's time is the time of the commit.
+    #[serde(rename = "delivery")]
+    #[strum(serialize = "delivery")]
+    SourceDelivery {
+        receipt: SourceReceipt,
         duplicate: bool,
     },
     AckFailed {
-        receipt: Receipt,
+        receipt: SourceReceipt,
     },
     Decided {
         decision: Decision,
@@ -37,28 +54,32 @@ pub enum Event {
     },
     CheckedBack {
         number: u32,
-        answer: Answer,
+        answer: CheckBackAnswer,
         #[serde(skip_serializing_if = "Option::is_none")]
         status: Option<u16>,
     },
+    /// Every check-back was made, and none brought a decision.
     Abandoned,
     Superseded(Supersession),
-    /// `was_shut` if no call failed, but the vendor that it left was taking none.
+    /// The notification moved to another vendor of its route. `was_unavailable` means that no call
+    /// failed, but the vendor that it left was taking no calls.
     Moved {
         to: VendorName,
-        was_shut: bool,
+        #[serde(rename = "was_shut")]
+        was_unavailable: bool,
     },
-    /// `vendor` is refusing its group of this kind, so it waits or fails over.
+    /// `vendor` is refusing the notification's group of this kind, so it waits or fails over.
     HeldBack {
         vendor: VendorName,
         kind: GroupKind,
     },
-    /// By its route's `on_doubt`.
+    /// The route's `on_doubt` setting allowed a resend.
     RiskAccepted,
     CallStarted {
         call: u32,
         why: CallReason,
-        terms: Terms,
+        #[serde(rename = "terms")]
+        identity: VendorIdentity,
     },
     CallEnded {
         call: u32,
@@ -75,16 +96,19 @@ pub enum Event {
     LeaseLapsed {
         call: u32,
     },
-    Looked {
-        conclusion: Conclusion,
+    #[serde(rename = "looked")]
+    #[strum(serialize = "looked")]
+    LookedUp {
+        conclusion: LookupConclusion,
         #[serde(skip_serializing_if = "Option::is_none")]
         status: Option<u16>,
-        /// The calls that it showed to have had no effect.
+        /// The calls that the lookup showed to have had no effect.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         cleared: Vec<u32>,
-        /// When the message that the lookup could show was first called.
+        /// When the canary that the lookup showed had its first call.
         #[serde(skip_serializing_if = "Option::is_none")]
-        witness: Option<Time>,
+        #[serde(rename = "witness")]
+        canary_called_at: Option<Time>,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         message_ids: Vec<String>,
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -92,8 +116,9 @@ pub enum Event {
         #[serde(skip_serializing_if = "Option::is_none")]
         by: Option<Actor>,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        hints: Vec<Hint>,
-        /// Only on a route that has a name of its own.
+        #[serde(rename = "hints")]
+        possible_matches: Vec<PossibleMatch>,
+        /// Set only if the notification has a route.
         #[serde(skip_serializing_if = "Option::is_none")]
         vendor: Option<VendorName>,
     },
@@ -102,12 +127,13 @@ pub enum Event {
         #[serde(skip_serializing_if = "Option::is_none")]
         message_id: Option<String>,
         #[serde(skip_serializing_if = "Option::is_none")]
-        delivery: Option<Delivery>,
+        delivery: Option<DeliveryOutcome>,
     },
     Contradicted {
         contradiction: Contradiction,
     },
     Expired,
+    /// The retry budget ran out.
     GaveUp,
     Cancelled {
         by: Actor,
@@ -115,11 +141,14 @@ pub enum Event {
         note: Option<String>,
     },
     Resolved {
-        finding: Finding,
+        #[serde(rename = "finding")]
+        resolution: ManualResolution,
         by: Actor,
         note: String,
     },
-    FindingWithdrawn {
+    #[serde(rename = "finding_withdrawn")]
+    #[strum(serialize = "finding_withdrawn")]
+    ResolutionWithdrawn {
         by: Actor,
         note: String,
     },
@@ -139,52 +168,65 @@ pub enum Event {
         by: Actor,
         note: String,
     },
-    /// With a `code` it is listed as refused, and otherwise as accepted.
-    Stated {
+    /// A vendor's statement lists the message: as refused if there is a `code`, and otherwise as
+    /// accepted.
+    #[serde(rename = "stated")]
+    #[strum(serialize = "stated")]
+    StatementListed {
         vendor: VendorName,
         by: Actor,
         message_ids: Vec<String>,
-        delivery: Option<Delivery>,
+        delivery: Option<DeliveryOutcome>,
         code: Option<String>,
         cleared: Option<u32>,
     },
-    ResendAllowed(Warrant),
+    /// An operator allowed a resend.
+    ResendAllowed(Authorization),
+    /// The new notification `child` took this one's place.
     Replayed {
         child: NotificationId,
-        warrant: Warrant,
+        #[serde(rename = "warrant")]
+        authorization: Authorization,
     },
     ReplayOf {
         original: Original,
-        warrant: Warrant,
+        #[serde(rename = "warrant")]
+        authorization: Authorization,
     },
-    Forgotten {
+    /// After a restore, a forgotten call was added for `window`.
+    #[serde(rename = "forgotten")]
+    #[strum(serialize = "forgotten")]
+    ForgottenCall {
         call: u32,
         vendor: VendorName,
-        gap: Gap,
+        #[serde(rename = "gap")]
+        window: DataLossWindow,
     },
     ErasureAsked {
         by: Actor,
     },
     Erased,
-    /// Written by a later version, during a rolling deploy.
+    /// An event that a later version of didsend wrote, during a rolling deploy.
     #[serde(other)]
     Other,
 }
 
-/// One delivery, as its source described it. None of this decides what is a duplicate.
+/// One delivery from a source, as the source described it. None of these fields is used to detect
+/// duplicates.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Receipt {
+#[schemars(rename = "Receipt")]
+pub struct SourceReceipt {
     pub source: SourceName,
     pub message_id: Option<String>,
     pub redelivered: bool,
-    /// How often it was delivered before, where the source counts that.
+    /// How often the message was delivered before, if the source counts that.
     pub delivery_count: Option<u64>,
     pub received_at: Time,
 }
 
-impl Event {
-    /// Whether a reply may be kept beside it.
+impl HistoryEvent {
+    /// Whether the vendor's or producer's reply may be stored with this event.
     pub fn has_reply(&self) -> bool {
-        matches!(self, Self::CallEnded { .. } | Self::Looked { .. } | Self::CheckedBack { .. })
+        matches!(self, Self::CallEnded { .. } | Self::LookedUp { .. } | Self::CheckedBack { .. })
     }
 }

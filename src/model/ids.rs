@@ -1,3 +1,5 @@
+//! Names and identifiers, each with a type of its own so that they cannot be mixed up.
+
 use std::{fmt, str::FromStr, sync::Arc};
 
 use schemars::JsonSchema;
@@ -6,7 +8,8 @@ use uuid::Uuid;
 
 const NAME_PATTERN: &str = "^[A-Za-z0-9_-]{1,64}$";
 
-/// Declares a text newtype that can only be made by passing `$check`. `$pattern` describes that.
+/// Declares a text newtype whose values have all passed `$check`. `$pattern` is the same rule as a
+/// regular expression, for the JSON schema.
 macro_rules! checked_text {
     ($(#[$doc:meta])* $name:ident, $check:expr, $pattern:expr) => {
         $(#[$doc])*
@@ -59,7 +62,7 @@ checked_text!(
     r"^[^\u0000]{1,255}$"
 );
 checked_text!(
-    /// Whose notification it is.
+    /// The tenant that a notification belongs to.
     Tenant,
     check_name,
     NAME_PATTERN
@@ -132,9 +135,11 @@ fn check_name(text: &str) -> Result<(), &'static str> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct Seq(pub i64);
 
-/// A digest of the terms that a call was made under. Equal terms, equal fingerprints.
+/// An identity fingerprint: a hash of a vendor's name, kind, account, URL and key window. Each call
+/// stores it, so that the rules can tell whether the config still means the account that got the
+/// call. See `VendorIdentity`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Fingerprint(pub i64);
+pub struct IdentityFingerprint(pub i64);
 
 /// Keeps one ledger's keys apart from another's, so staging never collides with production.
 #[derive(Clone, Copy, Debug)]
@@ -145,13 +150,14 @@ impl Namespace {
         Self(Uuid::new_v5(&Uuid::NAMESPACE_OID, name.as_bytes()))
     }
 
+    /// The key is derived, so it is the same after a retry, a restart or a restore.
     pub fn key(self, tenant: &Tenant, id: &NotificationId) -> IdempotencyKey {
         let tenant = Uuid::new_v5(&self.0, tenant.as_str().as_bytes());
         IdempotencyKey(Uuid::new_v5(&tenant, id.as_str().as_bytes()))
     }
 }
 
-/// Our name for a notification at the vendor: a lowercase UUID.
+/// Our key for a notification at the vendor: a lowercase UUID.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct IdempotencyKey(#[schemars(with = "String")] Uuid);
 
@@ -161,7 +167,8 @@ impl IdempotencyKey {
         Uuid::new_v5(&self.0, name.as_bytes())
     }
 
-    /// Text that has the form of one of our keys, which a random UUID does not.
+    /// Parses text that could be one of our keys. Ours are version 5 UUIDs, so a random UUID is
+    /// refused.
     pub fn recognise(text: &str) -> Option<Self> {
         text.parse().ok().filter(|key: &Self| key.0.get_version_num() == 5)
     }

@@ -1,3 +1,5 @@
+//! What a producer submits, and the hash that tells a duplicate from a conflict.
+
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
@@ -5,29 +7,36 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
-use super::{GroupKind, NotificationId, Order, Purpose, Record, Time, VendorName};
+use super::{
+    ids::{NotificationId, VendorName},
+    ordering_key::{Order, OrderingKey},
+    time::Time,
+};
 
 /// What a producer submits.
 #[derive(Clone, Debug)]
 pub struct Notification {
     pub id: NotificationId,
     pub message: Message,
-    // The first submission wins for the rest, so none of it is in the payload hash.
+    // The fields below are not in the payload hash. If an ID is submitted twice, the values of the
+    // first submission are kept.
     pub send_at: Option<Time>,
     pub expires_at: Option<Time>,
     pub priority: Priority,
     pub labels: BTreeMap<String, String>,
+    /// Whether it is a prepared message, which is sent only once its producer commits it.
     pub prepare: bool,
-    /// About how many bytes it takes in memory.
+    /// Roughly how many bytes the notification takes in memory.
     pub size: usize,
 }
 
-/// What is sent, and to whom. Its JSON form is stored and hashed, so its fields keep their order,
-/// and a new field is left out when it has its default.
+// The JSON form is stored and hashed. So the fields must keep their order, and a new field must be
+// left out when it has its default.
+/// What is sent, and to whom.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Message {
-    /// Empty only in a bare cancellation.
+    /// Empty only if the notification does nothing but cancel an order.
     pub to: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub body: Option<String>,
@@ -89,56 +98,41 @@ pub enum Priority {
     Low,
 }
 
-/// What the config filled in when a notification was first accepted. It is stored with the hash,
-/// so a resubmission is judged the same way however the config has changed since.
+/// The values that the config supplied when a notification was first accepted. They are stored with
+/// the hash, so a resubmission is judged the same way even if the config has changed since.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Defaults {
+pub struct MessageDefaults {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub route: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub from: Option<String>,
 }
 
-/// Tells a duplicate from a conflict. It starts with the version of the method that made it.
+/// A hash of a message. A resubmitted ID is a duplicate if the hashes are equal, and a conflict if
+/// they differ. The text starts with the version of the method that made it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct PayloadHash(pub String);
 
 impl Message {
-    pub fn is_bare(&self) -> bool {
+    /// Whether the message only cancels its order, and has no recipient.
+    pub fn is_bare_cancellation(&self) -> bool {
         self.to.is_empty()
     }
 
-    pub fn purpose(&self) -> Purpose {
-        Purpose { order: self.order.clone(), effect: self.effect.clone(), is_bare: self.is_bare() }
+    pub fn ordering_key(&self) -> OrderingKey {
+        OrderingKey {
+            order: self.order.clone(),
+            effect: self.effect.clone(),
+            is_bare_cancellation: self.is_bare_cancellation(),
+        }
     }
 
-    pub fn hash(&self, defaults: &Defaults) -> PayloadHash {
-        let mut spelled_out = self.clone();
-        spelled_out.route = spelled_out.route.or_else(|| defaults.route.clone());
-        spelled_out.from = spelled_out.from.or_else(|| defaults.from.clone());
+    pub fn hash(&self, defaults: &MessageDefaults) -> PayloadHash {
+        let mut with_defaults = self.clone();
+        with_defaults.route = with_defaults.route.or_else(|| defaults.route.clone());
+        with_defaults.from = with_defaults.from.or_else(|| defaults.from.clone());
         // serde_json keeps a map's keys sorted, so this spelling is canonical.
-        let json = serde_json::to_vec(&spelled_out).expect("a message has only text keys");
+        let json = serde_json::to_vec(&with_defaults).expect("a message has only text keys");
         PayloadHash(format!("1:{}", hex::encode(&Sha256::digest(json)[..16])))
-    }
-}
-
-/// The part of a vendor request that is stored, so that a repeat of a call in doubt sends the same
-/// bytes. It never holds a credential.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct FixedRequest {
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub headers: BTreeMap<String, String>,
-    pub body: Value,
-}
-
-/// Builds a request from a message and the current config.
-pub trait Compose: Send + Sync {
-    /// `None` if the config has changed and can no longer carry the whole message.
-    fn compose(&self, record: &Record, message: &Message) -> Option<FixedRequest>;
-
-    /// The name of the message's group of that kind, if it is in one. While the vendor refuses a
-    /// group, its notifications are recognised by this, and wait without a call.
-    fn group_name(&self, _: GroupKind, _: &Message) -> Option<String> {
-        None
     }
 }

@@ -1,79 +1,135 @@
-//! Notifications, calls, evidence, and the rules that join them.
+//! The rules of didsend, as pure functions.
 //!
-//! Nothing here does I/O, reads a clock or draws a random number. Every change to a
-//! notification goes through [`Record::apply`].
+//! Nothing here does I/O, reads a clock or draws a random number, and this module uses no other
+//! module of the crate. Every change to a notification goes through [`Record::apply`].
+//!
+//! Start with `call` and `record`, and then read `transition`.
+//!
+//! A notification:
+//! - `message`: what a producer submits. `recipient`: addresses. `request`: what goes to a vendor.
+//! - `record`: a notification as the rules see it, and how its state is derived.
+//! - `delivery_state`: the part of a record that changes. `state`: the states and their reasons.
+//! - `stop_mark`: why no further call is made. `prepared`: messages that wait for a commit.
+//! - `history`: everything that happened to it. `subscriber_event`: what subscribers are told.
+//!
+//! What changes it:
+//! - `input`: the inputs to the state machine. `transition`: what each input does.
+//! - `step`: the steps that can come next. `plan`: which of them does, and when.
+//! - `operator`: who acted, and what an operator can decide.
+//!
+//! Evidence and doubt:
+//! - `call`: one request to send, and its verdict. `lookup`, `callback`: what a vendor says later.
+//! - `absence`: when a lookup's "not found" is believed, and the canary that tests the lookup.
+//! - `recheck`: the search for a duplicate after a retry.
+//! - `restore`: what is in doubt after the ledger is restored from a backup.
+//!
+//! Sending again:
+//! - `retry`: delays and the retry budget. `budget`: when that budget is spent.
+//! - `repeat`: when a call in doubt may be repeated under the same idempotency key.
+//! - `route`: the vendors to choose from. `resend`: changing vendor, and a call at accepted risk.
+//! - `replay`: an operator's resend or replay. `original`: what a replay was made from.
+//! - `replay_cancellation`: stopping the replays of a notification that was sent after all.
+//!
+//! Orders:
+//! - `ordering_key`: a notification's order and effect. `order`: watermarks, and who gives way.
+//! - `supersession`: applies those rules to the notifications of an order.
+//!
+//! When a vendor may be called:
+//! - `vendor_control`: joins the pause, the `breaker`, the `rate_limit` and waits after a 429.
+//! - `refusal_group`: notifications that are refused together. `group_hold`: how they wait.
+//! - `uploads`: the limit on large calls. `claim_planner`: which notifications a claim takes.
+//!
+//! The rest:
+//! - `policy`: the config that the rules need. `ids`, `time`: the basic types.
+//! - `verify`: checks a history against the promises. `salvage`: rebuilds a damaged record.
 
-mod audit;
+mod absence;
+mod breaker;
+mod budget;
 mod call;
 mod callback;
 pub mod claim_planner;
-mod doubt;
-mod evidence;
-mod gate;
-mod group;
+mod delivery_state;
 mod group_hold;
-mod half;
 mod history;
 mod ids;
-mod lifetime;
-mod look;
+mod input;
+mod lookup;
 mod message;
-mod notice;
+mod operator;
 mod order;
-mod pace;
+mod ordering_key;
+mod original;
 mod plan;
 mod policy;
+mod prepared;
+mod rate_limit;
 mod recheck;
 mod recipient;
 mod record;
+mod refusal_group;
+mod repeat;
 mod replay;
 pub mod replay_cancellation;
+mod request;
+mod resend;
+mod restore;
+mod retry;
 mod route;
 mod salvage;
 mod state;
+mod step;
+mod stop_mark;
+mod subscriber_event;
 pub mod supersession;
 mod time;
 mod transition;
 mod uploads;
+mod vendor_control;
+mod verify;
 
 #[cfg(test)]
 mod tests;
 
-pub use audit::{Breach, audit};
+pub use breaker::{BreakerPolicy, Permit};
 pub use call::{Call, CallReason, CallReport, Doubt, NoEffect, Verdict};
 pub use callback::Callback;
-pub use doubt::NoRepeat;
-pub use evidence::{Actor, Evidence, Finding, Objection};
-pub use gate::{BreakerPolicy, Gate, Gates, Passage, Paused, Sign};
-pub use group::{Group, GroupKind, RefusalScope};
-pub use group_hold::{GroupHold, GroupHolds, GroupSignal};
-pub use half::{Answer, CheckBackPolicy, Decision, Half};
-pub use history::{Entry, Event, Receipt};
+pub use delivery_state::{Contradiction, DeliveryState, Erasure};
+pub use group_hold::{GroupHold, GroupSignal};
+pub use history::{HistoryEntry, HistoryEvent, SourceReceipt};
 pub use ids::{
-    Fingerprint, IdempotencyKey, Namespace, NotificationId, OperatorName, RouteName, Seq,
+    IdempotencyKey, IdentityFingerprint, Namespace, NotificationId, OperatorName, RouteName, Seq,
     SourceName, SubscriberName, Tenant, VendorName,
 };
-pub use lifetime::{Erasure, Gap};
-pub use look::{
-    Conclusion, Delivery, Gist, Hint, Listed, Listing, Look, LookupFault, Witness, bare_message_id,
+pub use input::Input;
+pub use lookup::{
+    Canary, DeliveryOutcome, Lookup, LookupConclusion, LookupFault, LookupResult, LookupSummary,
+    PossibleMatch, VendorRecord, bare_message_id,
 };
-pub use message::{
-    Attachment, Compose, Defaults, FixedRequest, Message, Notification, PayloadHash, Priority,
+pub use message::{Attachment, Message, MessageDefaults, Notification, PayloadHash, Priority};
+pub use operator::{Actor, Authorization, ManualResolution};
+pub use order::Watermarks;
+pub use ordering_key::{Order, OrderingKey, Rank, Supersession};
+pub use original::{Correction, Original};
+pub use policy::{LookupPolicy, OnAbsent, Policies, Policy, TenantLimits, VendorIdentity};
+pub use prepared::{
+    CheckBackAnswer, CheckBackPolicies, CheckBackPolicy, Decision, PreparedMessage,
 };
-pub use notice::{Notice, Subscription, Topic};
-pub use order::{Marks, Order, Purpose, Rank, Supersession};
-pub use pace::{Pace, Rate};
-pub use plan::{Lane, Next, Step};
-pub use policy::{
-    CheckBacks, Delays, Limits, LookupPolicy, OnAbsent, Policies, Policy, Retry, RetryAfter, Terms,
-    backoff,
-};
-pub use recheck::Recheck;
-pub use recipient::{AllowList, canonical_address, mail_address, mask, mentions};
-pub use record::{Contradiction, Facts, Record, StopMark};
-pub use replay::{Correction, NoReplay, Original, Renewal, Replay, Warrant};
-pub use route::{OnDoubt, Resend, Route};
+pub use rate_limit::{Rate, RateLimiter};
+pub use recipient::{AllowList, canonical_address, mail_address, mask_recipient, mentions_address};
+pub use record::Record;
+pub use refusal_group::{GroupKind, RefusalGroup, RefusalScope};
+pub use replay::{ReplayError, ReplayKind};
+pub use request::{RenderRequest, RenderedRequest};
+pub use restore::DataLossWindow;
+pub use retry::{Delays, RetryAfter, RetryPolicy, backoff};
+pub use route::{OnDoubt, Route};
 pub use state::{Reason, State};
-pub use time::{CLOCK_TOLERANCE, Time, spell_duration};
-pub use transition::{Applied, Lease};
+pub use step::{NextStep, Step, WorkKind};
+pub use stop_mark::StopMark;
+pub use subscriber_event::{SubscriberEvent, Subscription, Topic};
+pub use time::{CLOCK_TOLERANCE, Time, format_duration};
+pub use transition::{Applied, CallLease, TransitionError};
 pub use uploads::{SMALL_MESSAGE, Upload, UploadLimiter, UploadRoom};
+pub use vendor_control::{HealthSignal, Paused, VendorControl, VendorControls};
+pub use verify::{Violation, verify_history};

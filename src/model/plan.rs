@@ -1,158 +1,158 @@
-//! What happens next to a notification, and when.
-
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+//! Chooses a notification's next step, and when it is due. Every transition ends by planning again.
 
 use super::{
-    Call, Doubt, Policy, Record, Resend, Route, State, Time, Verdict, call::LEASE_GRACE,
-    record::Inquiry,
+    call::{Call, Doubt, LEASE_GRACE, Verdict},
+    delivery_state::Reconciliation,
+    policy::Policy,
+    record::Record,
+    route::{PendingResend, Route},
+    state::State,
+    step::{NextStep, Step, WorkKind},
+    time::Time,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Next {
-    pub step: Step,
-    pub at: Time,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Step {
-    /// A first call or a retry.
-    Call,
-    Repeat,
-    /// A call at accepted risk.
-    Resend,
-    Look,
-    /// The producer of a half message is asked for its decision.
-    CheckBack,
-    /// The call in flight is put in doubt, unless its worker reports first.
-    LapseLease,
-    Expire,
-    GiveUp,
-}
-
-/// Which workers take a step.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::EnumIter)]
-pub enum Lane {
-    Calls,
-    Looks,
-    CheckBacks,
-    /// Steps that need no vendor, and so wait for no slot.
-    Timers,
-}
-
-impl Step {
-    pub fn lane(self) -> Lane {
-        match self {
-            Self::Call | Self::Repeat | Self::Resend => Lane::Calls,
-            Self::Look => Lane::Looks,
-            Self::CheckBack => Lane::CheckBacks,
-            Self::LapseLease | Self::Expire | Self::GiveUp => Lane::Timers,
-        }
-    }
-
-    fn at(self, at: Time) -> Next {
-        Next { step: self, at }
-    }
-}
+/// The search for possible matches ends this many times `settle` after a call's deadline.
+const POSSIBLE_MATCH_SETTLES: u32 = 10;
 
 impl Record {
     pub(super) fn replan(&mut self, policy: &Policy, route: Option<&Route>, now: Time) {
         let planned = self.plan(policy, route, now);
-        self.facts.next = planned.map(|next| match self.facts.next {
-            // A step that was due already keeps its place in the queue, and its lateness.
+        self.delivery_state.next = planned.map(|next| match self.delivery_state.next {
+            // A step that was due already keeps its old time. That keeps its place in the queue,
+            // and shows how late it is.
             Some(old) if old.step == next.step && old.at <= now && next.at <= now => old,
             _ => next.step.at(next.at.max(now)),
         });
     }
 
-    fn plan(&self, policy: &Policy, route: Option<&Route>, now: Time) -> Option<Next> {
+    /// The planned step, if it is due and is this kind of work.
+    pub(super) fn due_step(&self, kind: WorkKind, now: Time) -> Option<Step> {
+        let next = self.delivery_state.next?;
+        if next.at <= now && next.step.work_kind() == kind { Some(next.step) } else { None }
+    }
+
+    fn plan(&self, policy: &Policy, route: Option<&Route>, now: Time) -> Option<NextStep> {
         if let Some(call) = self.call_in_flight() {
             return Some(Step::LapseLease.at(call.lease_end()));
         }
-        match &self.facts.inquiry {
-            // A gateway that knows the vendor will take this step, and plan the real one.
-            Some(_) if !policy.is_configured => Some(Step::Look.at(now)),
-            Some(inquiry) if self.facts.resend.is_some() => {
+        match &self.delivery_state.reconciliation {
+            // This gateway's config lacks the vendor, so it cannot tell what the step should be. A
+            // gateway that has the vendor will claim this step, and plan the real one.
+            Some(_) if !policy.is_configured => Some(Step::Lookup.at(now)),
+            Some(reconciliation) if self.delivery_state.resend.is_some() => {
                 let ready = self.ready_to_call(policy, route, now);
-                Some(Step::Resend.at(not_before(ready, self.late_report_awaited(inquiry))))
+                Some(Step::Resend.at(not_before(ready, self.late_report_deadline(reconciliation))))
             }
-            Some(inquiry) => self.plan_inquiry(inquiry, policy, now),
+            Some(reconciliation) => self.plan_reconciliation(reconciliation, policy, now),
             None if self.state() == State::Pending => self.plan_call(policy, route, now),
             None if self.state() == State::Prepared => self.plan_check_back(policy),
             None => self.plan_recheck(policy),
         }
     }
 
-    /// A lease also lapses when the ledger was down, and the call's gateway could not record the
-    /// reply that it has. That gateway gets time to do so before the route risks a duplicate.
-    fn late_report_awaited(&self, inquiry: &Inquiry) -> Option<Time> {
-        let has_lapsed = self.facts.calls.last()?.verdict == Verdict::Doubt(Doubt::LeaseLapsed);
-        let is_automatic = self.facts.resend == Some(Resend::ByRoute);
-        (has_lapsed && is_automatic).then(|| inquiry.last_step_at + LEASE_GRACE)
+    /// Until when a route's resend waits after a lapsed lease. A lease also lapses when the ledger
+    /// was down, and the gateway that made the call has a reply that it could not record. That
+    /// gateway gets time to record the reply before the route risks a duplicate.
+    fn late_report_deadline(&self, reconciliation: &Reconciliation) -> Option<Time> {
+        let last_call = self.delivery_state.calls.last()?;
+        let has_lapsed = last_call.verdict == Verdict::Doubt(Doubt::LeaseLapsed);
+        let is_automatic = self.delivery_state.resend == Some(PendingResend::ByRoute);
+        if has_lapsed && is_automatic {
+            Some(reconciliation.last_step_at + LEASE_GRACE)
+        } else {
+            None
+        }
     }
 
-    fn plan_recheck(&self, policy: &Policy) -> Option<Next> {
+    fn plan_recheck(&self, policy: &Policy) -> Option<NextStep> {
         let due = self.recheck_due_at(policy)?;
-        Some(Step::Look.at(not_before(due, self.facts.recheck.as_ref()?.not_before)))
+        let recheck = self.delivery_state.recheck.as_ref()?;
+        Some(Step::Lookup.at(not_before(due, recheck.not_before)))
     }
 
-    fn plan_check_back(&self, policy: &Policy) -> Option<Next> {
-        let half = self.facts.half.as_ref().filter(|half| !half.abandoned);
-        let ask = half.zip(policy.check_backs.get(&self.tenant)).map(|(half, policy)| {
-            Step::CheckBack.at(half.ask_after.unwrap_or(self.created_at + policy.first_after))
-        });
+    fn plan_check_back(&self, policy: &Policy) -> Option<NextStep> {
+        let check_back = match (&self.delivery_state.prepared, policy.check_backs.get(&self.tenant))
+        {
+            (Some(prepared), Some(policy)) if !prepared.abandoned => {
+                let first_at = self.created_at + policy.first_after;
+                Some(Step::CheckBack.at(prepared.next_check_back_at.unwrap_or(first_at)))
+            }
+            _ => None,
+        };
         let expire = self.expires_at.map(|at| Step::Expire.at(at));
-        [expire, ask].into_iter().flatten().min_by_key(|next| next.at)
+        earliest([expire, check_back])
     }
 
-    /// There is no backoff before a resend, or before a vendor further down the route.
+    /// When the next call may begin. There is no backoff before a resend, or before a call to a
+    /// vendor further down the route.
     fn ready_to_call(&self, policy: &Policy, route: Option<&Route>, now: Time) -> Time {
-        let ready = self.facts.calls.last().map_or(now, |call| {
-            let moved_on = route
-                .is_some_and(|it| it.position(self.vendor_of(call)) < it.position(&self.vendor));
-            match call.reported.unwrap_or(call.deadline) {
-                ended if moved_on || call.is_in_doubt() => ended,
-                ended => ended + policy.retry.delay(call.number, self.seq.0.cast_unsigned()),
+        let ready = self.delivery_state.calls.last().map_or(now, |call| {
+            let has_failed_over = route.is_some_and(|route| {
+                route.position(self.vendor_of(call)) < route.position(&self.vendor)
+            });
+            let ended = call.reported_at.unwrap_or(call.deadline);
+            if has_failed_over || call.is_in_doubt() {
+                ended
+            } else {
+                ended + policy.retry.delay(call.number, self.seq.0.cast_unsigned())
             }
         });
-        not_before(ready, self.earliest_call())
+        not_before(ready, self.no_call_before())
     }
 
-    fn earliest_call(&self) -> Option<Time> {
-        self.facts.not_before.max(self.send_at)
+    /// The later of the vendor's `Retry-After` and the producer's `send_at`.
+    fn no_call_before(&self) -> Option<Time> {
+        self.delivery_state.not_before.max(self.send_at)
     }
 
-    fn plan_call(&self, policy: &Policy, route: Option<&Route>, now: Time) -> Option<Next> {
+    fn plan_call(&self, policy: &Policy, route: Option<&Route>, now: Time) -> Option<NextStep> {
         let call = Step::Call.at(self.ready_to_call(policy, route, now));
         let expire = self.expires_at.map(|at| Step::Expire.at(at));
         let give_up = self.budget_began().map(|at| Step::GiveUp.at(at + policy.retry.max_age));
-        [expire, give_up, Some(call)].into_iter().flatten().min_by_key(|next| next.at)
+        earliest([expire, give_up, Some(call)])
     }
 
-    /// Looks first. Where the vendor has a key as well, looks and repeats take turns.
-    fn plan_inquiry(&self, inquiry: &Inquiry, policy: &Policy, now: Time) -> Option<Next> {
-        let ready = inquiry.last_step_at + policy.reconcile.nth(inquiry.steps);
-        let repeat = Some(Step::Repeat.at(not_before(ready, self.earliest_call())))
-            .filter(|repeat| self.may_repeat(policy, repeat.at.max(now)).is_ok());
-        let worth_a_look = policy.lookup.as_ref().is_some_and(|lookup| {
-            let remembered = |call: &Call| inquiry.last_step_at < call.began + lookup.retention;
-            inquiry.last_look.is_none() || self.standing_doubts().any(remembered)
-        });
-        // Hints prove nothing, so they are sought only for as long as a list is likely to lag.
-        let is_recent = |call: &Call| inquiry.last_step_at < call.deadline + policy.settle * 10;
-        let worth_a_hint = policy.gives_hints
-            && (inquiry.last_look.is_none() || self.standing_doubts().any(is_recent));
-        let look = (worth_a_look || worth_a_hint)
-            .then(|| Step::Look.at(not_before(ready, inquiry.no_look_before)));
-        match (look, repeat) {
-            (Some(look), Some(repeat)) if inquiry.last_look.is_some() && repeat.at <= look.at => {
-                Some(repeat)
-            }
-            _ => look.or(repeat),
+    /// Plans the next step of an UNKNOWN notification. A lookup comes first. If the vendor has an
+    /// idempotency key as well, lookups and repeats then take turns.
+    fn plan_reconciliation(
+        &self,
+        reconciliation: &Reconciliation,
+        policy: &Policy,
+        now: Time,
+    ) -> Option<NextStep> {
+        let ready = reconciliation.last_step_at + policy.reconcile_delays.nth(reconciliation.steps);
+        let repeat = Step::Repeat.at(not_before(ready, self.no_call_before()));
+        let lookup = Step::Lookup.at(not_before(ready, reconciliation.no_lookup_before));
+        let may_repeat = self.may_repeat(policy, repeat.at.max(now)).is_ok();
+        if !self.is_worth_a_lookup(reconciliation, policy) {
+            return if may_repeat { Some(repeat) } else { None };
         }
+        let was_looked_up = reconciliation.last_conclusion.is_some();
+        Some(if may_repeat && was_looked_up && repeat.at <= lookup.at { repeat } else { lookup })
     }
+
+    /// If the vendor can be asked at all, it is asked at least once after each call. After that it
+    /// is asked only for as long as the answer can still change.
+    fn is_worth_a_lookup(&self, reconciliation: &Reconciliation, policy: &Policy) -> bool {
+        let is_first = reconciliation.last_conclusion.is_none();
+        let last_step_at = reconciliation.last_step_at;
+        let may_find_evidence = policy.lookup.as_ref().is_some_and(|lookup| {
+            let is_within_retention = |call: &Call| last_step_at < call.began + lookup.retention;
+            is_first || self.unresolved_doubts().any(is_within_retention)
+        });
+        // Possible matches prove nothing, so the search for them lasts only as long as a vendor's
+        // list is likely to lag.
+        let is_recent =
+            |call: &Call| last_step_at < call.deadline + policy.settle * POSSIBLE_MATCH_SETTLES;
+        let may_find_possible_match =
+            policy.lists_possible_matches && (is_first || self.unresolved_doubts().any(is_recent));
+        may_find_evidence || may_find_possible_match
+    }
+}
+
+/// The step that is due first. If several are due at the same time, the first in the list wins.
+fn earliest(steps: impl IntoIterator<Item = Option<NextStep>>) -> Option<NextStep> {
+    steps.into_iter().flatten().min_by_key(|next| next.at)
 }
 
 fn not_before(time: Time, bound: Option<Time>) -> Time {

@@ -1,51 +1,77 @@
-//! What the rules need to know of the config.
+//! The parts of the config that the rules need.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
-use backon::{BackoffBuilder, ExponentialBuilder};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BreakerPolicy, CheckBackPolicy, Fingerprint, Rate, Route, RouteName, Tenant, Time, VendorName,
+    breaker::BreakerPolicy,
+    ids::{IdentityFingerprint, RouteName, Tenant, VendorName},
+    prepared::CheckBackPolicies,
+    rate_limit::Rate,
+    retry::{Delays, RetryPolicy},
+    route::Route,
 };
 
+/// The settings of one vendor.
 #[derive(Clone, Debug)]
 pub struct Policy {
-    /// False for a vendor that this process's config does not have.
+    /// False for a vendor that the ledger names but this process's config does not have.
     pub is_configured: bool,
-    pub terms: Terms,
+    pub identity: VendorIdentity,
+    /// The time from the start of a call to its deadline.
     pub timeout: Duration,
-    pub retry: Retry,
+    pub retry: RetryPolicy,
     pub rate: Option<Rate>,
     pub breaker: BreakerPolicy,
     /// How long after its deadline a request may still take effect.
     pub settle: Duration,
+    /// `None` if the vendor cannot be searched by our key.
     pub lookup: Option<LookupPolicy>,
-    /// Whether a vendor with no lookup has a list in which to seek likely matches.
-    pub gives_hints: bool,
+    /// Whether the vendor has no lookup by our key, but has a list to search for possible matches.
+    pub lists_possible_matches: bool,
+    /// Whether the vendor sends us callbacks.
     pub calls_back: bool,
-    /// The wait before each look or repeat.
-    pub reconcile: Delays,
-    pub check_backs: CheckBacks,
+    /// The wait before each lookup or repeat.
+    pub reconcile_delays: Delays,
+    /// These belong to tenants, so they are the same in every vendor's policy.
+    pub check_backs: CheckBackPolicies,
 }
 
-/// The same for every vendor: how each tenant that can be asked is asked.
-pub type CheckBacks = Arc<BTreeMap<Tenant, CheckBackPolicy>>;
+impl Policy {
+    pub const DEFAULT_SETTLE: Duration = Duration::from_secs(60);
 
-/// What a call was made under. A repeat or an absence means something only under the same terms.
+    /// Whether the vendor's records can be searched, by a request that sends no message.
+    pub fn can_be_asked(&self) -> bool {
+        self.lookup.is_some() || self.lists_possible_matches
+    }
+
+    /// The time between one request and the next. Zero if the vendor has no rate limit.
+    pub fn request_interval(&self) -> Duration {
+        self.rate.map_or(Duration::ZERO, Rate::interval)
+    }
+}
+
+/// The vendor config that a call was made under: which account, at which URL, with which key
+/// window.
+///
+/// Another account knows nothing of the call. So if the identity has changed since a call in doubt,
+/// the call is not repeated, and its absence is not believed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Terms {
+pub struct VendorIdentity {
     pub kind: String,
-    /// The URL's scheme, host and port. The rest may hold a credential, so it is only digested.
+    /// The URL's scheme, host and port. The rest of the URL may hold a credential, so it goes only
+    /// into the fingerprint.
     pub origin: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub account: Option<String>,
+    /// How long the vendor remembers an idempotency key. `None` if it takes no key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key_window_ms: Option<u64>,
-    pub fingerprint: Fingerprint,
+    pub fingerprint: IdentityFingerprint,
 }
 
-impl Terms {
+impl VendorIdentity {
     pub fn key_window(&self) -> Option<Duration> {
         self.key_window_ms.map(Duration::from_millis)
     }
@@ -53,87 +79,28 @@ impl Terms {
 
 #[derive(Clone, Debug)]
 pub struct LookupPolicy {
-    pub settle_unwitnessed: Duration,
+    /// How long after a call's deadline its absence is believed, when no later canary shows that
+    /// the lookup is up to date. The config calls this `settle_unwitnessed`.
+    pub settle_without_canary: Duration,
+    /// How long the vendor's lookup keeps a message.
     pub retention: Duration,
     pub on_absent: OnAbsent,
 }
 
+/// What happens once a call is shown to be absent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum OnAbsent {
     #[default]
     Retry,
+    /// The notification stays UNKNOWN until an operator decides.
     Hold,
 }
 
-/// One budget for first calls, retries and repeats.
-#[derive(Clone, Debug)]
-pub struct Retry {
-    pub attempts: u32,
-    /// Exponential with jitter, where absent.
-    pub delays: Option<Delays>,
-    /// Counted from the first call.
-    pub max_age: Duration,
-}
-
-impl Retry {
-    /// The wait after `calls` calls. The jitter follows from `seed`, so planning twice agrees.
-    pub fn delay(&self, calls: u32, seed: u64) -> Duration {
-        match &self.delays {
-            Some(delays) => delays.nth(calls.saturating_sub(1)),
-            None => backoff(calls, seed),
-        }
-    }
-}
-
-/// The wait after some failures: from 1 s, doubling to 10 min.
-pub fn backoff(failures: u32, seed: u64) -> Duration {
-    // backon adds up to 100% of jitter after its cap.
-    let cap = Duration::from_secs(300);
-    ExponentialBuilder::new()
-        .with_min_delay(Duration::from_secs(1))
-        .with_max_delay(cap)
-        .without_max_times()
-        .with_jitter()
-        .with_jitter_seed(seed.wrapping_add(failures.into()))
-        .build()
-        .nth(failures.saturating_sub(1).min(16) as usize)
-        .unwrap_or(cap)
-}
-
-/// A schedule whose last delay repeats.
-#[derive(Clone, Debug)]
-pub struct Delays(pub Vec<Duration>);
-
-impl Delays {
-    pub fn nth(&self, index: u32) -> Duration {
-        self.0.get(index as usize).or(self.0.last()).copied().unwrap_or_default()
-    }
-}
-
-/// A vendor's `Retry-After`, in either of its forms.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum RetryAfter {
-    Delay(Duration),
-    Date(Time),
-}
-
-impl RetryAfter {
-    const LONGEST: Duration = Duration::from_secs(3600);
-
-    pub fn not_before(self, now: Time) -> Time {
-        let asked = match self {
-            Self::Delay(delay) => now + delay,
-            Self::Date(date) => date,
-        };
-        asked.min(now + Self::LONGEST)
-    }
-}
-
-/// Past these, a tenant's new notifications have to wait outside the ledger.
+/// While a tenant is at one of these limits, its new notifications wait outside the ledger.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Limits {
-    /// Of PENDING notifications.
+pub struct TenantLimits {
+    /// The most PENDING notifications.
     pub backlog: Option<u64>,
     pub rate: Option<Rate>,
 }
@@ -142,34 +109,36 @@ pub struct Limits {
 #[derive(Debug)]
 pub struct Policies {
     configured: BTreeMap<VendorName, Policy>,
+    /// Used for any vendor that the config does not have.
     unconfigured: Policy,
     pub routes: BTreeMap<RouteName, Route>,
-    /// Only of the tenants that have any.
-    pub limits: BTreeMap<Tenant, Limits>,
+    /// A tenant with no limits has no entry.
+    pub limits: BTreeMap<Tenant, TenantLimits>,
 }
 
 impl Policies {
-    pub fn new(configured: BTreeMap<VendorName, Policy>, check_backs: CheckBacks) -> Self {
-        // Rows of a vendor that has left the config wait for it: no budget runs out meanwhile.
+    pub fn new(configured: BTreeMap<VendorName, Policy>, check_backs: CheckBackPolicies) -> Self {
+        // If a vendor is removed from the config, its notifications wait for it to return. Their
+        // retry budget is unlimited meanwhile, so that none of them fails.
         let unconfigured = Policy {
             is_configured: false,
             check_backs,
-            terms: Terms {
+            identity: VendorIdentity {
                 kind: String::new(),
                 origin: String::new(),
                 account: None,
                 key_window_ms: None,
-                fingerprint: Fingerprint(0),
+                fingerprint: IdentityFingerprint(0),
             },
             timeout: Duration::ZERO,
             rate: None,
             breaker: BreakerPolicy::default(),
-            retry: Retry { attempts: u32::MAX, delays: None, max_age: Duration::MAX },
+            retry: RetryPolicy { attempts: u32::MAX, delays: None, max_age: Duration::MAX },
             settle: Policy::DEFAULT_SETTLE,
             lookup: None,
-            gives_hints: false,
+            lists_possible_matches: false,
             calls_back: false,
-            reconcile: Delays(Vec::new()),
+            reconcile_delays: Delays(Vec::new()),
         };
         Self { configured, unconfigured, routes: BTreeMap::new(), limits: BTreeMap::new() }
     }
@@ -180,19 +149,5 @@ impl Policies {
 
     pub fn of(&self, vendor: &VendorName) -> &Policy {
         self.configured.get(vendor).unwrap_or(&self.unconfigured)
-    }
-}
-
-impl Policy {
-    pub const DEFAULT_SETTLE: Duration = Duration::from_secs(60);
-
-    /// Whether the vendor can be asked something that sends nothing.
-    pub fn has_read(&self) -> bool {
-        self.lookup.is_some() || self.gives_hints
-    }
-
-    /// Between one request and the next.
-    pub fn gap(&self) -> Duration {
-        self.rate.map_or(Duration::ZERO, Rate::gap)
     }
 }

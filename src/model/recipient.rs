@@ -1,9 +1,13 @@
-//! Who a message is for, and who may be sent one.
+//! Recipients' addresses: how they are parsed, compared, masked, and checked against
+//! `allow_recipients`.
 
-/// The address in `ada@example.com` or `Ada <ada@example.com>`. Text that a mail server could read
-/// as several recipients has none.
+/// The address in `ada@example.com` or `Ada <ada@example.com>`. Returns `None` for text that a mail
+/// server could read as several recipients.
 pub fn mail_address(to: &str) -> Option<&str> {
-    let (name, address) = to.strip_suffix('>').map_or(Some(("", to)), |it| it.split_once('<'))?;
+    let (name, address) = match to.strip_suffix('>') {
+        Some(rest) => rest.split_once('<')?,
+        None => ("", to),
+    };
     let (user, domain) = address.split_once('@')?;
     let is_plain = |text: &str| !text.contains(['@', ',', ';', ':', '<', '>', '(', ')', '\\']);
     let is_word = |text: &str| {
@@ -11,78 +15,89 @@ pub fn mail_address(to: &str) -> Option<&str> {
             && !text.is_empty()
             && !text.contains(|c: char| c.is_whitespace() || c == '"')
     };
-    (is_plain(name) && is_word(user) && is_word(domain) && domain.contains('.')).then_some(address)
+    let is_valid = is_plain(name) && is_word(user) && is_word(domain) && domain.contains('.');
+    if is_valid { Some(address) } else { None }
 }
 
-/// One spelling for all the ways in which an address is written: no display name, no capitals, and
-/// of a phone number only the digits.
+/// One spelling for all the ways in which an address can be written. An e-mail address loses its
+/// display name and its capitals, and a phone number keeps only its digits.
 pub fn canonical_address(to: &str) -> String {
     let to = mail_address(to.trim()).unwrap_or(to.trim());
     let digits: String = to.chars().filter(char::is_ascii_digit).collect();
-    if to.chars().all(is_in_numbers) && !digits.is_empty() { digits } else { to.to_lowercase() }
+    if to.chars().all(is_phone_char) && !digits.is_empty() { digits } else { to.to_lowercase() }
 }
 
-fn is_in_numbers(c: char) -> bool {
+fn is_phone_char(c: char) -> bool {
     c.is_ascii_digit() || " +-().".contains(c)
 }
 
-/// Whether a text of unknown form holds this canonical address as a whole.
-pub fn mentions(text: &str, address: &str) -> bool {
+/// Whether `text`, whose format is unknown, holds this canonical address, and not just as part of a
+/// longer address.
+pub fn mentions_address(text: &str, address: &str) -> bool {
+    // The text is split in three ways: into phone numbers, e-mail addresses and quoted strings.
     let boundaries: [fn(char) -> bool; 3] =
-        [|c| !is_in_numbers(c), |c| !c.is_alphanumeric() && !"@._+-'".contains(c), |c| c == '"'];
-    let is_it = |word: &str| {
+        [|c| !is_phone_char(c), |c| !c.is_alphanumeric() && !"@._+-'".contains(c), |c| c == '"'];
+    let is_the_address = |word: &str| {
         !word.is_empty() && canonical_address(word.trim_matches(['.', '\''])) == address
     };
     let text = unescaped(text);
-    boundaries.into_iter().any(|boundary| text.split(boundary).any(is_it))
+    boundaries.into_iter().any(|boundary| text.split(boundary).any(is_the_address))
 }
 
-/// Reads JSON's escapes in text that need not be JSON. All but `\u` stand between words.
+/// Decodes the `\uXXXX` escapes in text that may or may not be JSON. Any other escape, such as
+/// `\n`, separates words, so it is replaced by a quote.
 fn unescaped(text: &str) -> String {
     let mut pieces = text.split('\\');
-    let start = pieces.next().unwrap_or_default().to_owned();
-    pieces.fold(start, |mut text, piece| {
+    let mut decoded = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
         let code =
-            piece.strip_prefix('u').and_then(|it| u32::from_str_radix(it.get(..4)?, 16).ok());
-        match code.and_then(char::from_u32) {
-            Some(c) => text.extend([c].into_iter().chain(piece.chars().skip(5))),
-            None => text.extend(['"'].into_iter().chain(piece.chars().skip(1))),
-        }
-        text
-    })
+            piece.strip_prefix('u').and_then(|hex| u32::from_str_radix(hex.get(..4)?, 16).ok());
+        let (replacement, escape_len) = match code.and_then(char::from_u32) {
+            Some(c) => (c, 5),
+            None => ('"', 1),
+        };
+        decoded.push(replacement);
+        decoded.extend(piece.chars().skip(escape_len));
+    }
+    decoded
 }
 
-/// Enough of a recipient to tell rows apart, and too little to reach anyone.
-pub fn mask(to: &str) -> String {
+/// Shows enough of a recipient to tell notifications apart, but too little to contact anyone.
+pub fn mask_recipient(to: &str) -> String {
     match mail_address(to).and_then(|address| address.split_once('@')) {
         Some((user, domain)) => format!("{user:.1}***@{domain}"),
         None => {
             let length = to.chars().count();
-            let (start, end) = ((length / 4).min(3), (length / 3).min(4));
+            let start = (length / 4).min(3);
+            let end = (length / 3).min(4);
             format!("{to:.start$}***{}", to.chars().skip(length - end).collect::<String>())
         }
     }
 }
 
-/// `allow_recipients`: each pattern is a recipient, with at most one `*`.
+/// The config's `allow_recipients`. Each pattern is a recipient with at most one `*`.
 #[derive(Debug)]
 pub struct AllowList(Vec<String>);
 
 impl AllowList {
     /// The error is the position of the first pattern that cannot be used.
     pub fn new(patterns: Vec<String>) -> Result<Self, usize> {
-        match patterns.iter().position(|it| it.trim().is_empty() || it.matches('*').count() > 1) {
-            Some(position) => Err(position),
-            None => Ok(Self(patterns.iter().map(|it| it.trim().to_ascii_lowercase()).collect())),
+        let is_invalid =
+            |pattern: &String| pattern.trim().is_empty() || pattern.matches('*').count() > 1;
+        if let Some(position) = patterns.iter().position(is_invalid) {
+            return Err(position);
         }
+        Ok(Self(patterns.iter().map(|pattern| pattern.trim().to_ascii_lowercase()).collect()))
     }
 
     pub fn allows(&self, to: &str) -> bool {
-        // To an SMS vendor, a number in the name could be the recipient.
+        // An SMS vendor could take a number in the display name for the recipient. Such a name is
+        // therefore kept, and the whole text has to match.
         let has_number =
             to.split_once('<').is_some_and(|(name, _)| name.contains(char::is_numeric));
-        let to = mail_address(to).filter(|_| !has_number).unwrap_or(to).to_ascii_lowercase();
-        // No separator and no `@`, so that a second recipient cannot hide in the part that varies.
+        let to = if has_number { to } else { mail_address(to).unwrap_or(to) };
+        let to = to.to_ascii_lowercase();
+        // `*` matches no separator and no `@`, so that a second recipient cannot hide in it.
         let is_harmless = |c: char| c.is_ascii_alphanumeric() || "._+-".contains(c);
         self.0.iter().any(|pattern| match pattern.split_once('*') {
             None => *pattern == to,
@@ -100,9 +115,10 @@ mod tests {
 
     #[test]
     fn an_address_is_found_however_it_is_written_and_never_as_part_of_another() {
-        let (phone, mail) =
-            (canonical_address("+1 (555) 010-0"), canonical_address("Ada <ADA@shop.example>"));
-        let has = |address: &str, texts: [&str; 3]| texts.map(|text| mentions(text, address));
+        let phone = canonical_address("+1 (555) 010-0");
+        let mail = canonical_address("Ada <ADA@shop.example>");
+        let has =
+            |address: &str, texts: [&str; 3]| texts.map(|text| mentions_address(text, address));
         assert_eq!(
             has(&phone, [r#"{"to":"+15550100"#, r#""\u002B15550100""#, "to=1-555-0100&x"]),
             [true; 3]
@@ -128,7 +144,7 @@ mod tests {
 
     #[test]
     fn a_mask_hides_part_of_even_the_shortest_recipient() {
-        let masked = ["+447700900123", "Ada <ada@shop.example>", "é1", ""].map(mask);
+        let masked = ["+447700900123", "Ada <ada@shop.example>", "é1", ""].map(mask_recipient);
         assert_eq!(masked, ["+44***0123", "a***@shop.example", "***", "***"]);
     }
 

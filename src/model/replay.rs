@@ -1,71 +1,25 @@
-//! When a person may have a notification sent again.
+//! When an operator may have a notification sent again.
+//!
+//! The `replay` command does one of two things. An UNKNOWN notification gets a resend: one more
+//! call, at the accepted risk of a duplicate. A FAILED notification gets a replay: a new
+//! notification with an ID and a key of its own.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-use super::{Actor, Evidence, NotificationId, Record, State, StopMark, Time};
-
-/// On whose word a replay is made.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Warrant {
-    pub by: Actor,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub approved_by: Option<Actor>,
-    pub note: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Original {
-    Notification(NotificationId),
-    Archived(Correction),
-}
-
-/// The archived message that a notification was made from. Equal hashes mean that only the config
-/// changed. Once the entry or the notification is erased, `original_sha256` is empty, and `sha256`
-/// is empty or `corrected`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Correction {
-    pub archive_entry: i64,
-    pub original_id: Option<String>,
-    pub original_sha256: String,
-    pub sha256: String,
-}
-
-impl Original {
-    pub fn without_hashes(&self) -> Self {
-        match self {
-            Self::Notification(_) => self.clone(),
-            Self::Archived(correction) => Self::Archived(correction.without_hashes()),
-        }
-    }
-}
-
-impl Correction {
-    /// It still shows whether the bytes were changed, but a guess at them cannot be tested.
-    pub fn without_hashes(&self) -> Self {
-        let sha256 = if self.sha256 == self.original_sha256 { "" } else { "corrected" };
-        Self { original_sha256: String::new(), sha256: sha256.into(), ..self.clone() }
-    }
-}
-
-/// A fresh retry budget.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Renewal {
-    pub after_call: u32,
-    pub at: Time,
-}
+use super::{
+    ids::NotificationId, input::Input, operator::Actor, record::Record, state::State,
+    stop_mark::StopMark, time::Time,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Replay {
-    /// One more call for the same notification, in spite of its doubt.
+pub enum ReplayKind {
+    /// One more call for the same notification, although an earlier call is in doubt.
     Resend,
     /// A new notification, with a key of its own.
-    Child,
+    NewNotification,
 }
 
+/// Why a notification cannot be resent or replayed.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum NoReplay {
+pub enum ReplayError {
     #[error("it is SENT, so a replay would be a duplicate")]
     Sent,
     #[error("it was replayed already, as {:?}; look at that one", .0.as_str())]
@@ -98,7 +52,7 @@ pub enum NoReplay {
     Erased,
 }
 
-impl From<StopMark> for NoReplay {
+impl From<StopMark> for ReplayError {
     fn from(mark: StopMark) -> Self {
         match mark {
             StopMark::OrderCancelled => Self::OrderCancelled,
@@ -111,44 +65,65 @@ impl From<StopMark> for NoReplay {
 }
 
 impl Record {
-    pub fn may_replay(&self, now: Time) -> Result<Replay, NoReplay> {
-        let facts = &self.facts;
-        match (self.state(), &facts.replayed_as, facts.stop) {
-            (State::Sent, ..) => Err(NoReplay::Sent),
-            (_, Some(child), _) => Err(NoReplay::Replayed(child.clone())),
-            (.., Some(mark)) => Err(mark.into()),
-            _ if facts.erasure.is_some() => Err(NoReplay::Erased),
-            _ if self.has_expired(now) => Err(NoReplay::Expired),
-            _ if !self.is_committed() => Err(NoReplay::Uncommitted),
-            (State::Failed, ..) => Ok(Replay::Child),
-            (State::Unknown, ..) if facts.renewal.is_some() => Err(NoReplay::Resent),
-            (State::Unknown, ..) if facts.resend.is_some() => Err(NoReplay::ResendDue),
-            (State::Unknown, ..) if self.call_in_flight().is_some() => Err(NoReplay::InFlight),
-            (State::Unknown, ..) if facts.refusal.is_some() => Err(NoReplay::Refused),
-            (State::Unknown, ..) => Ok(Replay::Resend),
-            (state, ..) => Err(NoReplay::State(state)),
+    pub fn may_replay(&self, now: Time) -> Result<ReplayKind, ReplayError> {
+        let delivery_state = &self.delivery_state;
+        let state = self.state();
+        if state == State::Sent {
+            return Err(ReplayError::Sent);
+        }
+        if let Some(replay) = &delivery_state.replayed_as {
+            return Err(ReplayError::Replayed(replay.clone()));
+        }
+        if let Some(stop_mark) = delivery_state.stop_mark {
+            return Err(stop_mark.into());
+        }
+        if delivery_state.erasure.is_some() {
+            return Err(ReplayError::Erased);
+        }
+        if self.has_expired(now) {
+            return Err(ReplayError::Expired);
+        }
+        if !self.is_committed() {
+            return Err(ReplayError::Uncommitted);
+        }
+        match state {
+            State::Failed => Ok(ReplayKind::NewNotification),
+            State::Unknown if delivery_state.budget_renewal.is_some() => Err(ReplayError::Resent),
+            State::Unknown if delivery_state.resend.is_some() => Err(ReplayError::ResendDue),
+            State::Unknown if self.call_in_flight().is_some() => Err(ReplayError::InFlight),
+            State::Unknown if delivery_state.refusal.is_some() => Err(ReplayError::Refused),
+            State::Unknown => Ok(ReplayKind::Resend),
+            _ => Err(ReplayError::State(state)),
         }
     }
 
-    /// What stops its replays, once it has turned out to be sent or has been cancelled.
-    pub fn bars_replays(&self) -> Option<Evidence> {
-        self.facts.replayed_as.as_ref()?;
-        let why = match (self.state(), self.facts.stop) {
+    /// The input that cancels this notification's replays. They are no longer wanted once the
+    /// notification has turned out to be sent, or has been stopped.
+    pub fn replay_cancellation(&self) -> Option<Input> {
+        let was_replayed = self.delivery_state.replayed_as.is_some();
+        if !was_replayed {
+            return None;
+        }
+        let why = match (self.state(), self.delivery_state.stop_mark) {
             (State::Sent, _) => "was sent after all",
             (_, Some(_)) => "was cancelled",
             _ => return None,
         };
-        Some(Evidence::Cancel {
+        Some(Input::Cancel {
             by: Actor("didsend".into()),
             note: Some(format!("its original, {}, {why}", self.id)),
         })
     }
 
-    /// Always the same, so that there can be only one child, even after a restore.
-    pub fn child_id(&self) -> NotificationId {
-        let stem = self.id.as_str().split("~replay-").next().unwrap_or_default();
-        let (stem, mark) = (stem.chars().take(230).collect::<String>(), self.key.derive("replay"));
-        let id = format!("{stem}~replay-{:.12}", mark.simple().to_string());
+    /// The ID of this notification's replay. It is derived from the notification's own ID and key,
+    /// so there can be only one replay, even after a restore.
+    pub fn replay_id(&self) -> NotificationId {
+        // This leaves room for the suffix within the limit on the length of an ID.
+        const PREFIX_CHARS: usize = 230;
+        let first_id = self.id.as_str().split("~replay-").next().unwrap_or_default();
+        let prefix: String = first_id.chars().take(PREFIX_CHARS).collect();
+        let suffix = self.key.derive("replay").simple().to_string();
+        let id = format!("{prefix}~replay-{suffix:.12}");
         id.parse().expect("it is short enough, and has no NUL")
     }
 }

@@ -1,106 +1,105 @@
-//! Rebuilds a notification's facts from its history, when the stored ones are damaged.
+//! Rebuilds a notification's delivery state from its history, when the stored state is damaged.
 //!
-//! It keeps only what tells whether the message went out. That is too little to send it safely, so
-//! the caller must also stop it.
+//! Only what shows whether the message went out is rebuilt. That is too little to send the message
+//! safely, so the caller must also stop the notification.
 
 use std::time::Duration;
 
 use super::{
-    Call, Conclusion, Doubt, Entry, Erasure, Event, Facts, Fingerprint, NoEffect, Time, Verdict,
-    look::add_message_id,
-    record::{Acceptance, FirstDoubt, StandingFinding},
+    call::{Call, Doubt, NoEffect, Verdict},
+    delivery_state::{Acceptance, DeliveryState, Erasure, FirstDoubt, RecordedResolution},
+    history::{HistoryEntry, HistoryEvent},
+    ids::IdentityFingerprint,
+    lookup::{LookupConclusion, add_message_id},
+    time::Time,
 };
 
-impl Facts {
-    /// `length` is the position of the last entry. `history` lacks those that cannot be read.
-    pub fn salvage(history: &[Entry], length: u32, now: Time) -> Self {
-        let mut facts = Self { entries: length, ..Self::default() };
+impl DeliveryState {
+    /// `length` is the position of the last entry. `history` lacks the entries that cannot be read.
+    pub fn salvage(history: &[HistoryEntry], length: u32, now: Time) -> Self {
+        let mut salvaged = Self { history_len: length, ..Self::default() };
         for entry in history {
-            facts.recall(entry, now);
+            salvaged.salvage_entry(entry, now);
         }
         // An entry that is missing may have been a call.
         if history.len() < length as usize {
-            let number = facts.calls.last().map_or(0, |call| call.number) + 1;
-            facts.calls.push(call_in_doubt(number, now, now));
+            let number = salvaged.calls.last().map_or(0, |call| call.number) + 1;
+            salvaged.calls.push(call_in_doubt(number, now, now));
         }
-        let doubt = facts.calls.iter().find(|call| call.is_in_doubt());
-        facts.first_doubt = doubt.map(|call| FirstDoubt { at: call.began, call_began: call.began });
-        facts.first_call_at = facts.calls.first().map(|call| call.began);
-        // With its terms gone, it can be no witness for a lookup.
-        facts.unlisted = true;
-        facts
+        let doubt = salvaged.calls.iter().find(|call| call.is_in_doubt());
+        salvaged.first_doubt =
+            doubt.map(|call| FirstDoubt { at: call.began, call_began: call.began });
+        salvaged.first_call_at = salvaged.calls.first().map(|call| call.began);
+        // The vendor identity of its calls is lost, so the notification must not serve as a canary.
+        salvaged.hidden_from_lookup = true;
+        salvaged
     }
 
-    fn recall(&mut self, Entry { at, event, .. }: &Entry, now: Time) {
+    fn salvage_entry(&mut self, HistoryEntry { at, event, .. }: &HistoryEntry, now: Time) {
         match event {
-            Event::CallStarted { call, .. } | Event::Forgotten { call, .. } => {
+            HistoryEvent::CallStarted { call, .. } | HistoryEvent::ForgottenCall { call, .. } => {
                 self.calls.push(call_in_doubt(*call, *at, now));
             }
-            Event::CallEnded { call, verdict, message_id, .. } => {
+            HistoryEvent::CallEnded { call, verdict, message_id, .. } => {
                 if !matches!(verdict, Verdict::Doubt(_)) {
-                    self.recall_verdict(*call, *verdict);
+                    self.salvage_verdict(*call, *verdict);
                 }
                 if *verdict == Verdict::Sent {
-                    self.recall_acceptance(*at, message_id.as_slice());
+                    self.salvage_acceptance(*at, message_id.as_slice());
                 }
             }
-            Event::Looked { conclusion: Conclusion::Found, message_ids, .. }
-            | Event::Stated { code: None, message_ids, .. } => {
-                self.recall_acceptance(*at, message_ids)
+            HistoryEvent::LookedUp { conclusion: LookupConclusion::Found, message_ids, .. }
+            | HistoryEvent::StatementListed { code: None, message_ids, .. } => {
+                self.salvage_acceptance(*at, message_ids)
             }
-            Event::CalledBack { message_id, .. } => {
-                self.recall_acceptance(*at, message_id.as_slice())
+            HistoryEvent::CalledBack { message_id, .. } => {
+                self.salvage_acceptance(*at, message_id.as_slice())
             }
-            Event::Looked { cleared, .. } => {
+            HistoryEvent::LookedUp { cleared, .. } => {
                 for call in cleared {
-                    self.recall_verdict(*call, Verdict::NoEffect(NoEffect::Absent));
+                    self.salvage_verdict(*call, Verdict::NoEffect(NoEffect::Absent));
                 }
             }
-            Event::Stated { cleared: Some(call), .. } => {
-                self.recall_verdict(*call, Verdict::NoEffect(NoEffect::Refused));
+            HistoryEvent::StatementListed { cleared: Some(call), .. } => {
+                self.salvage_verdict(*call, Verdict::NoEffect(NoEffect::Refused));
             }
-            Event::Resolved { finding, .. } => {
-                let covers = self.calls.last().map_or(0, |call| call.number);
-                self.finding = Some(StandingFinding { finding: *finding, at: *at, covers });
+            HistoryEvent::Resolved { resolution, .. } => {
+                let last_covered_call = self.calls.last().map_or(0, |call| call.number);
+                self.resolution =
+                    Some(RecordedResolution { outcome: *resolution, at: *at, last_covered_call });
             }
-            Event::FindingWithdrawn { .. } => self.finding = None,
-            Event::Replayed { child, .. } => self.replayed_as = Some(child.clone()),
-            Event::ErasureAsked { .. } => self.erasure = Some(Erasure::Wanted),
-            Event::Erased => self.erasure = Some(Erasure::Done),
+            HistoryEvent::ResolutionWithdrawn { .. } => self.resolution = None,
+            HistoryEvent::Replayed { child, .. } => self.replayed_as = Some(child.clone()),
+            HistoryEvent::ErasureAsked { .. } => self.erasure = Some(Erasure::Requested),
+            HistoryEvent::Erased => self.erasure = Some(Erasure::Done),
             _ => {}
         }
     }
 
-    fn recall_verdict(&mut self, number: u32, verdict: Verdict) {
+    fn salvage_verdict(&mut self, number: u32, verdict: Verdict) {
         if let Some(call) = self.calls.iter_mut().rfind(|call| call.number == number) {
             call.verdict = verdict;
         }
     }
 
-    fn recall_acceptance(&mut self, at: Time, message_ids: &[String]) {
-        let accepted = self.accepted.get_or_insert(Acceptance {
-            at,
-            message_ids: Vec::new(),
-            delivery: None,
-            told_by: None,
-            elsewhere: Vec::new(),
-        });
+    fn salvage_acceptance(&mut self, at: Time, message_ids: &[String]) {
+        let accepted = self.accepted.get_or_insert(Acceptance::new(at));
         for id in message_ids {
             add_message_id(&mut accepted.message_ids, id);
         }
     }
 }
 
-/// Its terms match no config, so no absence can clear it.
+/// The call's fingerprint matches no config, so no absence can clear it.
 fn call_in_doubt(number: u32, began: Time, now: Time) -> Call {
     Call {
         number,
         vendor: None,
         began,
         deadline: now,
-        terms: Fingerprint(0),
+        fingerprint: IdentityFingerprint(0),
         verdict: Verdict::Doubt(Doubt::LeaseLapsed),
-        reported: None,
+        reported_at: None,
         forgotten: false,
         extra_age: Duration::ZERO,
     }

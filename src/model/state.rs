@@ -1,3 +1,6 @@
+//! The states that a notification can be in, and the reasons for each. `Record::reason` derives
+//! them.
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
@@ -32,7 +35,7 @@ pub enum State {
 }
 
 impl State {
-    /// Whether it has no outcome yet.
+    /// Whether a notification in this state has no outcome yet.
     pub fn is_open(self) -> bool {
         matches!(self, Self::Prepared | Self::Pending | Self::Sending | Self::Unknown)
     }
@@ -85,6 +88,7 @@ pub enum Reason {
     LeaseLapsed,
     KeyTaken,
     Forgotten,
+
     Refused,
     AttemptsSpent,
     MaxAgeReached,

@@ -1,3 +1,5 @@
+//! Time on the ledger's clock, and how durations are shown to people.
+
 use std::{
     borrow::Cow,
     fmt,
@@ -17,7 +19,7 @@ pub const CLOCK_TOLERANCE: Duration = Duration::from_secs(1);
 pub struct Time(i64);
 
 impl Time {
-    /// The range that RFC 3339 and `jiff` can both spell: 1970 to late in 9999.
+    /// The range that both RFC 3339 and `jiff` can represent: from 1970 to late in 9999.
     const RANGE: (i64, i64) = (0, 253_402_207_200_000);
 
     pub fn from_millis(millis: i64) -> Self {
@@ -101,16 +103,20 @@ impl JsonSchema for Time {
     }
 }
 
-/// A duration as people say it, in its two largest units: `1h 5m`, `42s`, `300ms`.
-pub fn spell_duration(duration: Duration) -> String {
+/// Formats a duration in its two largest units: `1h 5m`, `42s`, `300ms`.
+pub fn format_duration(duration: Duration) -> String {
     const UNITS: [(&str, u64); 4] = [("d", 86_400), ("h", 3600), ("m", 60), ("s", 1)];
     let seconds = duration.as_secs();
     let Some(first) = UNITS.iter().position(|&(_, size)| seconds >= size) else {
         return format!("{}ms", duration.as_millis());
     };
     let (unit, size) = UNITS[first];
-    match UNITS.get(first + 1).map(|&(unit, smaller)| (seconds % size / smaller, unit)) {
-        Some((rest @ 1.., smaller)) => format!("{}{unit} {rest}{smaller}", seconds / size),
-        _ => format!("{}{unit}", seconds / size),
+    let count = seconds / size;
+    let rest = seconds % size;
+    match UNITS.get(first + 1) {
+        Some(&(next_unit, next_size)) if rest >= next_size => {
+            format!("{count}{unit} {}{next_unit}", rest / next_size)
+        }
+        _ => format!("{count}{unit}"),
     }
 }

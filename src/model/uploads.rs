@@ -5,11 +5,11 @@
 
 use std::time::Duration;
 
-use super::{Doubt, Verdict};
+use super::call::{Doubt, Verdict};
 
 /// A notification up to this size is never held back.
 pub const SMALL_MESSAGE: usize = 32 << 10;
-/// Bytes a second. Until a faster uplink is measured, we assume one megabit.
+/// In bytes a second. Until a faster uplink is measured, we assume one megabit a second.
 const SLOWEST_UPLINK: f64 = 128.0 * 1024.0;
 const HIGHEST_LIMIT: usize = 64 << 20;
 /// The limit aims for uploads that take this share of `timeout`.
@@ -21,20 +21,20 @@ pub struct UploadLimiter {
     in_flight: usize,
 }
 
-/// What one claim may still add.
+/// How many more bytes one claim may start to upload.
 #[derive(Clone, Copy)]
 pub struct UploadRoom {
-    /// `None` once a notification did not fit, so that smaller ones cannot pass it for ever.
+    /// `None` once a notification has not fitted, so that smaller ones cannot overtake it for ever.
     bytes: Option<usize>,
-    /// Nothing is being uploaded, so one notification fits whatever its size.
+    /// Whether nothing is being uploaded. One notification then fits whatever its size.
     is_idle: bool,
 }
 
-/// One large call.
+/// One large call that is in flight.
 #[derive(Clone, Copy)]
 pub struct Upload {
     size: usize,
-    /// The bytes in flight when it began, with its own.
+    /// The bytes that were in flight when the call began, including its own.
     load: usize,
 }
 
@@ -48,13 +48,16 @@ impl UploadLimiter {
         UploadRoom { bytes, is_idle: self.in_flight == 0 }
     }
 
-    /// Takes the sizes of calls that begin together, and answers in the same order.
+    /// Takes the sizes of calls that begin together. Returns an `Upload` for each large call and
+    /// `None` for each small one, in the same order.
     pub fn begin(&mut self, sizes: &[usize]) -> Vec<Option<Upload>> {
         self.in_flight += sizes.iter().filter(|size| **size > SMALL_MESSAGE).sum::<usize>();
         let load = self.in_flight;
         sizes.iter().map(|&size| (size > SMALL_MESSAGE).then_some(Upload { size, load })).collect()
     }
 
+    /// Adjusts the limit to the speed that this upload had. Only a success can raise the limit, and
+    /// by no more than the upload's size.
     pub fn end(&mut self, Upload { size, load }: Upload, verdict: Verdict, took: Duration) {
         self.in_flight -= size;
         let highest = match verdict {
@@ -74,7 +77,7 @@ fn lowest_limit(timeout: Duration) -> usize {
 }
 
 impl UploadRoom {
-    /// For the lanes that upload nothing.
+    /// For the kinds of work that upload nothing.
     pub const UNLIMITED: Self = Self { bytes: Some(usize::MAX), is_idle: true };
 
     /// Returns whether a notification of this size fits, and takes its room if so.

@@ -1,4 +1,5 @@
-//! The kinds of parameter that are written as text, the same way in a flag, a query and JSON.
+//! Parameters that several operations share. Each is written the same way in a flag, a query
+//! string and JSON.
 
 use std::{fmt, str::FromStr, time::Duration};
 
@@ -6,18 +7,17 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::IntoEnumIterator;
 
-use super::{OpError, Result};
+use super::error::{OpError, Result};
 use crate::{
     config::{one_of, parse_duration},
     model::Time,
 };
 
-const NOTE_LIMIT: usize = 2000;
+const MAX_NOTE_CHARS: usize = 2000;
 
-/// Declares a newtype that is read from text with `$parse`, and written with its `Display`.
-macro_rules! as_text {
-    ($(#[$doc:meta])* $name:ident($inner:ty), $parse:expr) => {
-        $(#[$doc])*
+/// Declares a newtype that is parsed from text with `$parse`, and serialized with its `Display`.
+macro_rules! text_parameter {
+    ($name:ident($inner:ty), $parse:expr) => {
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
         #[serde(try_from = "String", into = "String")]
         #[schemars(inline, with = "String")]
@@ -47,29 +47,35 @@ macro_rules! as_text {
     };
 }
 
-as_text!(Period(Duration), parse_duration);
-as_text!(Cursor(i64), |text: &str| text.parse().map_err(|_| "pass the last page's `next`"));
-as_text!(Pair((String, String)), parse_pair);
+text_parameter!(DurationParam(Duration), parse_duration);
+text_parameter!(PageCursor(i64), parse_cursor);
+text_parameter!(NameValue((String, String)), parse_name_value);
 
-impl fmt::Display for Period {
+impl fmt::Display for DurationParam {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}ms", self.0.as_millis())
     }
 }
 
-impl fmt::Display for Cursor {
+impl fmt::Display for PageCursor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }
 }
 
-impl fmt::Display for Pair {
+impl fmt::Display for NameValue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}={}", self.0.0, self.0.1)
+        let (name, value) = &self.0;
+        write!(f, "{name}={value}")
     }
 }
 
-pub fn parse_pair(text: &str) -> Result<(String, String), &'static str> {
+fn parse_cursor(text: &str) -> Result<i64, &'static str> {
+    text.parse().map_err(|_| "pass the last page's `next`")
+}
+
+/// Parses `NAME=VALUE`, or else `NAME:VALUE`.
+pub fn parse_name_value(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) =
         text.split_once('=').or(text.split_once(':')).ok_or("write it as NAME=VALUE")?;
     Ok((name.into(), value.into()))
@@ -79,33 +85,36 @@ pub fn parse_time(text: &str) -> Result<Time, &'static str> {
     text.parse().map_err(|_| "write it with its zone, as in 2031-01-31T09:00:00Z")
 }
 
-pub fn parse_word<T: FromStr + IntoEnumIterator + fmt::Display>(text: &str) -> Result<T, String> {
+/// Parses a variant's name. The error lists the valid names.
+pub fn parse_enum<T: FromStr + IntoEnumIterator + fmt::Display>(text: &str) -> Result<T, String> {
     text.parse().map_err(|_| format!("use one of {}", one_of(T::iter())))
 }
 
+/// The part of a list's filter that selects by age.
 #[derive(Clone, Default, PartialEq, clap::Args, Serialize, Deserialize, JsonSchema)]
-pub struct Age {
+pub struct AgeFilter {
     /// From at least this long ago, such as 15m
     #[arg(long, value_name = "DURATION")]
-    pub older_than: Option<Period>,
+    pub older_than: Option<DurationParam>,
     /// From at most this long ago
     #[arg(long, value_name = "DURATION")]
-    pub newer_than: Option<Period>,
+    pub newer_than: Option<DurationParam>,
 }
 
-impl Age {
-    /// The latest time that fits, and the earliest.
+impl AgeFilter {
+    /// Returns the latest time that matches, and then the earliest.
     pub fn bounds(&self, now: Time) -> (Option<Time>, Option<Time>) {
-        let ago = |period: &Option<Period>| period.as_ref().map(|period| now - period.0);
+        let ago = |age: &Option<DurationParam>| age.as_ref().map(|age| now - age.0);
         (ago(&self.older_than), ago(&self.newer_than))
     }
 }
 
-pub fn note(text: &str) -> Result<String> {
-    match !text.trim().is_empty() && text.chars().count() <= NOTE_LIMIT {
-        true => Ok(text.into()),
-        false => Err(OpError::Invalid(format!(
-            "a note must say what you found, or why, in at most {NOTE_LIMIT} characters"
-        ))),
+/// Rejects an operator's note that is blank or too long.
+pub fn validate_note(text: &str) -> Result<String> {
+    if text.trim().is_empty() || text.chars().count() > MAX_NOTE_CHARS {
+        return Err(OpError::Invalid(format!(
+            "a note must say what you found, or why, in at most {MAX_NOTE_CHARS} characters"
+        )));
     }
+    Ok(text.into())
 }

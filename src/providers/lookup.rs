@@ -1,85 +1,84 @@
-//! A question to a vendor's records, and its answer a page at a time.
+//! A query to a vendor's records, and its answer one page at a time.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::Reply;
-use crate::model::{IdempotencyKey, Listed, LookupFault, Message, Policy, Record, Time};
+use crate::model::{IdempotencyKey, LookupFault, Message, Policy, Record, Time, VendorRecord};
 
-pub struct Question<'a> {
+/// Asks what the vendor has recorded for one notification.
+pub struct LookupQuery<'a> {
     pub key: IdempotencyKey,
     pub message: &'a Message,
-    /// If this is known, an adapter may ask by it instead.
+    /// The vendor's ID for the message, if we know it. An adapter may ask by it instead of by key.
     pub message_id: Option<&'a str>,
-    /// When the vendor can have taken the message.
+    /// The earliest and latest times at which the vendor can have taken the message.
     pub period: (Time, Time),
     pub now: Time,
     /// We are looking for a duplicate, so the first accepted message does not end the search.
-    pub counts_all: bool,
+    pub seeks_duplicates: bool,
 }
 
-impl<'a> Question<'a> {
+impl<'a> LookupQuery<'a> {
     pub fn about(record: &'a Record, message: &'a Message, policy: &Policy, now: Time) -> Self {
-        let period = record.period_of_effect(policy).unwrap_or((now, now));
         Self {
             key: record.key,
             message,
             message_id: record.vendor_message_id(),
-            period,
+            period: record.possible_send_period(policy).unwrap_or((now, now)),
             now,
-            counts_all: false,
+            seeks_duplicates: false,
         }
     }
 
-    /// The ID to ask by, if any. A duplicate has another ID, so it is sought only by our key.
-    pub(super) fn sought_id(&self) -> Option<&'a str> {
-        self.message_id.filter(|_| !self.counts_all)
-    }
-
-    /// Whether this page makes the rest of the answer needless.
-    pub(super) fn is_answered_by(&self, page: &Page) -> bool {
-        page.has_acceptance() && !self.counts_all
-    }
-
-    /// As it would be asked if the reply had been lost.
+    /// The query as it would be if the reply had been lost, and the message ID with it.
     pub fn by_key(self) -> Self {
         Self { message_id: None, ..self }
     }
+
+    /// The ID to ask by, if any. A duplicate has another ID, so only our key can find it.
+    pub(super) fn id_to_ask_by(&self) -> Option<&'a str> {
+        if self.seeks_duplicates { None } else { self.message_id }
+    }
+
+    /// Whether this page is enough, so that later pages need not be read.
+    pub(super) fn is_answered_by(&self, page: &LookupPage) -> bool {
+        page.has_acceptance() && !self.seeks_duplicates
+    }
 }
 
-/// Where in the answer a request starts. The default is the beginning.
+/// Which page of the answer to fetch. The default is the first.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Cursor {
-    /// Which list, where there are several to read.
+pub struct LookupCursor {
+    /// Which list to read, where there are several, such as one for each day.
     pub list: usize,
-    /// How many of its pages have been read.
+    /// How many pages of that list have been read.
     pub page: u32,
-    /// The vendor's own link, token or ID.
-    pub mark: Option<String>,
+    /// The vendor's own link, token or ID for the page.
+    pub token: Option<String>,
     /// A hash of each of our records on earlier pages. A message that is sent while we read pushes
-    /// the others down the list, and a record that we then see twice is no duplicate.
-    counted: Vec<u64>,
+    /// the others down the list. We may then see one record twice, and that is not a duplicate.
+    seen: Vec<u64>,
 }
 
-impl Cursor {
-    /// More than this adds nothing to an alert.
-    const MOST_COUNTED: usize = 100;
+impl LookupCursor {
+    /// An alert about duplicates would gain nothing from an exact count above this.
+    const MAX_SEEN: usize = 100;
 
-    pub fn then(&self, mark: Option<String>) -> Self {
-        Self { page: self.page + 1, mark, ..self.clone() }
+    pub(super) fn next_page(&self, token: Option<String>) -> Self {
+        Self { page: self.page + 1, token, ..self.clone() }
     }
 
     pub(super) fn next_list(&self) -> Self {
-        Self { list: self.list + 1, page: 0, mark: None, ..self.clone() }
+        Self { list: self.list + 1, page: 0, token: None, ..self.clone() }
     }
 
-    /// `identity` is whatever tells one of the vendor's records from another.
-    pub(super) fn has_counted(&self, identity: &str) -> bool {
-        self.counted.contains(&hash(identity))
+    /// `identity` is any text that tells one of the vendor's records from another.
+    pub(super) fn has_seen(&self, identity: &str) -> bool {
+        self.seen.contains(&hash(identity))
     }
 
-    pub(super) fn count(&mut self, identity: &str) {
-        if self.counted.len() < Self::MOST_COUNTED {
-            self.counted.push(hash(identity));
+    pub(super) fn mark_seen(&mut self, identity: &str) {
+        if self.seen.len() < Self::MAX_SEEN {
+            self.seen.push(hash(identity));
         }
     }
 }
@@ -90,20 +89,24 @@ fn hash(text: &str) -> u64 {
     hasher.finish()
 }
 
-pub struct Page {
-    pub records: Vec<Result<Listed, LookupFault>>,
-    pub next: Option<Cursor>,
+/// One page of an answer. If the only page has no records, the message is absent, so a record that
+/// is not understood must be listed as a fault and never left out.
+pub struct LookupPage {
+    pub records: Vec<Result<VendorRecord, LookupFault>>,
+    pub next: Option<LookupCursor>,
 }
 
-impl Page {
-    pub fn last(records: impl IntoIterator<Item = Result<Listed, LookupFault>>) -> Self {
+impl LookupPage {
+    /// A page with no page after it.
+    pub fn last(records: impl IntoIterator<Item = Result<VendorRecord, LookupFault>>) -> Self {
         Self { records: records.into_iter().collect(), next: None }
     }
 
-    /// If the way on is unclear, the accepted messages on this page still count.
+    /// Sets the next page. If we cannot tell what comes next, the lookup has failed, but any
+    /// accepted message on this page still counts.
     pub(super) fn followed_by(
         mut self,
-        next: Result<Option<Cursor>, LookupFault>,
+        next: Result<Option<LookupCursor>, LookupFault>,
     ) -> Result<Self, LookupFault> {
         match next {
             Ok(next) => self.next = next,
@@ -113,14 +116,7 @@ impl Page {
         Ok(self)
     }
 
-    pub fn has_acceptance(&self) -> bool {
-        self.records.iter().flatten().any(Listed::is_accepted)
-    }
-}
-
-impl Reply {
-    /// Only a 200 is a whole answer: a 202 or a 206 says that there is more.
-    pub fn answer(&self) -> Result<serde_json::Value, LookupFault> {
-        if self.status == 200 { Ok(self.json()) } else { Err(LookupFault::ErrorStatus) }
+    fn has_acceptance(&self) -> bool {
+        self.records.iter().flatten().any(VendorRecord::is_accepted)
     }
 }

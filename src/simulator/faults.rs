@@ -1,4 +1,4 @@
-//! What can go wrong. Each stays within the assumptions in `docs/guarantees.md`.
+//! The faults that a run can have. None of them breaks the assumptions in `docs/guarantees.md`.
 
 use std::collections::BTreeMap;
 
@@ -9,13 +9,13 @@ use strum::IntoEnumIterator;
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::EnumIter, strum::IntoStaticStr,
 )]
 pub enum Fault {
-    // Of each step that a process takes.
+    // Drawn for each step that a process takes.
     Crash,
     Freeze,
-    // Of each read or commit.
+    // Drawn for each read or commit.
     LedgerError,
     CommitResultLost,
-    // Of each request to a vendor.
+    // Drawn for each request to a vendor.
     Outage,
     RequestLost,
     ReplyLost,
@@ -25,21 +25,21 @@ pub enum Fault {
     GroupRefusal,
     LookupLag,
     LookupBroken,
-    // Of each callback.
+    // Drawn for each callback.
     CallbackLost,
     CallbackLate,
     CallbackRepeated,
-    // Of each notification: no call for it gets a reply, so doubts pile up.
-    Jinx,
-    // Of each submission.
+    // Drawn for each notification. None of its calls gets a reply, so it has many calls in doubt.
+    NoReplies,
+    // Drawn for each submission.
     Redelivery,
-    // Of each second.
+    // Drawn each second.
     ConfigChange,
     ClockStep,
     DamagedRow,
-    // Of each run.
+    // Drawn once for each run.
     Restore,
-    // Of each tenth of a second.
+    // Drawn each tenth of a second.
     Operator,
 }
 
@@ -50,22 +50,27 @@ impl Fault {
             Crash | Freeze => 0.03,
             LedgerError | CommitResultLost | Outage | Throttling => 0.1,
             ClockStep | DamagedRow => 0.3,
-            Jinx | Refusal | GroupRefusal | RequestLost | ReplyLost | LookupBroken => 0.5,
+            NoReplies | Refusal | GroupRefusal | RequestLost | ReplyLost | LookupBroken => 0.5,
             CallbackLost | CallbackLate | CallbackRepeated | Redelivery => 0.7,
             LateEffect | LookupLag | ConfigChange | Restore | Operator => 1.0,
         }
     }
 }
 
-/// Each run has only some of the faults, since one can hide what another would expose.
+/// The chance of each fault in one run. A run has only some of the faults, because one fault can
+/// hide a bug that another would expose.
 #[derive(Debug, Default)]
 pub struct Faults(BTreeMap<Fault, f64>);
 
 impl Faults {
-    pub fn draw(dice: &mut Rng) -> Self {
-        let chance =
-            |fault: Fault| (dice.u8(..3) > 0).then(|| (fault, fault.highest_chance() * dice.f64()));
-        Self(Fault::iter().filter_map(chance).collect())
+    pub fn draw(rng: &mut Rng) -> Self {
+        let mut chances = BTreeMap::new();
+        for fault in Fault::iter() {
+            if rng.u8(..3) > 0 {
+                chances.insert(fault, fault.highest_chance() * rng.f64());
+            }
+        }
+        Self(chances)
     }
 
     pub fn chance(&self, fault: Fault) -> f64 {

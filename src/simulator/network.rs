@@ -1,4 +1,5 @@
-//! Carries requests and replies, or does not.
+//! The simulated network. It carries requests to the vendors and the producer, and delays, loses or
+//! damages some of them.
 
 use std::time::Duration;
 
@@ -11,15 +12,17 @@ use tokio::{
 
 use super::{
     faults::Fault,
-    process::Pid,
+    pid::Pid,
     producer,
     scenario::one_of,
-    vendor::{Caller, Posted, reply},
+    vendor::{Caller, SendRequest, reply},
     world::{World, pause, spawn, world},
 };
 use crate::{
     model::Doubt,
-    providers::{Exchange, HttpClient, Network, Reply, Request, Transport, TransportSettings},
+    providers::transport::{
+        Exchange, HttpClient, HttpReply, Network, Request, Transport, TransportSettings,
+    },
 };
 
 /// What the caller gets in place of the reply.
@@ -46,63 +49,70 @@ impl HttpClient for SimulatedNetwork {
     }
 }
 
+/// Routes a request by its shape. A check-back has no credentials, a lookup has a query, and
+/// anything else is a send.
 async fn exchange(request: Request, deadline: Instant) -> Exchange {
-    let header = |name| request.headers().get(name).map(|it| it.to_str().unwrap());
-    let (url, body) = (request.url(), request.body().and_then(|body| body.as_bytes()));
-    let body: Value = body.map(|it| serde_json::from_slice(it).unwrap()).unwrap_or_default();
+    let header = |name| request.headers().get(name).map(|value| value.to_str().unwrap());
+    let url = request.url();
+    let body = request.body().and_then(|body| body.as_bytes());
+    let body: Value = body.map(|bytes| serde_json::from_slice(bytes).unwrap()).unwrap_or_default();
     let Some(credentials) = header("authorization") else {
         let process = Pid(url.path()[1..].parse().unwrap());
-        process.go_on().await;
+        process.wait_until_running().await;
         return carry(process, None, deadline, move |world| producer::answer(world, &body)).await;
     };
     let caller = world(|world| Caller::of(world, url.host_str().unwrap(), credentials));
     if let Some(reference) = url.query().map(str::to_owned) {
-        caller.process.go_on().await;
-        return carry(caller.process, None, deadline, move |it| it.look_up(caller, &reference))
-            .await;
+        caller.process.wait_until_running().await;
+        return carry(caller.process, None, deadline, move |world| {
+            world.answer_lookup(caller, &reference)
+        })
+        .await;
     }
-    // A freeze at this very point is a late effect, and so it is not waited out here.
+    // A dead process sends nothing. A freeze is not waited out here, because a send that is frozen
+    // at this point is a late effect, which `carry` simulates.
     if world(|world| caller.process.is_dead(world)) {
-        caller.process.go_on().await;
+        caller.process.wait_until_running().await;
     }
-    let posted = Posted::new(&body, header("idempotency-key").is_some());
-    if world(|world| world.call_leaves(caller, &posted)) {
+    let send = SendRequest::new(&body, header("idempotency-key").is_some());
+    if world(|world| world.refuses_connection(caller, &send)) {
         return Exchange::NotConnected { cause: "connection refused".into() };
     }
     let settle = world(|world| world.scenario.vendors[caller.vendor].settle);
     let latest = deadline + Duration::from_millis(settle - 1);
-    let about = Some((posted.id.clone(), latest));
-    carry(caller.process, about, deadline, move |world| world.take(caller, &posted)).await
+    let send_limit = Some((send.id.clone(), latest));
+    carry(caller.process, send_limit, deadline, move |world| world.answer_send(caller, &send)).await
 }
 
-/// For a send, `about` has its ID and the latest time at which it may take effect.
+/// Carries one request and its reply. For a send, `send_limit` has the notification's ID and the
+/// latest time at which the send may take effect.
 async fn carry(
     process: Pid,
-    about: Option<(String, Instant)>,
+    send_limit: Option<(String, Instant)>,
     deadline: Instant,
-    answer: impl FnOnce(&mut World) -> Reply + Send + 'static,
+    answer: impl FnOnce(&mut World) -> HttpReply + Send + 'static,
 ) -> Exchange {
-    let (delay, damage) = world(|world| fate(world, about.as_ref()));
-    if let (Some((id, _)), Some(damage)) = (&about, damage) {
-        let arrival = delay.map_or("is lost".into(), |it| format!("takes {it:?}"));
+    let (delay, damage) = world(|world| draw_faults(world, send_limit.as_ref()));
+    if let (Some((id, _)), Some(damage)) = (&send_limit, damage) {
+        let arrival = delay.map_or("is lost".into(), |delay| format!("takes {delay:?}"));
         world(|world| {
-            world.say(format_args!("{id}: its request {arrival}; {process} gets {damage:?}"))
+            world.log(format_args!("{id}: its request {arrival}; {process} gets {damage:?}"))
         });
     }
-    let (answered, answer_comes) = oneshot::channel();
+    let (reply_sender, reply_receiver) = oneshot::channel();
     spawn(async move {
         if let Some(delay) = delay {
             sleep(delay).await;
-            drop(answered.send(world(answer)));
+            drop(reply_sender.send(world(answer)));
         }
     });
-    process.tempt_fate("during a request");
+    process.maybe_crash_or_freeze("during a request");
 
     let broken = |doubt| Exchange::Broken { doubt, status: None, cause: String::new() };
     let page = |status| Exchange::Replied(reply(status, "<html>"));
     let returning = async {
         let exchange = match damage {
-            None => Exchange::Replied(answer_comes.await.unwrap()),
+            None => Exchange::Replied(reply_receiver.await.unwrap()),
             Some(Damage::Reset) => broken(Doubt::ConnectionLost),
             Some(Damage::BadGateway) => page(502),
             Some(Damage::WebPage) => page(200),
@@ -115,25 +125,27 @@ async fn carry(
         exchange
     };
     let exchange = timeout_at(deadline, returning).await.unwrap_or_else(|_| broken(Doubt::Timeout));
-    process.go_on().await;
+    process.wait_until_running().await;
     exchange
 }
 
-/// How long the request takes, if it arrives, and what becomes of the reply.
-fn fate(
+/// Returns how long the request takes to arrive, or `None` if it is lost, and any damage to the
+/// reply.
+fn draw_faults(
     world: &mut World,
-    about: Option<&(String, Instant)>,
+    send_limit: Option<&(String, Instant)>,
 ) -> (Option<Duration>, Option<Damage>) {
     use Damage::*;
-    let damage = Some(one_of(&mut world.dice, &[Silence, Reset, BadGateway, WebPage]));
+    let damage = Some(one_of(&mut world.rng, &[Silence, Reset, BadGateway, WebPage]));
     let usual = Some(world.millis(0..=20));
-    let is_storm = world.faults.chance(Fault::Jinx) > 0.0;
-    let is_jinxed = is_storm && about.is_some_and(|(id, _)| world.judge.letter(id).is_jinxed);
-    match about {
-        _ if is_jinxed && world.dice.u8(..3) > 0 => (None, damage),
-        _ if world.strikes(Fault::RequestLost) => (None, damage),
-        _ if world.strikes(Fault::ReplyLost) => (usual, damage),
-        Some((_, latest)) if is_jinxed || world.strikes(Fault::LateEffect) => {
+    let is_storm = world.faults.chance(Fault::NoReplies) > 0.0;
+    let gets_no_replies =
+        is_storm && send_limit.is_some_and(|(id, _)| world.truth.message(id).gets_no_replies);
+    match send_limit {
+        _ if gets_no_replies && world.rng.u8(..3) > 0 => (None, damage),
+        _ if world.happens(Fault::RequestLost) => (None, damage),
+        _ if world.happens(Fault::ReplyLost) => (usual, damage),
+        Some((_, latest)) if gets_no_replies || world.happens(Fault::LateEffect) => {
             let longest = u64::try_from((*latest - Instant::now()).as_millis()).unwrap();
             (Some(world.millis(0..=longest)), damage)
         }

@@ -1,37 +1,40 @@
-//! One seed, from start to verdict: a storm of faults, and then a calm in which all must settle.
+//! Runs one seed. First comes a storm, in which faults happen. Then comes a calm, with no faults,
+//! in which every notification must reach an outcome.
 
 use std::{fmt, time::Duration};
 
 use tokio::time::sleep;
 
 use super::{
-    Tally,
-    disk::File,
+    disk::DatabaseFile,
     faults::{Fault, Faults},
-    judge::{Letter, recipient},
-    mishaps::{self, MOST_CLOCK_STEPS},
+    gateways,
+    ground_truth::{TrackedMessage, recipient},
+    ledger_faults::{self, MAX_CLOCK_STEPS},
     operator,
-    process::{self, Pid},
-    producer::{self, errand},
-    world::{Breach, World, spawn, world},
+    pid::Pid,
+    process,
+    producer::{self, spawn_awaited},
+    restore,
+    world::{BrokenPromise, Tally, World, spawn, world},
 };
 use crate::{
-    engine::alerts::{Kind, survey},
+    engine::alerts::{AlertKind, evaluate},
     model::State,
     ops::ledger::Verify,
 };
 
 const TICK: Duration = Duration::from_millis(100);
 const STORM_TICKS: u32 = 100;
-const MOST_CALM_TICKS: u32 = 1200;
-/// Longer than a request can be on its way.
+const MAX_CALM_TICKS: u32 = 1200;
+/// The calm ends after this many ticks with nothing left to do. No request takes that long.
 const QUIET_TICKS: u32 = 31;
 
 pub struct Report {
     seed: u64,
     pub trace: Vec<String>,
     pub tally: Tally,
-    pub breach: Option<Breach>,
+    pub broken_promise: Option<BrokenPromise>,
 }
 
 pub fn run(seed: u64) -> Report {
@@ -40,12 +43,12 @@ pub fn run(seed: u64) -> Report {
         .start_paused(true)
         .build_local(Default::default());
     let runtime = runtime.unwrap();
-    let file = File::new();
+    let file = DatabaseFile::new();
     runtime.block_on(async {
         World::begin(seed);
-        world(|world| world.say(format!("{:?}\n{:.3?}", world.scenario, world.faults)));
+        world(|world| world.log(format!("{:?}\n{:.3?}", world.scenario, world.faults)));
         for _ in 0..world(|world| world.scenario.gateways) {
-            spawn(process::keep_a_gateway_running(file.clone()));
+            spawn(gateways::keep_a_gateway_running(file.clone()));
         }
         storm(&file).await;
         world(end_the_faults);
@@ -54,78 +57,78 @@ pub fn run(seed: u64) -> Report {
         audit(&file).await;
     });
     drop(runtime);
-    let World { trace, tally, breach, .. } = World::end();
-    Report { seed, trace, tally, breach }
+    let World { trace, tally, broken_promise, .. } = World::end();
+    Report { seed, trace, tally, broken_promise }
 }
 
-async fn storm(file: &File) {
+async fn storm(file: &DatabaseFile) {
     let traffic = world(|world| {
-        world.judge.will_be_restored = world.strikes(Fault::Restore);
-        if world.judge.will_be_restored {
-            errand(world, operator::restore(file.clone()));
+        world.truth.will_be_restored = world.happens(Fault::Restore);
+        if world.truth.will_be_restored {
+            spawn_awaited(world, restore::restore(file.clone()));
         }
-        0.02 + world.dice.f64() * 0.1
+        0.02 + world.rng.f64() * 0.1
     });
     let mut clock_steps = 0;
     for tick in 0..STORM_TICKS {
         world(|world| {
-            // In bursts, so that groups and waves have several rows.
-            let burst = if world.dice.f64() < traffic { world.dice.u8(1..=3) } else { 0 };
+            // Submit in bursts, so that write batches and claims hold several notifications.
+            let burst = if world.rng.f64() < traffic { world.rng.u8(1..=3) } else { 0 };
             for _ in 0..burst {
-                let letter = producer::write(world);
-                producer::post(world, letter);
+                let message = producer::draw_message(world);
+                producer::start_submitting(world, message);
             }
-            if world.strikes(Fault::Operator) {
-                errand(world, operator::meddle());
+            if world.happens(Fault::Operator) {
+                spawn_awaited(world, operator::act_at_random());
             }
-            // A recovery takes the config and the clock to be those of the forgotten calls.
-            if tick % 10 != 0 || world.judge.will_be_restored {
+            // A recovery assumes that the config and the clock have not changed since the backup.
+            if tick % 10 != 0 || world.truth.will_be_restored {
                 return;
             }
-            if world.strikes(Fault::ConfigChange) {
+            if world.happens(Fault::ConfigChange) {
                 deploy(world);
             }
-            if clock_steps < MOST_CLOCK_STEPS && world.strikes(Fault::ClockStep) {
+            if clock_steps < MAX_CLOCK_STEPS && world.happens(Fault::ClockStep) {
                 clock_steps += 1;
-                errand(world, mishaps::step_the_clock());
+                spawn_awaited(world, ledger_faults::step_the_clock());
             }
-            if world.strikes(Fault::DamagedRow) {
-                errand(world, mishaps::damage_a_row(file.clone()));
+            if world.happens(Fault::DamagedRow) {
+                spawn_awaited(world, ledger_faults::damage_a_row(file.clone()));
             }
         });
         sleep(TICK).await;
     }
 }
 
-/// To some of the gateways, so that old and new run side by side.
+/// Changes the config and restarts some gateways, so that the old and new configs run side by side.
 fn deploy(world: &mut World) {
-    world.scenario.change(&mut world.dice);
-    world.say(format!("the config changes to {:?}", world.scenario));
+    world.scenario.change(&mut world.rng);
+    world.log(format!("the config changes to {:?}", world.scenario));
     for (process, gateway) in world.gateways() {
-        if world.dice.bool() {
-            world.say(format_args!("{process} drains"));
+        if world.rng.bool() {
+            world.log(format_args!("{process} drains"));
             gateway.draining.cancel();
         }
     }
 }
 
 fn end_the_faults(world: &mut World) {
-    world.say("the faults stop");
+    world.log("the faults stop");
     if world.tally.contains_key(Fault::ConfigChange.into()) {
-        world.scenario.mend();
+        world.scenario.correct_config();
         world.kill_all();
     }
     world.faults = Faults::default();
 }
 
-/// All the others have settled without them. Now they must settle too.
-async fn correct_damaged_rows(file: &File) {
-    let damaged: Vec<_> = world(|world| world.judge.damaged.keys().cloned().collect());
+/// The other notifications have finished while these rows were damaged. Now these must finish too.
+async fn correct_damaged_rows(file: &DatabaseFile) {
+    let damaged: Vec<_> = world(|world| world.truth.damaged.keys().cloned().collect());
     for id in &damaged {
-        mishaps::correct(file, id).await;
+        ledger_faults::correct(file, id).await;
     }
     if world(|world| world.tally.contains_key(Fault::DamagedRow.into())) {
-        // Time for a gateway to put back those that owe nothing more.
+        // Give a gateway time to put back the corrected rows that have no work left.
         sleep(Duration::from_secs(10)).await;
         calm().await;
     }
@@ -133,18 +136,18 @@ async fn correct_damaged_rows(file: &File) {
 
 async fn calm() {
     let mut quiet = 0;
-    for tick in 0..MOST_CALM_TICKS {
+    for tick in 0..MAX_CALM_TICKS {
         if tick % 100 == 50 {
-            world(post_witnesses);
+            world(send_canaries);
         }
-        let is_quiet = world(|world| world.judge.awaited == 0 && world.unsettled().is_none());
+        let is_quiet = world(|world| world.truth.awaited == 0 && world.unfinished().is_none());
         quiet = if is_quiet { quiet + 1 } else { 0 };
-        if quiet == QUIET_TICKS || world(|world| world.breach.is_some()) {
+        if quiet == QUIET_TICKS || world(|world| world.broken_promise.is_some()) {
             return;
         }
         sleep(TICK).await;
     }
-    world(|world| match world.unsettled().map(|(id, reason)| (id.clone(), reason)) {
+    world(|world| match world.unfinished().map(|(id, reason)| (id.clone(), reason)) {
         Some((id, reason)) => world.fail(
             &id,
             format_args!("{id} is still {} ({reason}), and need not be", reason.state()),
@@ -155,57 +158,68 @@ async fn calm() {
     });
 }
 
-/// A lookup that has never shown a message clears no unreadable reply.
-fn post_witnesses(world: &mut World) {
+/// Sends a message through each vendor. Without a canary, didsend never trusts an absence for a
+/// call whose reply was unreadable.
+fn send_canaries(world: &mut World) {
     for vendor in 0..world.scenario.vendors.len() {
-        let mut letter = Letter::plain(world);
-        letter.keep_to(world, vendor);
-        producer::post(world, letter);
+        let mut message = TrackedMessage::plain(world);
+        message.route_only_to(world, vendor);
+        producer::start_submitting(world, message);
     }
 }
 
-/// What is left in doubt must alert, and `ledger verify` must find nothing.
-async fn audit(file: &File) {
+/// Checks that every UNKNOWN notification is in an alert, and that `ledger verify` finds nothing.
+async fn audit(file: &DatabaseFile) {
     world(World::kill_all);
     world(|world| world.is_restoring = true);
-    let gateway = Pid::start().open(file).await.unwrap();
+    let gateway = gateways::open(Pid::start(), file).await.unwrap();
     let alerts =
-        survey(&gateway.config(), &gateway.ledger, Some(Duration::ZERO)).await.unwrap().alerts;
-    let alerting: u64 =
-        alerts.iter().filter(|it| it.alert == Kind::AgedUnknown).map(|it| it.count).sum();
-    let (mut flaws, mut next) = (Vec::new(), Some(None));
+        evaluate(&gateway.config(), &gateway.ledger, Some(Duration::ZERO)).await.unwrap().alerts;
+    let alerting: u64 = alerts
+        .iter()
+        .filter(|alert| alert.kind == AlertKind::AgedUnknown)
+        .map(|alert| alert.count)
+        .sum();
+    let mut problems = Vec::new();
+    let mut next = Some(None);
     while let Some(cursor) = next {
         let page = process::ops(&gateway).run(Verify { cursor }).await.unwrap();
-        flaws.extend(page.flaws);
+        problems.extend(page.flaws);
         next = page.next.map(Some);
     }
     world(|world| {
-        let unknown = world.judge.ledger.values().filter(|it| it.state() == State::Unknown).count();
+        let unknown =
+            world.truth.ledger.values().filter(|reason| reason.state() == State::Unknown).count();
         if unknown as u64 != alerting {
             world.fail("", format_args!("{unknown} are UNKNOWN, and the alert counts {alerting}"));
         }
-        for flaw in flaws {
+        for problem in problems {
             world.fail(
-                &flaw.id,
-                format_args!("`ledger verify` says of {}: {}", flaw.id, flaw.breach),
+                &problem.id,
+                format_args!("`ledger verify` says of {}: {}", problem.id, problem.breach),
             );
         }
-        world.tally.insert("notifications", world.judge.letters.len() as u64);
+        world.tally.insert("notifications", world.truth.messages.len() as u64);
     });
 }
 
-/// Leaves out the other notifications' lines, unless the format is `{:#}`.
+/// Prints the trace. Unless the format is `{:#}`, it leaves out the notifications that did not
+/// fail.
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let about = self.breach.as_ref().map_or("", |breach| recipient(&breach.about));
-        let is_anothers =
+        let about = self
+            .broken_promise
+            .as_ref()
+            .map_or("", |broken_promise| recipient(&broken_promise.about));
+        // A line starts with 10 columns of time. A notification ID, such as `n011`, may follow.
+        let is_about_another =
             |line: &str| line[10..].starts_with('n') && !line[10..].starts_with(about);
         let is_whole = f.alternate();
-        for line in self.trace.iter().filter(|line| is_whole || !is_anothers(line)) {
+        for line in self.trace.iter().filter(|line| is_whole || !is_about_another(line)) {
             writeln!(f, "{line}")?;
         }
-        match (&self.breach, self.seed) {
-            (Some(Breach { text, .. }), seed) => {
+        match (&self.broken_promise, self.seed) {
+            (Some(BrokenPromise { text, .. }), seed) => {
                 writeln!(
                     f,
                     "Seed {seed} failed: {text}. Replay it with: scripts/simulate SEED={seed}"

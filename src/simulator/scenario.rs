@@ -1,10 +1,14 @@
-//! What a seed's vendors offer, and the config that describes them.
+//! The setup that a seed chooses: the gateways, the features of each vendor, and the config file
+//! that describes them.
 
 use std::fmt::Write;
 
 use fastrand::Rng;
 
-use super::vendor::MISTYPED_SENDER;
+/// The sender that some notifications supply, which a vendor refuses now and then.
+pub const OWN_SENDER: &str = "news";
+/// The sender of a bad config, which every vendor refuses.
+pub const MISTYPED_SENDER: &str = "shpo";
 
 /// Longer than any run, in milliseconds.
 pub const FOR_EVER: u64 = 86_400_000;
@@ -15,12 +19,12 @@ pub const AMPLE_ATTEMPTS: u32 = 1000;
 #[derive(Clone, Debug)]
 pub struct Scenario {
     pub gateways: usize,
-    pub vendors: Vec<Offer>,
+    pub vendors: Vec<VendorFeatures>,
     pub resends_on_doubt: bool,
     pub attempts: u32,
     pub max_age: u64,
-    /// Whether calls have been made, or may be, under more than one set of terms.
-    pub terms_changed: bool,
+    /// Whether a config change has changed the identity of a vendor.
+    pub identity_changed: bool,
     timeout: u64,
     concurrency: u32,
     rate: Option<u32>,
@@ -30,13 +34,13 @@ pub struct Scenario {
 }
 
 #[derive(Clone, Debug)]
-pub struct Offer {
+pub struct VendorFeatures {
     pub name: &'static str,
     pub settle: u64,
     pub key_window: Option<u64>,
     pub lookup: Option<Lookup>,
     pub calls_back: bool,
-    /// The rest is only how the config has it.
+    // The fields below describe only the config, and not the vendor itself.
     account: u32,
     omission: Option<Omission>,
 }
@@ -59,57 +63,62 @@ enum Omission {
     Everything,
 }
 
-pub fn one_of<T: Copy>(dice: &mut Rng, choices: &[T]) -> T {
-    choices[dice.usize(..choices.len())]
+pub fn one_of<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())]
 }
 
 impl Scenario {
-    pub fn draw(dice: &mut Rng) -> Self {
-        let names = &["acme", "backup"][..dice.usize(1..=2)];
+    pub fn draw(rng: &mut Rng) -> Self {
+        let names = &["acme", "backup"][..rng.usize(1..=2)];
         Self {
-            gateways: dice.usize(1..=3),
-            vendors: names.iter().map(|name| Offer::draw(name, dice)).collect(),
-            resends_on_doubt: dice.u8(..6) == 0,
-            attempts: one_of(dice, &[1, 3, AMPLE_ATTEMPTS, AMPLE_ATTEMPTS, AMPLE_ATTEMPTS]),
-            max_age: one_of(dice, &[5000, FOR_EVER, FOR_EVER, FOR_EVER]),
-            terms_changed: false,
-            timeout: one_of(dice, &[200, 500, LONGEST_TIMEOUT]),
-            concurrency: one_of(dice, &[1, 3, 16]),
-            rate: one_of(dice, &[None, None, None, Some(20)]),
-            breaker: one_of(dice, &[2, 8]),
-            delays: one_of(dice, &["'50ms', '200ms', '1s'", "'300ms', '700ms'", "'1s', '2s'"]),
+            gateways: rng.usize(1..=3),
+            vendors: names.iter().map(|name| VendorFeatures::draw(name, rng)).collect(),
+            resends_on_doubt: rng.u8(..6) == 0,
+            attempts: one_of(rng, &[1, 3, AMPLE_ATTEMPTS, AMPLE_ATTEMPTS, AMPLE_ATTEMPTS]),
+            max_age: one_of(rng, &[5000, FOR_EVER, FOR_EVER, FOR_EVER]),
+            identity_changed: false,
+            timeout: one_of(rng, &[200, 500, LONGEST_TIMEOUT]),
+            concurrency: one_of(rng, &[1, 3, 16]),
+            rate: one_of(rng, &[None, None, None, Some(20)]),
+            breaker: one_of(rng, &[2, 8]),
+            delays: one_of(rng, &["'50ms', '200ms', '1s'", "'300ms', '700ms'", "'1s', '2s'"]),
             route_is_reversed: false,
         }
     }
 
-    /// Takes effect in each gateway as it next starts.
-    pub fn change(&mut self, dice: &mut Rng) {
+    /// Changes the config at random. Each gateway reads the new config when it next starts.
+    pub fn change(&mut self, rng: &mut Rng) {
         use Omission::*;
-        let vendor = dice.usize(..self.vendors.len());
+        let vendor = rng.usize(..self.vendors.len());
         let omissions = [Key, Lookup, Password, Sender, Everything];
-        let omission = one_of(dice, &omissions[..if vendor == 0 { 4 } else { 5 }]);
-        let offer = &mut self.vendors[vendor];
-        match dice.u8(..6) {
-            0 => self.timeout = dice.u64(200..=LONGEST_TIMEOUT),
+        let omission = one_of(rng, &omissions[..if vendor == 0 { 4 } else { 5 }]);
+        let features = &mut self.vendors[vendor];
+        match rng.u8(..6) {
+            0 => self.timeout = rng.u64(200..=LONGEST_TIMEOUT),
             1 => self.route_is_reversed ^= true,
-            2 => (offer.account, self.terms_changed) = (offer.account ^ 1, true),
-            3 => offer.omission = None,
+            2 => {
+                features.account ^= 1;
+                self.identity_changed = true;
+            }
+            3 => features.omission = None,
             _ => {
-                offer.omission = Some(omission);
-                self.terms_changed |= omission == Key && offer.key_window.is_some();
+                features.omission = Some(omission);
+                self.identity_changed |= omission == Key && features.key_window.is_some();
             }
         }
     }
 
-    pub fn mend(&mut self) {
-        self.vendors.iter_mut().for_each(|offer| offer.omission = None);
+    pub fn correct_config(&mut self) {
+        self.vendors.iter_mut().for_each(|features| features.omission = None);
     }
 
-    /// Each request tells the network which process made it.
+    /// Writes the config of one process. Its URLs and credentials hold the number of that process,
+    /// so that the network can tell who made a request.
     pub fn config(&self, process: usize) -> String {
         let Self { attempts, max_age, timeout, concurrency, breaker, delays, .. } = self;
-        let offers = self.vendors.iter().filter(|it| it.omission != Some(Omission::Everything));
-        let mut route: Vec<_> = offers.clone().map(|offer| offer.name).collect();
+        let vendors =
+            self.vendors.iter().filter(|vendor| vendor.omission != Some(Omission::Everything));
+        let mut route: Vec<_> = vendors.clone().map(|features| features.name).collect();
         if self.route_is_reversed {
             route.reverse();
         }
@@ -128,7 +137,7 @@ impl Scenario {
              times = 100
              timeout = '500ms'\n"
         );
-        for offer in offers {
+        for features in vendors {
             let _ = writeln!(
                 config,
                 "[vendors.{}]
@@ -138,31 +147,31 @@ impl Scenario {
                  retry = {{ attempts = {attempts}, max_age = '{max_age}ms', delays = [{delays}] }}
                  breaker = {{ failures = {breaker}, first_probe = '300ms', longest_probe = '2s' }}
                  {}{}",
-                offer.name,
+                features.name,
                 self.rate.map(|rate| format!("rate = '{rate}/s'\n")).unwrap_or_default(),
-                offer.config(process),
+                features.config(process),
             );
         }
         config
     }
 }
 
-impl Offer {
-    fn draw(name: &'static str, dice: &mut Rng) -> Self {
-        let settle = one_of(dice, &[300, 1000, 2000]);
+impl VendorFeatures {
+    fn draw(name: &'static str, rng: &mut Rng) -> Self {
+        let settle = one_of(rng, &[300, 1000, 2000]);
         let brief = (LONGEST_TIMEOUT + settle) * 2;
         let lookup = Lookup {
-            settle_unwitnessed: settle * dice.u64(2..=4),
-            retention: one_of(dice, &[brief * 2, FOR_EVER, FOR_EVER, FOR_EVER]),
-            lists_refusals: dice.bool(),
-            holds_absence: dice.u8(..8) == 0,
+            settle_unwitnessed: settle * rng.u64(2..=4),
+            retention: one_of(rng, &[brief * 2, FOR_EVER, FOR_EVER, FOR_EVER]),
+            lists_refusals: rng.bool(),
+            holds_absence: rng.u8(..8) == 0,
         };
         Self {
             name,
             settle,
-            key_window: one_of(dice, &[None, None, Some(brief), Some(FOR_EVER)]),
-            lookup: one_of(dice, &[None, Some(lookup), Some(lookup)]),
-            calls_back: dice.u8(..3) == 0,
+            key_window: one_of(rng, &[None, None, Some(brief), Some(FOR_EVER)]),
+            lookup: one_of(rng, &[None, Some(lookup), Some(lookup)]),
+            calls_back: rng.u8(..3) == 0,
             account: 0,
             omission: None,
         }
@@ -182,7 +191,9 @@ impl Offer {
              send.json = {{ reference = '{{{{ idempotency_key }}}}', id = '{{{{ id }}}}', to = '{{{{ to }}}}', body = '{{{{ body }}}}', from = '{{{{ from }}}}' }}
              send.message_id = '$.id'\n"
         );
-        if let Some(window) = self.key_window.filter(|_| has(Omission::Key)) {
+        if let Some(window) = self.key_window
+            && has(Omission::Key)
+        {
             config +=
                 &format!("idempotency = {{ header = 'Idempotency-Key', window = '{window}ms' }}\n");
         }
@@ -191,7 +202,8 @@ impl Offer {
         if self.calls_back {
             config += &format!("callback = {{ bearer_token = 'callback-token', {fields} }}\n");
         }
-        let Some(lookup) = self.lookup.filter(|_| has(Omission::Lookup)) else {
+        let lookup = if has(Omission::Lookup) { self.lookup } else { None };
+        let Some(lookup) = lookup else {
             return config + &format!("settle = '{settle}ms'");
         };
         let Lookup { settle_unwitnessed, retention, .. } = lookup;

@@ -1,48 +1,25 @@
-//! A vendor that keeps its word as narrowly as the assumptions allow.
+//! A simulated vendor. It behaves as badly as it can without breaking the assumptions that the
+//! promises rest on.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use serde_json::{Value, json};
 
 use super::{
     faults::Fault,
-    process::{Pid, ask},
-    scenario::one_of,
+    pid::Pid,
+    process::ask,
+    scenario::{MISTYPED_SENDER, OWN_SENDER, one_of},
+    vendor_state::{Account, ListedRecord},
     world::{World, pause, spawn, world},
 };
 use crate::{
-    model::{RetryAfter, Time},
-    providers::{Incoming, Reply},
+    model::RetryAfter,
+    providers::{CallbackRequest, HttpReply},
 };
 
-/// The sender that some notifications supply, which a vendor refuses now and then.
-pub const OWN_SENDER: &str = "news";
-/// The sender of a bad config, which every vendor refuses.
-pub const MISTYPED_SENDER: &str = "shpo";
-
-#[derive(Default)]
-pub struct Vendor {
-    /// Each has its own keys and records.
-    accounts: BTreeMap<u32, Account>,
-    down_until: Option<Time>,
-    refuses_own_sender_until: Option<Time>,
-    messages: u32,
-}
-
-#[derive(Default)]
-struct Account {
-    /// When each key expires, and the message that it stands for.
-    keys: BTreeMap<String, (Time, String)>,
-    listed: Vec<Listed>,
-}
-
-struct Listed {
-    record: Value,
-    from: Time,
-    until: Time,
-}
-
+/// Who makes a request, as told by its host and its Authorization header.
 #[derive(Clone, Copy)]
 pub struct Caller {
     pub process: Pid,
@@ -52,8 +29,8 @@ pub struct Caller {
     has_mistyped_sender: bool,
 }
 
-/// A send request.
-pub struct Posted {
+/// The body of a request to send.
+pub struct SendRequest {
     pub id: String,
     pub to: String,
     from: String,
@@ -69,7 +46,7 @@ impl Caller {
         };
         Self {
             process: Pid(process.parse().unwrap()),
-            vendor: world.scenario.vendors.iter().position(|it| it.name == host).unwrap(),
+            vendor: world.scenario.vendors.iter().position(|vendor| vendor.name == host).unwrap(),
             account: account.parse().unwrap(),
             is_authentic: password == "right",
             has_mistyped_sender: sender == MISTYPED_SENDER,
@@ -77,7 +54,7 @@ impl Caller {
     }
 }
 
-impl Posted {
+impl SendRequest {
     pub fn new(body: &Value, has_key: bool) -> Self {
         let text = |name: &str| body[name].as_str().unwrap().to_owned();
         Self {
@@ -90,86 +67,98 @@ impl Posted {
     }
 }
 
-pub fn reply(status: u16, body: impl ToString) -> Reply {
-    Reply { status, retry_after: None, body: body.to_string().into() }
+pub fn reply(status: u16, body: impl ToString) -> HttpReply {
+    HttpReply { status, retry_after: None, body: body.to_string().into() }
 }
 
 impl World {
-    /// Returns whether the vendor refuses the connection.
-    pub fn call_leaves(&mut self, caller: Caller, posted: &Posted) -> bool {
+    /// Tells the judge that a call was made, and returns whether the vendor refuses the connection.
+    pub fn refuses_connection(&mut self, caller: Caller, send: &SendRequest) -> bool {
         let name = self.scenario.vendors[caller.vendor].name;
-        self.say(format_args!("{}: {} calls {name}", posted.id, caller.process));
-        self.call_was_made(posted);
-        self.sender_was_used(
-            &posted.id,
-            posted.from == MISTYPED_SENDER,
-            caller.has_mistyped_sender,
-        );
-        if self.strikes(Fault::Outage) {
+        self.log(format_args!("{}: {} calls {name}", send.id, caller.process));
+        self.call_was_made(send);
+        self.sender_was_used(&send.id, send.from == MISTYPED_SENDER, caller.has_mistyped_sender);
+        if self.happens(Fault::Outage) {
             let time = self.millis(100..=6000);
-            self.say(format_args!("{name} is down for {time:?}"));
+            self.log(format_args!("{name} is down for {time:?}"));
             self.vendors[caller.vendor].down_until = Some(self.now() + time);
         }
-        self.is_down(caller) && self.dice.bool()
+        self.is_down(caller) && self.rng.bool()
     }
 
-    pub fn take(&mut self, caller: Caller, posted: &Posted) -> Reply {
-        let (offer, now) = (self.scenario.vendors[caller.vendor].clone(), self.now());
-        let (id, name) = (&posted.id, offer.name);
-        if let Some(reply) = self.turn_away(caller) {
-            self.say(format_args!("{id}: {name} answers {}", reply.status));
+    pub fn answer_send(&mut self, caller: Caller, send: &SendRequest) -> HttpReply {
+        let features = self.scenario.vendors[caller.vendor].clone();
+        let now = self.now();
+        let id = &send.id;
+        let name = features.name;
+        if let Some(reply) = self.refuse_caller(caller) {
+            self.log(format_args!("{id}: {name} answers {}", reply.status));
             return reply;
         }
-        if self.refuses_sender(caller, &posted.from) {
-            self.say(format_args!("{id}: {name} refuses the sender {}", posted.from));
+        if self.refuses_sender(caller, &send.from) {
+            self.log(format_args!("{id}: {name} refuses the sender {}", send.from));
             return reply(403, "");
         }
-        // It may refuse today what it took yesterday, as after an opt-out.
-        if self.strikes(Fault::Refusal) {
-            self.say(format_args!("{id}: {name} refuses it"));
-            self.vendor_refused(posted);
-            if offer.lookup.is_some_and(|lookup| lookup.lists_refusals) {
-                self.list(caller, json!({ "reference": posted.reference, "status": "rejected" }));
+        // A vendor may refuse today a message that it accepted yesterday, as after an opt-out.
+        if self.happens(Fault::Refusal) {
+            self.log(format_args!("{id}: {name} refuses it"));
+            self.vendor_refused(send);
+            if features.lookup.is_some_and(|lookup| lookup.lists_refusals) {
+                self.list_record(
+                    caller,
+                    json!({ "reference": send.reference, "status": "rejected" }),
+                );
             }
             return reply(422, json!({ "error": "invalid" }));
         }
-        let window = offer.key_window.filter(|_| posted.has_key).map(Duration::from_millis);
-        let known = self.account(caller).keys.get(&posted.reference).cloned();
-        if let Some((_, first)) = known.filter(|(expiry, _)| window.is_some() && now < *expiry) {
-            self.say(format_args!("{id}: {name} knows the key"));
+        let window =
+            if send.has_key { features.key_window.map(Duration::from_millis) } else { None };
+        let known = self.account(caller).keys.get(&send.reference).cloned();
+        if window.is_some()
+            && let Some((expiry, first)) = known
+            && now < expiry
+        {
+            self.log(format_args!("{id}: {name} knows the key"));
             return reply(200, json!({ "id": first }));
         }
 
         self.vendors[caller.vendor].messages += 1;
         let message = format!("{name}-{}", self.vendors[caller.vendor].messages);
-        self.say(format_args!("{id}: {name} DELIVERS it as {message}"));
-        self.vendor_delivered(posted);
-        let key = window.map(|window| (posted.reference.clone(), (now + window, message.clone())));
-        self.account(caller).keys.extend(key);
-        let record = json!({ "id": message, "reference": posted.reference, "status": "sent" });
-        if offer.calls_back {
+        self.log(format_args!("{id}: {name} DELIVERS it as {message}"));
+        self.vendor_delivered(send);
+        if let Some(window) = window {
+            self.account(caller)
+                .keys
+                .insert(send.reference.clone(), (now + window, message.clone()));
+        }
+        let record = json!({ "id": message, "reference": send.reference, "status": "sent" });
+        if features.calls_back {
             self.plan_callbacks(name, id, &record);
         }
-        self.list(caller, record);
+        self.list_record(caller, record);
         reply(200, json!({ "id": message }))
     }
 
-    pub fn look_up(&mut self, caller: Caller, reference: &str) -> Reply {
-        if let Some(reply) = self.turn_away(caller) {
+    pub fn answer_lookup(&mut self, caller: Caller, reference: &str) -> HttpReply {
+        if let Some(reply) = self.refuse_caller(caller) {
             return reply;
         }
-        if self.strikes(Fault::LookupBroken) {
+        if self.happens(Fault::LookupBroken) {
             let odd = json!({ "messages": [{ "reference": reference, "status": "archived" }] });
             let none = json!({ "messages": [] });
             let replies =
                 [(404, &none), (500, &none), (206, &none), (200, &json!({})), (200, &odd)];
-            let (status, body) = one_of(&mut self.dice, &replies);
+            let (status, body) = one_of(&mut self.rng, &replies);
             return reply(status, body);
         }
         let now = self.now();
-        let shown =
-            self.account(caller).listed.iter().filter(|it| it.from <= now && now < it.until);
-        let found = shown.map(|it| &it.record).filter(|it| it["reference"] == reference);
+        let shown = self
+            .account(caller)
+            .listed
+            .iter()
+            .filter(|listed| listed.from <= now && now < listed.until);
+        let found =
+            shown.map(|listed| &listed.record).filter(|record| record["reference"] == reference);
         reply(200, json!({ "messages": found.collect::<Vec<_>>() }))
     }
 
@@ -177,7 +166,7 @@ impl World {
         if sender != OWN_SENDER {
             return sender == MISTYPED_SENDER;
         }
-        if self.strikes(Fault::GroupRefusal) {
+        if self.happens(Fault::GroupRefusal) {
             let until = self.now() + self.millis(100..=6000);
             self.vendors[caller.vendor].refuses_own_sender_until = Some(until);
         }
@@ -188,47 +177,61 @@ impl World {
         self.vendors[caller.vendor].down_until > Some(self.now())
     }
 
-    fn turn_away(&mut self, caller: Caller) -> Option<Reply> {
+    /// The reply, if the vendor is down, or refuses the credentials, or throttles the caller.
+    fn refuse_caller(&mut self, caller: Caller) -> Option<HttpReply> {
         if self.is_down(caller) {
             return Some(reply(503, ""));
         }
         if !caller.is_authentic {
             return Some(reply(401, ""));
         }
-        let wait = self.dice.bool().then(|| RetryAfter::Delay(self.millis(0..=7000)));
-        self.strikes(Fault::Throttling).then(|| Reply { retry_after: wait, ..reply(429, "") })
+        let retry_after =
+            if self.rng.bool() { Some(RetryAfter::Delay(self.millis(0..=7000))) } else { None };
+        if self.happens(Fault::Throttling) {
+            return Some(HttpReply { retry_after, ..reply(429, "") });
+        }
+        None
     }
 
     fn account(&mut self, caller: Caller) -> &mut Account {
         self.vendors[caller.vendor].accounts.entry(caller.account).or_default()
     }
 
-    /// In the order accepted, and within `settle_unwitnessed` of the call's deadline.
-    fn list(&mut self, caller: Caller, record: Value) {
-        let (offer, now) = (self.scenario.vendors[caller.vendor].clone(), self.now());
-        let Some(lookup) = offer.lookup else { return };
-        let longest = if self.strikes(Fault::LookupLag) {
-            lookup.settle_unwitnessed - offer.settle
+    /// Adds a record to the lookup. Records appear in the order in which they were accepted, and
+    /// within `settle_unwitnessed` of the call's deadline.
+    fn list_record(&mut self, caller: Caller, record: Value) {
+        let features = self.scenario.vendors[caller.vendor].clone();
+        let now = self.now();
+        let Some(lookup) = features.lookup else { return };
+        let longest = if self.happens(Fault::LookupLag) {
+            lookup.settle_unwitnessed - features.settle
         } else {
             0
         };
         let due = now + self.millis(0..=longest);
         let listed = &mut self.account(caller).listed;
         let from = listed.last().map_or(due, |earlier| earlier.from.max(due));
-        listed.push(Listed { record, from, until: now + Duration::from_millis(lookup.retention) });
+        listed.push(ListedRecord {
+            record,
+            from,
+            until: now + Duration::from_millis(lookup.retention),
+        });
     }
 
     fn plan_callbacks(&mut self, vendor: &'static str, id: &str, record: &Value) {
         for status in ["sent", "delivered"] {
             let mut callback = record.clone();
             callback["status"] = status.into();
-            if self.dice.u8(..4) == 0 {
+            if self.rng.u8(..4) == 0 {
                 callback["reference"] = Value::Null;
             }
-            let times = 1 + usize::from(self.strikes(Fault::CallbackRepeated));
-            for _ in 0..if self.strikes(Fault::CallbackLost) { 0 } else { times } {
-                let latest = if self.strikes(Fault::CallbackLate) { 8000 } else { 30 };
-                self.judge.awaited += 1;
+            let times = 1 + usize::from(self.happens(Fault::CallbackRepeated));
+            if self.happens(Fault::CallbackLost) {
+                continue;
+            }
+            for _ in 0..times {
+                let latest = if self.happens(Fault::CallbackLate) { 8000 } else { 30 };
+                self.truth.awaited += 1;
                 spawn(call_back(vendor, id.to_owned(), callback.clone(), latest));
             }
         }
@@ -237,21 +240,22 @@ impl World {
 
 async fn call_back(vendor: &'static str, id: String, callback: Value, latest: u64) {
     let token = HeaderValue::from_static("Bearer callback-token");
-    let (headers, body) = (HeaderMap::from_iter([(AUTHORIZATION, token)]), callback.to_string());
-    let incoming = &Incoming { headers: &headers, query: None, body: body.as_bytes() };
+    let headers = HeaderMap::from_iter([(AUTHORIZATION, token)]);
+    let body = callback.to_string();
+    let request = &CallbackRequest { headers: &headers, query: None, body: body.as_bytes() };
     pause(0..=latest).await;
     let post = || {
         ask(async |gateway| {
             let config = gateway.config();
             let vendor = config.vendors.get(&vendor.parse().unwrap())?;
-            gateway.hear(vendor, incoming).await.ok()
+            gateway.receive_callback(vendor, request).await.ok()
         })
     };
     while post().await.flatten().is_none() {
         pause(200..=2000).await;
     }
     world(|world| {
-        world.say(format_args!("{id}: {vendor}'s callback was taken: {body}"));
+        world.log(format_args!("{id}: {vendor}'s callback was taken: {body}"));
         world.callback_was_taken(&id, !callback["reference"].is_null());
     });
 }

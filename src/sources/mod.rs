@@ -1,4 +1,40 @@
-//! Sources.
+//! Sources bring notifications in from other systems. Each kind of source is one folder, and one
+//! driver runs them all.
+//!
+//! This module may use `formats`, `model` and the types of `ledger`. It must not use `config`,
+//! `intake` or `engine`: it reaches intake through [`SourceContext`].
+//!
+//! - `amqp/`: consumes a RabbitMQ queue.
+//! - `outbox/`: polls a table in the application's database.
+//! - `registry`: the list of kinds.
+//! - `config`: the traits by which a kind reads, checks and runs its config.
+//! - `source`: the `Source` trait, which each kind implements.
+//! - `driver`: the loop that connects, receives, commits, archives and acknowledges.
+//! - `committer`: the driver's writes to the ledger, with retries and backpressure.
+//! - `context`: what the driver needs from the gateway.
+//! - `message`: a received message, and its outcome.
+//! - `health`: whether a source is working.
+//! - `backoff`: growing waits after failures.
 
 pub mod amqp;
+mod backoff;
+mod committer;
+mod config;
+mod context;
+mod driver;
+mod health;
+mod message;
 pub mod outbox;
+mod registry;
+mod source;
+#[cfg(test)]
+mod tests;
+
+pub use self::{
+    backoff::RetryBackoff,
+    config::{CheckContext, ConfiguredSource, SourceKind, SourceSettings},
+    context::SourceContext,
+    health::{HealthCell, SourceStatus},
+    message::{SourceMessage, SourceOutcome, SourceRejection},
+    registry::KINDS,
+};

@@ -1,38 +1,41 @@
-//! `allow_recipients` keeps staging from messaging real customers.
+//! `allow_recipients` stops a staging system from messaging real customers.
 
-use crate::rig::{adapter::*, *};
+use crate::rig::*;
 
 #[tokio::test]
 async fn a_recipient_who_is_not_allowed_is_refused_at_intake() {
-    let mut rig = Rig::new(Offers::Neither).await;
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
     let gateway = rig.set("allow_recipients = ['*@shop.example', '+1555*']").serve().await;
 
-    let (status, problem) = gateway.submit(note("ada@real.example")).await;
+    let (status, problem) = gateway.submit(notification("ada@real.example")).await;
     assert_eq!((status, &problem["field"]), (422, &json!("to")));
-    assert_has(
-        rig.run("send --to +447700900123 --body Hi").await.expect(1).stderr,
+    assert_contains(
+        rig.run("send --to +447700900123 --body Hi").await.expect_exit(1).stderr,
         &["allow_recipients"],
     );
-    assert_eq!(gateway.batch(["ada@shop.example", TO].map(note)).await, [202, 202]);
+    assert_eq!(gateway.submit_batch(["ada@shop.example", TO].map(notification)).await, [202, 202]);
 
-    gateway.until_count("SENT", 2).await;
+    gateway.wait_for_count("SENT", 2).await;
     assert_eq!(rig.recipients(), [TO, "ada@shop.example"]);
 }
 
 #[tokio::test]
-async fn rows_copied_from_production_are_not_sent_to_anyone_who_is_not_allowed() {
-    let mut rig = Rig::new(Offers::Neither).await;
-    rig.run("send --id n --to +447700900123 --body Hi").await.expect(0);
+async fn notifications_copied_from_production_are_not_sent_to_anyone_who_is_not_allowed() {
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
+    rig.run("send --id n --to +447700900123 --body Hi").await.expect_exit(0);
 
     let gateway = rig.set("allow_recipients = []").serve().await;
 
-    assert_has(gateway.until("n", "not_allowed").await["why"].to_string(), &["allow_recipients"]);
+    assert_contains(
+        gateway.wait_for("n", "not_allowed").await["why"].to_string(),
+        &["allow_recipients"],
+    );
     assert_eq!(rig.mock.record().calls, 0);
 }
 
 #[tokio::test]
 async fn an_option_or_header_that_adds_a_recipient_who_is_not_allowed_is_refused_at_intake() {
-    let barred = [
+    let forbidden = [
         ("cc", json!("eve@real.example")),
         ("BCC", json!(["ada@shop.example", "eve@real.example"])),
         ("h:Cc", json!("ada@shop.example; eve@real.example")),
@@ -49,18 +52,18 @@ async fn an_option_or_header_that_adds_a_recipient_who_is_not_allowed_is_refused
         "reply_to": "help@real.example", "sender_phone": "+447700900123",
         "time_to_live": 1_700_000_000, "campaign": "1234567890", "tags": ["spring"],
     });
-    for adapter in ["http", "webhook"].map(Adapter::of) {
+    for adapter in adapters_with(&[Capability::FreeFormOptions]) {
         let mut rig = adapter.rig().await;
         if adapter.kind == "http" {
             rig.set("vendors.acme.send.json.headers = '{{ headers }}'");
         }
         let gateway = rig.set("allow_recipients = ['*@shop.example', '+1555*']").serve().await;
         let submit = async |fields| {
-            let (status, problem) = gateway.submit(adapter.note_with("n", fields)).await;
+            let (status, problem) = gateway.submit(adapter.notification_with("n", fields)).await;
             json!([status, problem["field"]])
         };
 
-        for (name, value) in &barred {
+        for (name, value) in &forbidden {
             let answer = submit(json!({ "options": { "acme": { *name: value } } })).await;
             assert_eq!(answer, json!([422, format!("options.acme.{name}")]));
         }
@@ -68,38 +71,42 @@ async fn an_option_or_header_that_adds_a_recipient_who_is_not_allowed_is_refused
         assert_eq!(submit(header).await, json!([422, "headers.Cc"]));
         assert_eq!(submit(json!({ "options": { "acme": harmless } })).await, json!([202, null]));
 
-        gateway.until("n", "SENT").await;
+        gateway.wait_for("n", "SENT").await;
         assert_eq!(rig.mock.record().calls, 1);
     }
 }
 
 #[tokio::test]
-async fn a_named_vendor_takes_no_recipient_in_its_options_and_any_address_in_its_metadata() {
-    for adapter in adapters(&[]).filter(|it| !["http", "webhook"].contains(&it.kind)) {
+async fn a_built_in_vendor_refuses_a_recipient_in_its_options_but_allows_any_address_in_metadata() {
+    for adapter in all_adapters().filter(|adapter| !adapter.has(Capability::FreeFormOptions)) {
         let mut rig = adapter.rig().await;
-        let gateway = rig.set(&format!("allow_recipients = ['{}']", adapter.to(1))).serve().await;
-        let with = |options| adapter.note_with("n", json!({ "options": { "acme": options } }));
+        let gateway =
+            rig.set(&format!("allow_recipients = ['{}']", adapter.recipient(1))).serve().await;
+        let with_options =
+            |options| adapter.notification_with("n", json!({ "options": { "acme": options } }));
 
         for name in ["cc", "To ", "PhoneNumbers"] {
             assert_eq!(
-                gateway.submit(with(json!({ name: "+447700900123" }))).await.0,
+                gateway.submit(with_options(json!({ name: "+447700900123" }))).await.0,
                 422,
                 "{name}"
             );
         }
-        gateway.accept(with(json!({ "Metadata": { "customer": "eve@real.example" } }))).await;
+        gateway
+            .accept(with_options(json!({ "Metadata": { "customer": "eve@real.example" } })))
+            .await;
     }
 }
 
 #[tokio::test]
-async fn a_stored_row_whose_options_add_someone_who_is_not_allowed_is_not_sent() {
-    let mut rig = Rig::new(Offers::Neither).await;
+async fn a_stored_notification_whose_options_add_someone_who_is_not_allowed_is_not_sent() {
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
     let options = json!({ "to": TO, "options": { "acme": { "cc": "+447700900123" } } });
-    rig.write("rows.jsonl", note_with("n", options).to_string());
-    rig.run("send --file rows.jsonl").await.expect(0);
+    rig.write("rows.jsonl", notification_with("n", options).to_string());
+    rig.run("send --file rows.jsonl").await.expect_exit(0);
 
     let gateway = rig.set("allow_recipients = ['+1555*']").serve().await;
 
-    gateway.until("n", "not_allowed").await;
+    gateway.wait_for("n", "not_allowed").await;
     assert_eq!(rig.mock.record().calls, 0);
 }

@@ -1,4 +1,4 @@
-//! Intake and reading over HTTP.
+//! Submitting, reading and cancelling notifications through the HTTP API.
 
 use std::io::{Read, Write};
 
@@ -6,37 +6,36 @@ use futures_util::future::join_all;
 
 use crate::rig::*;
 
-fn with(fields: Value) -> Value {
-    let mut notification = json!({ "id": "n", "to": TO, "body": "Hello" });
-    notification.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
-    notification
+/// The notification `n` to [`TO`], with these fields added or replaced.
+fn n_with(fields: Value) -> Value {
+    with_fields(json!({ "id": "n", "to": TO, "body": "Hello" }), fields)
 }
 
 #[tokio::test]
 async fn a_hundred_submissions_of_one_id_make_one_message_and_another_body_conflicts() {
-    let rig = Rig::new(Offers::Neither).await;
+    let rig = Rig::new(VendorOffers::Nothing).await;
     let gateway = rig.serve().await;
 
-    let answers = join_all((0..100).map(|_| gateway.submit(with(json!({}))))).await;
+    let answers = join_all((0..100).map(|_| gateway.submit(n_with(json!({}))))).await;
 
     let count = |status| {
         answers.iter().filter(|(code, record)| *code == status && record["id"] == "n").count()
     };
     assert_eq!((count(202), count(200)), (1, 99));
-    let (code, problem) = gateway.submit(with(json!({ "body": "Another" }))).await;
+    let (code, problem) = gateway.submit(n_with(json!({ "body": "Another" }))).await;
     assert_eq!((code, &problem["field"]), (409, &json!("id")));
-    gateway.until("n", "SENT").await;
+    gateway.wait_for("n", "SENT").await;
     assert_eq!(rig.calls_and_deliveries(TO), (1, 1));
-    assert_has(gateway.metrics().await, &["didsend_duplicates_skipped_total 99\n"]);
+    assert_contains(gateway.metrics().await, &["didsend_duplicates_skipped_total 99\n"]);
 }
 
 #[tokio::test]
 async fn spelling_defaults_and_scheduling_do_not_make_a_conflict() {
-    let mut rig = Rig::new(Offers::Neither).await;
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
     let gateway =
         rig.set("[vendors.acme]\nfrom = 'Shop'\nsend.json.from = '{{ from }}'").serve().await;
     let post = async |json: &'static str| {
-        Gateway::answer(gateway.post("/v1/notifications").body(json)).await
+        status_and_json(gateway.post("/v1/notifications").body(json)).await
     };
     assert_eq!(
         post(r#"{"id":"7","to":"a","body":"é","order":{"id":"1"},"labels":{"k":"first"}}"#).await.0,
@@ -67,16 +66,16 @@ async fn spelling_defaults_and_scheduling_do_not_make_a_conflict() {
 }
 
 #[tokio::test]
-async fn a_resubmission_is_a_duplicate_even_if_todays_config_would_refuse_it() {
-    let mut rig = Rig::new(Offers::Neither).await;
+async fn a_resubmission_is_a_duplicate_even_if_the_current_config_would_refuse_it() {
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
     let gateway = rig.serve().await;
     gateway.send("n", TO).await;
     gateway.stop().await;
 
     let gateway = rig.add_vendor("second", "MOCK").serve().await;
 
-    assert_eq!(gateway.submit(with(json!({}))).await.0, 200);
-    let (code, problem) = gateway.submit(with(json!({ "id": "new" }))).await;
+    assert_eq!(gateway.submit(n_with(json!({}))).await.0, 200);
+    let (code, problem) = gateway.submit(n_with(json!({ "id": "new" }))).await;
     assert_eq!(
         (code, &problem["detail"]),
         (422, &json!("`route` is required; use one of acme, second"))
@@ -85,7 +84,7 @@ async fn a_resubmission_is_a_duplicate_even_if_todays_config_would_refuse_it() {
 
 #[tokio::test]
 async fn a_bad_field_is_named_in_a_problem_document_and_nothing_is_stored() {
-    let mut rig = Rig::new(Offers::Neither).await;
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
     let gateway = rig.set("vendors.acme.send.json.data = '{{ data }}'").serve().await;
     let nested = |depth| (1..depth).fold(json!({ "a": 1 }), |inner, _| json!({ "a": inner }));
     let cases = [
@@ -126,8 +125,9 @@ async fn a_bad_field_is_named_in_a_problem_document_and_nothing_is_stored() {
         (json!({ "data": nested(32) }), "data", "more than 32 deep"),
         (json!({ "data": { "n": 1e30 } }), "data", "too large to keep exactly"),
     ];
-    for (fields, field, words) in cases {
-        let response = gateway.post("/v1/notifications").json(&with(fields)).send().await.unwrap();
+    for (fields, field, message) in cases {
+        let response =
+            gateway.post("/v1/notifications").json(&n_with(fields)).send().await.unwrap();
         assert_eq!(response.headers()["content-type"], "application/problem+json");
         let problem: Value = response.json().await.unwrap();
         assert_eq!(
@@ -135,7 +135,7 @@ async fn a_bad_field_is_named_in_a_problem_document_and_nothing_is_stored() {
             (&json!(422), &json!(field)),
             "{problem}"
         );
-        assert_has(problem["detail"].as_str().unwrap(), &[words]);
+        assert_contains(problem["detail"].as_str().unwrap(), &[message]);
     }
     let very_deep = format!(
         r#"{{"id":"n","to":"a","body":"b","data":{}{}}}"#,
@@ -151,17 +151,17 @@ async fn a_bad_field_is_named_in_a_problem_document_and_nothing_is_stored() {
     ];
     for (body, code) in raw {
         assert_eq!(
-            Gateway::answer(gateway.post("/v1/notifications").body(body.to_owned())).await.0,
+            status_and_json(gateway.post("/v1/notifications").body(body.to_owned())).await.0,
             code
         );
     }
     assert_eq!(gateway.fetch("/v1/notifications").await, json!({ "items": [], "next": null }));
-    gateway.accept(with(json!({ "data": nested(31) }))).await;
+    gateway.accept(n_with(json!({ "data": nested(31) }))).await;
 }
 
 #[tokio::test]
-async fn a_batch_answers_each_item_in_order_and_a_bad_one_spoils_no_other() {
-    let rig = Rig::new(Offers::Neither).await;
+async fn a_batch_answers_each_item_in_order_and_a_bad_item_affects_no_other() {
+    let rig = Rig::new(VendorOffers::Nothing).await;
     let gateway = rig.serve().await;
     let item = |id: &str, body: &str| json!({ "id": id, "to": id, "body": body });
     let batch = json!([
@@ -173,11 +173,12 @@ async fn a_batch_answers_each_item_in_order_and_a_bad_one_spoils_no_other() {
         item("c", "\\u0000")
     ]);
 
-    let (code, answer) = Gateway::answer(gateway.post("/v1/batches").json(&batch)).await;
+    let (code, answer) = status_and_json(gateway.post("/v1/batches").json(&batch)).await;
 
     let results = answer["results"].as_array().unwrap().iter();
-    let results: Vec<_> =
-        results.map(|it| json!([it["id"], it["status"], it["problem"]["field"]])).collect();
+    let results: Vec<_> = results
+        .map(|result| json!([result["id"], result["status"], result["problem"]["field"]]))
+        .collect();
     let expected = json!([
         ["a", 202, null],
         ["a", 200, null],
@@ -187,7 +188,7 @@ async fn a_batch_answers_each_item_in_order_and_a_bad_one_spoils_no_other() {
         ["c", 202, null]
     ]);
     assert_eq!((code, json!(results)), (200, expected));
-    rig.until_calls(2).await;
+    rig.wait_for_calls(2).await;
     let mut bodies: Vec<_> =
         rig.mock.record().delivered.into_iter().map(|message| message.body).collect();
     bodies.sort();
@@ -195,28 +196,29 @@ async fn a_batch_answers_each_item_in_order_and_a_bad_one_spoils_no_other() {
 }
 
 #[tokio::test]
-async fn the_parsers_reserved_name_is_refused_as_a_member_and_sent_as_text() {
-    let rig = Rig::new(Offers::Neither).await;
+async fn serde_jsons_reserved_name_is_refused_as_a_field_name_and_allowed_as_text() {
+    let rig = Rig::new(VendorOffers::Nothing).await;
     let gateway = rig.serve().await;
     let reserved = "$serde_json::private::RawValue";
     let named = json!({ "id": "a", "to": "a", "body": "x", "labels": { reserved: "1" } });
 
     for (path, body) in [("/v1/notifications", &named), ("/v1/batches", &json!([named]))] {
-        let (code, problem) = Gateway::answer(gateway.post(path).json(body)).await;
+        let (code, problem) = status_and_json(gateway.post(path).json(body)).await;
         assert_eq!(code, 400, "{problem}");
         assert!(problem["detail"].as_str().unwrap().contains(reserved), "{problem}");
     }
     gateway.submit(json!({ "id": "b", "to": "b", "body": reserved })).await;
 
-    rig.until_calls(1).await;
+    rig.wait_for_calls(1).await;
     let delivered = rig.mock.record().delivered;
     assert_eq!(delivered.iter().map(|message| &message.body).collect::<Vec<_>>(), [reserved]);
 }
 
 #[tokio::test]
-async fn what_is_past_a_limit_is_refused_before_its_body_is_sent() {
-    // On a busy machine, a debug build takes so long over 5 MiB that PostgreSQL thinks it frozen.
-    let rig = Rig::on_sqlite(Offers::Neither).await;
+async fn a_request_over_a_size_limit_is_refused_before_its_body_is_sent() {
+    // SQLite only. On a busy machine, a debug build takes so long over 5 MiB that PostgreSQL ends
+    // its transaction as if the gateway had frozen.
+    let rig = Rig::on_sqlite(VendorOffers::Nothing).await;
     let gateway = rig.serve().await;
     for (path, limit) in [("notifications", 5 << 20), ("batches", 16 << 20)] {
         let mut socket =
@@ -232,10 +234,10 @@ async fn what_is_past_a_limit_is_refused_before_its_body_is_sent() {
         assert_eq!(&status_line, b"HTTP/1.1 413");
     }
     let batch =
-        async |items: Vec<Value>| Gateway::answer(gateway.post("/v1/batches").json(&items)).await;
+        async |items: Vec<Value>| status_and_json(gateway.post("/v1/batches").json(&items)).await;
     assert_eq!(batch(vec![json!({}); 1001]).await.0, 413);
     assert_eq!(batch(vec![json!({}); 1000]).await.0, 200);
-    let sized = |length| with(json!({ "body": "x".repeat(length) }));
+    let sized = |length| n_with(json!({ "body": "x".repeat(length) }));
     let (_, answer) = batch(vec![sized(5 << 20), sized((5 << 20) - 100)]).await;
     assert_eq!(
         json!([answer["results"][0]["status"], answer["results"][1]["status"]]),
@@ -245,34 +247,35 @@ async fn what_is_past_a_limit_is_refused_before_its_body_is_sent() {
 
 #[tokio::test]
 async fn any_id_can_be_fetched_and_keeps_every_character() {
-    let rig = Rig::new(Offers::Neither).await;
+    let rig = Rig::new(VendorOffers::Nothing).await;
     let gateway = rig.serve().await;
     let digits = "123456789012345678901234567890";
     let huge =
         gateway.post("/v1/notifications").body(format!(r#"{{"id":{digits},"to":"a","body":"b"}}"#));
-    assert_eq!(Gateway::answer(huge).await.1["id"], digits);
+    assert_eq!(status_and_json(huge).await.1["id"], digits);
     for id in ["007", "a/b?c#d", "50% é+😀", "'; DROP TABLE history; --", "a/cancel"] {
         gateway.send(id, "007").await;
         let encoded = percent_encoding::utf8_percent_encode(id, percent_encoding::NON_ALPHANUMERIC)
             .to_string();
-        let record = gateway.record(&encoded).await;
+        let record = gateway.fetch_record(&encoded).await;
         assert_eq!((&record["id"], &record["to"]), (&json!(id), &json!("007")));
     }
     for path in ["/v1/notifications/7", "/v2"] {
-        assert_eq!(Gateway::answer(gateway.get(path)).await.1["status"], 404);
+        assert_eq!(status_and_json(gateway.get(path)).await.1["status"], 404);
     }
 }
 
 #[tokio::test]
 async fn a_list_can_be_filtered_and_paged() {
-    let rig = Rig::new(Offers::Neither).await;
+    let rig = Rig::new(VendorOffers::Nothing).await;
     rig.mock.script("+2", [lose_reply()]);
     let gateway = rig.serve().await;
     for number in 1..=5 {
-        let (id, labels) = (number.to_string(), json!({ "odd": (number % 2 == 1).to_string() }));
+        let id = number.to_string();
+        let labels = json!({ "odd": (number % 2 == 1).to_string() });
         let order = json!({ "id": format!("o{}", number / 2) });
         gateway.accept(json!({ "id": id, "to": format!("+{id}"), "body": "x", "labels": labels, "order": order })).await;
-        gateway.until_at_rest(&id).await;
+        gateway.wait_until_idle(&id).await;
     }
     let list = async |query: &str| {
         let page = gateway.fetch(&format!("/v1/notifications?{query}")).await;
@@ -306,7 +309,7 @@ async fn a_list_can_be_filtered_and_paged() {
         ("stat=SENT", "stat"),
     ] {
         let (code, problem) =
-            Gateway::answer(gateway.get(&format!("/v1/notifications?{query}"))).await;
+            status_and_json(gateway.get(&format!("/v1/notifications?{query}"))).await;
         assert_eq!((code, &problem["field"]), (400, &json!(field)));
     }
     let counts = json!({ "PREPARED": 0, "PENDING": 0, "SENDING": 0, "SENT": 4, "UNKNOWN": 1, "FAILED": 0, "SKIPPED": 0 });
@@ -315,11 +318,11 @@ async fn a_list_can_be_filtered_and_paged() {
 
 #[tokio::test]
 async fn a_cancel_says_whether_the_message_may_still_have_gone_out() {
-    let rig = Rig::new(Offers::Neither).await;
-    let gateway = rig.in_doubt([lose_reply()]).await;
-    gateway.accept(with(json!({ "id": "later", "send_at": "2099-01-01T00:00:00Z" }))).await;
+    let rig = Rig::new(VendorOffers::Nothing).await;
+    let gateway = rig.serve_with_unknown([lose_reply()]).await;
+    gateway.accept(n_with(json!({ "id": "later", "send_at": "2099-01-01T00:00:00Z" }))).await;
     gateway.send("sent", "sent").await;
-    gateway.until("sent", "SENT").await;
+    gateway.wait_for("sent", "SENT").await;
 
     let cases = [
         ("later", 200, json!("SKIPPED")),
@@ -329,14 +332,14 @@ async fn a_cancel_says_whether_the_message_may_still_have_gone_out() {
         ("none", 404, Value::Null),
     ];
     for (id, code, state) in cases {
-        let (answered, record) = gateway.cancel(id).await;
-        assert_eq!((answered, &record["state"]), (code, &state), "{id}");
+        let (actual_code, record) = gateway.cancel(id).await;
+        assert_eq!((actual_code, &record["state"]), (code, &state), "{id}");
     }
 }
 
 #[tokio::test]
-async fn without_keys_a_web_page_cannot_drive_the_api() {
-    let rig = Rig::new(Offers::Neither).await;
+async fn without_api_keys_a_cross_site_request_is_refused() {
+    let rig = Rig::new(VendorOffers::Nothing).await;
     let gateway = rig.serve().await;
     let foreign = [
         ("host", "shop.example"),
@@ -347,11 +350,11 @@ async fn without_keys_a_web_page_cannot_drive_the_api() {
     ];
     for (header, value) in foreign {
         for request in [
-            gateway.post("/v1/notifications").json(&with(json!({}))),
+            gateway.post("/v1/notifications").json(&n_with(json!({}))),
             gateway.get("/v1/notifications"),
         ] {
             assert_eq!(
-                Gateway::answer(request.header(header, value)).await.0,
+                status_and_json(request.header(header, value)).await.0,
                 403,
                 "{header}: {value}"
             );
@@ -360,23 +363,23 @@ async fn without_keys_a_web_page_cannot_drive_the_api() {
     for (header, value) in
         [("host", "localhost:8080"), ("host", "[::1]:8080"), ("origin", &gateway.url)]
     {
-        let answer = Gateway::answer(gateway.get("/v1/notifications").header(header, value)).await;
+        let answer = status_and_json(gateway.get("/v1/notifications").header(header, value)).await;
         assert_eq!(answer, (200, json!({ "items": [], "next": null })));
     }
 }
 
 #[tokio::test]
 async fn metrics_can_have_a_listener_of_their_own() {
-    let mut rig = Rig::new(Offers::Neither).await;
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
     let gateway =
         rig.set("metrics_listen = '127.0.0.1:0'\ntenants.a.api_keys = ['key']").serve().await;
     let address = gateway.logged("listening")[0]["metrics"].as_str().unwrap().to_owned();
     let get = async |path| client().get(format!("http://{address}{path}")).send().await.unwrap();
 
-    assert_has(
+    assert_contains(
         get("/metrics").await.text().await.unwrap(),
         &["didsend_unknown{vendor=\"acme\"} 0\n"],
     );
     assert_eq!(get("/v1/stats").await.status(), 404);
-    assert_eq!(Gateway::answer(gateway.get("/metrics").bearer_auth("key")).await.0, 404);
+    assert_eq!(status_and_json(gateway.get("/metrics").bearer_auth("key")).await.0, 404);
 }

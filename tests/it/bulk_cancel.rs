@@ -1,36 +1,39 @@
-//! A bulk cancel against a running dispatcher.
+//! A bulk cancel stops notifications even while a dispatcher is sending them.
 
 use crate::rig::*;
 
 const CAMPAIGN: usize = 9300;
 const CONCURRENCY: usize = 4;
+/// While a bulk cancel runs, its fence stops gateways from claiming the notifications it matches.
 const FENCES: &str = "gates WHERE kind = 'fence'";
 
 /// Stores notifications with the label `campaign=wrong`.
 async fn enqueue_campaign(rig: &Rig, count: usize) {
     let labels = json!({ "labels": { "campaign": "wrong" } });
-    let lines = ids(count).into_iter().map(|id| format!("{}\n", note_with(&id, labels.clone())));
+    let lines =
+        ids(count).into_iter().map(|id| format!("{}\n", notification_with(&id, labels.clone())));
     rig.write("campaign.jsonl", lines.collect::<String>());
-    rig.run("send --file campaign.jsonl").await.expect(0);
+    rig.run("send --file campaign.jsonl").await.expect_exit(0);
 }
 
-/// Two gateways that have begun to send the campaign. The rate only keeps them from finishing.
-async fn draining(rig: &mut Rig) -> [Gateway; 2] {
-    rig.add_staff()
+/// Starts two gateways, and waits until they are sending the campaign. The rate limit is there only
+/// to keep them from finishing before the cancel.
+async fn two_sending_gateways(rig: &mut Rig) -> [Gateway; 2] {
+    rig.add_operators()
         .set(&format!("vendors.acme = {{ concurrency = {CONCURRENCY}, rate = '200/s' }}"));
     enqueue_campaign(rig, CAMPAIGN).await;
     let gateways = [rig.serve().await, rig.serve().await];
-    rig.until_calls(20).await;
+    rig.wait_for_calls(20).await;
     gateways
 }
 
-/// Checks that the cancel won, and returns how many rows it stopped.
-async fn stopped_by_cancel(rig: &Rig, gateway: &Gateway) -> usize {
-    let mut ledger = rig.ledger().await;
+/// Checks that no call began after the cancel did, and returns how many notifications it stopped.
+async fn check_cancel_won(rig: &Rig, gateway: &Gateway) -> usize {
+    let mut ledger = rig.open_ledger().await;
     let late_calls = "history WHERE event LIKE '%call_started%'
                       AND at > (SELECT min(at) FROM actions WHERE action = 'cancel')";
     assert_eq!(ledger.count(late_calls).await, 0, "calls began during the cancel");
-    gateway.until_count("SENDING", 0).await;
+    gateway.wait_for_count("SENDING", 0).await;
     let stopped = gateway.count("SKIPPED").await;
     assert_eq!((gateway.count("PENDING").await, stopped + rig.recipients().len()), (0, CAMPAIGN));
     assert_eq!(ledger.count(FENCES).await, 0);
@@ -38,33 +41,33 @@ async fn stopped_by_cancel(rig: &Rig, gateway: &Gateway) -> usize {
 }
 
 #[tokio::test]
-async fn a_cancel_from_the_command_line_stops_every_row_that_no_gateway_has_claimed() {
-    let mut rig = Rig::new(Offers::Neither).await;
-    let [gateway, _other] = draining(&mut rig).await;
+async fn a_cancel_from_the_command_line_stops_every_notification_that_no_gateway_has_claimed() {
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
+    let [gateway, _other] = two_sending_gateways(&mut rig).await;
 
     let report = rig.run("cancel --state pending --yes --json").await;
 
-    let stopped = stopped_by_cancel(&rig, &gateway).await;
-    assert_eq!(pick(&report.expect(0).json(), ["stopped", "refused"]), json!([stopped, 0]));
-    rig.run("ledger verify").await.expect(0);
+    let stopped = check_cancel_won(&rig, &gateway).await;
+    assert_eq!(pick(&report.expect_exit(0).json(), ["stopped", "refused"]), json!([stopped, 0]));
+    rig.run("ledger verify").await.expect_exit(0);
 }
 
 #[tokio::test]
-async fn a_cancel_through_the_api_wins_too_and_counts_the_rows_that_were_too_late() {
-    let mut rig = Rig::new(Offers::Neither).await;
-    let [gateway, _other] = draining(&mut rig).await;
+async fn a_cancel_through_the_api_stops_sending_and_counts_the_notifications_already_sent() {
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
+    let [gateway, _other] = two_sending_gateways(&mut rig).await;
 
     let report = gateway.run_as("ada", "cancel --label campaign=wrong --yes --json").await;
 
-    let stopped = stopped_by_cancel(&rig, &gateway).await;
-    let counts = pick(&report.expect(0).json(), ["stopped", "too_late"]);
+    let stopped = check_cancel_won(&rig, &gateway).await;
+    let counts = pick(&report.expect_exit(0).json(), ["stopped", "too_late"]);
     assert_eq!(counts, json!([stopped, rig.recipients().len()]));
 }
 
 #[tokio::test]
-async fn a_cancel_in_the_console_wins_too() {
-    let mut rig = Rig::new(Offers::Neither).await;
-    let [gateway, _other] = draining(&mut rig).await;
+async fn a_cancel_in_the_console_stops_sending() {
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
+    let [gateway, _other] = two_sending_gateways(&mut rig).await;
     let no_redirects = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
     let sign_in = no_redirects.no_proxy().build().unwrap();
     let sign_in = sign_in.post(format!("{}/console/sign-in", gateway.url)).body("token=ada");
@@ -74,52 +77,63 @@ async fn a_cancel_in_the_console_wins_too() {
         request.header("cookie", cookie).send().await.unwrap().text().await.unwrap()
     };
     let filter = "state=PENDING&label=campaign%3Dwrong";
-    assert_has(page(gateway.get("/console/search?q=campaign%3Dwrong")).await, &["Stop a campaign"]);
-    let asked = page(gateway.get(&format!("/console/cancel?{filter}"))).await;
-    assert_has(&asked, &["more than 100", "It would become SKIPPED", "Cancel them all"]);
-    let proof = asked.split(r#"name="proof" value=""#).nth(1).unwrap().split('"').next().unwrap();
+    assert_contains(
+        page(gateway.get("/console/search?q=campaign%3Dwrong")).await,
+        &["Stop a campaign"],
+    );
+    let confirmation = page(gateway.get(&format!("/console/cancel?{filter}"))).await;
+    assert_contains(
+        &confirmation,
+        &["more than 100", "It would become SKIPPED", "Cancel them all"],
+    );
+    let csrf_token =
+        confirmation.split(r#"name="proof" value=""#).nth(1).unwrap().split('"').next().unwrap();
     let confirm = |form: String| gateway.post("/console/cancel").body(form);
     assert_eq!(confirm(filter.into()).header("cookie", cookie).send().await.unwrap().status(), 403);
-    assert_has(page(confirm(format!("proof={proof}"))).await, &["give a filter"]);
+    assert_contains(page(confirm(format!("proof={csrf_token}"))).await, &["give a filter"]);
     assert_eq!(gateway.count("SKIPPED").await, 0);
 
-    let told = page(confirm(format!("proof={proof}&{filter}"))).await;
+    let result_page = page(confirm(format!("proof={csrf_token}&{filter}"))).await;
 
-    assert_has(told, &[&format!("Stopped {}.", stopped_by_cancel(&rig, &gateway).await)]);
+    assert_contains(
+        result_page,
+        &[&format!("Stopped {}.", check_cancel_won(&rig, &gateway).await)],
+    );
 }
 
 #[tokio::test]
-async fn a_cancel_of_listed_rows_holds_them_all_back_from_its_start() {
-    let mut rig = Rig::new(Offers::Neither).await;
-    rig.add_staff().set("vendors.acme.rate = '50/s'").enqueue(1000).await;
+async fn a_cancel_of_listed_ids_holds_them_all_back_from_the_moment_it_starts() {
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
+    rig.add_operators().set("vendors.acme.rate = '50/s'").enqueue(1000).await;
     let gateway = rig.serve().await;
-    rig.until_calls(1).await;
+    rig.wait_for_calls(1).await;
     let items: Vec<_> = ids(1000).iter().rev().map(|id| json!({ "id": id })).collect();
 
     let request = gateway.post("/v1/bulk/notifications/cancel").bearer_auth("ada");
-    let (status, _) = Gateway::answer(request.json(&json!({ "items": items }))).await;
+    let (status, _) = status_and_json(request.json(&json!({ "items": items }))).await;
 
     let late_calls =
         "history WHERE event LIKE '%call_started%' AND at > (SELECT min(at) FROM actions)";
-    assert_eq!((status, rig.ledger().await.count(late_calls).await), (200, 0));
-    gateway.until_count("SENDING", 0).await;
+    assert_eq!((status, rig.open_ledger().await.count(late_calls).await), (200, 0));
+    gateway.wait_for_count("SENDING", 0).await;
     assert_eq!(gateway.count("SKIPPED").await + rig.recipients().len(), 1000);
 }
 
 #[tokio::test]
-async fn a_new_notification_passes_the_rows_that_a_cancel_has_yet_to_reach() {
-    let mut rig = Rig::new(Offers::Neither).await;
-    enqueue_campaign(rig.add_staff(), 20_000).await;
-    rig.run("vendor pause acme").await.expect(0);
-    let (gateway, mut ledger) = (rig.serve().await, rig.ledger().await);
+async fn a_new_notification_is_sent_while_a_cancel_is_still_working_through_older_ones() {
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
+    enqueue_campaign(rig.add_operators(), 20_000).await;
+    rig.run("vendor pause acme").await.expect_exit(0);
+    let gateway = rig.serve().await;
+    let mut ledger = rig.open_ledger().await;
     let cancel = rig.spawn(&["cancel", "--state", "pending", "--yes", "--json"], b"");
-    ledger.until_count(FENCES, 1).await;
+    ledger.wait_for_count(FENCES, 1).await;
 
-    Gateway::answer(gateway.post("/v1/vendors/acme/resume").bearer_auth("ada")).await;
-    gateway.accept(note("code")).await;
+    status_and_json(gateway.post("/v1/vendors/acme/resume").bearer_auth("ada")).await;
+    gateway.accept(notification("code")).await;
 
-    let report = cancel.finish().await.expect(0).json();
-    gateway.until("code", "SENT").await;
+    let report = cancel.finish().await.expect_exit(0).json();
+    gateway.wait_for("code", "SENT").await;
     assert_eq!(rig.recipients(), ["code"]);
     assert_eq!(pick(&report, ["stopped", "too_late", "unlisted"]), json!([20_000, 0, 10_000]));
     let cancelled_later = "actions WHERE action = 'cancel'
@@ -128,67 +142,67 @@ async fn a_new_notification_passes_the_rows_that_a_cancel_has_yet_to_reach() {
 }
 
 #[tokio::test]
-async fn a_killed_cancel_holds_nothing_and_leaves_no_label_behind() {
-    let rig = Rig::new(Offers::Neither).await;
+async fn a_killed_cancel_stops_holding_notifications_back_and_its_filter_is_removed() {
+    let rig = Rig::new(VendorOffers::Nothing).await;
     enqueue_campaign(&rig, CAMPAIGN).await;
-    let mut ledger = rig.ledger().await;
+    let mut ledger = rig.open_ledger().await;
     let cancel = rig.spawn(&["cancel", "--label", "campaign=wrong", "--yes"], b"");
-    ledger.until_count(FENCES, 1).await;
+    ledger.wait_for_count(FENCES, 1).await;
 
     drop(cancel);
 
     let _gateway = rig.serve().await;
-    rig.until_calls(1).await;
-    ledger.until_count("gates WHERE gate LIKE '%wrong%'", 0).await;
+    rig.wait_for_calls(1).await;
+    ledger.wait_for_count("gates WHERE gate LIKE '%wrong%'", 0).await;
 }
 
 #[tokio::test]
 async fn a_call_in_flight_is_reported_as_too_late_and_is_not_retried() {
-    let rig = Rig::new(Offers::Neither).await;
-    rig.mock.script("flying", [Act::answer(status(429)).over(Wire::Held)]);
+    let rig = Rig::new(VendorOffers::Nothing).await;
+    rig.mock.script("flying", [Act::answer(status_reply(429)).over(Wire::Held)]);
     let gateway = rig.serve().await;
-    gateway.accept(note("flying")).await;
-    rig.until_calls(1).await;
-    gateway.accept(note_with("later", json!({ "send_at": "2099-01-01T00:00:00Z" }))).await;
+    gateway.accept(notification("flying")).await;
+    rig.wait_for_calls(1).await;
+    gateway.accept(notification_with("later", json!({ "send_at": "2099-01-01T00:00:00Z" }))).await;
 
-    let said = rig.run("cancel --state pending --yes").await.expect(0).stdout;
+    let stdout = rig.run("cancel --state pending --yes").await.expect_exit(0).stdout;
     rig.mock.release();
 
-    assert_has(said, &["flying is SENDING", "Stopped 1. It was too late for 1"]);
-    gateway.until("flying", "SKIPPED").await;
+    assert_contains(stdout, &["flying is SENDING", "Stopped 1. It was too late for 1"]);
+    gateway.wait_for("flying", "SKIPPED").await;
     assert_eq!(rig.calls_and_deliveries("flying"), (1, 0));
 }
 
 #[tokio::test]
 async fn a_cancel_names_a_row_that_it_cannot_read_and_stops_the_rest() {
-    let rig = Rig::new(Offers::Neither).await;
+    let rig = Rig::new(VendorOffers::Nothing).await;
     rig.enqueue(5).await;
-    let mut ledger = rig.ledger().await;
+    let mut ledger = rig.open_ledger().await;
     ledger.run("UPDATE notifications SET facts = '[' WHERE id = 'n00002'").await;
 
-    let said = rig.run("cancel --state pending --yes").await.expect(1).stdout;
+    let stdout = rig.run("cancel --state pending --yes").await.expect_exit(1).stdout;
 
-    assert_has(said, &["n00002; its stored state cannot be read", "4 done, 1 refused"]);
+    assert_contains(stdout, &["n00002; its stored state cannot be read", "4 done, 1 refused"]);
     assert_eq!(ledger.count("notifications WHERE state = 'SKIPPED'").await, 4);
 }
 
 #[tokio::test]
 async fn a_cancel_of_every_match_keeps_to_its_filter_and_needs_one() {
-    let mut rig = Rig::new(Offers::Neither).await;
-    rig.add_staff().enqueue(3).await;
-    rig.run("vendor pause acme").await.expect(0);
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
+    rig.add_operators().enqueue(3).await;
+    rig.run("vendor pause acme").await.expect_exit(0);
     let gateway = rig.serve().await;
     let cancel = async |who: &str, body: Value| {
         let request = gateway.post("/v1/bulk/notifications/cancel/all").bearer_auth(who);
-        Gateway::answer(request.json(&body)).await
+        status_and_json(request.json(&body)).await
     };
 
     assert_eq!(cancel("ada", json!({ "note": "x", "reveal": true })).await.0, 400);
     assert_eq!(cancel("vic", json!({ "all": true })).await.0, 403);
     let (_, report) = cancel("ada", json!({ "to": "n00001" })).await;
 
-    assert_eq!(each(&report, ["id", "state"]), json!([["n00001", "SKIPPED"]]));
-    rig.run("vendor resume acme").await.expect(0);
-    gateway.until_count("SENT", 2).await;
+    assert_eq!(pick_each(&report, ["id", "state"]), json!([["n00001", "SKIPPED"]]));
+    rig.run("vendor resume acme").await.expect_exit(0);
+    gateway.wait_for_count("SENT", 2).await;
     assert_eq!(rig.recipients(), ["n00000", "n00002"]);
 }

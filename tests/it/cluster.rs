@@ -1,8 +1,8 @@
-//! Several gateways on one PostgreSQL.
+//! Several gateways that share one PostgreSQL ledger.
 
 use futures_util::future::join_all;
 
-use crate::{alerts::Hook, rig::*};
+use crate::rig::*;
 
 async fn two_gateways(rig: &Rig) -> [Gateway; 2] {
     tokio::join!(rig.serve(), rig.serve()).into()
@@ -11,65 +11,72 @@ async fn two_gateways(rig: &Rig) -> [Gateway; 2] {
 #[tokio::test]
 #[ignore = "needs servers; run scripts/test"]
 async fn gateways_that_start_at_once_on_an_empty_database_share_the_work() {
-    let mut rig = Rig::on_postgres(Offers::Neither).await;
+    let mut rig = Rig::on_postgres(VendorOffers::Nothing).await;
     for id in ids(4) {
         rig.mock.script(&id, [Act::deliver().over(Wire::Held)]);
     }
     rig.set("vendors.acme.concurrency = 1");
     let gateways = join_all((0..4).map(|_| rig.serve())).await;
 
-    gateways[0].batch(ids(200).iter().map(|id| note(id))).await;
+    gateways[0].submit_batch(ids(200).iter().map(|id| notification(id))).await;
 
-    // Each has one slot, so four calls at once take all four.
-    rig.until_calls(4).await;
+    // Each gateway has one slot, so four calls in flight show that all four gateways are working.
+    rig.wait_for_calls(4).await;
     rig.mock.release();
-    gateways[3].until_count("SENT", 200).await;
+    gateways[3].wait_for_count("SENT", 200).await;
     assert_eq!(rig.recipients(), ids(200));
 }
 
 #[tokio::test]
 #[ignore = "needs servers; run scripts/test"]
 async fn two_gateways_racing_on_one_id_make_one_row_and_one_send() {
-    let rig = Rig::on_postgres(Offers::Neither).await;
+    let rig = Rig::on_postgres(VendorOffers::Nothing).await;
     let gateways = two_gateways(&rig).await;
 
     for id in ids(50) {
-        let answers = join_all((0..4).map(|turn| gateways[turn % 2].submit(note(&id)))).await;
+        let answers =
+            join_all((0..4).map(|turn| gateways[turn % 2].submit(notification(&id)))).await;
 
         let mut statuses: Vec<_> = answers.iter().map(|(status, _)| *status).collect();
         statuses.sort_unstable();
         assert_eq!(statuses, [200, 200, 200, 202]);
     }
 
-    gateways[0].until_count("SENT", 50).await;
+    gateways[0].wait_for_count("SENT", 50).await;
     assert_eq!(rig.recipients(), ids(50));
 }
 
 #[tokio::test]
 #[ignore = "needs servers; run scripts/test"]
 async fn overlapping_batches_in_opposite_order_never_deadlock() {
-    let rig = Rig::on_postgres(Offers::Neither).await;
+    let rig = Rig::on_postgres(VendorOffers::Nothing).await;
     let [one, other] = two_gateways(&rig).await;
     let all = ids(1200);
 
     for (round, ids) in all.chunks(200).enumerate() {
-        let notes = ids.iter().map(|id| match round % 2 {
-            0 => note(id),
-            _ => note_with(id, json!({ "order": { "id": id }, "effect": "sms" })),
+        let notifications = ids.iter().map(|id| {
+            if round % 2 == 0 {
+                notification(id)
+            } else {
+                notification_with(id, json!({ "order": { "id": id }, "effect": "sms" }))
+            }
         });
-        let (forward, backward) = tokio::join!(one.batch(notes.clone()), other.batch(notes.rev()));
+        let (forward, backward) = tokio::join!(
+            one.submit_batch(notifications.clone()),
+            other.submit_batch(notifications.rev())
+        );
 
         let mut pairs = forward.into_iter().zip(backward.into_iter().rev());
         assert!(pairs.all(|pair| pair == (202, 200) || pair == (200, 202)));
     }
 
-    one.until_count("SENT", all.len()).await;
+    one.wait_for_count("SENT", all.len()).await;
     assert_eq!(rig.recipients(), all);
     tokio::join!(one.stop(), other.stop());
-    let mut ledger = rig.ledger().await;
-    // A connection reports its statistics as it ends.
+    let mut ledger = rig.open_ledger().await;
+    // PostgreSQL updates its statistics when a connection ends, so wait for that.
     ledger
-        .until_count(
+        .wait_for_count(
             "pg_stat_activity WHERE datname = current_database() AND application_name = 'didsend'",
             0,
         )
@@ -83,20 +90,24 @@ async fn overlapping_batches_in_opposite_order_never_deadlock() {
 #[tokio::test]
 #[ignore = "needs servers; run scripts/test"]
 async fn a_gateway_frozen_mid_call_past_its_lease_sends_once_and_undoes_nothing() {
-    let mut rig = Rig::on_postgres(Offers::Lookup).await;
+    let mut rig = Rig::on_postgres(VendorOffers::Lookup).await;
     rig.mock.script("n", [Act::deliver().over(Wire::Held)]);
     let frozen = rig.set("vendors.acme.timeout = '3s'").serve().await;
-    frozen.accept(note("n")).await;
-    rig.until_calls(1).await;
+    frozen.accept(notification("n")).await;
+    rig.wait_for_calls(1).await;
     frozen.process.signal("STOP");
     let other = rig.serve().await;
-    other.until("n", "found_by_lookup").await;
+    other.wait_for("n", "found_by_lookup").await;
 
     rig.mock.release();
     frozen.process.signal("CONT");
 
-    let record = other.until_record("n", "hears", |it| !entries(it, "call_ended").is_empty()).await;
-    assert_eq!(states(&record), ["PENDING", "SENDING", "UNKNOWN", "SENT"]);
+    let record = other
+        .wait_for_record("n", "has the late reply", |record| {
+            !history_entries(record, "call_ended").is_empty()
+        })
+        .await;
+    assert_eq!(state_history(&record), ["PENDING", "SENDING", "UNKNOWN", "SENT"]);
     assert_eq!(pick(&record, ["vendor_message_id", "contradiction"]), json!(["msg-1", null]));
     assert_eq!(rig.calls_and_deliveries("n"), (1, 1));
 }
@@ -104,51 +115,58 @@ async fn a_gateway_frozen_mid_call_past_its_lease_sends_once_and_undoes_nothing(
 #[tokio::test]
 #[ignore = "needs servers; run scripts/test"]
 async fn a_gateway_frozen_inside_a_transaction_does_not_keep_its_locks() {
-    let rig = Rig::on_postgres(Offers::Neither).await;
+    let rig = Rig::on_postgres(VendorOffers::Nothing).await;
     let [frozen, other] = two_gateways(&rig).await;
-    let mut ledger = rig.ledger().await;
+    let mut ledger = rig.open_ledger().await;
     ledger.run("BEGIN; LOCK history").await;
-    let unanswered = tokio::spawn(frozen.post("/v1/notifications").json(&note("n")).send());
-    ledger.until_count("pg_locks WHERE NOT granted AND relation = 'history'::regclass", 1).await;
+    let unanswered = tokio::spawn(frozen.post("/v1/notifications").json(&notification("n")).send());
+    ledger.wait_for_count("pg_locks WHERE NOT granted AND relation = 'history'::regclass", 1).await;
     frozen.process.signal("STOP");
     ledger.run("COMMIT").await;
 
-    other.accept(note("n")).await;
+    other.accept(notification("n")).await;
 
-    other.until("n", "SENT").await;
+    other.wait_for("n", "SENT").await;
     frozen.process.signal("CONT");
     assert_eq!(unanswered.await.unwrap().unwrap().status(), 503);
-    assert_eq!(frozen.submit(note("n")).await.0, 200);
+    assert_eq!(frozen.submit(notification("n")).await.0, 200);
     assert_eq!(rig.calls_and_deliveries("n"), (1, 1));
 }
 
 #[tokio::test]
 #[ignore = "needs servers; run scripts/test"]
 async fn one_gateway_alerts_for_all_and_another_takes_over_when_it_freezes() {
-    let mut rig = Rig::on_postgres(Offers::Neither).await;
-    let hook = Hook::attach(&mut rig).await;
-    let gateways = [rig.in_doubt([lose_reply()]).await, rig.serve().await, rig.serve().await];
-    hook.until_posts(1).await;
-    rig.ledger().await.until_count("alert_posts", 0).await;
+    let mut rig = Rig::on_postgres(VendorOffers::Nothing).await;
+    let webhook = AlertWebhook::attach(&mut rig).await;
+    let gateways =
+        [rig.serve_with_unknown([lose_reply()]).await, rig.serve().await, rig.serve().await];
+    webhook.wait_for_posts(1).await;
+    rig.open_ledger().await.wait_for_count("alert_posts", 0).await;
     let alerting: Vec<_> =
-        gateways.iter().filter(|it| !it.logged("been UNKNOWN").is_empty()).collect();
+        gateways.iter().filter(|gateway| !gateway.logged("been UNKNOWN").is_empty()).collect();
     assert_eq!(alerting.len(), 1);
 
     alerting[0].process.signal("STOP");
-    rig.run("resolve n --as sent --note seen").await.expect(0);
+    rig.run("resolve n --as sent --note seen").await.expect_exit(0);
 
-    assert_eq!(hook.story(2).await, ["acme aged_unknown firing", "acme aged_unknown resolved"]);
+    assert_eq!(
+        webhook.wait_for_summaries(2).await,
+        ["acme aged_unknown firing", "acme aged_unknown resolved"]
+    );
 }
 
 #[tokio::test]
 #[ignore = "needs servers; run scripts/test"]
 async fn tls_is_used_only_with_a_trusted_server_and_no_error_shows_the_password() {
-    let (mut rig, server) =
-        (Rig::on_postgres(Offers::Neither).await, Server::shared(Kind::Postgres));
-    let mut ledger = rig.ledger().await;
-    let url = rig.database().replace(&server.url(), &server.tls_url()).replace('@', ":s3cret@");
-    let refusal =
-        rig.set(&format!("database = '{url}?sslmode=verify-full'")).run("serve").await.expect(1);
+    let mut rig = Rig::on_postgres(VendorOffers::Nothing).await;
+    let server = Server::shared(ServerKind::Postgres);
+    let mut ledger = rig.open_ledger().await;
+    let url = rig.ledger_url().replace(&server.url(), &server.tls_url()).replace('@', ":s3cret@");
+    let refusal = rig
+        .set(&format!("database = '{url}?sslmode=verify-full'"))
+        .run("serve")
+        .await
+        .expect_exit(1);
     assert!(
         refusal.stderr.contains("certificate") && !refusal.stderr.contains("s3cret"),
         "{refusal:?}"
@@ -158,66 +176,74 @@ async fn tls_is_used_only_with_a_trusted_server_and_no_error_shows_the_password(
     rig.set(&format!("database = '{url}?sslmode=verify-full&sslrootcert={}'", authority.display()));
     let gateway = rig.serve().await;
 
-    gateway.accept(note("n")).await;
-    gateway.until("n", "SENT").await;
-    let ours = "pg_stat_ssl JOIN pg_stat_activity USING (pid)
+    gateway.accept(notification("n")).await;
+    gateway.wait_for("n", "SENT").await;
+    let our_connections = "pg_stat_ssl JOIN pg_stat_activity USING (pid)
                 WHERE datname = current_database() AND application_name = 'didsend'";
-    assert_eq!(ledger.texts(&format!("SELECT DISTINCT ssl::text FROM {ours}")).await, ["true"]);
+    assert_eq!(
+        ledger.select_texts(&format!("SELECT DISTINCT ssl::text FROM {our_connections}")).await,
+        ["true"]
+    );
 }
 
 #[tokio::test]
 #[ignore = "needs servers; run scripts/test"]
-async fn the_ledger_keeps_clear_of_an_applications_tables_or_goes_where_the_url_says() {
-    let mut rig = Rig::on_postgres(Offers::Neither).await;
-    let (url, mut application) = (rig.database(), Database::at(&rig.database()).await);
+async fn the_ledger_uses_its_own_schema_or_the_schema_that_the_url_names() {
+    let mut rig = Rig::on_postgres(VendorOffers::Nothing).await;
+    let url = rig.ledger_url();
+    let mut application = Database::connect(&rig.ledger_url()).await;
     application
         .run("CREATE TABLE orders (); CREATE TABLE _sqlx_migrations (); CREATE SCHEMA staging")
         .await;
 
-    rig.run("send --id one --to a --body b").await.expect(0);
+    rig.run("send --id one --to a --body b").await.expect_exit(0);
     rig.set(&format!("database = '{url}?options=-csearch_path%3Dstaging'"));
-    rig.run("send --id other --to a --body b").await.expect(0);
+    rig.run("send --id other --to a --body b").await.expect_exit(0);
 
-    assert_eq!(application.texts("SELECT id FROM didsend.notifications").await, ["one"]);
-    assert_eq!(application.texts("SELECT id FROM staging.notifications").await, ["other"]);
+    assert_eq!(application.select_texts("SELECT id FROM didsend.notifications").await, ["one"]);
+    assert_eq!(application.select_texts("SELECT id FROM staging.notifications").await, ["other"]);
 }
 
 #[tokio::test]
 #[ignore = "needs servers; run scripts/test"]
 async fn commits_are_durable_even_where_the_servers_default_is_not() {
-    let rig = Rig::on_postgres(Offers::Neither).await;
-    rig.run("migrate").await.expect(0);
-    let (url, mut ledger) = (rig.database(), rig.ledger().await);
+    let rig = Rig::on_postgres(VendorOffers::Nothing).await;
+    rig.run("migrate").await.expect_exit(0);
+    let url = rig.ledger_url();
+    let mut ledger = rig.open_ledger().await;
     let name = url.rsplit('/').next().unwrap();
     ledger.run(&format!("ALTER DATABASE {name} SET synchronous_commit = off")).await;
     ledger
         .run("ALTER TABLE history ADD mode text DEFAULT current_setting('synchronous_commit')")
         .await;
 
-    rig.run("send --to a --body b").await.expect(0);
+    rig.run("send --to a --body b").await.expect_exit(0);
 
-    assert_eq!(ledger.texts("SELECT mode FROM history").await, ["on"]);
+    assert_eq!(ledger.select_texts("SELECT mode FROM history").await, ["on"]);
 }
 
 #[tokio::test]
 #[ignore = "needs servers; run scripts/test"]
-async fn the_health_queries_in_the_docs_pass_a_sound_ledger_and_catch_a_damaged_one() {
-    let rig = Rig::on_postgres(Offers::Lookup).await;
-    let gateway = rig.in_doubt([lose_reply()]).await;
-    gateway.batch([note("sent"), note_with("half", json!({ "prepare": true }))]).await;
-    gateway.until_count("SENT", 2).await;
+async fn the_health_queries_in_the_docs_pass_a_healthy_ledger_and_catch_a_damaged_one() {
+    let rig = Rig::on_postgres(VendorOffers::Lookup).await;
+    let gateway = rig.serve_with_unknown([lose_reply()]).await;
+    gateway
+        .submit_batch([notification("sent"), notification_with("half", json!({ "prepare": true }))])
+        .await;
+    gateway.wait_for_count("SENT", 2).await;
     gateway.stop().await;
     let page = include_str!("../../docs/deployment.md");
     let blocks = page.split("```sql\n").skip(1).map(|block| block.split(';').next().unwrap());
     let queries: Vec<_> = blocks.map(|query| format!("({query}\n) AS found")).collect();
-    let (mut reader, faults) = (Database::at(&rig.database()).await, queries.last().unwrap());
+    let mut reader = Database::connect(&rig.ledger_url()).await;
+    let faults = queries.last().unwrap();
     reader.run("SET default_transaction_read_only = on").await;
     for query in &queries {
         reader.count(query).await;
     }
     assert_eq!(reader.count(faults).await, 0);
 
-    rig.ledger()
+    rig.open_ledger()
         .await
         .run(
             r#"UPDATE notifications SET state = 'PENDING', due_at = NULL WHERE id = 'n';
@@ -226,15 +252,17 @@ async fn the_health_queries_in_the_docs_pass_a_sound_ledger_and_catch_a_damaged_
         )
         .await;
 
-    assert_eq!(reader.texts(&format!("SELECT DISTINCT fault FROM {faults}")).await.len(), 6);
+    assert_eq!(reader.select_texts(&format!("SELECT DISTINCT fault FROM {faults}")).await.len(), 6);
 }
 
 #[tokio::test]
 #[ignore = "needs servers; run scripts/test"]
 async fn a_gateway_is_ready_only_with_the_privileges_that_the_docs_list() {
-    let (mut rig, role) = (Rig::on_postgres(Offers::Neither).await, unique("role"));
-    rig.run("migrate").await.expect(0);
-    let (url, mut ledger) = (rig.database(), rig.ledger().await);
+    let mut rig = Rig::on_postgres(VendorOffers::Nothing).await;
+    let role = unique("role");
+    rig.run("migrate").await.expect_exit(0);
+    let url = rig.ledger_url();
+    let mut ledger = rig.open_ledger().await;
     ledger
         .run(&format!(
             "CREATE ROLE {role} LOGIN; GRANT USAGE ON SCHEMA didsend TO {role};
@@ -242,12 +270,12 @@ async fn a_gateway_is_ready_only_with_the_privileges_that_the_docs_list() {
         ))
         .await;
     let gateway = rig.set(&format!("database = '{url}?user={role}'")).serve().await;
-    assert_eq!(Gateway::answer(gateway.get("/readyz")).await.0, 503);
+    assert_eq!(status_and_json(gateway.get("/readyz")).await.0, 503);
 
     ledger.run(&format!("GRANT USAGE ON ALL SEQUENCES IN SCHEMA didsend TO {role}")).await;
 
     gateway.fetch("/readyz").await;
-    gateway.accept(note("n")).await;
-    gateway.until("n", "SENT").await;
+    gateway.accept(notification("n")).await;
+    gateway.wait_for("n", "SENT").await;
     assert_eq!(rig.recipients(), ["n"]);
 }

@@ -1,10 +1,10 @@
-//! A mistake in the config names the file, the key and the fix.
+//! Checking the config file. An error names the file, the key and the fix.
 
 use crate::rig::*;
 
 #[tokio::test]
 async fn each_mistake_names_the_file_the_key_and_the_fix() {
-    let mut rig = Rig::new(Offers::Lookup).await;
+    let mut rig = Rig::new(VendorOffers::Lookup).await;
     let base = std::fs::read_to_string(rig.path("didsend.toml")).unwrap();
     rig.env.push(("BROKEN", "token\n".into()));
     let cases = [
@@ -208,63 +208,66 @@ async fn each_mistake_names_the_file_the_key_and_the_fix() {
         ),
     ];
     for (mistake, message) in cases {
-        rig.reset(&base).set(mistake);
-        assert_has(
-            rig.run("config check").await.expect(1).stderr,
+        rig.replace_config(&base).set(mistake);
+        assert_contains(
+            rig.run("config check").await.expect_exit(1).stderr,
             &["error: didsend.toml", message],
         );
     }
-    assert_has(rig.run("serve").await.expect(1).stderr, &["didsend.toml: tenants.b.api_keys"]);
-    assert_has(
-        rig.run("list --config none.toml").await.expect(1).stderr,
+    assert_contains(
+        rig.run("serve").await.expect_exit(1).stderr,
+        &["didsend.toml: tenants.b.api_keys"],
+    );
+    assert_contains(
+        rig.run("list --config none.toml").await.expect_exit(1).stderr,
         &["none.toml does not exist", "didsend init"],
     );
 }
 
 #[tokio::test]
 async fn a_mistake_gives_its_line_and_never_quotes_a_secret() {
-    let rig = Rig::new(Offers::Neither).await;
+    let rig = Rig::new(VendorOffers::Nothing).await;
     for (toml, line) in
         [("\n[tenants.a]\napi_keys = \"s3cret\"", 3), ("\n\n\nnamespace = \"s3cret", 4)]
     {
         rig.write("didsend.toml", toml);
-        let error = rig.run("config check").await.expect(1).stderr;
-        assert_has(&error, &[&format!("didsend.toml:{line}: ")]);
+        let error = rig.run("config check").await.expect_exit(1).stderr;
+        assert_contains(&error, &[&format!("didsend.toml:{line}: ")]);
         assert!(!error.contains("s3cret"), "{error}");
     }
 }
 
 #[tokio::test]
 async fn short_times_are_allowed_with_a_warning() {
-    let rig = Rig::new(Offers::Lookup).await;
-    assert_has(
-        rig.run("config check").await.expect(0).stderr,
+    let rig = Rig::new(VendorOffers::Lookup).await;
+    assert_contains(
+        rig.run("config check").await.expect_exit(0).stderr,
         &["warning: didsend.toml: vendors.acme.lookup.settle"],
     );
 }
 
 #[tokio::test]
-async fn a_lookup_for_another_spelling_of_the_key_draws_a_warning() {
-    let mut rig = Rig::new(Offers::Lookup).await;
+async fn a_lookup_for_another_spelling_of_the_key_causes_a_warning() {
+    let mut rig = Rig::new(VendorOffers::Lookup).await;
     rig.set("vendors.acme.send.json.reference = 'ds:{{ idempotency_key }}'");
-    assert_has(rig.run("config check").await.stderr, &["lookup.url: asks for the bare key"]);
+    assert_contains(rig.run("config check").await.stderr, &["lookup.url: asks for the bare key"]);
 
     rig.set("vendors.acme.lookup.url = 'MOCK/messages?reference=ds%3A{{ idempotency_key }}'");
-    assert!(!rig.run("config check").await.expect(0).stderr.contains("lookup.url"));
+    assert!(!rig.run("config check").await.expect_exit(0).stderr.contains("lookup.url"));
 }
 
 #[tokio::test]
 async fn the_config_that_init_writes_works_with_the_mock_command() {
-    let rig = Rig::new(Offers::Neither).await;
-    assert_has(rig.run("init").await.expect(1).stderr, &["exists already"]);
+    let rig = Rig::new(VendorOffers::Nothing).await;
+    assert_contains(rig.run("init").await.expect_exit(1).stderr, &["exists already"]);
     std::fs::remove_file(rig.path("didsend.toml")).unwrap();
-    rig.run("init").await.expect(0);
-    assert_eq!(rig.json("config check").await["warnings"], json!([]));
+    rig.run("init").await.expect_exit(0);
+    assert_eq!(rig.run_json("config check").await["warnings"], json!([]));
     let mock = rig.spawn(&["mock", "--listen", "127.0.0.1:0", "--reply-lost", "1", "--json"], b"");
     let started: Value =
-        until("the mock listens", async || serde_json::from_str(&mock.stdout()).ok()).await;
+        wait_for_some("the mock listens", async || serde_json::from_str(&mock.stdout()).ok()).await;
     let written = std::fs::read_to_string(rig.path("didsend.toml")).unwrap();
-    assert_has(rig.run("mock --help").await.stdout, &["[default: 127.0.0.1:8090]"]);
+    assert_contains(rig.run("mock --help").await.stdout, &["[default: 127.0.0.1:8090]"]);
     let on_free_ports = written
         .replace("http://127.0.0.1:8090", started["url"].as_str().unwrap())
         .replace(":8080", ":0");
@@ -272,36 +275,37 @@ async fn the_config_that_init_writes_works_with_the_mock_command() {
     let _gateway = rig.serve().await;
 
     assert_eq!(
-        rig.json("send --to +15550100 --body Hello --wait").await["reason"],
+        rig.run_json("send --to +15550100 --body Hello --wait").await["reason"],
         "found_by_lookup"
     );
 
     mock.signal("INT");
-    assert_has(
-        mock.finish().await.expect(0).stdout,
+    assert_contains(
+        mock.finish().await.expect_exit(0).stdout,
         &[r#"{"calls":1,"delivered":1,"duplicates":0}"#],
     );
 }
 
 #[tokio::test]
-async fn every_config_in_the_docs_is_valid_and_draws_no_warning() {
-    let mut rig = Rig::new(Offers::Neither).await;
+async fn every_config_in_the_docs_is_valid_and_causes_no_warning() {
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
     let names =
         ["ACME_TOKEN", "SHOP_KEY", "PGPASSWORD", "AMQP_PASSWORD", "SHOP_SECRET", "CRM_SECRET"];
     rig.env.extend(names.map(|name| (name, SECRET.to_owned())));
     rig.env.extend(["ADA_TOKEN", "BOB_TOKEN", "SUPPORT_TOKEN"].map(|name| (name, name.to_owned())));
-    let settings = adapter::ADAPTERS.iter().flat_map(|it| it.dialect.settings());
+    let settings = ADAPTERS.iter().flat_map(|adapter| adapter.dialect.settings());
     rig.env.extend(settings.map(|&(name, value)| (name, value.to_owned())));
     let docs = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/docs")).unwrap();
-    let pages = docs.map(|it| it.unwrap().path()).filter(|it| it.extension().unwrap() == "md");
+    let pages =
+        docs.map(|entry| entry.unwrap().path()).filter(|path| path.extension().unwrap() == "md");
     let pages = pages.map(|page| std::fs::read_to_string(page).unwrap());
     let text = include_str!("../../README.md").to_owned() + &pages.collect::<String>();
     let blocks = text.split("```toml\n").skip(1).map(|block| block.split("```").next().unwrap());
     let blocks: Vec<_> = blocks.collect();
     assert!(blocks.len() > 5);
     for block in &blocks {
-        // A page that shows only some tables builds on the README's config.
-        rig.reset(blocks[0]).set(block);
-        assert_eq!(rig.json("config check").await["warnings"], json!([]), "{block}");
+        // A snippet may show only some tables, so merge it into the README's config.
+        rig.replace_config(blocks[0]).set(block);
+        assert_eq!(rig.run_json("config check").await["warnings"], json!([]), "{block}");
     }
 }

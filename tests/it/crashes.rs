@@ -1,4 +1,4 @@
-//! Kills, stops, freezes and a ledger that cannot be written.
+//! Nothing is lost or sent twice when a gateway is killed or stopped, or cannot write its ledger.
 
 use std::collections::BTreeSet;
 
@@ -6,7 +6,7 @@ use crate::rig::*;
 
 #[tokio::test]
 async fn a_kill_after_intake_loses_nothing() {
-    let rig = Rig::new(Offers::Neither).await;
+    let rig = Rig::new(VendorOffers::Nothing).await;
     let gateway = rig.serve().await;
     let soon = jiff::Timestamp::now() + jiff::SignedDuration::from_secs(3);
     gateway
@@ -14,94 +14,102 @@ async fn a_kill_after_intake_loses_nothing() {
         .await;
     gateway.kill();
 
-    rig.serve().await.until("n", "SENT").await;
+    rig.serve().await.wait_for("n", "SENT").await;
 
     assert_eq!(rig.calls_and_deliveries(TO), (1, 1));
 }
 
 #[tokio::test]
 async fn a_kill_during_a_call_ends_in_one_send_whether_or_not_it_had_arrived() {
-    let mut rig = Rig::new(Offers::Lookup).await;
+    let mut rig = Rig::new(VendorOffers::Lookup).await;
     rig.mock.script("arrived", [Act::deliver().over(Wire::Held)]);
     rig.mock.script("lost", [Act::lose_request().over(Wire::Held)]);
     let gateway = rig.set("vendors.acme.timeout = '3s'").serve().await;
     gateway.send("arrived", "arrived").await;
     gateway.send("lost", "lost").await;
-    rig.until_calls(2).await;
+    rig.wait_for_calls(2).await;
     gateway.kill();
 
     let gateway = rig.serve().await;
 
     for (id, calls) in [("arrived", 1), ("lost", 2)] {
-        assert_eq!(gateway.until(id, "SENT").await["history"][2]["reason"], "lease_lapsed");
+        assert_eq!(gateway.wait_for(id, "SENT").await["history"][2]["reason"], "lease_lapsed");
         assert_eq!(rig.calls_and_deliveries(id), (calls, 1));
     }
 }
 
 #[tokio::test]
 async fn a_kill_between_the_reply_and_its_commit_ends_in_one_send() {
-    let mut rig = Rig::new(Offers::Lookup).await;
+    let mut rig = Rig::new(VendorOffers::Lookup).await;
     rig.mock.script(TO, [Act::deliver().over(Wire::Held)]);
     let gateway = rig.set("vendors.acme.timeout = '3s'").serve().await;
     gateway.send("n", TO).await;
-    rig.until_calls(1).await;
-    let mut ledger = rig.ledger().await;
+    rig.wait_for_calls(1).await;
+    let mut ledger = rig.open_ledger().await;
     ledger.refuse_writes().await;
     rig.mock.release();
-    until("the outcome is kept", async || gateway.logged("until the ledger can be written").pop())
-        .await;
+    wait_for_some("the outcome is kept", async || {
+        gateway.logged("until the ledger can be written").pop()
+    })
+    .await;
     gateway.kill();
     ledger.allow_writes().await;
 
-    rig.serve().await.until("n", "found_by_lookup").await;
+    rig.serve().await.wait_for("n", "found_by_lookup").await;
 
     assert_eq!(rig.calls_and_deliveries(TO), (1, 1));
 }
 
 #[tokio::test]
 async fn with_no_gateway_left_the_cli_still_shows_a_lapsed_call_as_unknown() {
-    let mut rig = Rig::new(Offers::Neither).await;
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
     rig.mock.script(TO, [Act::deliver().over(Wire::Held)]);
-    let gateway = rig.impatient().serve().await;
+    let gateway = rig.use_short_timeout().serve().await;
     gateway.send("n", TO).await;
-    rig.until_calls(1).await;
+    rig.wait_for_calls(1).await;
     gateway.kill();
 
-    let listed = until("it is listed", async || {
-        rig.json("list --state unknown").await["items"].get(0).cloned()
+    let listed = wait_for_some("the notification is listed", async || {
+        rig.run_json("list --state unknown").await["items"].get(0).cloned()
     })
     .await;
 
     assert_eq!(listed["reason"], "lease_lapsed");
 }
 
-async fn survives_an_unwritable_ledger(
+/// `begin` makes the ledger unwritable while a call is in flight, and `end` undoes that.
+async fn check_recovery_from_an_unwritable_ledger(
     begin: impl AsyncFn(&mut Database),
     end: impl AsyncFn(&mut Database),
 ) {
-    let mut rig = Rig::new(Offers::Neither).await;
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
     rig.mock.script("in-flight", [Act::deliver().over(Wire::Held)]);
     let gateway = rig.set("vendors.acme.concurrency = 1").serve().await;
     gateway.send("in-flight", "in-flight").await;
-    rig.until_calls(1).await;
+    rig.wait_for_calls(1).await;
     gateway.send("queued", "queued").await;
-    let mut ledger = rig.ledger().await;
+    let mut ledger = rig.open_ledger().await;
 
     begin(&mut ledger).await;
     rig.mock.release();
 
-    until("the outcome is kept", async || gateway.logged("until the ledger can be written").pop())
-        .await;
+    wait_for_some("the outcome is kept", async || {
+        gateway.logged("until the ledger can be written").pop()
+    })
+    .await;
     assert_eq!(gateway.submit(json!({ "id": "new", "to": "new", "body": "Hello" })).await.0, 503);
-    assert_eq!(Gateway::answer(gateway.get("/readyz")).await.0, 503);
-    assert_eq!(Gateway::answer(gateway.get("/healthz")).await.0, 200);
+    assert_eq!(status_and_json(gateway.get("/readyz")).await.0, 503);
+    assert_eq!(status_and_json(gateway.get("/healthz")).await.0, 200);
     assert_eq!(rig.mock.record().calls, 1);
 
     end(&mut ledger).await;
 
     gateway.send("new", "new").await;
     for id in ["in-flight", "queued", "new"] {
-        assert_eq!(states(&gateway.until(id, "SENT").await), ["PENDING", "SENDING", "SENT"]);
+        assert_eq!(
+            state_history(&gateway.wait_for(id, "SENT").await),
+            ["PENDING", "SENDING", "SENT"]
+        );
         assert_eq!(rig.calls_and_deliveries(id), (1, 1));
     }
     gateway.fetch("/readyz").await;
@@ -109,146 +117,159 @@ async fn survives_an_unwritable_ledger(
 
 #[tokio::test]
 async fn while_the_ledger_refuses_writes_no_call_starts_and_afterwards_each_is_sent_once() {
-    survives_an_unwritable_ledger(Database::refuse_writes, Database::allow_writes).await;
+    check_recovery_from_an_unwritable_ledger(Database::refuse_writes, Database::allow_writes).await;
 }
 
 #[tokio::test]
 async fn while_the_ledger_is_locked_no_call_starts_and_afterwards_each_is_sent_once() {
     let postgres = "BEGIN; LOCK notifications, ledger IN EXCLUSIVE MODE";
-    let lock = async |it: &mut Database| it.run(it.either("BEGIN IMMEDIATE", postgres)).await;
-    survives_an_unwritable_ledger(lock, async |it: &mut Database| it.run("ROLLBACK").await).await;
+    let lock = async |ledger: &mut Database| {
+        ledger.run(ledger.sqlite_or_postgres("BEGIN IMMEDIATE", postgres)).await
+    };
+    check_recovery_from_an_unwritable_ledger(lock, async |ledger: &mut Database| {
+        ledger.run("ROLLBACK").await
+    })
+    .await;
 }
 
 #[tokio::test]
 async fn a_signal_fails_readiness_first_and_then_records_the_calls_in_flight() {
     for signal in ["TERM", "INT"] {
-        let mut rig = Rig::new(Offers::Neither).await;
+        let mut rig = Rig::new(VendorOffers::Nothing).await;
         rig.mock.script(TO, [Act::deliver().over(Wire::Held)]);
         let gateway = rig.set("vendors.acme.concurrency = 1").serve().await;
         gateway.send("in-flight", TO).await;
-        rig.until_calls(1).await;
+        rig.wait_for_calls(1).await;
         gateway.send("queued", TO).await;
 
         gateway.process.signal(signal);
 
-        until("readiness fails", async || {
-            (Gateway::answer(gateway.get("/readyz")).await.0 == 503).then_some(())
+        wait_until("readiness fails", async || {
+            status_and_json(gateway.get("/readyz")).await.0 == 503
         })
         .await;
         rig.mock.release();
-        gateway.process.finish().await.expect(0);
-        assert_eq!(rig.json("show in-flight").await["reason"], "accepted");
-        assert_eq!(rig.json("show queued").await["reason"], "queued");
+        gateway.process.finish().await.expect_exit(0);
+        assert_eq!(rig.run_json("show in-flight").await["reason"], "accepted");
+        assert_eq!(rig.run_json("show queued").await["reason"], "queued");
         assert_eq!(rig.mock.record().calls, 1);
     }
 }
 
 #[tokio::test]
 async fn a_second_signal_stops_at_once_and_says_what_that_costs() {
-    let rig = Rig::new(Offers::Neither).await;
+    let rig = Rig::new(VendorOffers::Nothing).await;
     rig.mock.script(TO, [Act::deliver().over(Wire::Held)]);
     let gateway = rig.serve().await;
     gateway.send("n", TO).await;
-    rig.until_calls(1).await;
+    rig.wait_for_calls(1).await;
 
     gateway.process.signal("TERM");
-    until("it drains", async || gateway.logged("draining").pop()).await;
+    wait_for_some("the gateway drains", async || gateway.logged("draining").pop()).await;
     gateway.process.signal("TERM");
 
-    assert_has(gateway.process.finish().await.expect(1).stderr, &["will be UNKNOWN"]);
+    assert_contains(gateway.process.finish().await.expect_exit(1).stderr, &["will be UNKNOWN"]);
 }
 
 #[tokio::test]
 async fn the_signal_of_a_file_size_limit_does_not_kill_the_gateway() {
-    let rig = Rig::new(Offers::Neither).await;
+    let rig = Rig::new(VendorOffers::Nothing).await;
     let gateway = rig.serve().await;
 
     gateway.process.signal("XFSZ");
 
-    gateway.stop().await.expect(0);
+    gateway.stop().await.expect_exit(0);
 }
 
 const LOAD: usize = 600;
 
-/// Sends through a vendor that gets a third of its calls wrong, with three kills on the way.
-/// Returns the ledger's records once the faults have passed and nothing is left to do.
-async fn under_faults_and_kills(offers: Offers) -> Vec<Value> {
+/// Sends `LOAD` notifications through a vendor that mishandles a third of its calls, and kills the
+/// gateway three times meanwhile. Checks the ledger against the mock's record, and returns the
+/// ledger's records once the faults have stopped and no work is left.
+async fn run_under_faults_and_kills(offers: VendorOffers) -> Vec<Value> {
     let mut rig = Rig::new(offers).await;
     rig.set("[vendors.acme]\ntimeout = '2s'\nconcurrency = 16\nretry.attempts = 50");
-    if matches!(offers, Offers::Lookup | Offers::Both) {
-        // The mock's lookup can be a second behind: more than `settle`, and less than this.
+    if matches!(offers, VendorOffers::Lookup | VendorOffers::KeyAndLookup) {
+        // The mock's lookup can lag by a second, which is more than `settle` and less than this.
         rig.set("vendors.acme.lookup.settle_unwitnessed = '2s'");
     }
-    // A refusal that first meets a kill would leave a vendor with no lookup in doubt for good.
-    let refuse = if offers == Offers::Key { 0.0 } else { Faults::ROUGH.refuse };
+    // With only a key, a refusal that is lost in a kill would leave a doubt that nothing can
+    // resolve.
+    let refuse = if offers == VendorOffers::Key { 0.0 } else { Faults::ROUGH.refuse };
     rig.mock.set_faults(Faults { refuse, timeout: 0.02, reply_lost: 0.16, ..Faults::ROUGH });
     let rows = (0..LOAD).map(|number| {
         format!("{}\n", json!({ "id": number, "to": format!("+{number}"), "body": "x" }))
     });
-    rig.spawn(&["send"], rows.collect::<String>().as_bytes()).finish().await.expect(0);
+    rig.spawn(&["send"], rows.collect::<String>().as_bytes()).finish().await.expect_exit(0);
     for calls in [100, 250, 400] {
         let gateway = rig.serve().await;
-        rig.until_calls(calls).await;
+        rig.wait_for_calls(calls).await;
         gateway.kill();
     }
     let gateway = rig.serve().await;
-    // Each kill can leave rows claimed and never called, and nothing here may call those again.
-    rig.until_calls(LOAD as u64 - 3 * 16).await;
+    // Each kill can leave up to 16 notifications claimed but never called. With some of these
+    // vendors, those are never called again.
+    rig.wait_for_calls(LOAD as u64 - 3 * 16).await;
     rig.mock.set_faults(Faults { refuse, ..Faults::default() });
 
-    let is_working = async |state| {
+    let has_work_in = async |state| {
         let page = gateway.fetch(&format!("/v1/notifications?limit=1000&state={state}")).await;
         page["items"].as_array().unwrap().iter().any(|record| !record["next_action"].is_null())
     };
-    let records = until("all is at rest", async || {
-        if is_working("UNKNOWN").await || is_working("PENDING").await || is_working("SENDING").await
+    let records = wait_for_some("no work is left", async || {
+        if has_work_in("UNKNOWN").await
+            || has_work_in("PENDING").await
+            || has_work_in("SENDING").await
         {
             return None;
         }
         let records = gateway.fetch("/v1/notifications?limit=1000&reveal=true").await["items"]
             .as_array()?
             .clone();
-        records.iter().all(|record| record["next_action"].is_null()).then_some(records)
-    });
-    let (records, truth) = (records.await, rig.mock.record());
+        let is_idle = records.iter().all(|record| record["next_action"].is_null());
+        if is_idle { Some(records) } else { None }
+    })
+    .await;
+    let vendor_record = rig.mock.record();
 
     let delivered: BTreeSet<_> =
-        truth.delivered.iter().map(|message| message.to.as_str()).collect();
-    assert_eq!(delivered.len(), truth.delivered.len(), "someone got a message twice");
+        vendor_record.delivered.iter().map(|message| message.to.as_str()).collect();
+    assert_eq!(delivered.len(), vendor_record.delivered.len(), "someone got a message twice");
     assert_eq!(records.len(), LOAD);
     for record in &records {
         let was_delivered = delivered.contains(record["to"].as_str().unwrap());
-        let was_refused = truth.refused.contains(record["idempotency_key"].as_str().unwrap());
+        let was_refused =
+            vendor_record.refused.contains(record["idempotency_key"].as_str().unwrap());
         match record["state"].as_str().unwrap() {
             "SENT" => assert!(was_delivered, "a false SENT: {record}"),
             "FAILED" => assert!(was_refused && !was_delivered, "a false FAILED: {record}"),
             state => assert_eq!(state, "UNKNOWN"),
         }
     }
-    assert!(truth.replies_lost.len() > LOAD / 20, "the run was not rough");
+    assert!(vendor_record.replies_lost.len() > LOAD / 20, "the run was not rough");
     records
 }
 
-fn unknown(records: &[Value]) -> usize {
+fn count_unknown(records: &[Value]) -> usize {
     records.iter().filter(|record| record["state"] == "UNKNOWN").count()
 }
 
 #[tokio::test]
 async fn faults_and_kills_leave_no_doubt_with_a_key_and_a_lookup() {
-    assert_eq!(unknown(&under_faults_and_kills(Offers::Both).await), 0);
+    assert_eq!(count_unknown(&run_under_faults_and_kills(VendorOffers::KeyAndLookup).await), 0);
 }
 
 #[tokio::test]
 async fn faults_and_kills_leave_no_doubt_with_a_key() {
-    assert_eq!(unknown(&under_faults_and_kills(Offers::Key).await), 0);
+    assert_eq!(count_unknown(&run_under_faults_and_kills(VendorOffers::Key).await), 0);
 }
 
 #[tokio::test]
 async fn faults_and_kills_leave_no_doubt_with_a_lookup() {
-    assert_eq!(unknown(&under_faults_and_kills(Offers::Lookup).await), 0);
+    assert_eq!(count_unknown(&run_under_faults_and_kills(VendorOffers::Lookup).await), 0);
 }
 
 #[tokio::test]
-async fn faults_and_kills_leave_doubt_but_no_duplicate_with_neither() {
-    assert!(unknown(&under_faults_and_kills(Offers::Neither).await) > LOAD / 20);
+async fn faults_and_kills_leave_doubt_but_no_duplicate_with_no_key_and_no_lookup() {
+    assert!(count_unknown(&run_under_faults_and_kills(VendorOffers::Nothing).await) > LOAD / 20);
 }

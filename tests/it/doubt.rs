@@ -1,11 +1,12 @@
-//! What puts a call in doubt, and how each kind of vendor gets it out again.
+//! What puts a call in doubt, and how the doubt is resolved with a lookup, an idempotency key, both
+//! or neither.
 
 use crate::rig::*;
 
 #[tokio::test]
 async fn a_vendor_that_delivers_and_then_is_silent_or_resets_is_called_once() {
-    let mut rig = Rig::new(Offers::Lookup).await;
-    let gateway = rig.impatient().serve().await;
+    let mut rig = Rig::new(VendorOffers::Lookup).await;
+    let gateway = rig.use_short_timeout().serve().await;
     let cases = [
         (Wire::Held, "timeout"),
         (Wire::Reset, "connection_lost"),
@@ -16,9 +17,9 @@ async fn a_vendor_that_delivers_and_then_is_silent_or_resets_is_called_once() {
         rig.mock.script(&id, [Act::deliver().over(wire)]);
         gateway.send(&id, &id).await;
 
-        let record = gateway.until(&id, "found_by_lookup").await;
+        let record = gateway.wait_for(&id, "found_by_lookup").await;
 
-        assert_eq!(states(&record), ["PENDING", "SENDING", "UNKNOWN", "SENT"]);
+        assert_eq!(state_history(&record), ["PENDING", "SENDING", "UNKNOWN", "SENT"]);
         assert_eq!(record["history"][2]["reason"], reason);
         assert_eq!(rig.calls_and_deliveries(&id), (1, 1));
         assert_eq!(record["vendor_message_id"], rig.mock.record().delivered.last().unwrap().id);
@@ -26,34 +27,47 @@ async fn a_vendor_that_delivers_and_then_is_silent_or_resets_is_called_once() {
 }
 
 #[tokio::test]
-async fn any_reply_but_a_clear_one_is_unknown_and_a_redirect_is_not_followed() {
-    let rig = Rig::new(Offers::Neither).await;
+async fn any_unclear_reply_is_unknown_and_a_redirect_is_not_followed() {
+    let rig = Rig::new(VendorOffers::Nothing).await;
     let gateway = rig.serve().await;
-    let redirect = |code| Act::deliver().saying(status(code).insert_header("location", "/send"));
+    let redirect =
+        |code| Act::deliver().saying(status_reply(code).insert_header("location", "/send"));
     let cases = [
-        ("504", Act::deliver().saying(status(504)), "ambiguous_reply"),
-        ("408", Act::deliver().saying(status(408)), "ambiguous_reply"),
-        ("409", Act::deliver().saying(status(409)), "ambiguous_reply"),
-        ("500-with-id", Act::deliver().saying(reply(500, json!({ "id": "m" }))), "ambiguous_reply"),
+        ("504", Act::deliver().saying(status_reply(504)), "ambiguous_reply"),
+        ("408", Act::deliver().saying(status_reply(408)), "ambiguous_reply"),
+        ("409", Act::deliver().saying(status_reply(409)), "ambiguous_reply"),
+        (
+            "500-with-id",
+            Act::deliver().saying(json_reply(500, json!({ "id": "m" }))),
+            "ambiguous_reply",
+        ),
         (
             "html",
-            Act::deliver().saying(status(200).set_body_string("<html>OK</html>")),
+            Act::deliver().saying(status_reply(200).set_body_string("<html>OK</html>")),
             "unreadable_reply",
         ),
         (
             "cut-json",
-            Act::deliver().saying(status(200).set_body_string("{\"id\": \"m")),
+            Act::deliver().saying(status_reply(200).set_body_string("{\"id\": \"m")),
             "unreadable_reply",
         ),
         ("cut-body", Act::deliver().over(Wire::Cut), "unreadable_reply"),
         (
             "cut-429",
-            Act::deliver().saying(reply(429, json!({}))).over(Wire::Cut),
+            Act::deliver().saying(json_reply(429, json!({}))).over(Wire::Cut),
             "unreadable_reply",
         ),
-        ("null-id", Act::deliver().saying(reply(200, json!({ "id": null }))), "unreadable_reply"),
-        ("zero-id", Act::deliver().saying(reply(200, json!({ "id": 0 }))), "unreadable_reply"),
-        ("false-id", Act::deliver().saying(reply(200, json!({ "id": false }))), "unreadable_reply"),
+        (
+            "null-id",
+            Act::deliver().saying(json_reply(200, json!({ "id": null }))),
+            "unreadable_reply",
+        ),
+        ("zero-id", Act::deliver().saying(json_reply(200, json!({ "id": 0 }))), "unreadable_reply"),
+        (
+            "false-id",
+            Act::deliver().saying(json_reply(200, json!({ "id": false }))),
+            "unreadable_reply",
+        ),
         ("302", redirect(302), "ambiguous_reply"),
         ("307", redirect(307), "ambiguous_reply"),
     ];
@@ -62,23 +76,26 @@ async fn any_reply_but_a_clear_one_is_unknown_and_a_redirect_is_not_followed() {
         rig.mock.script(id, [act]);
         gateway.send(id, id).await;
 
-        let record = gateway.until_at_rest(id).await;
+        let record = gateway.wait_until_idle(id).await;
 
         assert_eq!(
             (&record["state"], &record["reason"]),
             (&json!("UNKNOWN"), &json!(reason)),
             "{id}"
         );
-        assert_has(record["what_next"].as_str().unwrap(), &["needs a person", "didsend resolve"]);
+        assert_contains(
+            record["what_next"].as_str().unwrap(),
+            &["needs a person", "didsend resolve"],
+        );
     }
     assert_eq!(rig.mock.record().calls, total);
 }
 
 #[tokio::test]
 async fn no_reply_however_long_or_broken_stops_its_outcome_being_stored() {
-    let mut rig = Rig::new(Offers::Neither).await;
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
     let gateway = rig.set("vendors.acme.timeout = '3s'").serve().await;
-    let bytes = |bytes: &[u8]| Act::deliver().saying(status(200).set_body_bytes(bytes));
+    let bytes = |bytes: &[u8]| Act::deliver().saying(status_reply(200).set_body_bytes(bytes));
     let cases = [
         ("flood", Act::deliver().over(Wire::Flood), "unreadable_reply"),
         ("trickle", Act::deliver().over(Wire::Trickle), "timeout"),
@@ -88,7 +105,7 @@ async fn no_reply_however_long_or_broken_stops_its_outcome_being_stored() {
         ("nul-in-id", bytes(b"{\"id\": \"m\\u0000\"}"), "accepted"),
         (
             "huge-id",
-            Act::deliver().saying(reply(200, json!({ "id": "é".repeat(100_000) }))),
+            Act::deliver().saying(json_reply(200, json!({ "id": "é".repeat(100_000) }))),
             "accepted",
         ),
     ];
@@ -96,7 +113,7 @@ async fn no_reply_however_long_or_broken_stops_its_outcome_being_stored() {
         rig.mock.script(id, [act]);
         gateway.send(id, id).await;
 
-        let record = gateway.until_at_rest(id).await;
+        let record = gateway.wait_until_idle(id).await;
 
         assert_eq!(record["reason"], reason, "{id}");
         let kept = record["history"][2]["reply"].as_str().unwrap();
@@ -109,14 +126,18 @@ async fn no_reply_however_long_or_broken_stops_its_outcome_being_stored() {
 
 #[tokio::test]
 async fn a_lost_request_is_sent_again_once_it_is_proved_absent() {
-    let mut rig = Rig::new(Offers::Lookup).await;
-    let gateway = rig.impatient().in_doubt([Act::lose_request()]).await;
+    let mut rig = Rig::new(VendorOffers::Lookup).await;
+    let gateway = rig.use_short_timeout().serve_with_unknown([Act::lose_request()]).await;
 
-    let record = gateway.until("n", "accepted").await;
+    let record = gateway.wait_for("n", "accepted").await;
 
-    assert_eq!(states(&record), ["PENDING", "SENDING", "UNKNOWN", "PENDING", "SENDING", "SENT"]);
+    assert_eq!(
+        state_history(&record),
+        ["PENDING", "SENDING", "UNKNOWN", "PENDING", "SENDING", "SENT"]
+    );
     assert_eq!(rig.calls_and_deliveries(TO), (2, 1));
-    let (first_began, second) = (time(&record["history"][1]["at"]), rig.mock.received()[1].at);
+    let first_began = timestamp(&record["history"][1]["at"]);
+    let second = rig.mock.received()[1].at;
     let waited = jiff::Timestamp::try_from(second).unwrap().duration_since(first_began);
     assert!(
         waited.as_millis() >= 1500 + 300,
@@ -126,14 +147,14 @@ async fn a_lost_request_is_sent_again_once_it_is_proved_absent() {
 
 #[tokio::test]
 async fn a_vendor_with_only_a_key_gets_the_same_bytes_under_the_same_key() {
-    let rig = Rig::new(Offers::Key).await;
-    rig.mock.script(TO, [lose_reply(), Act::lose_request(), Act::answer(status(429))]);
+    let rig = Rig::new(VendorOffers::Key).await;
+    rig.mock.script(TO, [lose_reply(), Act::lose_request(), Act::answer(status_reply(429))]);
     let gateway = rig.serve().await;
     gateway.send("n", TO).await;
 
-    let record = gateway.until("n", "SENT").await;
+    let record = gateway.wait_for("n", "SENT").await;
 
-    assert_eq!(states(&record), ["PENDING", "SENDING", "UNKNOWN", "SENT"]);
+    assert_eq!(state_history(&record), ["PENDING", "SENDING", "UNKNOWN", "SENT"]);
     assert_eq!(rig.calls_and_deliveries(TO), (4, 1));
     let calls = rig.mock.received();
     assert!(calls.iter().all(|call| call.body == calls[0].body));
@@ -141,8 +162,9 @@ async fn a_vendor_with_only_a_key_gets_the_same_bytes_under_the_same_key() {
 }
 
 #[tokio::test]
-async fn a_vendor_with_both_is_asked_first_and_repeated_only_if_that_finds_nothing() {
-    let rig = Rig::new(Offers::Both).await;
+async fn a_vendor_with_a_lookup_and_a_key_is_asked_first_and_gets_a_repeat_only_if_nothing_is_found()
+ {
+    let rig = Rig::new(VendorOffers::KeyAndLookup).await;
     rig.mock.script("reply-lost", [lose_reply()]);
     rig.mock.script("request-lost", [Act::lose_request()]);
     let gateway = rig.serve().await;
@@ -150,51 +172,58 @@ async fn a_vendor_with_both_is_asked_first_and_repeated_only_if_that_finds_nothi
         [("reply-lost", "found_by_lookup", 1), ("request-lost", "accepted", 2)]
     {
         gateway.send(id, id).await;
-        gateway.until(id, reason).await;
+        gateway.wait_for(id, reason).await;
         assert_eq!(rig.calls_and_deliveries(id), (calls, 1));
     }
 }
 
 #[tokio::test]
 async fn a_refusal_of_a_repeat_does_not_end_the_doubt() {
-    let rig = Rig::new(Offers::Key).await;
-    let gateway = rig.in_doubt([lose_reply(), Act::answer(status(422))]).await;
+    let rig = Rig::new(VendorOffers::Key).await;
+    let gateway = rig.serve_with_unknown([lose_reply(), Act::answer(status_reply(422))]).await;
 
-    assert_eq!(gateway.until_at_rest("n").await["state"], "UNKNOWN");
+    assert_eq!(gateway.wait_until_idle("n").await["state"], "UNKNOWN");
     assert_eq!(rig.calls_and_deliveries(TO), (2, 1));
 }
 
 #[tokio::test]
 async fn no_repeat_is_made_that_the_keys_window_would_not_cover() {
-    let mut rig = Rig::new(Offers::Key).await;
-    let gateway = rig.set("vendors.acme.idempotency.window = '66s'").in_doubt([lose_reply()]).await;
+    let mut rig = Rig::new(VendorOffers::Key).await;
+    let gateway =
+        rig.set("vendors.acme.idempotency.window = '66s'").serve_with_unknown([lose_reply()]).await;
 
-    assert_has(gateway.until_at_rest("n").await["what_next"].to_string(), &["window has closed"]);
+    assert_contains(
+        gateway.wait_until_idle("n").await["what_next"].to_string(),
+        &["window has closed"],
+    );
     assert_eq!(rig.calls_and_deliveries(TO), (1, 1));
 }
 
 #[tokio::test]
 async fn an_absence_from_before_a_repeat_leaves_the_repeat_in_doubt() {
-    let mut rig = Rig::new(Offers::Both).await;
+    let mut rig = Rig::new(VendorOffers::KeyAndLookup).await;
     rig.set("reconcile.delays = ['1h']");
-    rig.in_doubt([Act::lose_request(), lose_reply()]).await.stop().await;
-    // This absence is true when it is given, and arrives only after the repeat.
-    let late_absence = Wire::Held.mark(reply(200, json!({ "messages": [] })));
+    rig.serve_with_unknown([Act::lose_request(), lose_reply()]).await.stop().await;
+    // The lookup's answer is true when the vendor gives it, but it arrives only after the repeat.
+    let late_absence = Wire::Held.mark(json_reply(200, json!({ "messages": [] })));
     rig.mock.set_lookup(answering(late_absence));
-    let slow_look = rig.spawn(&["reconcile", "n"], b"");
-    until("the look begins", async || (rig.mock.record().lookups > 0).then_some(())).await;
-    rig.unset("vendors.acme.lookup").run("reconcile n").await.expect(0);
+    let slow_lookup = rig.spawn(&["reconcile", "n"], b"");
+    wait_until("the lookup begins", async || rig.mock.record().lookups > 0).await;
+    rig.unset("vendors.acme.lookup").run("reconcile n").await.expect_exit(0);
 
     rig.mock.release();
 
-    assert_has(slow_look.finish().await.expect(0).stdout, &["no accepted message is listed"]);
+    assert_contains(
+        slow_lookup.finish().await.expect_exit(0).stdout,
+        &["no accepted message is listed"],
+    );
 
     assert_eq!(rig.calls_and_deliveries(TO), (2, 1));
-    assert_eq!(rig.json("show n").await["state"], "UNKNOWN");
+    assert_eq!(rig.run_json("show n").await["state"], "UNKNOWN");
 }
 
 #[tokio::test]
-async fn a_row_in_doubt_is_left_alone_once_its_vendors_terms_change() {
+async fn a_notification_in_doubt_is_left_alone_once_its_vendor_identity_changes() {
     let changes = [
         "vendors.acme.idempotency = { header = 'Idempotency-Key', window = '24h' }",
         "vendors.acme.account = 'another'",
@@ -202,28 +231,28 @@ async fn a_row_in_doubt_is_left_alone_once_its_vendors_terms_change() {
         "vendors.acme.send.json.tag = '{{ idempotency_key }}'",
     ];
     let cases = changes.map(async |change| {
-        let mut rig = Rig::new(Offers::Lookup).await;
-        rig.mock.set_lookup(answering(status(500)));
-        rig.impatient().in_doubt([lose_reply()]).await.stop().await;
-        rig.mock.set_lookup(answering(reply(200, json!({ "messages": [] }))));
+        let mut rig = Rig::new(VendorOffers::Lookup).await;
+        rig.mock.set_lookup(answering(status_reply(500)));
+        rig.use_short_timeout().serve_with_unknown([lose_reply()]).await.stop().await;
+        rig.mock.set_lookup(answering(json_reply(200, json!({ "messages": [] }))));
 
         let gateway = rig.set(change).serve().await;
 
-        gateway.until_why("n", "config has changed").await;
-        rig.until_more_lookups().await;
-        assert_eq!(gateway.record("n").await["state"], "UNKNOWN", "{change}");
+        gateway.wait_for_why("n", "config has changed").await;
+        rig.wait_for_more_lookups().await;
+        assert_eq!(gateway.fetch_record("n").await["state"], "UNKNOWN", "{change}");
         assert_eq!(rig.calls_and_deliveries(TO), (1, 1), "{change}");
     });
     futures_util::future::join_all(cases).await;
 }
 
 #[tokio::test]
-async fn a_lookup_added_later_settles_rows_that_were_waiting_for_a_person() {
-    let mut rig = Rig::new(Offers::Lookup).await;
-    rig.unset("vendors.acme.lookup").in_doubt([lose_reply()]).await.stop().await;
+async fn a_lookup_added_later_resolves_notifications_that_were_waiting_for_an_operator() {
+    let mut rig = Rig::new(VendorOffers::Lookup).await;
+    rig.unset("vendors.acme.lookup").serve_with_unknown([lose_reply()]).await.stop().await;
 
     let gateway = rig.set(include_str!("rig/base.toml")).serve().await;
 
-    gateway.until("n", "found_by_lookup").await;
+    gateway.wait_for("n", "found_by_lookup").await;
     assert_eq!(rig.calls_and_deliveries(TO), (1, 1));
 }

@@ -1,19 +1,19 @@
-//! Events tell others what happened, at least once.
+//! Events tell subscribers what happened, at least once.
 
 use crate::rig::*;
 
-async fn subscribe(rig: &mut Rig, name: &str, more: &str) -> Endpoint {
-    let hook = Endpoint::start().await;
+async fn subscribe(rig: &mut Rig, name: &str, settings: &str) -> Endpoint {
+    let endpoint = Endpoint::start().await;
     rig.set(&format!(
         "[subscribers.{name}]\nkind = 'webhook'\nurl = '{}'
-         signing_secrets = ['{OTHER_SECRET}', '{SECRET}']\n{more}",
-        hook.url
+         signing_secrets = ['{OTHER_SECRET}', '{SECRET}']\n{settings}",
+        endpoint.url
     ));
-    hook
+    endpoint
 }
 
-/// The types of a notification's events, by their sequence numbers.
-fn told_of(events: &[Value], id: &str) -> Vec<String> {
+/// The types of a notification's events, in order of sequence number.
+fn event_types(events: &[Value], id: &str) -> Vec<String> {
     let mut own: Vec<_> = events.iter().filter(|event| event["data"]["id"] == id).collect();
     own.sort_by_key(|event| event["sequence"].as_u64().unwrap());
     own.iter().map(|event| event["type"].as_str().unwrap().replace("notification.", "")).collect()
@@ -21,77 +21,84 @@ fn told_of(events: &[Value], id: &str) -> Vec<String> {
 
 #[tokio::test]
 async fn each_outcome_and_delivery_status_is_posted_once_signed_and_without_personal_data() {
-    let mut rig = Rig::new(Offers::Lookup).await;
-    let hook = subscribe(&mut rig, "crm", "").await;
+    let mut rig = Rig::new(VendorOffers::Lookup).await;
+    let endpoint = subscribe(&mut rig, "crm", "").await;
     rig.mock.script(TO, [lose_reply()]);
-    rig.mock.script("refused", [Act::answer(status(422))]);
-    let (gateway, _other) = (rig.serve().await, rig.serve().await);
+    rig.mock.script("refused", [Act::answer(status_reply(422))]);
+    let gateway = rig.serve().await;
+    let _other = rig.serve().await;
 
-    let expired = note_with("expired", json!({ "expires_at": "2001-01-01T00:00:00Z" }));
+    let expired = notification_with("expired", json!({ "expires_at": "2001-01-01T00:00:00Z" }));
     gateway
-        .batch([note("sent"), note("refused"), expired, note_with("lost", json!({ "to": TO }))])
+        .submit_batch([
+            notification("sent"),
+            notification("refused"),
+            expired,
+            notification_with("lost", json!({ "to": TO })),
+        ])
         .await;
 
-    hook.until_taken(6).await;
-    rig.ledger().await.until_count("events", 0).await;
-    let events = hook.until_taken(6).await;
-    assert_eq!(told_of(&events, "lost"), ["unknown", "sent", "delivered"]);
+    endpoint.wait_for_accepted(6).await;
+    rig.open_ledger().await.wait_for_count("events", 0).await;
+    let events = endpoint.wait_for_accepted(6).await;
+    assert_eq!(event_types(&events, "lost"), ["unknown", "sent", "delivered"]);
     assert_eq!(
-        ["sent", "refused", "expired"].map(|id| told_of(&events, id)),
+        ["sent", "refused", "expired"].map(|id| event_types(&events, id)),
         [["sent"], ["failed"], ["skipped"]]
     );
     let ids: std::collections::BTreeSet<_> =
-        events.iter().map(|it| it["id"].as_str().unwrap()).collect();
+        events.iter().map(|event| event["id"].as_str().unwrap()).collect();
     assert_eq!(ids.len(), 6);
-    assert!(hook.posts().iter().all(|post| post.is_signed));
+    assert!(endpoint.posts().iter().all(|post| post.is_signed));
     assert!(![TO, "Hello"].iter().any(|private| json!(events).to_string().contains(private)));
 }
 
 #[tokio::test]
-async fn an_event_outlives_a_kill_and_comes_again_with_the_same_id_and_sequence() {
-    let mut rig = Rig::new(Offers::Neither).await;
-    let hook = subscribe(&mut rig, "crm", "").await;
-    hook.answer(|_| (503, ""));
+async fn an_event_survives_a_kill_and_comes_again_with_the_same_id_and_sequence() {
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
+    let endpoint = subscribe(&mut rig, "crm", "").await;
+    endpoint.respond_with(|_| (503, ""));
     let gateway = rig.serve().await;
-    gateway.accept(note("n")).await;
-    let refused = until("it is refused", async || hook.posts().pop()).await;
-    assert_has(gateway.metrics().await, &["didsend_events_waiting{subscriber=\"crm\"} 1"]);
+    gateway.accept(notification("n")).await;
+    let refused = wait_for_some("the event is refused", async || endpoint.posts().pop()).await;
+    assert_contains(gateway.metrics().await, &["didsend_events_waiting{subscriber=\"crm\"} 1"]);
     gateway.kill();
 
-    hook.answer(|_| (200, ""));
+    endpoint.respond_with(|_| (200, ""));
     let _gateway = rig.serve().await;
 
-    assert_eq!(hook.until_taken(1).await[0], refused.json);
+    assert_eq!(endpoint.wait_for_accepted(1).await[0], refused.json);
 }
 
 #[tokio::test]
 async fn events_that_are_always_refused_hold_up_no_other_event_or_subscriber() {
-    let mut rig = Rig::new(Offers::Neither).await;
-    let (picky, other) =
-        (subscribe(&mut rig, "picky", "").await, subscribe(&mut rig, "other", "").await);
-    picky.answer(|event| (if event["data"]["id"] == "good" { 200 } else { 400 }, ""));
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
+    let picky = subscribe(&mut rig, "picky", "").await;
+    let other = subscribe(&mut rig, "other", "").await;
+    picky.respond_with(|event| (if event["data"]["id"] == "good" { 200 } else { 400 }, ""));
     let gateway = rig.serve().await;
-    gateway.batch(ids(200).iter().map(|id| note(id))).await;
-    until("some are refused", async || picky.posts().pop()).await;
+    gateway.submit_batch(ids(200).iter().map(|id| notification(id))).await;
+    wait_for_some("some are refused", async || picky.posts().pop()).await;
 
-    gateway.accept(note("good")).await;
+    gateway.accept(notification("good")).await;
 
-    assert_eq!(picky.until_taken(1).await[0]["data"]["id"], "good");
-    other.until_taken(201).await;
+    assert_eq!(picky.wait_for_accepted(1).await[0]["data"]["id"], "good");
+    other.wait_for_accepted(201).await;
     assert_eq!(gateway.logged("is interrupted"), [] as [Value; 0]);
 }
 
 #[tokio::test]
-async fn only_what_a_subscriber_wants_is_written_and_that_in_the_commit_of_the_change() {
-    let mut rig = Rig::new(Offers::Neither).await;
+async fn only_events_that_a_subscriber_wants_are_stored_and_in_the_same_commit_as_the_change() {
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
     rig.set("tenants = { a = {}, b = {} }");
+    // Adds the subscriber, if any, submits an expired notification, and counts the queued events.
     let mut skip = async |subscriber, tenant: &str| {
         if let Some((name, wants)) = subscriber {
             subscribe(&mut rig, name, wants).await;
         }
         let send = "send --to a --body b --expires-at 2001-01-01T00:00:00Z --tenant";
-        rig.run(&format!("{send} {tenant}")).await.expect(0);
-        rig.ledger().await.count("events").await
+        rig.run(&format!("{send} {tenant}")).await.expect_exit(0);
+        rig.open_ledger().await.count("events").await
     };
 
     assert_eq!(skip(None, "a").await, 0);
@@ -100,7 +107,8 @@ async fn only_what_a_subscriber_wants_is_written_and_that_in_the_commit_of_the_c
     assert_eq!(skip(None, "b").await, 1);
 }
 
-fn dead_letters(queue: &Queue) -> String {
+/// The config of a subscriber that publishes failures and archived messages to this queue.
+fn dead_letter_config(queue: &Queue) -> String {
     format!(
         "[subscribers.dead]\nkind = 'amqp'\nurl = '{}'\nexchange = '{}'\nqueue = '{}'
          events = ['notification.failed', 'message.archived']",
@@ -110,8 +118,8 @@ fn dead_letters(queue: &Queue) -> String {
     )
 }
 
-async fn next_letter(queue: &Queue) -> Value {
-    let letter = queue.take().await;
+async fn next_dead_letter(queue: &Queue) -> Value {
+    let letter = queue.next_message().await;
     assert_eq!(*letter.properties.delivery_mode(), Some(2), "it is not persistent");
     serde_json::from_slice(&letter.data).unwrap()
 }
@@ -119,25 +127,27 @@ async fn next_letter(queue: &Queue) -> Value {
 #[tokio::test]
 #[ignore = "needs servers; run scripts/test"]
 async fn two_retries_of_not_processed_make_three_calls_and_one_dead_letter() {
-    let (mut rig, source, dead) = (Rig::new(Offers::Neither).await, Queue::new(), Queue::new());
-    rig.set(&source.source()).set(&dead_letters(&dead)).set(
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
+    let source = Queue::new();
+    let dead = Queue::new();
+    rig.set(&source.source_config()).set(&dead_letter_config(&dead)).set(
         "[vendors.acme]\nretry = { attempts = 3, delays = ['1s'] }
          send.replies = [{ status = 503, means = 'not_processed' }]",
     );
-    rig.mock.script("n", vec![Act::answer(status(503)); 10]);
+    rig.mock.script("n", vec![Act::answer(status_reply(503)); 10]);
     let gateway = rig.serve().await;
-    gateway.until_source("up").await;
+    gateway.wait_for_source("up").await;
 
-    source.publish([note("n"), note("fine")]).await;
+    source.publish([notification("n"), notification("fine")]).await;
 
-    let letter = next_letter(&dead).await;
+    let letter = next_dead_letter(&dead).await;
     assert_eq!(letter["type"], "notification.failed");
     assert_eq!(
         pick(&letter["data"], ["id", "reason", "attempts"]),
         json!(["n", "attempts_spent", 3])
     );
     gateway.stop().await;
-    assert_eq!([source.left().await, dead.left().await], [0, 0]);
+    assert_eq!([source.messages_left().await, dead.messages_left().await], [0, 0]);
     assert_eq!(rig.calls_and_deliveries("n"), (3, 0));
     let calls: Vec<_> = rig.mock.received().into_iter().filter(|call| call.to == "n").collect();
     assert!(
@@ -149,15 +159,17 @@ async fn two_retries_of_not_processed_make_three_calls_and_one_dead_letter() {
 
 #[tokio::test]
 #[ignore = "needs servers; run scripts/test"]
-async fn an_archived_message_is_a_dead_letter_even_after_that_queue_was_deleted() {
-    let (mut rig, source, dead) = (Rig::new(Offers::Neither).await, Queue::new(), Queue::new());
-    let gateway = rig.set(&source.source()).set(&dead_letters(&dead)).serve().await;
-    gateway.until_source("up").await;
+async fn an_archived_message_is_a_dead_letter_even_after_the_dead_letter_queue_was_deleted() {
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
+    let source = Queue::new();
+    let dead = Queue::new();
+    let gateway = rig.set(&source.source_config()).set(&dead_letter_config(&dead)).serve().await;
+    gateway.wait_for_source("up").await;
 
     for id in ["first", "second"] {
         source.publish([json!({ "id": id, "body": "for no one" })]).await;
 
-        let letter = next_letter(&dead).await;
+        let letter = next_dead_letter(&dead).await;
         assert_eq!(letter["type"], "message.archived");
         assert_eq!(pick(&letter["data"], ["event_id", "reason"]), json!([id, "missing_field"]));
         dead.delete().await;

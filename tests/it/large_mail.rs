@@ -1,4 +1,4 @@
-//! Large messages hold up neither each other nor anything else.
+//! Large messages delay neither each other nor short messages.
 
 use std::{
     sync::{Arc, Mutex},
@@ -13,10 +13,11 @@ use crate::rig::*;
 
 const MIB: usize = 1 << 20;
 
-/// A vendor behind one uplink of 8 MiB a second. It records each request that it has read in full.
-async fn behind_one_uplink(rig: &mut Rig) -> Arc<Mutex<Vec<String>>> {
-    let (received, free_at) =
-        (Arc::new(Mutex::new(Vec::new())), Arc::new(Mutex::new(Instant::now())));
+/// Points `acme` at a vendor whose connections share one link of 8 MiB a second. Returns the
+/// recipient of each request that the vendor has read in full.
+async fn use_vendor_behind_slow_link(rig: &mut Rig) -> Arc<Mutex<Vec<String>>> {
+    let received = Arc::new(Mutex::new(Vec::new()));
+    let free_at = Arc::new(Mutex::new(Instant::now()));
     let record = received.clone();
     let receive = async move |RawQuery(to): RawQuery, body: Body| {
         let mut chunks = body.into_data_stream();
@@ -24,8 +25,8 @@ async fn behind_one_uplink(rig: &mut Rig) -> Arc<Mutex<Vec<String>>> {
             let Ok(chunk) = chunk else { return "" };
             let passed_at = {
                 let mut free_at = free_at.lock().unwrap();
-                let takes = Duration::from_secs_f64(chunk.len() as f64 / (8 * MIB) as f64);
-                *free_at = Instant::now().max(*free_at) + takes;
+                let transfer_time = Duration::from_secs_f64(chunk.len() as f64 / (8 * MIB) as f64);
+                *free_at = Instant::now().max(*free_at) + transfer_time;
                 *free_at
             };
             sleep_until(passed_at).await;
@@ -40,26 +41,27 @@ async fn behind_one_uplink(rig: &mut Rig) -> Arc<Mutex<Vec<String>>> {
     received
 }
 
-/// Stores them while the vendor is paused, so that all are due at once.
+/// Pauses the vendor and stores large notifications, so that all are due at once when it is
+/// resumed.
 async fn store_large(rig: &Rig, gateway: &Gateway, count: usize, size: usize) {
-    rig.run("vendor pause acme").await.expect(0);
+    rig.run("vendor pause acme").await.expect_exit(0);
     for id in ids(count) {
-        gateway.accept(note_with(&id, json!({ "body": "x".repeat(size) }))).await;
+        gateway.accept(notification_with(&id, json!({ "body": "x".repeat(size) }))).await;
     }
 }
 
 #[tokio::test]
 async fn large_uploads_that_share_an_uplink_do_not_time_each_other_out() {
-    let mut rig = Rig::new(Offers::Neither).await;
-    let received = behind_one_uplink(&mut rig).await;
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
+    let received = use_vendor_behind_slow_link(&mut rig).await;
     let gateway = rig.set("vendors.acme.timeout = '10s'").serve().await;
     store_large(&rig, &gateway, 64, 2 * MIB).await;
-    gateway.accept(note("sms")).await;
+    gateway.accept(notification("sms")).await;
 
-    rig.run("vendor resume acme").await.expect(0);
+    rig.run("vendor resume acme").await.expect_exit(0);
 
-    gateway.until_count("PENDING", 0).await;
-    gateway.until_count("SENDING", 0).await;
+    gateway.wait_for_count("PENDING", 0).await;
+    gateway.wait_for_count("SENDING", 0).await;
     assert_eq!((gateway.count("SENT").await, gateway.count("UNKNOWN").await), (65, 0));
     let mut received = received.lock().unwrap().clone();
     let sms = received.iter().position(|to| to == "sms").unwrap();
@@ -72,22 +74,23 @@ async fn large_uploads_that_share_an_uplink_do_not_time_each_other_out() {
 #[tokio::test]
 #[ignore = "needs servers; run scripts/test"]
 async fn a_statement_timeout_that_is_too_short_for_large_claims_stops_nothing() {
-    let rig = Rig::on_postgres(Offers::Neither).await;
+    let rig = Rig::on_postgres(VendorOffers::Nothing).await;
     let gateway = rig.serve().await;
     store_large(&rig, &gateway, 4, 4 * MIB).await;
-    gateway.accept(note("sms")).await;
+    gateway.accept(notification("sms")).await;
     gateway.stop().await;
-    // The trigger stands for a slow disk, so that even one large claim is too slow on any machine.
+    // The trigger simulates a slow disk, so that even one large claim exceeds the timeout on any
+    // machine.
     let slow_disk = "CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS
             $$ BEGIN PERFORM pg_sleep(length(NEW.request) / 3e6); RETURN NEW; END $$;
         CREATE TRIGGER slow BEFORE INSERT ON requests FOR EACH ROW EXECUTE FUNCTION slow();
         DO $$ BEGIN
             EXECUTE format('ALTER DATABASE %I SET statement_timeout = 1000', current_database());
         END $$";
-    rig.ledger().await.run(slow_disk).await;
-    rig.run("vendor resume acme").await.expect(0);
+    rig.open_ledger().await.run(slow_disk).await;
+    rig.run("vendor resume acme").await.expect_exit(0);
 
-    rig.serve().await.until_count("SENT", 5).await;
+    rig.serve().await.wait_for_count("SENT", 5).await;
 
     assert_eq!(rig.recipients(), [ids(4), vec!["sms".into()]].concat());
 }

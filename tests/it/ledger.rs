@@ -1,45 +1,45 @@
-//! The ledger: where it is, what it keeps, and how it changes between releases.
+//! The ledger: where it is stored, what it keeps, and how its schema changes between releases.
 
-use crate::{alerts::Hook, rig::*};
+use crate::rig::*;
 
 #[tokio::test]
 async fn a_file_ledger_is_in_wal_mode() {
-    let rig = Rig::on_sqlite(Offers::Neither).await;
-    rig.run("migrate").await.expect(0);
+    let rig = Rig::on_sqlite(VendorOffers::Nothing).await;
+    rig.run("migrate").await.expect_exit(0);
 
-    assert_eq!(rig.ledger().await.texts("PRAGMA journal_mode").await, ["wal"]);
+    assert_eq!(rig.open_ledger().await.select_texts("PRAGMA journal_mode").await, ["wal"]);
 }
 
 #[tokio::test]
 async fn the_history_cannot_be_rewritten() {
-    let rig = Rig::new(Offers::Neither).await;
-    rig.run("send --to a --body b").await.expect(0);
-    let mut ledger = rig.ledger().await;
+    let rig = Rig::new(VendorOffers::Nothing).await;
+    rig.run("send --to a --body b").await.expect_exit(0);
+    let mut ledger = rig.open_ledger().await;
 
     for sql in ["UPDATE history SET reason = 'accepted'", "DELETE FROM history"] {
-        assert_has(ledger.attempt(sql).await.unwrap_err().to_string(), &["append-only"]);
+        assert_contains(ledger.try_run(sql).await.unwrap_err().to_string(), &["append-only"]);
     }
 }
 
 #[tokio::test]
 async fn personal_data_is_stored_apart_from_the_record_and_its_history() {
-    let rig = Rig::new(Offers::Lookup).await;
-    rig.in_doubt([lose_reply()]).await;
-    rig.json("reconcile n").await;
+    let rig = Rig::new(VendorOffers::Lookup).await;
+    rig.serve_with_unknown([lose_reply()]).await;
+    rig.run_json("reconcile n").await;
     let sql = "SELECT facts || defaults || purpose || event
                FROM notifications JOIN names USING (seq) JOIN history USING (seq)";
 
-    let kept = rig.ledger().await.texts(sql).await.concat();
+    let kept = rig.open_ledger().await.select_texts(sql).await.concat();
 
-    assert_has(&kept, &["msg-1"]);
+    assert_contains(&kept, &["msg-1"]);
     assert!(!kept.contains(TO) && !kept.contains("Hello"), "{kept}");
 }
 
 #[tokio::test]
-async fn a_key_follows_from_the_namespace_which_a_ledger_will_not_change() {
-    let mut rig = Rig::on_sqlite(Offers::Neither).await;
+async fn idempotency_keys_derive_from_the_namespace_and_a_ledger_refuses_to_change_its_namespace() {
+    let mut rig = Rig::on_sqlite(VendorOffers::Nothing).await;
     let mut key = async |settings| {
-        rig.set(settings).json("send --id n --to a --body b").await["idempotency_key"].clone()
+        rig.set(settings).run_json("send --id n --to a --body b").await["idempotency_key"].clone()
     };
     let random = [key("database = 'sqlite://a.db'").await, key("database = 'sqlite://b.db'").await];
     let named = [
@@ -49,96 +49,106 @@ async fn a_key_follows_from_the_namespace_which_a_ledger_will_not_change() {
 
     assert_ne!(random[0], random[1]);
     assert_eq!(named[0], named[1]);
-    assert_has(
-        rig.set("namespace = 'staging'").run("list").await.expect(1).stderr,
+    assert_contains(
+        rig.set("namespace = 'staging'").run("list").await.expect_exit(1).stderr,
         &["\"staging\"", "\"shop\"", "put it back"],
     );
 }
 
 #[tokio::test]
 async fn the_ledger_is_found_beside_its_config_from_any_folder() {
-    let (rig, elsewhere) =
-        (Rig::on_sqlite(Offers::Neither).await, Rig::on_sqlite(Offers::Neither).await);
-    rig.run("send --id n --to a --body b").await.expect(0);
+    let rig = Rig::on_sqlite(VendorOffers::Nothing).await;
+    let elsewhere = Rig::on_sqlite(VendorOffers::Nothing).await;
+    rig.run("send --id n --to a --body b").await.expect_exit(0);
 
     let config = rig.path("didsend.toml");
     elsewhere
         .spawn(&["--config", config.to_str().unwrap(), "show", "n"], b"")
         .finish()
         .await
-        .expect(0);
+        .expect_exit(0);
 
-    assert_has(
-        elsewhere.run("show n").await.expect(1).stderr,
+    assert_contains(
+        elsewhere.run("show n").await.expect_exit(1).stderr,
         &["there is no ledger at didsend.db"],
     );
     assert!(!elsewhere.path("didsend.db").exists());
 }
 
 #[tokio::test]
-async fn a_file_that_is_no_ledger_is_named_and_left_alone() {
-    let rig = Rig::on_sqlite(Offers::Neither).await;
-    let precious = "not a database\n".repeat(100);
-    rig.write("didsend.db", &precious);
+async fn a_file_that_is_not_a_ledger_is_named_and_left_alone() {
+    let rig = Rig::on_sqlite(VendorOffers::Nothing).await;
+    let contents = "not a database\n".repeat(100);
+    rig.write("didsend.db", &contents);
 
-    assert_has(
-        rig.run("serve").await.expect(1).stderr,
+    assert_contains(
+        rig.run("serve").await.expect_exit(1).stderr,
         &["didsend.db cannot be opened", "not a database"],
     );
-    assert_eq!(std::fs::read_to_string(rig.path("didsend.db")).unwrap(), precious);
+    assert_eq!(std::fs::read_to_string(rig.path("didsend.db")).unwrap(), contents);
 }
 
 #[tokio::test]
-async fn nul_is_refused_alone_and_text_that_only_looks_like_it_is_unchanged() {
-    let rig = Rig::new(Offers::Neither).await;
-    let (gateway, harmless) = (rig.serve().await, r"\u0000 '$1' @set 👩‍🔬");
+async fn only_the_notification_with_a_nul_is_refused_and_text_that_looks_like_one_is_unchanged() {
+    let rig = Rig::new(VendorOffers::Nothing).await;
+    let gateway = rig.serve().await;
+    let harmless = r"\u0000 '$1' @set 👩‍🔬";
     let bodies = [("nul", "a\0b"), ("text", harmless)];
 
-    let statuses =
-        gateway.batch(bodies.map(|(id, body)| note_with(id, json!({ "body": body })))).await;
+    let statuses = gateway
+        .submit_batch(bodies.map(|(id, body)| notification_with(id, json!({ "body": body }))))
+        .await;
 
     assert_eq!(statuses, [422, 202]);
-    gateway.until("text", "SENT").await;
+    gateway.wait_for("text", "SENT").await;
     assert_eq!(rig.mock.record().delivered[0].body, harmless);
 }
 
 #[tokio::test]
 async fn a_repeat_spells_every_number_as_the_first_call_did() {
-    let mut rig = Rig::new(Offers::Key).await;
+    let mut rig = Rig::new(VendorOffers::Key).await;
     rig.set("vendors.acme.send.json.data = '{{ data }}'").mock.script("n", [lose_reply()]);
     let gateway = rig.serve().await;
 
-    gateway.accept(note_with("n", json!({ "data": { "long": 1e16, "a": -0.0, "bb": 1.0 } }))).await;
+    gateway
+        .accept(notification_with("n", json!({ "data": { "long": 1e16, "a": -0.0, "bb": 1.0 } })))
+        .await;
 
-    gateway.until("n", "SENT").await;
+    gateway.wait_for("n", "SENT").await;
     assert_eq!(rig.mock.received()[0].body, rig.mock.received()[1].body);
 }
 
 #[tokio::test]
 async fn only_migrate_and_serve_change_a_schema_and_serve_can_be_told_not_to() {
-    let rig = Rig::new(Offers::Neither).await;
+    let rig = Rig::new(VendorOffers::Nothing).await;
     for command in ["serve --no-migrate", "list"] {
-        assert_has(rig.run(command).await.expect(1).stderr, &["no ledger", "didsend migrate"]);
+        assert_contains(
+            rig.run(command).await.expect_exit(1).stderr,
+            &["no ledger", "didsend migrate"],
+        );
     }
-    rig.run("migrate").await.expect(0);
-    Gateway::start_with(&rig, &["--no-migrate"]).await.stop().await;
-    let mut ledger = rig.ledger().await;
+    rig.run("migrate").await.expect_exit(0);
+    rig.serve_with_flags(&["--no-migrate"]).await.stop().await;
+    let mut ledger = rig.open_ledger().await;
     ledger.run("UPDATE _sqlx_migrations SET version = -version").await;
 
     for command in
         ["serve --no-migrate", "list", "send --to a --body b", "reconcile", "archive list"]
     {
-        assert_has(rig.run(command).await.expect(1).stderr, &["older schema", "didsend migrate"]);
+        assert_contains(
+            rig.run(command).await.expect_exit(1).stderr,
+            &["older schema", "didsend migrate"],
+        );
     }
 
     assert_eq!(ledger.count("_sqlx_migrations WHERE version > 0").await, 0);
 }
 
 #[tokio::test]
-async fn a_gateway_runs_on_a_newer_schema_unless_that_forbids_it() {
-    let rig = Rig::new(Offers::Neither).await;
-    rig.run("send --id early --to early --body b").await.expect(0);
-    let mut ledger = rig.ledger().await;
+async fn a_gateway_runs_on_a_newer_schema_unless_the_schema_requires_a_newer_reader() {
+    let rig = Rig::new(VendorOffers::Nothing).await;
+    rig.run("send --id early --to early --body b").await.expect_exit(0);
+    let mut ledger = rig.open_ledger().await;
     ledger
         .run(
             r#"ALTER TABLE notifications ADD COLUMN novelty TEXT;
@@ -150,43 +160,67 @@ async fn a_gateway_runs_on_a_newer_schema_unless_that_forbids_it() {
         .await;
 
     let gateway = rig.serve().await;
-    gateway.accept(note("late")).await;
+    gateway.accept(notification("late")).await;
 
-    gateway.until_count("SENT", 2).await;
+    gateway.wait_for_count("SENT", 2).await;
     assert_eq!(rig.recipients(), ["early", "late"]);
-    assert_has(rig.run("show early").await.expect(0).stdout, &["only a later version"]);
+    assert_contains(rig.run("show early").await.expect_exit(0).stdout, &["only a later version"]);
     ledger.run("UPDATE format SET oldest_reader = 9999").await;
-    assert_has(rig.run("serve").await.expect(1).stderr, &["newer format", "upgrade didsend"]);
+    assert_contains(
+        rig.run("serve").await.expect_exit(1).stderr,
+        &["newer format", "upgrade didsend"],
+    );
 }
 
 #[tokio::test]
-async fn rows_for_a_vendor_that_a_gateway_does_not_know_wait_and_alert() {
-    let mut rig = Rig::new(Offers::Neither).await;
-    let hook = Hook::attach(&mut rig).await;
-    rig.add_vendor("new", "MOCK").run("send --id n --to n --body b --route new").await.expect(0);
+async fn notifications_for_a_vendor_that_a_gateway_does_not_know_wait_and_alert() {
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
+    let webhook = AlertWebhook::attach(&mut rig).await;
+    rig.add_vendor("new", "MOCK")
+        .run("send --id n --to n --body b --route new")
+        .await
+        .expect_exit(0);
     let old = rig.unset("vendors.new").serve().await;
 
-    assert_eq!(hook.story(1).await, ["new unknown_vendor firing"]);
-    assert_has(old.record("n").await["what_next"].as_str().unwrap(), &["back in the config"]);
+    assert_eq!(webhook.wait_for_summaries(1).await, ["new unknown_vendor firing"]);
+    assert_contains(
+        old.fetch_record("n").await["what_next"].as_str().unwrap(),
+        &["back in the config"],
+    );
     assert_eq!(rig.mock.record().calls, 0);
 
     let _new = rig.add_vendor("new", "MOCK").serve().await;
 
-    assert_eq!(hook.story(2).await[1], "new unknown_vendor resolved");
-    old.until("n", "SENT").await;
+    assert_eq!(webhook.wait_for_summaries(2).await[1], "new unknown_vendor resolved");
+    old.wait_for("n", "SENT").await;
     assert_eq!(rig.recipients(), ["n"]);
 }
 
 #[tokio::test]
-async fn a_doubt_touched_under_a_config_without_its_vendor_is_still_settled() {
-    let mut rig = Rig::new(Offers::Lookup).await;
-    rig.mock.set_lookup(answering(status(500)));
-    let gateway = rig.in_doubt([lose_reply()]).await;
+async fn a_doubt_is_still_resolved_after_an_action_under_a_config_that_lacks_its_vendor() {
+    let mut rig = Rig::new(VendorOffers::Lookup).await;
+    rig.mock.set_lookup(answering(status_reply(500)));
+    let gateway = rig.serve_with_unknown([lose_reply()]).await;
     rig.unset("vendors.acme").add_vendor("other", "MOCK");
 
-    rig.run("ack n --note later").await.expect(0);
+    rig.run("ack n --note later").await.expect_exit(0);
     rig.mock.set_lookup(Lookup::Working);
 
-    gateway.until("n", "found_by_lookup").await;
+    gateway.wait_for("n", "found_by_lookup").await;
     assert_eq!(rig.calls_and_deliveries(TO), (1, 1));
+}
+
+#[tokio::test]
+async fn a_running_gateway_stops_and_says_why_once_the_ledger_has_a_newer_format() {
+    let rig = Rig::new(VendorOffers::Nothing).await;
+    let gateway = rig.serve().await;
+    rig.run("vendor pause acme").await.expect_exit(0);
+    gateway.accept(notification("n")).await;
+
+    let upgrade = "BEGIN; UPDATE format SET oldest_reader = 1000; DELETE FROM gates; COMMIT";
+    rig.open_ledger().await.run(upgrade).await;
+
+    let output = gateway.process.finish().await.expect_exit(1);
+    assert_contains(output.stderr, &["has a newer format", "upgrade didsend"]);
+    assert_eq!(rig.mock.record().calls, 0);
 }

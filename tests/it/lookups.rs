@@ -1,145 +1,153 @@
-//! Absent is the dangerous answer.
+//! When a lookup's "not found" is believed. A wrong absence causes a duplicate, so an error, a
+//! lookup that lags or an unclear reply must never count as one.
 
 use crate::rig::*;
 
 #[tokio::test]
 async fn a_lookup_that_is_empty_for_a_while_causes_no_second_call() {
-    let mut rig = Rig::new(Offers::Lookup).await;
-    rig.impatient()
+    let mut rig = Rig::new(VendorOffers::Lookup).await;
+    rig.use_short_timeout()
         .set("vendors.acme.lookup.settle_unwitnessed = '1h'")
         .mock
         .set_lookup(Lookup::Stalled);
-    let gateway = rig.in_doubt([lose_reply()]).await;
-    gateway.until_why("n", "`settle_unwitnessed` has not passed").await;
+    let gateway = rig.serve_with_unknown([lose_reply()]).await;
+    gateway.wait_for_why("n", "`settle_unwitnessed` has not passed").await;
 
     rig.mock.set_lookup(Lookup::Working);
 
-    gateway.until("n", "found_by_lookup").await;
+    gateway.wait_for("n", "found_by_lookup").await;
     assert_eq!(rig.calls_and_deliveries(TO), (1, 1));
 }
 
 #[tokio::test]
 async fn a_lookup_that_cannot_show_a_later_message_is_not_believed() {
-    let mut rig = Rig::new(Offers::Lookup).await;
-    rig.impatient()
+    let mut rig = Rig::new(VendorOffers::Lookup).await;
+    rig.use_short_timeout()
         .set("vendors.acme.lookup.settle_unwitnessed = '1h'")
         .mock
         .set_lookup(Lookup::Stalled);
-    let gateway = rig.in_doubt([lose_reply()]).await;
-    gateway.until_why("n", "`settle_unwitnessed` has not passed").await;
+    let gateway = rig.serve_with_unknown([lose_reply()]).await;
+    gateway.wait_for_why("n", "`settle_unwitnessed` has not passed").await;
 
-    gateway.send("witness", "+15550199").await;
+    gateway.send("canary", "+15550199").await;
 
-    gateway.until_why("n", "the lookup is behind").await;
-    rig.until_more_lookups().await;
+    gateway.wait_for_why("n", "the lookup is behind").await;
+    rig.wait_for_more_lookups().await;
     rig.mock.set_lookup(Lookup::Working);
-    gateway.until("n", "found_by_lookup").await;
+    gateway.wait_for("n", "found_by_lookup").await;
     assert_eq!(rig.calls_and_deliveries(TO), (1, 1));
 }
 
 #[tokio::test]
-async fn a_witness_lets_absence_be_believed_without_the_long_wait() {
-    let mut rig = Rig::new(Offers::Lookup).await;
-    rig.impatient().set("vendors.acme.lookup.settle_unwitnessed = '1h'");
-    let gateway = rig.in_doubt([Act::lose_request()]).await;
-    gateway.until_why("n", "`settle_unwitnessed` has not passed").await;
+async fn a_canary_lets_absence_be_believed_without_the_long_wait() {
+    let mut rig = Rig::new(VendorOffers::Lookup).await;
+    rig.use_short_timeout().set("vendors.acme.lookup.settle_unwitnessed = '1h'");
+    let gateway = rig.serve_with_unknown([Act::lose_request()]).await;
+    gateway.wait_for_why("n", "`settle_unwitnessed` has not passed").await;
 
-    gateway.send("witness", "+15550199").await;
+    gateway.send("canary", "+15550199").await;
 
-    assert_has(gateway.until("n", "accepted").await.to_string(), &["it shows a message of"]);
+    assert_contains(
+        gateway.wait_for("n", "accepted").await.to_string(),
+        &["it shows a message of"],
+    );
     assert_eq!(rig.calls_and_deliveries(TO), (2, 1));
 }
 
 #[tokio::test]
 async fn a_lookup_that_never_finds_anything_is_exposed_by_an_earlier_success() {
-    let mut rig = Rig::new(Offers::Lookup).await;
-    rig.impatient()
+    let mut rig = Rig::new(VendorOffers::Lookup).await;
+    rig.use_short_timeout()
         .set("vendors.acme.lookup.url = 'MOCK/messages?reference=typo-{{ idempotency_key }}'");
     rig.mock.script(TO, [lose_reply()]);
     let gateway = rig.serve().await;
     gateway.send("earlier", "+15550199").await;
-    gateway.until("earlier", "SENT").await;
+    gateway.wait_for("earlier", "SENT").await;
 
     gateway.send("n", TO).await;
 
-    gateway.until_why("n", "wrongly configured").await;
-    rig.until_more_lookups().await;
+    gateway.wait_for_why("n", "wrongly configured").await;
+    rig.wait_for_more_lookups().await;
     assert_eq!(rig.calls_and_deliveries(TO), (1, 1));
 }
 
 #[tokio::test]
 async fn an_error_a_web_page_or_an_unknown_word_is_not_absence_and_alerts() {
-    let mut rig = Rig::new(Offers::Lookup).await;
-    rig.impatient().set("alerts = { unknown_older_than = '2s', interval = '50ms' }");
+    let mut rig = Rig::new(VendorOffers::Lookup).await;
+    rig.use_short_timeout().set("alerts = { unknown_older_than = '2s', interval = '50ms' }");
     rig.set("vendors.acme.lookup = { reference = '$.reference', to = '$.to' }");
-    rig.mock.set_lookup(answering(status(500)));
-    let gateway = rig.in_doubt([lose_reply()]).await;
-    // By then an absence would be believed.
-    until("the alert fires", async || gateway.logged("been UNKNOWN for over 2s").pop()).await;
-    let key = gateway.record("n").await["idempotency_key"].clone();
-    let listing = |record| reply(200, json!({ "messages": [record] }));
+    rig.mock.set_lookup(answering(status_reply(500)));
+    let gateway = rig.serve_with_unknown([lose_reply()]).await;
+    // Once the alert fires, enough time has passed for a real absence to be believed.
+    wait_for_some("the alert fires", async || gateway.logged("been UNKNOWN for over 2s").pop())
+        .await;
+    let key = gateway.fetch_record("n").await["idempotency_key"].clone();
+    let listing = |record| json_reply(200, json!({ "messages": [record] }));
     let answers = [
-        (status(401), "which is not absence"),
-        (status(200).set_body_string("<html>No results</html>"), "not a whole list"),
-        (status(404).set_body_string("<html>nginx</html>"), "which is not absence"),
-        (reply(200, json!({ "messages": null })), "not a whole list"),
-        (reply(500, json!({ "messages": [] })), "which is not absence"),
-        (reply(200, json!({ "error": "try later" })), "not a whole list"),
-        (reply(202, json!({ "messages": [] })), "which is not absence"),
+        (status_reply(401), "which is not absence"),
+        (status_reply(200).set_body_string("<html>No results</html>"), "not a whole list"),
+        (status_reply(404).set_body_string("<html>nginx</html>"), "which is not absence"),
+        (json_reply(200, json!({ "messages": null })), "not a whole list"),
+        (json_reply(500, json!({ "messages": [] })), "which is not absence"),
+        (json_reply(200, json!({ "error": "try later" })), "not a whole list"),
+        (json_reply(202, json!({ "messages": [] })), "which is not absence"),
         (listing(json!({ "reference": key, "status": "pondering" })), "not known to mean"),
         (listing(json!({ "reference": "another", "status": "delivered" })), "not under our key"),
         (
             listing(json!({ "reference": key, "to": "+1999", "status": "delivered" })),
             "another recipient",
         ),
-        (Wire::Cut.mark(reply(200, json!({ "messages": [] }))), "no whole reply"),
+        (Wire::Cut.mark(json_reply(200, json!({ "messages": [] }))), "no whole reply"),
     ];
     for (answer, why) in answers {
         rig.mock.set_lookup(answering(answer));
-        assert_eq!(gateway.until_why("n", why).await["state"], "UNKNOWN");
+        assert_eq!(gateway.wait_for_why("n", why).await["state"], "UNKNOWN");
     }
 
     rig.mock.set_lookup(Lookup::Working);
 
-    gateway.until("n", "found_by_lookup").await;
+    gateway.wait_for("n", "found_by_lookup").await;
     assert_eq!(rig.calls_and_deliveries(TO), (1, 1));
 }
 
 #[tokio::test]
 async fn not_found_can_be_a_status_and_a_body_but_never_the_status_alone() {
-    let mut rig = Rig::new(Offers::Lookup).await;
-    rig.impatient().set(
+    let mut rig = Rig::new(VendorOffers::Lookup).await;
+    rig.use_short_timeout().set(
         "[vendors.acme.lookup]\nrecords = '$'\nabsent = { status = 404, path = '$.error.code', equals = 'no_such_message' }",
     );
     rig.set("alerts = { unknown_older_than = '2s', interval = '50ms' }");
-    rig.mock.set_lookup(answering(reply(404, json!({ "error": { "code": "no_such_route" } }))));
-    let gateway = rig.in_doubt([Act::lose_request(), lose_reply()]).await;
-    until("the alert fires", async || gateway.logged("been UNKNOWN").pop()).await;
-    rig.until_more_lookups().await;
+    rig.mock
+        .set_lookup(answering(json_reply(404, json!({ "error": { "code": "no_such_route" } }))));
+    let gateway = rig.serve_with_unknown([Act::lose_request(), lose_reply()]).await;
+    wait_for_some("the alert fires", async || gateway.logged("been UNKNOWN").pop()).await;
+    rig.wait_for_more_lookups().await;
     assert_eq!(rig.calls_and_deliveries(TO), (1, 0));
 
-    rig.mock.set_lookup(answering(reply(404, json!({ "error": { "code": "no_such_message" } }))));
-    rig.until_calls(2).await;
-    rig.mock.set_lookup(answering(reply(200, json!({ "id": "msg-1", "status": "queued" }))));
+    rig.mock
+        .set_lookup(answering(json_reply(404, json!({ "error": { "code": "no_such_message" } }))));
+    rig.wait_for_calls(2).await;
+    rig.mock.set_lookup(answering(json_reply(200, json!({ "id": "msg-1", "status": "queued" }))));
 
-    assert_eq!(gateway.until("n", "found_by_lookup").await["vendor_message_id"], "msg-1");
+    assert_eq!(gateway.wait_for("n", "found_by_lookup").await["vendor_message_id"], "msg-1");
     assert_eq!(rig.calls_and_deliveries(TO), (2, 1));
 }
 
 #[tokio::test]
 async fn a_listed_bounce_is_sent_and_a_listed_rejection_is_failed() {
-    let rig = Rig::new(Offers::Lookup).await;
+    let rig = Rig::new(VendorOffers::Lookup).await;
     let gateway = rig.serve().await;
     let cases = [
         ("Bounced", lose_reply(), json!(["SENT", "undelivered", null])),
         ("rejected", Act::lose_request(), json!(["FAILED", null, "rejected"])),
     ];
     for (word, act, expected) in cases {
-        rig.mock.set_lookup(answering(reply(200, json!({ "messages": [{ "status": word }] }))));
+        rig.mock
+            .set_lookup(answering(json_reply(200, json!({ "messages": [{ "status": word }] }))));
         rig.mock.script(word, [act]);
         gateway.send(word, word).await;
 
-        let record = gateway.until_at_rest(word).await;
+        let record = gateway.wait_until_idle(word).await;
 
         assert_eq!(json!([record["state"], record["delivery"], record["vendor_code"]]), expected);
         assert_eq!(rig.calls_and_deliveries(word).0, 1);
@@ -147,44 +155,45 @@ async fn a_listed_bounce_is_sent_and_a_listed_rejection_is_failed() {
 }
 
 #[tokio::test]
-async fn hold_leaves_an_absent_message_to_a_person() {
-    let mut rig = Rig::new(Offers::Lookup).await;
+async fn on_absent_hold_leaves_an_absent_message_to_an_operator() {
+    let mut rig = Rig::new(VendorOffers::Lookup).await;
     let gateway = rig
-        .impatient()
+        .use_short_timeout()
         .set("vendors.acme.lookup.on_absent = 'hold'")
-        .in_doubt([Act::lose_request()])
+        .serve_with_unknown([Act::lose_request()])
         .await;
 
-    gateway.until_why("n", "leaves that to a person").await;
+    gateway.wait_for_why("n", "leaves that to a person").await;
 
-    rig.until_more_lookups().await;
+    rig.wait_for_more_lookups().await;
     assert_eq!(rig.calls_and_deliveries(TO), (1, 0));
 }
 
 #[tokio::test]
-async fn a_lookups_retry_after_delays_the_next_look() {
-    let rig = Rig::new(Offers::Lookup).await;
-    rig.mock.set_lookup(answering(status(429).insert_header("retry-after", "600")));
-    let gateway = rig.in_doubt([lose_reply()]).await;
+async fn a_lookups_retry_after_delays_the_next_lookup() {
+    let rig = Rig::new(VendorOffers::Lookup).await;
+    rig.mock.set_lookup(answering(status_reply(429).insert_header("retry-after", "600")));
+    let gateway = rig.serve_with_unknown([lose_reply()]).await;
 
-    let record = gateway.until_why("n", "which is not absence").await;
+    let record = gateway.wait_for_why("n", "which is not absence").await;
 
-    let wait = time(&record["next_action_at"]).duration_since(time(&record["history"][3]["at"]));
+    let wait =
+        timestamp(&record["next_action_at"]).duration_since(timestamp(&record["history"][3]["at"]));
     assert_eq!((wait.as_secs(), rig.mock.record().lookups), (600, 1));
 }
 
 #[tokio::test]
 async fn a_lookup_that_ignores_its_filter_makes_no_false_sent() {
-    let rig = Rig::new(Offers::Lookup).await;
+    let rig = Rig::new(VendorOffers::Lookup).await;
     let gateway = rig.serve().await;
     gateway.send("other", "+15550199").await;
-    let key = gateway.until("other", "SENT").await["idempotency_key"].clone();
+    let key = gateway.wait_for("other", "SENT").await["idempotency_key"].clone();
     let everything = json!({ "messages": [{ "ref": key, "status": "delivered" }] });
-    rig.mock.set_lookup(answering(reply(200, everything)));
+    rig.mock.set_lookup(answering(json_reply(200, everything)));
     rig.mock.script(TO, [Act::lose_request()]);
 
     gateway.send("n", TO).await;
 
-    assert_eq!(gateway.until_why("n", "not under our key").await["state"], "UNKNOWN");
+    assert_eq!(gateway.wait_for_why("n", "not under our key").await["state"], "UNKNOWN");
     assert_eq!(rig.calls_and_deliveries(TO), (1, 0));
 }

@@ -1,68 +1,91 @@
-//! Black-box tests: the real binary and a real ledger, judged by the mock vendor's own record.
+//! Black-box tests. They run the real binary on a real ledger, and judge what was sent by the mock
+//! vendor's own record.
+//!
+//! `rig` has everything that test files share, and no test file uses another. Each file's first
+//! comment says what it covers.
 
-// In a helper, as in a test, a failed unwrap is the failure report.
+// A failed unwrap in a helper fails the test, just as one in the test itself does.
 #![allow(clippy::unwrap_used)]
 
-mod access;
-mod adapters;
-mod alerts;
+mod rig;
+
+// Intake and sources.
 mod allow_list;
 mod api;
-mod approvals;
 mod backpressure;
-mod bad_rows;
-mod breaker;
-mod broker;
-mod bulk;
-mod bulk_cancel;
-mod callbacks;
-mod care;
-mod clock_steps;
-mod cluster;
-mod config;
-mod connections;
-mod console;
-mod crashes;
-mod demo;
-mod dispatch;
-mod doubt;
-mod duplicates;
-mod erasure;
-mod events;
-mod evidence;
-mod fault_run;
-mod files;
-mod formats;
-mod groups;
-mod half_messages;
-mod held_outcomes;
-mod large_mail;
-mod ledger;
+mod file_intake;
 mod limits;
-mod lookups;
-mod mending;
-mod message_ids;
-mod mock;
-mod monitoring;
-mod openapi;
-mod operator;
 mod orders;
 mod outbox;
-mod own_trouble;
-mod pacing;
-mod pgbouncer;
-mod probe;
-mod quirks;
-mod rechecks;
-mod refusals;
-mod release;
-mod replays;
-mod requests;
-mod restarts;
-mod retention;
-mod rig;
-mod routes;
-mod statements;
+mod prepared_messages;
+mod rabbitmq;
 mod tenants;
+
+// Sending.
+mod breaker;
+mod connections;
+mod dispatch;
+mod failover;
+mod large_mail;
+mod rate_limits;
+mod refusal_groups;
+mod refusals;
+mod requests;
+
+// Resolving doubt.
+mod callbacks;
+mod doubt;
+mod duplicates;
+mod evidence_formats;
+mod lookups;
+mod message_ids;
+mod rechecks;
+mod statements;
+
+// Kinds of vendor.
+mod adapters;
+mod mock_vendor;
 mod twilio;
+mod vendor_commands;
 mod vendor_fields;
+mod vendor_specific;
+
+// What operators do.
+mod access;
+mod approvals;
+mod bulk_actions;
+mod bulk_cancel;
+mod console;
+mod operator_commands;
+mod redrive;
+mod replays;
+
+// Alerts, events and metrics.
+mod alerts;
+mod events;
+mod monitoring;
+mod self_monitoring;
+
+// The ledger.
+mod cluster;
+mod erasure;
+mod ledger;
+mod ledger_formats;
+mod maintenance;
+mod pgbouncer;
+mod retention;
+
+// Crashes and other faults.
+mod clock_steps;
+mod crashes;
+mod fault_run;
+mod restarts;
+mod unreadable_rows;
+mod unwritten_outcomes;
+
+// The config, what ships with the program, and the layout of its source.
+mod config;
+mod demo;
+mod imports;
+mod openapi;
+mod shipped_files;

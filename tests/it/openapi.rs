@@ -1,13 +1,16 @@
-//! `/openapi.json` tells the truth.
+//! `/openapi.json` describes every route, and each route answers as it is described.
 
 use crate::rig::*;
 
-/// Something valid for each parameter that a route requires.
-fn sample(name: &str, path: &str, fresh: &str) -> Value {
-    let id = match path {
-        _ if path.contains("/archive") => json!(1),
-        _ if path.contains("/approvals") => json!(fresh.parse::<u32>().unwrap()),
-        _ => json!(fresh),
+/// A valid value for the parameter `name` of this route. `target` is the ID of the notification, or
+/// the number of the approval, that the route will act on.
+fn sample(name: &str, path: &str, target: &str) -> Value {
+    let id = if path.contains("/archive") {
+        json!(1)
+    } else if path.contains("/approvals") {
+        json!(target.parse::<u32>().unwrap())
+    } else {
+        json!(target)
     };
     match name {
         "id" => id,
@@ -19,6 +22,7 @@ fn sample(name: &str, path: &str, fresh: &str) -> Value {
     }
 }
 
+/// Calls routes, and checks each request and response against the OpenAPI document.
 struct Caller {
     rig: Rig,
     gateway: Gateway,
@@ -27,8 +31,10 @@ struct Caller {
 }
 
 impl Caller {
-    fn check(&self, pointer: &str, value: &Value) {
-        let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
+    /// Checks a value against the schema at this JSON pointer in the document.
+    fn check_schema(&self, pointer: &str, value: &Value) {
+        let mut schemas = boon::Schemas::new();
+        let mut compiler = boon::Compiler::new();
         compiler.add_resource("urn:didsend", self.document.clone()).unwrap();
         let pointer = pointer.replace('{', "%7B").replace('}', "%7D");
         let schema = compiler.compile(&format!("urn:didsend#{pointer}"), &mut schemas).unwrap();
@@ -37,37 +43,38 @@ impl Caller {
             .unwrap_or_else(|error| panic!("{pointer}: {error:#}\n{value}"));
     }
 
-    /// A row on which this route succeeds.
-    async fn row_for(&mut self, path: &str) -> String {
+    /// Creates a notification or an approval on which this route will succeed, and returns its ID.
+    async fn prepare_target(&mut self, path: &str) -> String {
         self.calls += 1;
         let id = format!("n{}", self.calls);
-        let is_half = ["commit", "rollback", "cancel"].iter().any(|it| path.contains(it));
+        let is_prepared =
+            ["commit", "rollback", "cancel"].iter().any(|action| path.contains(action));
         if path.contains("/notifications") || path.contains("/approvals") {
-            self.rig.mock.script(&id, [Act::answer(status(422))]);
-            self.gateway.accept(note_with(&id, json!({ "prepare": is_half }))).await;
-            self.gateway.until_at_rest(&id).await;
+            self.rig.mock.script(&id, [Act::answer(status_reply(422))]);
+            self.gateway.accept(notification_with(&id, json!({ "prepare": is_prepared }))).await;
+            self.gateway.wait_until_idle(&id).await;
         }
         if path.ends_with("/repair") {
-            self.gateway.accept(note_with(&id, json!({ "prepare": true }))).await;
+            self.gateway.accept(notification_with(&id, json!({ "prepare": true }))).await;
             let damage = format!("UPDATE notifications SET facts = '[' WHERE id = '{id}'");
-            self.rig.ledger().await.run(&damage).await;
+            self.rig.open_ledger().await.run(&damage).await;
         }
-        match path.contains("/approvals") {
-            true => self.gateway.json_as("bob", &format!("replay {id} --note x")).await["approval"]
-                .to_string(),
-            false => id,
+        if path.contains("/approvals") {
+            self.gateway.run_json_as("bob", &format!("replay {id} --note x")).await["approval"]
+                .to_string()
+        } else {
+            id
         }
     }
 
     async fn call(&mut self, path: &str, method: &str, operation: &Value) -> u16 {
-        let (row, at) =
-            (self.row_for(path).await, format!("/paths/{}/{method}", path.replace('/', "~1")));
-        let url = ["id", "vendor"].iter().fold(path.to_owned(), |url, name| {
-            url.replace(
-                &format!("{{{name}}}"),
-                sample(name, path, &row).to_string().trim_matches('"'),
-            )
-        });
+        let target = self.prepare_target(path).await;
+        let pointer = format!("/paths/{}/{method}", path.replace('/', "~1"));
+        let mut url = path.to_owned();
+        for name in ["id", "vendor"] {
+            let value = sample(name, path, &target).to_string();
+            url = url.replace(&format!("{{{name}}}"), value.trim_matches('"'));
+        }
         let mut request =
             if method == "get" { self.gateway.get(&url) } else { self.gateway.post(&url) };
         if operation["x-roles"].as_array().unwrap().contains(&json!("operator")) {
@@ -83,18 +90,21 @@ impl Caller {
             let mut body: Value = Value::Object(
                 required
                     .chain(optional)
-                    .map(|name| (name.into(), sample(name, path, &row)))
+                    .map(|name| (name.into(), sample(name, path, &target)))
                     .collect(),
             );
-            body.get_mut("payload")
-                .into_iter()
-                .for_each(|it| *it = note("mended").to_string().into());
+            if let Some(payload) = body.get_mut("payload") {
+                *payload = notification("corrected").to_string().into();
+            }
             let body = match path {
-                "/v1/notifications" => note("one"),
-                "/v1/batches" => json!([note("two"), { "id": "bad" }]),
+                "/v1/notifications" => notification("one"),
+                "/v1/batches" => json!([notification("two"), { "id": "bad" }]),
                 _ => body,
             };
-            self.check(&format!("{at}/requestBody/content/application~1json/schema"), &body);
+            self.check_schema(
+                &format!("{pointer}/requestBody/content/application~1json/schema"),
+                &body,
+            );
             request = request.json(&body);
         } else if path.ends_with("/statement") {
             request = request.body("reference,status\nstranger,sent\n");
@@ -112,13 +122,13 @@ impl Caller {
         let code = if status / 100 == 4 { "4XX".into() } else { status.to_string() };
         assert!(
             operation["responses"][&code]["content"].get(&media_type).is_some(),
-            "{at}: {status} {media_type}"
+            "{pointer}: {status} {media_type}"
         );
         if media_type.ends_with("json") {
             for line in response.text().await.unwrap().lines() {
-                self.check(
+                self.check_schema(
                     &format!(
-                        "{at}/responses/{code}/content/{}/schema",
+                        "{pointer}/responses/{code}/content/{}/schema",
                         media_type.replace('/', "~1")
                     ),
                     &line.parse().unwrap(),
@@ -132,22 +142,26 @@ impl Caller {
 #[tokio::test]
 #[ignore = "needs servers; run scripts/test"]
 async fn every_described_route_answers_as_it_is_described() {
-    let (mut rig, queue) = (Rig::on_sqlite(Offers::Neither).await, Queue::new());
-    let gateway = rig.add_staff().set(&queue.source()).set("replay.rate = '1000/s'").serve().await;
-    gateway.until_source("up").await;
+    let mut rig = Rig::on_sqlite(VendorOffers::Nothing).await;
+    let queue = Queue::new();
+    let gateway =
+        rig.add_operators().set(&queue.source_config()).set("replay.rate = '1000/s'").serve().await;
+    gateway.wait_for_source("up").await;
     queue.publish([json!("junk")]).await;
-    rig.until_archived(1).await;
+    rig.wait_for_archived(1).await;
     let document = gateway.fetch("/openapi.json").await;
     let mut caller = Caller { rig, gateway, document: document.clone(), calls: 0 };
     let mut paths: Vec<_> = document["paths"].as_object().unwrap().iter().collect();
-    // A recovery would put the later rows in doubt.
+    // Call the recovery routes last, because a recovery would put later notifications in doubt.
     paths.sort_by_key(|(path, _)| (path.ends_with("/recovered"), path.ends_with("/restored")));
 
     let mut refused = Vec::new();
     for (path, operations) in paths {
         for (method, operation) in operations.as_object().unwrap() {
             let status = caller.call(path, method, operation).await;
-            refused.extend((status >= 300).then(|| format!("{path} {status}")));
+            if status >= 300 {
+                refused.push(format!("{path} {status}"));
+            }
         }
     }
 
@@ -157,7 +171,7 @@ async fn every_described_route_answers_as_it_is_described() {
 
 #[tokio::test]
 async fn every_route_that_the_docs_name_is_described() {
-    let rig = Rig::new(Offers::Neither).await;
+    let rig = Rig::new(VendorOffers::Nothing).await;
     let document = rig.serve().await.fetch("/openapi.json").await;
     let quoted =
         include_str!("../../docs/api.md").split('`').filter_map(|text| text.split_once(" /"));

@@ -1,8 +1,8 @@
-//! What the vendor receives, and what is kept of it.
+//! The requests that a vendor receives, and what didsend stores and logs about them.
 
 use crate::rig::*;
 
-const AWKWARD: &str = "\"quoted\" \\ a&b=c+d%20 {{ to }} ${HOME} <b>é😀\r\nX-Evil: 1";
+const SPECIAL_CHARACTERS: &str = "\"quoted\" \\ a&b=c+d%20 {{ to }} ${HOME} <b>é😀\r\nX-Evil: 1";
 
 #[tokio::test]
 async fn text_arrives_unchanged_in_json_a_form_or_a_url_and_cannot_add_a_header() {
@@ -12,18 +12,23 @@ async fn text_arrives_unchanged_in_json_a_form_or_a_url_and_cannot_add_a_header(
         "method = 'GET'\nurl = 'MOCK/send?to={{ to }}&body={{ body }}'",
     ];
     for layout in layouts {
-        let mut rig = Rig::new(Offers::Neither).await;
+        let mut rig = Rig::new(VendorOffers::Nothing).await;
         rig.unset("vendors.acme.send.json");
         rig.set(&format!("[vendors.acme.send]\nheaders.X-Subject = '{{{{ subject }}}}'\n{layout}"));
         let gateway = rig.serve().await;
 
         gateway
-            .accept(json!({ "id": "n", "to": TO, "body": AWKWARD, "subject": "é\r\nX-Evil: 1" }))
+            .accept(json!({ "id": "n", "to": TO, "body": SPECIAL_CHARACTERS, "subject": "é\r\nX-Evil: 1" }))
             .await;
 
-        gateway.until("n", "SENT").await;
-        let (delivered, call) = (&rig.mock.record().delivered[0], &rig.mock.received()[0]);
-        assert_eq!((delivered.to.as_str(), delivered.body.as_str()), (TO, AWKWARD), "{layout}");
+        gateway.wait_for("n", "SENT").await;
+        let delivered = &rig.mock.record().delivered[0];
+        let call = &rig.mock.received()[0];
+        assert_eq!(
+            (delivered.to.as_str(), delivered.body.as_str()),
+            (TO, SPECIAL_CHARACTERS),
+            "{layout}"
+        );
         assert_eq!(call.headers["x-subject"], "%C3%A9%0D%0AX-Evil: 1");
         assert!(!call.headers.contains_key("x-evil"));
     }
@@ -31,7 +36,7 @@ async fn text_arrives_unchanged_in_json_a_form_or_a_url_and_cannot_add_a_header(
 
 #[tokio::test]
 async fn structured_fields_keep_their_shape_and_absent_ones_are_left_out() {
-    let mut rig = Rig::new(Offers::Neither).await;
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
     rig.set(
         r#"[vendors.acme]
         from = "Shop"
@@ -50,7 +55,7 @@ async fn structured_fields_keep_their_shape_and_absent_ones_are_left_out() {
 
     gateway.accept(json!({ "id": 42, "to": TO, "vendor_template": "shipped", "data": data, "options": options })).await;
 
-    gateway.until("42", "SENT").await;
+    gateway.wait_for("42", "SENT").await;
     let expected = json!({
         "to": TO, "sender": { "name": "Shop" }, "template": "shipped", "values": data,
         "note": "$42 for default, ${NOT_READ}", "stream": "broadcast", "tag": 7, "tracked": true,
@@ -59,14 +64,14 @@ async fn structured_fields_keep_their_shape_and_absent_ones_are_left_out() {
 }
 
 #[tokio::test]
-async fn a_repeat_keeps_its_first_body_and_takes_todays_credentials() {
-    let mut rig = Rig::new(Offers::Key).await;
+async fn a_repeat_keeps_its_first_body_and_uses_the_current_credentials() {
+    let mut rig = Rig::new(VendorOffers::Key).await;
     rig.env.push(("TOKEN", "the-old-token".into()));
     rig.set("reconcile.delays = ['1h']\n[vendors.acme.send]\nheaders.Authorization = 'Bearer ${TOKEN}'\njson.channel = 'sms'");
-    rig.in_doubt([lose_reply()]).await.stop().await;
+    rig.serve_with_unknown([lose_reply()]).await.stop().await;
     rig.env.push(("TOKEN", "the-new-token".into()));
 
-    let record = rig.set("vendors.acme.send.json.channel = 'rcs'").json("reconcile n").await;
+    let record = rig.set("vendors.acme.send.json.channel = 'rcs'").run_json("reconcile n").await;
 
     let calls = rig.mock.received();
     assert_eq!((&record["state"], &calls[1].body), (&json!("SENT"), &calls[0].body));
@@ -75,51 +80,52 @@ async fn a_repeat_keeps_its_first_body_and_takes_todays_credentials() {
 }
 
 #[tokio::test]
-async fn a_corrected_password_in_the_body_reaches_a_row_that_was_turned_away() {
-    let mut rig = Rig::new(Offers::Neither).await;
+async fn a_corrected_password_in_the_body_reaches_a_notification_that_was_refused() {
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
     rig.set("vendors.acme.send.json.login.password = 'wrong'")
         .mock
-        .script(TO, [Act::answer(status(401)).over(Wire::Held)]);
+        .script(TO, [Act::answer(status_reply(401)).over(Wire::Held)]);
     let gateway = rig.serve().await;
     gateway.send("n", TO).await;
-    rig.until_calls(1).await;
+    rig.wait_for_calls(1).await;
     gateway.process.signal("TERM");
-    until("it drains", async || gateway.logged("draining").pop()).await;
+    wait_for_some("the gateway drains", async || gateway.logged("draining").pop()).await;
     rig.mock.release();
-    gateway.process.finish().await.expect(0);
+    gateway.process.finish().await.expect_exit(0);
 
     rig.set("vendors.acme.send.json.login.password = 'right'")
         .serve()
         .await
-        .until("n", "SENT")
+        .wait_for("n", "SENT")
         .await;
 
-    assert_has(&rig.mock.received()[1].body, &[r#""login":{"password":"right"}"#]);
+    assert_contains(&rig.mock.received()[1].body, &[r#""login":{"password":"right"}"#]);
 }
 
 #[tokio::test]
 async fn a_queued_message_is_not_cut_down_to_fit_a_changed_config() {
-    let mut rig = Rig::new(Offers::Neither).await;
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
     rig.set("vendors.acme.send.json.subject = '{{ subject }}'");
-    rig.run("send --id n --to a@example.com --subject Invoice --body Hello").await.expect(0);
+    rig.run("send --id n --to a@example.com --subject Invoice --body Hello").await.expect_exit(0);
 
     let gateway = rig.unset("vendors.acme.send.json.subject").serve().await;
-    gateway.until("n", "unsendable").await;
+    gateway.wait_for("n", "unsendable").await;
     gateway.stop().await;
 
     assert_eq!(rig.mock.record().calls, 0);
     rig.set("vendors.acme.send.json.subject = '{{ subject }}'")
         .serve()
         .await
-        .until("n", "SENT")
+        .wait_for("n", "SENT")
         .await;
-    assert_has(&rig.mock.received()[0].body, &["Invoice"]);
+    assert_contains(&rig.mock.received()[0].body, &["Invoice"]);
 }
 
 #[tokio::test]
-async fn secrets_stay_out_of_the_ledger_and_with_recipients_and_bodies_out_of_logs_and_metrics() {
+async fn secrets_stay_out_of_the_ledger_and_secrets_and_personal_data_stay_out_of_logs_and_metrics()
+{
     let secrets = ["s3cret-in-header", "s3cret-in-query", "s3cret-in-body", "s3cret-typed-in"];
-    let mut rig = Rig::new(Offers::Lookup).await;
+    let mut rig = Rig::new(VendorOffers::Lookup).await;
     rig.env.extend(["A", "B", "C"].into_iter().zip(secrets.map(String::from)));
     rig.set(
         r#"alerts = { unknown_older_than = "0s", interval = "20ms" }
@@ -128,29 +134,29 @@ async fn secrets_stay_out_of_the_ledger_and_with_recipients_and_bodies_out_of_lo
         headers.Authorization = "Bearer ${A}"
         json = { account = "${C}", api_key = "s3cret-typed-in" }"#,
     );
-    let echo = reply(401, json!({ "error": format!("{} is not valid for {TO}", secrets[0]) }));
+    let echo = json_reply(401, json!({ "error": format!("{} is not valid for {TO}", secrets[0]) }));
     rig.mock.script(TO, [Act::answer(echo), Act::deliver().over(Wire::Reset)]);
     let gateway = rig.serve().await;
 
     gateway.accept(json!({ "id": "n", "to": TO, "body": "your code is 481516" })).await;
 
-    gateway.until("n", "SENT").await;
-    assert_has(format!("{:?}", rig.mock.received()[1]), &secrets);
+    gateway.wait_for("n", "SENT").await;
+    assert_contains(format!("{:?}", rig.mock.received()[1]), &secrets);
     let published = gateway.metrics().await + &gateway.stop().await.stderr;
-    assert_has(&published, &["call in doubt", "not getting through"]);
+    assert_contains(&published, &["call in doubt", "not getting through"]);
     assert!(
         !["s3cret", &TO[1..], "481516"].iter().any(|private| published.contains(private)),
         "{published}"
     );
     let everything = "SELECT request FROM requests UNION SELECT body FROM replies
                       UNION SELECT event FROM history UNION SELECT facts FROM notifications";
-    let ledger = rig.ledger().await.texts(everything).await.concat();
+    let ledger = rig.open_ledger().await.select_texts(everything).await.concat();
     assert!(ledger.contains("481516") && !ledger.contains("s3cret"));
 }
 
 #[tokio::test]
 async fn a_proxy_is_used_only_when_the_config_names_it() {
-    let mut rig = Rig::new(Offers::Neither).await;
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
     let proxy = MockProvider::start(Behaviour::default()).await.unwrap();
     rig.env.extend(["HTTP_PROXY", "http_proxy", "ALL_PROXY"].map(|name| (name, proxy.url())));
     rig.add_vendor("behind", "MOCK").set(&format!("vendors.behind.proxy = '{}'", proxy.url()));
@@ -158,7 +164,7 @@ async fn a_proxy_is_used_only_when_the_config_names_it() {
 
     for route in ["acme", "behind"] {
         gateway.accept(json!({ "id": route, "to": route, "body": "Hello", "route": route })).await;
-        gateway.until(route, "SENT").await;
+        gateway.wait_for(route, "SENT").await;
     }
 
     let recipients =

@@ -1,60 +1,41 @@
-//! Holding the ledger against a vendor's export.
+//! `didsend statement` compares the ledger with a vendor's export.
 
 use crate::rig::*;
 
-const HEADER: &str = "reference,message_id,status\n";
-
-/// At a vendor with no lookup: `lost` went out and `absent` did not, and both are UNKNOWN.
+/// Starts a gateway whose vendor has no lookup. `failed` is FAILED, and `sent` and `other` are
+/// SENT. `lost` and `absent` are both UNKNOWN, but only `lost` was delivered.
 async fn after_an_incident(rig: &mut Rig) -> Gateway {
     rig.mock.script("lost", [lose_reply()]);
     rig.mock.script("absent", [Act::lose_request()]);
-    let gateway = rig.impatient().with_failed([note("failed")]).await;
+    let gateway = rig.use_short_timeout().serve_with_failed([notification("failed")]).await;
     for id in ["lost", "absent", "sent", "other"] {
-        gateway.accept(note(id)).await;
-        gateway.until_at_rest(id).await;
+        gateway.accept(notification(id)).await;
+        gateway.wait_until_idle(id).await;
     }
     gateway
 }
 
-/// The vendor's true export, less the messages to these recipients.
-pub fn export(rig: &Rig, without: &[&str]) -> String {
-    let delivered =
-        rig.mock.record().delivered.into_iter().filter(|it| !without.contains(&it.to.as_str()));
-    delivered
-        .fold(HEADER.into(), |csv, it| csv + &format!("{},{},delivered\n", it.reference, it.id))
-}
-
-async fn key(gateway: &Gateway, id: &str) -> String {
-    gateway.record(id).await["idempotency_key"].as_str().unwrap().into()
-}
-
-pub fn found(report: &Value) -> Vec<String> {
-    let name = |it: &Value| {
-        format!(
-            "{} {}",
-            it["kind"].as_str().unwrap(),
-            it["id"].as_str().or(it["reference"].as_str()).unwrap_or("-")
-        )
-    };
-    report["discrepancies"].as_array().unwrap().iter().map(name).collect()
+async fn idempotency_key(gateway: &Gateway, id: &str) -> String {
+    gateway.fetch_record(id).await["idempotency_key"].as_str().unwrap().into()
 }
 
 #[tokio::test]
 async fn a_statement_reports_each_kind_of_discrepancy_and_applies_only_what_it_lists() {
-    let mut rig = Rig::new(Offers::Neither).await;
-    let gateway = after_an_incident(rig.add_staff()).await;
-    let (sent, failed) = (key(&gateway, "sent").await, key(&gateway, "failed").await);
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
+    let gateway = after_an_incident(rig.add_operators()).await;
+    let sent = idempotency_key(&gateway, "sent").await;
+    let failed = idempotency_key(&gateway, "failed").await;
     rig.write(
         "s.csv",
-        export(&rig, &["other"])
+        vendor_statement(&rig, &["other"])
             + &format!(
                 "{sent},twin,sent\n{failed},late,bounced\nstranger,x,sent\nnobody,,rejected\n"
             ),
     );
 
-    let report = rig.json("statement acme s.csv").await;
+    let report = rig.run_json("statement acme s.csv").await;
     assert_eq!(
-        found(&report),
+        discrepancies(&report),
         [
             "never_sent stranger",
             "failed_but_sent failed",
@@ -64,13 +45,15 @@ async fn a_statement_reports_each_kind_of_discrepancy_and_applies_only_what_it_l
         ]
     );
     assert_eq!(
-        gateway.json_as("vic", &format!("statement acme {}", rig.path("s.csv").display())).await,
+        gateway
+            .run_json_as("vic", &format!("statement acme {}", rig.path("s.csv").display()))
+            .await,
         report
     );
     assert_eq!(gateway.count("UNKNOWN").await, 2);
 
-    assert_has(
-        rig.run("statement acme s.csv --apply").await.expect(0).stdout,
+    assert_contains(
+        rig.run("statement acme s.csv --apply").await.expect_exit(0).stdout,
         &[&sent, &failed, "stranger"],
     );
     let expected = json!([
@@ -81,62 +64,67 @@ async fn a_statement_reports_each_kind_of_discrepancy_and_applies_only_what_it_l
         ["failed", "found_by_statement", "undelivered", "sent_after_all"],
     ]);
     assert_eq!(
-        each(&rig.json("list").await, ["id", "reason", "delivery", "contradiction"]),
+        pick_each(&rig.run_json("list").await, ["id", "reason", "delivery", "contradiction"]),
         expected
     );
-    assert_eq!(rig.json("statement acme s.csv --apply").await["summary"]["applied"], 0);
+    assert_eq!(rig.run_json("statement acme s.csv --apply").await["summary"]["applied"], 0);
     assert_eq!(rig.mock.record().calls, 5);
-    rig.run("ledger verify").await.expect(0);
+    rig.run("ledger verify").await.expect_exit(0);
 }
 
 #[tokio::test]
-async fn absence_counts_only_in_a_period_that_is_declared_complete_and_looks_it() {
-    let mut rig = Rig::new(Offers::Neither).await;
+async fn absence_counts_only_in_a_period_that_is_declared_complete_and_appears_complete() {
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
     let gateway = after_an_incident(&mut rig).await;
-    let called = time(&gateway.record("other").await["sent_at"]);
+    let called = timestamp(&gateway.fetch_record("other").await["sent_at"]);
     let settled = called + std::time::Duration::from_secs(2);
-    until("the calls can no longer take effect", async || {
-        (jiff::Timestamp::now() > settled).then_some(())
-    })
-    .await;
+    wait_until("the calls can no longer take effect", async || jiff::Timestamp::now() > settled)
+        .await;
     let apply = async |csv: String, until: jiff::Timestamp| {
         rig.write("s.csv", csv);
-        let words = format!(
+        let command = format!(
             "statement acme s.csv --apply --complete-from 2020-01-01T00:00:00Z --complete-until {until}"
         );
-        (rig.run(&words).await.stdout, gateway.record("absent").await["state"].clone())
+        (rig.run(&command).await.stdout, gateway.fetch_record("absent").await["state"].clone())
     };
-    let no_keys: String =
-        rig.mock.record().delivered.iter().map(|it| format!(",{},sent\n", it.id)).collect();
-    let doubtful = [
-        (HEADER.to_owned() + &no_keys, "no row has one of our keys"),
+    let no_keys: String = rig
+        .mock
+        .record()
+        .delivered
+        .iter()
+        .map(|message| format!(",{},sent\n", message.id))
+        .collect();
+    let incomplete = [
+        (STATEMENT_HEADER.to_owned() + &no_keys, "no row has one of our keys"),
         (
-            format!("{HEADER}11111111-2222-5333-8444-555555555555,msg-2,sent\n") + &no_keys,
+            format!("{STATEMENT_HEADER}11111111-2222-5333-8444-555555555555,msg-2,sent\n")
+                + &no_keys,
             "no row has one of our keys",
         ),
-        (export(&rig, &["other"]), "is not complete"),
-        (export(&rig, &[]) + ",unclaimed,sent\n", "one may be ours"),
-        (export(&rig, &[]) + "x,y,mystery\n", "could not be read"),
+        (vendor_statement(&rig, &["other"]), "is not complete"),
+        (vendor_statement(&rig, &[]) + ",unclaimed,sent\n", "one may be ours"),
+        (vendor_statement(&rig, &[]) + "x,y,mystery\n", "could not be read"),
     ];
 
-    for (csv, why) in doubtful {
-        let (said, state) = apply(csv, settled).await;
-        assert_has(said, &[why]);
+    for (csv, why) in incomplete {
+        let (stdout, state) = apply(csv, settled).await;
+        assert_contains(stdout, &[why]);
         assert_eq!(state, "UNKNOWN");
     }
-    let too_soon = time(&gateway.record("absent").await["unknown_since"]);
-    assert_eq!(apply(export(&rig, &[]), too_soon).await.1, "UNKNOWN");
-    assert_eq!(apply(export(&rig, &[]), settled).await.1, "FAILED");
+    let too_soon = timestamp(&gateway.fetch_record("absent").await["unknown_since"]);
+    assert_eq!(apply(vendor_statement(&rig, &[]), too_soon).await.1, "UNKNOWN");
+    assert_eq!(apply(vendor_statement(&rig, &[]), settled).await.1, "FAILED");
     assert_eq!(rig.recipients(), ["lost", "other", "sent"]);
 }
 
 #[tokio::test]
 async fn an_export_reads_the_same_however_it_was_saved() {
-    let mut rig = Rig::new(Offers::Neither).await;
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
     let _gateway = after_an_incident(&mut rig).await;
-    let (clean, delivered) = (export(&rig, &[]), rig.mock.record().delivered);
+    let clean = vendor_statement(&rig, &[]);
+    let delivered = rig.mock.record().delivered;
     let rows = |row: &dyn Fn(&str, &str) -> String| {
-        delivered.iter().map(|it| row(&it.reference, &it.id)).collect::<String>()
+        delivered.iter().map(|message| row(&message.reference, &message.id)).collect::<String>()
     };
     let sheet = "Report, March\r\n;;;\r\nText;Status;Message ID;REFERENCE \r\n".to_owned()
         + &rows(&|key, id| {
@@ -146,11 +134,12 @@ async fn an_export_reads_the_same_however_it_was_saved() {
         .encode_utf16()
         .flat_map(u16::to_le_bytes)
         .collect();
+    // The byte 1 is a placeholder for é in Latin-1, which a Rust string cannot hold.
     let latin = [
         b"name,reference,status\n".to_vec(),
         rows(&|key, _| format!("Ren\x01,{key},sent\n"))
             .bytes()
-            .map(|it| if it == 1 { 0xe9 } else { it })
+            .map(|byte| if byte == 1 { 0xe9 } else { byte })
             .collect(),
     ]
     .concat();
@@ -159,9 +148,10 @@ async fn an_export_reads_the_same_however_it_was_saved() {
         (utf16, ""),
         (latin, ""),
         (format!("{clean}{clean}").into_bytes(), ""),
-        ((clean.replace(HEADER, "") + HEADER).into_bytes(), ""),
+        ((clean.replace(STATEMENT_HEADER, "") + STATEMENT_HEADER).into_bytes(), ""),
         (
-            (HEADER.to_owned() + &rows(&|key, _| format!("{key},4.47701E+17,sent\n"))).into_bytes(),
+            (STATEMENT_HEADER.to_owned() + &rows(&|key, _| format!("{key},4.47701E+17,sent\n")))
+                .into_bytes(),
             "",
         ),
         (
@@ -183,7 +173,7 @@ async fn an_export_reads_the_same_however_it_was_saved() {
     for (bytes, flags) in saved {
         rig.write("s", &bytes);
         assert_eq!(
-            found(&rig.json(&format!("statement acme s{flags}")).await),
+            discrepancies(&rig.run_json(&format!("statement acme s{flags}")).await),
             ["went_out lost"],
             "{}",
             String::from_utf8_lossy(&bytes)
@@ -193,36 +183,36 @@ async fn an_export_reads_the_same_however_it_was_saved() {
 
 #[tokio::test]
 async fn what_cannot_be_read_is_named_and_never_guessed() {
-    let mut rig = Rig::new(Offers::Neither).await;
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
     let gateway = after_an_incident(&mut rig).await;
-    let lost = key(&gateway, "lost").await;
+    let lost = idempotency_key(&gateway, "lost").await;
     let mistakes = [
         (format!("ref,state\n{lost},sent\n"), "--column"),
         (format!("reference,status,Status\n{lost},sent,sent\n"), "two columns are named `status`"),
-        (format!("{HEADER}{lost},m,odd\n"), "line 2: The status \"odd\" is not known"),
-        (format!("{HEADER}{lost},m,sent,extra\n"), "more cells than the header"),
-        (format!("{HEADER}{lost},\"m,sent\n"), "a quoted cell is not closed"),
+        (format!("{STATEMENT_HEADER}{lost},m,odd\n"), "line 2: The status \"odd\" is not known"),
+        (format!("{STATEMENT_HEADER}{lost},m,sent,extra\n"), "more cells than the header"),
+        (format!("{STATEMENT_HEADER}{lost},\"m,sent\n"), "a quoted cell is not closed"),
         (format!("[{}", json!({ "reference": lost, "status": "sent" })), "nothing was changed"),
         (String::new(), "no header"),
     ];
 
     for (text, message) in mistakes {
         rig.write("s", text);
-        let outcome = rig.run("statement acme s --apply").await.expect(1);
-        assert_has(outcome.stdout + &outcome.stderr, &[message]);
+        let output = rig.run("statement acme s --apply").await.expect_exit(1);
+        assert_contains(output.stdout + &output.stderr, &[message]);
     }
     assert_eq!(gateway.count("UNKNOWN").await, 2);
 }
 
 #[tokio::test]
 async fn the_export_of_another_vendor_on_the_route_is_not_taken_for_duplicates() {
-    let mut rig = Rig::new(Offers::Neither).await;
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
     let _backup = rig.add_backup().await;
     let gateway = after_an_incident(&mut rig).await;
-    rig.write("s.csv", export(&rig, &[]));
+    rig.write("s.csv", vendor_statement(&rig, &[]));
 
-    let said = rig.run("statement backup s.csv --apply").await.expect(0).stdout;
+    let stdout = rig.run("statement backup s.csv --apply").await.expect_exit(0).stdout;
 
-    assert_has(said, &["is this that vendor's export?", "recorded for 0 notifications"]);
+    assert_contains(stdout, &["is this that vendor's export?", "recorded for 0 notifications"]);
     assert_eq!(gateway.count("UNKNOWN").await, 2);
 }

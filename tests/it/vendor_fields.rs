@@ -1,26 +1,29 @@
-//! A vendor gets every field of a notification, or the notification is refused.
+//! A vendor receives every field of a notification, or else the notification is refused at intake.
 
 use std::collections::BTreeMap;
 
-use crate::rig::{adapter::*, *};
+use crate::rig::*;
 
 const UUID: &str = "8e222534-7f05-4972-86e3-17c5d9f894e2";
 const TEXT: &str = "a&b=c+d \"é\" 100%";
 
-/// The request's path, and its JSON, form or query with our key spelled as KEY.
+/// Sends a notification with these fields, and returns the request's path and its parameters. The
+/// parameters come from the JSON body, the form or the query, and our idempotency key is replaced
+/// with `KEY`.
 async fn request_for(kind: &str, fields: Value) -> (String, Value) {
-    let adapter = Adapter::of(kind);
+    let adapter = Adapter::of_kind(kind);
     let rig = adapter.rig().await;
     let gateway = rig.serve().await;
-    gateway.accept(adapter.note_with("n", fields)).await;
-    let key = gateway.until("n", "SENT").await["idempotency_key"].as_str().unwrap().to_owned();
+    gateway.accept(adapter.notification_with("n", fields)).await;
+    let key = gateway.wait_for("n", "SENT").await["idempotency_key"].as_str().unwrap().to_owned();
     let request = rig.mock.received().remove(0);
     let (path, query) = request.target.split_once('?').unwrap_or((&request.target, ""));
     let fields = format!("{query}{}", request.body).replace(&key, "KEY");
     let form = || {
         let mut form = BTreeMap::<_, Vec<_>>::new();
-        form_urlencoded::parse(fields.as_bytes())
-            .for_each(|(name, value)| form.entry(name).or_default().push(value));
+        for (name, value) in form_urlencoded::parse(fields.as_bytes()) {
+            form.entry(name).or_default().push(value);
+        }
         form.into_iter().map(|(name, values)| (name, values.join(" and "))).collect()
     };
     (path.into(), serde_json::from_str(&fields).unwrap_or_else(|_| form()))
@@ -40,7 +43,7 @@ fn template(name: &str) -> Value {
 
 #[tokio::test]
 async fn postmark_gets_every_field_and_our_key_beside_the_producers_metadata() {
-    let whole = json!({
+    let expected = json!({
         "From": "Shop <news@shop.example>", "To": "ada-1@shop.example", "ReplyTo": "help@shop.example",
         "Subject": TEXT, "TextBody": "Hello", "HtmlBody": "<b>Hi</b>",
         "Headers": [{ "Name": "X-Order", "Value": "1042" }],
@@ -48,7 +51,7 @@ async fn postmark_gets_every_field_and_our_key_beside_the_producers_metadata() {
         "MessageStream": "outbound", "Tag": "orders", "Metadata": { "order": "1042", "didsend": "KEY" },
     });
     let options = json!({ "Tag": "orders", "Metadata": { "order": "1042" } });
-    assert_eq!(request_for("postmark", mail(options)).await, ("/email".into(), whole));
+    assert_eq!(request_for("postmark", mail(options)).await, ("/email".into(), expected));
 
     for (name, id_and_alias) in [("42", json!([42, null])), ("shipped", json!([null, "shipped"]))] {
         let (path, body) = request_for("postmark", template(name)).await;
@@ -63,7 +66,7 @@ async fn postmark_gets_every_field_and_our_key_beside_the_producers_metadata() {
 #[tokio::test]
 async fn resend_gets_every_field_and_our_key_beside_the_producers_tags() {
     let tag = json!({ "name": "order", "value": "1042" });
-    let whole = json!({
+    let expected = json!({
         "from": "Shop <news@shop.example>", "to": ["ada-1@shop.example"], "reply_to": "help@shop.example",
         "subject": TEXT, "text": "Hello", "html": "<b>Hi</b>", "headers": { "X-Order": "1042" },
         "attachments": [{ "filename": "a.txt", "content": "SGk=", "content_type": "text/plain" }],
@@ -71,7 +74,7 @@ async fn resend_gets_every_field_and_our_key_beside_the_producers_tags() {
     });
     assert_eq!(
         request_for("resend", mail(json!({ "topic_id": UUID, "tags": [tag] }))).await.1,
-        whole
+        expected
     );
 
     let (_, body) = request_for("resend", template("shipped")).await;
@@ -81,17 +84,18 @@ async fn resend_gets_every_field_and_our_key_beside_the_producers_tags() {
 #[tokio::test]
 async fn twilio_gets_every_field_and_our_key_in_the_callback_url() {
     let options = json!({ "acme": { "MediaUrl": ["https://a.example", "https://b.example"], "ValidityPeriod": 60 } });
-    let whole = json!({
+    let expected = json!({
         "To": "+15550000001", "From": "Shop", "Body": TEXT, "ValidityPeriod": "60",
         "MediaUrl": "https://a.example and https://b.example",
         "StatusCallback": "https://notify.shop.example/gateway/v1/callbacks/acme?key=KEY#rc=5&rp=all&rt=5000",
     });
     assert_eq!(
         request_for("twilio", json!({ "from": "Shop", "body": TEXT, "options": options })).await.1,
-        whole
+        expected
     );
 
-    let (content, service) = (format!("HX{:032}", 1), format!("MG{:032}", 2));
+    let content = format!("HX{:032}", 1);
+    let service = format!("MG{:032}", 2);
     let mut fields = template(&content);
     fields["from"] = json!(service);
     let (_, form) = request_for("twilio", fields).await;
@@ -102,37 +106,41 @@ async fn twilio_gets_every_field_and_our_key_in_the_callback_url() {
 }
 
 #[tokio::test]
-async fn notify_gets_an_sms_or_an_email_as_the_recipient_calls_for() {
+async fn govuk_notify_gets_an_sms_or_an_email_depending_on_the_recipient() {
     let data = json!({ "name": TEXT });
     let sms = json!({ "vendor_template": UUID, "data": data, "from": UUID });
     let email = json!({ "vendor_template": UUID, "to": "ada@shop.example", "reply_to": UUID });
 
-    let whole = json!({ "phone_number": "+447700900101", "template_id": UUID, "personalisation": data, "sms_sender_id": UUID, "reference": "KEY" });
-    assert_eq!(request_for("govuk-notify", sms).await, ("/v2/notifications/sms".into(), whole));
-    let whole = json!({ "email_address": "ada@shop.example", "template_id": UUID, "email_reply_to_id": UUID, "reference": "KEY" });
-    assert_eq!(request_for("govuk-notify", email).await, ("/v2/notifications/email".into(), whole));
+    let expected = json!({ "phone_number": "+447700900101", "template_id": UUID, "personalisation": data, "sms_sender_id": UUID, "reference": "KEY" });
+    assert_eq!(request_for("govuk-notify", sms).await, ("/v2/notifications/sms".into(), expected));
+    let expected = json!({ "email_address": "ada@shop.example", "template_id": UUID, "email_reply_to_id": UUID, "reference": "KEY" });
+    assert_eq!(
+        request_for("govuk-notify", email).await,
+        ("/v2/notifications/email".into(), expected)
+    );
 }
 
 #[tokio::test]
-async fn alibaba_gets_every_field_as_text_in_a_signed_query() {
+async fn aliyun_sms_gets_every_field_as_text_in_a_signed_query() {
     let fields = json!({
         "to": "+8613900000001", "vendor_template": "SMS_1", "data": { "name": TEXT, "total": 7 },
         "options": { "acme": { "SmsUpExtendCode": "90999" } },
     });
-    let whole = json!({
+    let expected = json!({
         "PhoneNumbers": "13900000001", "SignName": "模拟商店", "TemplateCode": "SMS_1", "OutId": "KEY",
         "TemplateParam": json!({ "name": TEXT, "total": "7" }).to_string(), "SmsUpExtendCode": "90999",
     });
-    assert_eq!(request_for("aliyun-sms", fields).await.1, whole);
+    assert_eq!(request_for("aliyun-sms", fields).await.1, expected);
 }
 
 #[tokio::test]
 async fn a_webhook_gets_the_whole_notification() {
-    let mut data =
-        Adapter::of("webhook").note_with("n", mail(json!({ "to": "not the recipient" })));
+    let mut data = Adapter::of_kind("webhook")
+        .notification_with("n", mail(json!({ "to": "not the recipient" })));
     let (_, event) = request_for("webhook", data.clone()).await;
 
-    (data["tenant"], data["options"]) = (json!("default"), data["options"]["acme"].clone());
+    data["tenant"] = json!("default");
+    data["options"] = data["options"]["acme"].clone();
     assert_eq!(pick(&event, ["type", "data"]), json!(["notification.send", data]));
 }
 
@@ -201,11 +209,12 @@ async fn what_a_vendor_cannot_carry_is_refused_at_intake_by_name() {
         ),
     ];
     for (kind, cases) in cases {
-        let adapter = Adapter::of(kind);
+        let adapter = Adapter::of_kind(kind);
         let rig = adapter.rig().await;
         let gateway = rig.serve().await;
         for (fields, field) in cases {
-            let (status, problem) = gateway.submit(adapter.note_with("n", fields.clone())).await;
+            let (status, problem) =
+                gateway.submit(adapter.notification_with("n", fields.clone())).await;
             assert_eq!((status, &problem["field"]), (422, &json!(field)), "{kind}: {fields}");
         }
         assert_eq!(rig.mock.record().calls, 0);

@@ -14,7 +14,7 @@ const SECRET: &str = "mock-access-key-secret";
 
 pub struct AliyunSms;
 
-impl Api for AliyunSms {
+impl VendorApi for AliyunSms {
     fn settings(&self) -> &'static [(&'static str, &'static str)] {
         &[
             ("ALIYUN_ACCESS_KEY_ID", ID),
@@ -34,7 +34,8 @@ impl Api for AliyunSms {
         let sorted: BTreeMap<_, _> = request.url.query_pairs().collect();
         let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(sorted).finish();
         let query = query.replace('+', "%20").replace('*', "%2A").replace("%7E", "~");
-        let (names, body) = (names.join(";"), hex::encode(Sha256::digest(&request.body)));
+        let names = names.join(";");
+        let body = hex::encode(Sha256::digest(&request.body));
         let canonical = format!("{}\n/\n{query}\n{lines}\n{names}\n{body}", request.method);
         let signed = format!("ACS3-HMAC-SHA256\n{}", hex::encode(Sha256::digest(canonical)));
         Hmac::<Sha256>::new_from_slice(SECRET.as_bytes()).is_ok_and(|mac| {
@@ -50,21 +51,21 @@ impl Api for AliyunSms {
         header(request, "x-acs-action") == "SendSms"
     }
 
-    fn read(&self, request: &Request) -> Option<Entry> {
+    fn read(&self, request: &Request) -> Option<LoggedMessage> {
         let query = query(request);
-        let values = filled(&query["TemplateParam"]).unwrap_or("{}");
+        let values = non_empty(&query["TemplateParam"]).unwrap_or("{}");
         serde_json::from_str::<BTreeMap<String, String>>(values)
             .ok()
-            .and(filled(&query["SignName"]))?;
-        let to = filled(&query["PhoneNumbers"])?.trim_start_matches("+86");
-        Some(Entry::new(text(&query["OutId"]), to, filled(&query["TemplateCode"])?))
+            .and(non_empty(&query["SignName"]))?;
+        let to = non_empty(&query["PhoneNumbers"])?.trim_start_matches("+86");
+        Some(LoggedMessage::new(text(&query["OutId"]), to, non_empty(&query["TemplateCode"])?))
     }
 
     fn message_id(&self, number: usize) -> String {
         format!("9{number:017}^0")
     }
 
-    fn accepted(&self, entry: &Entry) -> ResponseTemplate {
+    fn accepted(&self, entry: &LoggedMessage) -> ResponseTemplate {
         reply(200, json!({ "Code": "OK", "Message": "OK", "BizId": entry.message.id }))
     }
 
@@ -77,21 +78,24 @@ impl Api for AliyunSms {
         reply(status, json!({ "Code": code, "Message": code }))
     }
 
-    /// Its days are China's, its total is text, and its rows have no `BizId`.
-    fn look_up(&self, request: &Request, shelf: &Shelf) -> Option<ResponseTemplate> {
-        let query = Some(query(request))
-            .filter(|_| header(request, "x-acs-action") == "QuerySendDetails")?;
+    /// As in the real API, dates are in China's time zone, the total is a string, and the records
+    /// have no `BizId`.
+    fn look_up(&self, request: &Request, log: &MessageLog) -> Option<ResponseTemplate> {
+        if header(request, "x-acs-action") != "QuerySendDetails" {
+            return None;
+        }
+        let query = query(request);
         let (Some(size @ 1..=50), Some(number @ 1..)) =
             (number(&query["PageSize"]), number(&query["CurrentPage"]))
         else {
             return Some(reply(200, json!({ "Code": "isv.INVALID_PARAMETERS" })));
         };
-        let mut all = shelf.under(text(&query["PhoneNumber"]));
+        let mut all = log.visible(text(&query["PhoneNumber"]));
         all.retain(|entry| {
             query["SendDate"]
                 == jiff::tz::offset(8).to_datetime(entry.at).strftime("%Y%m%d").to_string()
         });
-        let rows = page(&all, size, number - 1).iter().map(|Entry { message, bounced, .. }| {
+        let rows = page(&all, size, number - 1).iter().map(|LoggedMessage { message, bounced, .. }| {
             let status = if *bounced { 2 } else { 3 };
             json!({ "OutId": message.reference, "PhoneNum": message.to, "SendStatus": status, "Content": message.body })
         });

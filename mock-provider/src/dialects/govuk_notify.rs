@@ -12,13 +12,14 @@ const TOKEN: &str = "mock-notify-callback-token";
 
 pub struct GovukNotify;
 
-impl Api for GovukNotify {
+impl VendorApi for GovukNotify {
     fn settings(&self) -> &'static [(&'static str, &'static str)] {
         &[("NOTIFY_API_KEY", KEY), ("NOTIFY_CALLBACK_TOKEN", TOKEN)]
     }
 
     fn is_authentic(&self, request: &Request) -> bool {
-        let (service, secret) = (&KEY[5..41], &KEY[42..]);
+        let service = &KEY[5..41];
+        let secret = &KEY[42..];
         let check = |token: &str| {
             let (signed, signature) = token.rsplit_once('.')?;
             let mac = Hmac::<sha2::Sha256>::new_from_slice(secret.as_bytes()).ok()?;
@@ -39,35 +40,38 @@ impl Api for GovukNotify {
             && ["/v2/notifications/sms", "/v2/notifications/email"].contains(&request.url.path())
     }
 
-    /// It refuses any field that it does not know.
-    fn read(&self, request: &Request) -> Option<Entry> {
-        let own: &[_] = match request.url.path().ends_with("sms") {
-            true => &["phone_number", "sms_sender_id"],
-            false => &[
+    /// Notify refuses a request with any field that it does not know.
+    fn read(&self, request: &Request) -> Option<LoggedMessage> {
+        let own: &[_] = if request.url.path().ends_with("sms") {
+            &["phone_number", "sms_sender_id"]
+        } else {
+            &[
                 "email_address",
                 "email_reply_to_id",
                 "one_click_unsubscribe_url",
                 "sanitise_content_for",
-            ],
+            ]
         };
         let body = json_body(request);
         let is_known = |name: &String| {
             own.contains(&&**name)
                 || ["template_id", "personalisation", "reference"].contains(&&**name)
         };
-        let template = filled(&body["template_id"])
-            .filter(|_| body.as_object().is_some_and(|it| it.keys().all(is_known)))?;
-        Some(Entry::new(text(&body["reference"]), filled(&body[own[0]])?, template))
+        if !body.as_object()?.keys().all(is_known) {
+            return None;
+        }
+        let template = non_empty(&body["template_id"])?;
+        Some(LoggedMessage::new(text(&body["reference"]), non_empty(&body[own[0]])?, template))
     }
 
-    fn keeps(&self, to: &str) -> bool {
+    fn delivers_to(&self, to: &str) -> bool {
         let is_simulated = ["7700900000", "7700900111", "7700900222"]
             .iter()
-            .any(|it| to.replace(' ', "").ends_with(it));
+            .any(|ending| to.replace(' ', "").ends_with(ending));
         !is_simulated && !to.starts_with("simulate-delivered")
     }
 
-    fn accepted(&self, Entry { message, .. }: &Entry) -> ResponseTemplate {
+    fn accepted(&self, LoggedMessage { message, .. }: &LoggedMessage) -> ResponseTemplate {
         reply(
             201,
             json!({ "id": message.id, "reference": message.reference, "template": { "id": message.body } }),
@@ -86,24 +90,34 @@ impl Api for GovukNotify {
         )
     }
 
-    /// `links.next` is on every page that is not empty, the last included.
-    fn look_up(&self, request: &Request, shelf: &Shelf) -> Option<ResponseTemplate> {
-        let query = Some(query(request)).filter(|_| request.url.path() == "/v2/notifications")?;
-        let mut all = shelf.under(text(&query["reference"]));
-        all.retain(|entry| filled(&query["older_than"]).is_none_or(|id| *entry.message.id < *id));
+    /// `links.next` is present on every page that has records, even on the last one.
+    fn look_up(&self, request: &Request, log: &MessageLog) -> Option<ResponseTemplate> {
+        if request.url.path() != "/v2/notifications" {
+            return None;
+        }
+        let query = query(request);
+        let mut all = log.visible(text(&query["reference"]));
+        all.retain(|entry| {
+            non_empty(&query["older_than"]).is_none_or(|id| *entry.message.id < *id)
+        });
         let mut links = json!({ "current": request.url.as_str() });
         if let Some(last) = all.last() {
             links["next"] = format!("{}&older_than={}", request.url, last.message.id).into();
         }
         let listed = all.iter().map(|entry| {
-            let (message, status) = (&entry.message, entry.fate("delivered", "permanent-failure"));
+            let message = &entry.message;
+            let status = entry.status_word("delivered", "permanent-failure");
             let (email, phone) = if message.to.contains('@') { (Some(&message.to), None) } else { (None, Some(&message.to)) };
             json!({ "id": message.id, "reference": message.reference, "email_address": email, "phone_number": phone, "status": status })
         });
         Some(reply(200, json!({ "notifications": listed.collect::<Value>(), "links": links })))
     }
 
-    fn callback(&self, Entry { message, .. }: &Entry, stage: Stage) -> Option<Post> {
+    fn callback(
+        &self,
+        LoggedMessage { message, .. }: &LoggedMessage,
+        stage: Stage,
+    ) -> Option<Post> {
         let status = match stage {
             Stage::Queued | Stage::Sent => return None,
             Stage::Delivered => "delivered",

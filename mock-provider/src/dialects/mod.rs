@@ -1,5 +1,5 @@
-//! The APIs that the mock can play. Each checks credentials and signatures with code of its own,
-//! and shares none with the gateway's adapters.
+//! The vendor APIs that the mock can imitate, one in each file. Each checks credentials and
+//! signatures with its own code, and shares none with the gateway's adapters.
 
 mod aliyun_sms;
 mod govuk_notify;
@@ -15,9 +15,10 @@ use wiremock::{Request, ResponseTemplate};
 
 use crate::{
     Post, Stage,
-    shelf::{Entry, Shelf},
+    message_log::{LoggedMessage, MessageLog},
 };
 
+/// Which vendor's API the mock imitates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
     /// The mock's own small API.
@@ -30,31 +31,32 @@ pub enum Dialect {
     Webhook,
 }
 
-/// Why a vendor turns a request away.
+/// Why a vendor refuses a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Refusal {
-    /// The message is bad, for good.
+    /// The message is invalid, and no retry will change that.
     Invalid,
     Throttled,
     Credentials,
-    /// The key came before with other content.
+    /// The idempotency key was used before, with other content.
     KeyReused,
-    /// The first request under the key is still running.
+    /// An earlier request with the same idempotency key has not been answered yet.
     KeyInUse,
 }
 
 impl Dialect {
-    /// The credentials that it expects and a sender, by the names of their usual variables.
+    /// The credentials that the mock expects, and a sender. Each comes with the name of the
+    /// environment variable that the config from `didsend init` reads.
     pub fn settings(self) -> &'static [(&'static str, &'static str)] {
         self.api().settings()
     }
 
-    /// A refusal, in this vendor's words.
+    /// Builds a refusal in this vendor's format.
     pub fn refusal(self, why: Refusal) -> ResponseTemplate {
         self.api().refusal(why)
     }
 
-    pub(crate) fn api(self) -> &'static dyn Api {
+    pub(crate) fn api(self) -> &'static dyn VendorApi {
         match self {
             Self::Plain => &plain::Plain,
             Self::Twilio => &twilio::Twilio,
@@ -67,23 +69,29 @@ impl Dialect {
     }
 }
 
-pub(crate) trait Api {
+/// The routes, formats and credentials of one vendor's API.
+pub(crate) trait VendorApi {
     fn settings(&self) -> &'static [(&'static str, &'static str)];
 
     fn is_authentic(&self, request: &Request) -> bool;
 
     fn is_send(&self, request: &Request) -> bool;
 
-    /// `None` if the vendor would call the request invalid.
-    fn read(&self, request: &Request) -> Option<Entry>;
+    /// Reads a send request. Returns `None` if the vendor would refuse it as invalid.
+    fn read(&self, request: &Request) -> Option<LoggedMessage>;
 
-    /// The header whose value it sends only once under.
+    /// The header that carries the idempotency key, if the vendor has one.
     fn key_header(&self) -> Option<&'static str> {
         None
     }
 
-    /// Whether it really delivers to this recipient, and keeps a record.
-    fn keeps(&self, _to: &str) -> bool {
+    /// Whether the vendor refuses a request while an earlier one with the same key is unanswered.
+    fn refuses_a_key_in_use(&self) -> bool {
+        false
+    }
+
+    /// False for a test recipient, for whom the vendor reports success but sends and lists nothing.
+    fn delivers_to(&self, _to: &str) -> bool {
         true
     }
 
@@ -91,17 +99,17 @@ pub(crate) trait Api {
         format!("00000000-0000-4000-8000-{number:012}")
     }
 
-    fn accepted(&self, entry: &Entry) -> ResponseTemplate;
+    fn accepted(&self, entry: &LoggedMessage) -> ResponseTemplate;
 
     fn refusal(&self, why: Refusal) -> ResponseTemplate;
 
-    /// `None` for a route that it does not have.
-    fn look_up(&self, _request: &Request, _shelf: &Shelf) -> Option<ResponseTemplate> {
+    /// Answers a lookup. Returns `None` if the vendor has no such route.
+    fn look_up(&self, _request: &Request, _log: &MessageLog) -> Option<ResponseTemplate> {
         None
     }
 
-    /// `None` for a stage that it never reports.
-    fn callback(&self, _entry: &Entry, _stage: Stage) -> Option<Post> {
+    /// Builds a callback. Returns `None` if the vendor never reports that stage.
+    fn callback(&self, _entry: &LoggedMessage, _stage: Stage) -> Option<Post> {
         None
     }
 }
@@ -110,7 +118,7 @@ pub(crate) fn reply(status: u16, body: Value) -> ResponseTemplate {
     ResponseTemplate::new(status).set_body_json(body)
 }
 
-/// Empty if there is none.
+/// Returns a header's value, or an empty string if the request lacks that header.
 pub(crate) fn header<'a>(request: &'a Request, name: &str) -> &'a str {
     request.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
 }
@@ -119,18 +127,18 @@ fn query(request: &Request) -> Value {
     request.url.query_pairs().collect()
 }
 
-/// Null unless it is JSON, and says so.
+/// Returns null unless the body is JSON and the content type says so.
 fn json_body(request: &Request) -> Value {
     let is_json = header(request, "content-type").starts_with("application/json");
-    request.body_json().ok().filter(|_| is_json).unwrap_or_default()
+    if is_json { request.body_json().unwrap_or_default() } else { Value::Null }
 }
 
-/// Empty if it is not text.
+/// Returns an empty string for any value that is not a string.
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-fn filled(value: &Value) -> Option<&str> {
+fn non_empty(value: &Value) -> Option<&str> {
     value.as_str().filter(|text| !text.is_empty())
 }
 
@@ -142,7 +150,7 @@ fn basic(username: &str, password: &str) -> String {
     format!("Basic {}", STANDARD.encode(format!("{username}:{password}")))
 }
 
-/// The items of a page that counts from 0.
+/// Returns the items of one page. The first page has the number 0.
 fn page<T>(items: &[T], size: usize, number: usize) -> &[T] {
     items.chunks(size.max(1)).nth(number).unwrap_or_default()
 }

@@ -10,7 +10,7 @@ const PAGE: usize = 20;
 
 pub struct Plain;
 
-impl Api for Plain {
+impl VendorApi for Plain {
     fn settings(&self) -> &'static [(&'static str, &'static str)] {
         &[("CALLBACK_TOKEN", CALLBACK_TOKEN)]
     }
@@ -23,14 +23,14 @@ impl Api for Plain {
         request.url.path() == "/send"
     }
 
-    /// From a JSON body, a form, or the query.
-    fn read(&self, request: &Request) -> Option<Entry> {
+    /// Takes the fields from a JSON body, a form or the query string.
+    fn read(&self, request: &Request) -> Option<LoggedMessage> {
         let fields = request.body_json::<Value>().unwrap_or_else(|_| {
             form_urlencoded::parse(&request.body).chain(request.url.query_pairs()).collect()
         });
         let reference = fields["reference"].as_str().unwrap_or(header(request, "idempotency-key"));
         let body = fields["body"].as_str().unwrap_or(text(&fields["text"]));
-        Some(Entry::new(reference, filled(&fields["to"])?, body))
+        Some(LoggedMessage::new(reference, non_empty(&fields["to"])?, body))
     }
 
     fn key_header(&self) -> Option<&'static str> {
@@ -41,7 +41,7 @@ impl Api for Plain {
         format!("msg-{number}")
     }
 
-    fn accepted(&self, entry: &Entry) -> ResponseTemplate {
+    fn accepted(&self, entry: &LoggedMessage) -> ResponseTemplate {
         reply(200, json!({ "id": entry.message.id, "status": "accepted" }))
     }
 
@@ -56,16 +56,20 @@ impl Api for Plain {
         }
     }
 
-    fn look_up(&self, request: &Request, shelf: &Shelf) -> Option<ResponseTemplate> {
-        let query = Some(query(request)).filter(|_| request.url.path() == "/messages")?;
+    fn look_up(&self, request: &Request, log: &MessageLog) -> Option<ResponseTemplate> {
+        if request.url.path() != "/messages" {
+            return None;
+        }
+        let query = query(request);
         if let Some(reference) = query["reference"].as_str() {
-            let messages = shelf.under(reference).into_iter().rev().map(listed);
+            let messages = log.visible(reference).into_iter().rev().map(listed);
             return Some(reply(200, json!({ "messages": messages.collect::<Value>() })));
         }
         let Some(to) = query["to"].as_str() else {
             return Some(reply(400, json!({ "error": "missing_reference" })));
         };
-        let (all, number) = (shelf.under(to), number(&query["page"]).unwrap_or(1).max(1));
+        let all = log.visible(to);
+        let number = number(&query["page"]).unwrap_or(1).max(1);
         let next_page = (number < all.len().div_ceil(PAGE)).then(|| number + 1);
         let to: String = form_urlencoded::byte_serialize(to.as_bytes()).collect();
         let messages: Value = page(&all, PAGE, number - 1).iter().copied().map(listed).collect();
@@ -73,14 +77,15 @@ impl Api for Plain {
         Some(reply(200, json!({ "messages": messages, "next": next, "next_page": next_page })))
     }
 
-    fn callback(&self, entry: &Entry, stage: Stage) -> Option<Post> {
+    fn callback(&self, entry: &LoggedMessage, stage: Stage) -> Option<Post> {
         let mut body = listed(entry);
         body["status"] = format!("{stage:?}").to_lowercase().into();
         Some(Post::json(body, format!("Bearer {CALLBACK_TOKEN}")))
     }
 }
 
-fn listed(entry: &Entry) -> Value {
-    let (message, status) = (&entry.message, entry.fate("delivered", "bounced"));
+fn listed(entry: &LoggedMessage) -> Value {
+    let message = &entry.message;
+    let status = entry.status_word("delivered", "bounced");
     json!({ "id": message.id, "reference": message.reference, "to": message.to, "status": status })
 }

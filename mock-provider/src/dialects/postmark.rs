@@ -1,4 +1,5 @@
-//! Postmark: no key, a search by metadata within one stream, and bounces only in the details.
+//! Postmark: no idempotency key, a search by metadata within one stream, and bounces only in the
+//! details.
 
 use serde_json::json;
 use wiremock::{Request, ResponseTemplate};
@@ -10,7 +11,7 @@ const PASSWORD: &str = "mock-postmark-callback-password";
 
 pub struct Postmark;
 
-impl Api for Postmark {
+impl VendorApi for Postmark {
     fn settings(&self) -> &'static [(&'static str, &'static str)] {
         &[
             ("POSTMARK_SERVER_TOKEN", TOKEN),
@@ -27,23 +28,28 @@ impl Api for Postmark {
         request.method == "POST" && ["/email", "/email/withTemplate"].contains(&request.url.path())
     }
 
-    fn read(&self, request: &Request) -> Option<Entry> {
+    fn read(&self, request: &Request) -> Option<LoggedMessage> {
         let mail = json_body(request);
-        filled(&mail["From"]).filter(|_| header(request, "accept") == "application/json")?;
+        if header(request, "accept") != "application/json" {
+            return None;
+        }
+        non_empty(&mail["From"])?;
         let body = match request.url.path() {
-            "/email" => filled(&mail["TextBody"]).or(filled(&mail["HtmlBody"]))?.into(),
+            "/email" => non_empty(&mail["TextBody"]).or(non_empty(&mail["HtmlBody"]))?.into(),
             _ => mail
                 .get("TemplateId")
                 .or(mail.get("TemplateAlias"))
                 .and(mail.get("TemplateModel"))?
                 .to_string(),
         };
-        let entry = Entry::new(text(&mail["Metadata"]["didsend"]), filled(&mail["To"])?, &body);
-        Some(Entry { extra: stream(&mail["MessageStream"]).into(), ..entry })
+        let entry =
+            LoggedMessage::new(text(&mail["Metadata"]["didsend"]), non_empty(&mail["To"])?, &body);
+        Some(LoggedMessage { extra: stream(&mail["MessageStream"]).into(), ..entry })
     }
 
-    /// During a delay in its service, Postmark leaves out `ErrorCode`. Here every tenth does.
-    fn accepted(&self, Entry { message, at, .. }: &Entry) -> ResponseTemplate {
+    /// During a delay in its service, Postmark leaves out `ErrorCode`. The mock leaves it out of
+    /// every tenth reply.
+    fn accepted(&self, LoggedMessage { message, at, .. }: &LoggedMessage) -> ResponseTemplate {
         let mut body = json!({ "To": message.to, "SubmittedAt": at.to_string(), "MessageID": message.id, "Message": "OK" });
         if !message.id.ends_with('0') {
             body["ErrorCode"] = 0.into();
@@ -60,27 +66,27 @@ impl Api for Postmark {
         reply(status, json!({ "ErrorCode": code, "Message": format!("{why:?}") }))
     }
 
-    fn look_up(&self, request: &Request, shelf: &Shelf) -> Option<ResponseTemplate> {
+    fn look_up(&self, request: &Request, log: &MessageLog) -> Option<ResponseTemplate> {
         if let Some(rest) = request.url.path().strip_prefix("/messages/outbound")?.strip_prefix('/')
         {
-            let Some(&entry) = shelf.under(rest.strip_suffix("/details")?).first() else {
+            let Some(&entry) = log.visible(rest.strip_suffix("/details")?).first() else {
                 return Some(reply(422, json!({ "ErrorCode": 701, "Message": "Not found" })));
             };
             let mut details = listed(entry);
-            details["MessageEvents"] = json!([{ "Recipient": entry.message.to, "Type": entry.fate("Delivered", "Bounced") }]);
+            details["MessageEvents"] = json!([{ "Recipient": entry.message.to, "Type": entry.status_word("Delivered", "Bounced") }]);
             return Some(reply(200, details));
         }
         let query = query(request);
         let Some((count, offset)) = number(&query["count"]).zip(number(&query["offset"])) else {
             return Some(self.refusal(Refusal::Invalid));
         };
-        let mut all = shelf.under(text(&query["metadata_didsend"]));
+        let mut all = log.visible(text(&query["metadata_didsend"]));
         all.retain(|entry| entry.extra == stream(&query["messagestream"]));
         let messages: Value = all.iter().skip(offset).take(count).copied().map(listed).collect();
         Some(reply(200, json!({ "TotalCount": all.len(), "Messages": messages })))
     }
 
-    fn callback(&self, entry: &Entry, stage: Stage) -> Option<Post> {
+    fn callback(&self, entry: &LoggedMessage, stage: Stage) -> Option<Post> {
         let mut body = match stage {
             Stage::Queued => return None,
             Stage::Sent => {
@@ -91,17 +97,17 @@ impl Api for Postmark {
                 json!({ "RecordType": "Bounce", "Type": "HardBounce", "Email": entry.message.to })
             }
         };
-        (body["MessageID"], body["Metadata"]) =
-            (json!(entry.message.id), json!({ "didsend": entry.message.reference }));
+        body["MessageID"] = json!(entry.message.id);
+        body["Metadata"] = json!({ "didsend": entry.message.reference });
         Some(Post::json(body, basic("didsend", PASSWORD)))
     }
 }
 
 fn stream(value: &Value) -> &str {
-    filled(value).unwrap_or("outbound")
+    non_empty(value).unwrap_or("outbound")
 }
 
-fn listed(Entry { message, at, extra, .. }: &Entry) -> Value {
+fn listed(LoggedMessage { message, at, extra, .. }: &LoggedMessage) -> Value {
     json!({
         "MessageID": message.id, "MessageStream": extra, "Recipients": [message.to], "Status": "Sent",
         "ReceivedAt": at.to_string(), "Metadata": { "didsend": message.reference },

@@ -1,4 +1,4 @@
-//! Resend: a key with two kinds of 409, no search, and callbacks signed by Svix.
+//! Resend: an idempotency key with two kinds of 409, no search, and callbacks signed by Svix.
 
 use serde_json::json;
 use wiremock::{Request, ResponseTemplate};
@@ -10,7 +10,7 @@ const SECRET: &str = "whsec_bW9jayByZXNlbmQgc2lnbmluZyBzZWNyZXQu";
 
 pub struct Resend;
 
-impl Api for Resend {
+impl VendorApi for Resend {
     fn settings(&self) -> &'static [(&'static str, &'static str)] {
         &[
             ("RESEND_API_KEY", KEY),
@@ -28,24 +28,30 @@ impl Api for Resend {
         request.method == "POST" && request.url.path() == "/emails"
     }
 
-    fn read(&self, request: &Request) -> Option<Entry> {
+    fn read(&self, request: &Request) -> Option<LoggedMessage> {
         let mail = json_body(request);
-        let content = filled(&mail["text"]).or(filled(&mail["html"]));
-        let body = match filled(&mail["template"]["id"]) {
-            Some(template) => Some(template).filter(|_| content.is_none())?,
-            None => filled(&mail["from"]).and(filled(&mail["subject"])).and(content)?,
+        let content = non_empty(&mail["text"]).or(non_empty(&mail["html"]));
+        let body = match non_empty(&mail["template"]["id"]) {
+            // A message may have a template or content, but not both.
+            Some(_) if content.is_some() => return None,
+            Some(template) => template,
+            None => non_empty(&mail["from"]).and(non_empty(&mail["subject"])).and(content)?,
         };
         let tag =
             mail["tags"].as_array().into_iter().flatten().find(|tag| tag["name"] == "didsend");
-        let to = filled(&mail["to"]).or(filled(&mail["to"][0]))?;
-        Some(Entry::new(tag.map_or("", |tag| text(&tag["value"])), to, body))
+        let to = non_empty(&mail["to"]).or(non_empty(&mail["to"][0]))?;
+        Some(LoggedMessage::new(tag.map_or("", |tag| text(&tag["value"])), to, body))
     }
 
     fn key_header(&self) -> Option<&'static str> {
         Some("idempotency-key")
     }
 
-    fn accepted(&self, entry: &Entry) -> ResponseTemplate {
+    fn refuses_a_key_in_use(&self) -> bool {
+        true
+    }
+
+    fn accepted(&self, entry: &LoggedMessage) -> ResponseTemplate {
         reply(200, json!({ "id": entry.message.id }))
     }
 
@@ -64,16 +70,21 @@ impl Api for Resend {
         }
     }
 
-    fn look_up(&self, request: &Request, shelf: &Shelf) -> Option<ResponseTemplate> {
-        let entry = *shelf.under(request.url.path().strip_prefix("/emails/")?).first()?;
-        let (message, event) = (&entry.message, entry.fate("delivered", "bounced"));
+    fn look_up(&self, request: &Request, log: &MessageLog) -> Option<ResponseTemplate> {
+        let entry = *log.visible(request.url.path().strip_prefix("/emails/")?).first()?;
+        let message = &entry.message;
+        let event = entry.status_word("delivered", "bounced");
         Some(reply(
             200,
             json!({ "object": "email", "id": message.id, "to": [message.to], "last_event": event }),
         ))
     }
 
-    fn callback(&self, Entry { message, at, .. }: &Entry, stage: Stage) -> Option<Post> {
+    fn callback(
+        &self,
+        LoggedMessage { message, at, .. }: &LoggedMessage,
+        stage: Stage,
+    ) -> Option<Post> {
         let event = match stage {
             Stage::Queued => "email.scheduled",
             Stage::Sent => "email.sent",
@@ -82,8 +93,8 @@ impl Api for Resend {
         };
         let data = json!({ "email_id": message.id, "to": [message.to], "tags": { "didsend": message.reference } });
         let body = json!({ "type": event, "created_at": at.to_string(), "data": data }).to_string();
-        let (id, now) =
-            (format!("msg_{}{stage:?}", message.id), jiff::Timestamp::now().as_second());
+        let id = format!("msg_{}{stage:?}", message.id);
+        let now = jiff::Timestamp::now().as_second();
         let signature =
             standardwebhooks::Webhook::new(SECRET).ok()?.sign(&id, now, body.as_bytes()).ok()?;
         let headers = vec![

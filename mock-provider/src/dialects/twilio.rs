@@ -1,4 +1,5 @@
-//! Twilio: forms, no key, a list with no reference, and callbacks signed with their URL.
+//! Twilio: forms, no idempotency key, a list with no reference, and callbacks signed with their
+//! URL.
 
 use hmac::{Hmac, KeyInit, Mac};
 use serde_json::json;
@@ -13,7 +14,7 @@ const API_SECRET: &str = "mock-twilio-api-secret";
 
 pub struct Twilio;
 
-impl Api for Twilio {
+impl VendorApi for Twilio {
     fn settings(&self) -> &'static [(&'static str, &'static str)] {
         &[
             ("TWILIO_ACCOUNT_SID", ACCOUNT),
@@ -31,13 +32,17 @@ impl Api for Twilio {
         request.method == "POST" && resource(request) == Some(".json")
     }
 
-    /// Twilio knows no reference. The judge reads one out of the callback's URL.
-    fn read(&self, request: &Request) -> Option<Entry> {
+    /// Twilio has no field for a reference. The mock's record needs one, so it is taken from the
+    /// callback URL.
+    fn read(&self, request: &Request) -> Option<LoggedMessage> {
         let is_form = header(request, "content-type") == "application/x-www-form-urlencoded";
-        let form: Value = form_urlencoded::parse(&request.body).filter(|_| is_form).collect();
-        filled(&form["From"]).or(filled(&form["MessagingServiceSid"]))?;
-        let (body, callback) =
-            (filled(&form["Body"]).or(filled(&form["ContentSid"]))?, text(&form["StatusCallback"]));
+        if !is_form {
+            return None;
+        }
+        let form: Value = form_urlencoded::parse(&request.body).collect();
+        non_empty(&form["From"]).or(non_empty(&form["MessagingServiceSid"]))?;
+        let body = non_empty(&form["Body"]).or(non_empty(&form["ContentSid"]))?;
+        let callback = text(&form["StatusCallback"]);
         // The fragment holds connection overrides, which Twilio neither posts to nor signs.
         let callback = callback.split('#').next()?;
         let validity = number(&form["ValidityPeriod"]);
@@ -45,14 +50,17 @@ impl Api for Twilio {
             return None;
         }
         let reference = callback.rsplit_once('=').map_or("", |(_, reference)| reference);
-        Some(Entry { extra: callback.into(), ..Entry::new(reference, filled(&form["To"])?, body) })
+        Some(LoggedMessage {
+            extra: callback.into(),
+            ..LoggedMessage::new(reference, non_empty(&form["To"])?, body)
+        })
     }
 
     fn message_id(&self, number: usize) -> String {
         format!("SM{number:032x}")
     }
 
-    fn accepted(&self, entry: &Entry) -> ResponseTemplate {
+    fn accepted(&self, entry: &LoggedMessage) -> ResponseTemplate {
         reply(201, listed(entry, "queued"))
     }
 
@@ -65,17 +73,16 @@ impl Api for Twilio {
         reply(status, json!({ "code": code, "message": format!("{why:?}"), "status": status }))
     }
 
-    fn look_up(&self, request: &Request, shelf: &Shelf) -> Option<ResponseTemplate> {
-        let current = |entry: &&Entry| listed(entry, entry.fate("delivered", "undelivered"));
+    fn look_up(&self, request: &Request, log: &MessageLog) -> Option<ResponseTemplate> {
+        let current =
+            |entry: &&LoggedMessage| listed(entry, entry.status_word("delivered", "undelivered"));
         if let Some(sid) = resource(request)?.strip_prefix('/') {
-            return Some(reply(200, current(shelf.under(sid.strip_suffix(".json")?).first()?)));
+            return Some(reply(200, current(log.visible(sid.strip_suffix(".json")?).first()?)));
         }
         let query = query(request);
-        let (size, number) = (
-            number(&query["PageSize"]).unwrap_or(50).clamp(1, 1000),
-            number(&query["Page"]).unwrap_or(0),
-        );
-        let all = shelf.under(text(&query["To"]));
+        let size = number(&query["PageSize"]).unwrap_or(50).clamp(1, 1000);
+        let number = number(&query["Page"]).unwrap_or(0);
+        let all = log.visible(text(&query["To"]));
         let next = (number.saturating_add(1) < all.len().div_ceil(size)).then(|| {
             let to: String =
                 form_urlencoded::byte_serialize(text(&query["To"]).as_bytes()).collect();
@@ -89,7 +96,7 @@ impl Api for Twilio {
         Some(reply(200, json!({ "messages": messages, "page": number, "next_page_uri": next })))
     }
 
-    fn callback(&self, entry: &Entry, stage: Stage) -> Option<Post> {
+    fn callback(&self, entry: &LoggedMessage, stage: Stage) -> Option<Post> {
         let status = match stage {
             Stage::Queued => "queued",
             Stage::Sent => "sent",
@@ -122,7 +129,7 @@ fn resource(request: &Request) -> Option<&str> {
     request.url.path().strip_prefix(&format!("/2010-04-01/Accounts/{ACCOUNT}/Messages"))
 }
 
-fn listed(Entry { message, at, .. }: &Entry, status: &str) -> Value {
+fn listed(LoggedMessage { message, at, .. }: &LoggedMessage, status: &str) -> Value {
     json!({
         "sid": message.id, "account_sid": ACCOUNT, "to": message.to, "body": message.body,
         "status": status, "direction": "outbound-api", "date_sent": null, "error_code": null,

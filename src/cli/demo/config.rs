@@ -4,34 +4,38 @@ use std::time::Duration;
 
 use mock_provider::Behaviour;
 
-use crate::{cli::init, providers::Kind};
+use crate::providers::{GENERIC_HTTP, VendorKind};
 
 pub const NAMESPACE: &str = "demo";
 pub const CONCURRENCY: usize = 64;
 pub const TIMEOUT: Duration = Duration::from_millis(800);
 
+/// The keys that go above the vendors' tables.
 pub fn head(api_url: &str) -> String {
     format!("namespace = '{NAMESPACE}'\npublic_url = '{api_url}'\nreconcile.delays = ['300ms']\n")
 }
 
-/// Only an `http` vendor takes `name`. Any other is named after its kind.
-pub fn vendor(name: &str, kind: Kind, url: &str, behaviour: &Behaviour) -> String {
+/// A vendor's table, for the mock at `url`. Only an `http` vendor is given `name`. Any other is
+/// named after its kind.
+pub fn vendor(name: &str, kind: VendorKind, url: &str, behaviour: &Behaviour) -> String {
     let limits = format!(
         "concurrency = {CONCURRENCY}\ntimeout = '{}ms'\nretry.delays = ['100ms']\n",
         TIMEOUT.as_millis()
     );
-    let (vendor, has_lookup) = match kind {
-        Kind::Http => (described(name, url, behaviour), behaviour.lookup),
-        kind => (init::mock_table(kind, url), init::has_lookup(kind)),
+    let (table, has_lookup) = if kind == GENERIC_HTTP {
+        (http_table(name, url, behaviour), behaviour.lookup)
+    } else {
+        (kind.mock_table(url), kind.init.has_lookup)
     };
-    let settling = match has_lookup {
-        true => "lookup.settle = '300ms'\nlookup.settle_unwitnessed = '1600ms'\n",
-        false => "settle = '300ms'\n",
+    let settle = if has_lookup {
+        "lookup.settle = '300ms'\nlookup.settle_unwitnessed = '1600ms'\n"
+    } else {
+        "settle = '300ms'\n"
     };
-    vendor + &limits + settling
+    table + &limits + settle
 }
 
-fn described(name: &str, url: &str, behaviour: &Behaviour) -> String {
+fn http_table(name: &str, url: &str, behaviour: &Behaviour) -> String {
     let mut config = format!(
         r#"[vendors.{name}]
         kind = "http"

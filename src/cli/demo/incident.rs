@@ -7,25 +7,31 @@ use mock_provider::{Act, Behaviour, Faults, MockProvider, Wire};
 use serde_json::{Value, json};
 use tokio::{net::TcpListener, time::sleep};
 
-use super::{LAG, TICK, config};
+use super::{
+    config,
+    traffic::{LAG, TICK},
+};
 use crate::{
     api,
     api::Listeners,
-    cli::{Output, gateway::service::Signals, mock, output::table},
+    cli::{
+        gateway::service::StopSignals,
+        output::{Output, table},
+    },
     config::Config,
     console,
     engine::Gateway,
     intake,
-    ledger::{Opening, Poison},
+    ledger::{OpenMode, PoisonMessage},
     model::{State, Tenant},
     ops::{
-        Ops, Who,
+        Ops, Principal,
         notifications::Notifications,
-        replays::{approvals::Guarded, replay::Replay},
+        replays::{approvals::CheckedReplay, replay::Replay},
         resource,
         resource::Show,
     },
-    providers::Kind,
+    providers::GENERIC_HTTP,
 };
 
 const STAFF: [(&str, &str); 3] =
@@ -38,10 +44,11 @@ const POISON: [&str; 2] = [
     r#"{"id":"shipped-998","route":"sms","to":"+15550000998","body":"Order 998 has "shipped"."}"#,
 ];
 
-pub async fn run(seed: u64, mut signals: Signals, output: Output) -> anyhow::Result<()> {
+pub async fn run(seed: u64, mut signals: StopSignals, output: Output) -> anyhow::Result<()> {
     let bare = Behaviour { key: false, lookup: false, lag: LAG, seed, ..Behaviour::default() };
     let rough = Behaviour { lookup: true, faults: Faults::ROUGH, ..bare };
-    let (sms, legacy) = (MockProvider::start(rough).await?, MockProvider::start(bare).await?);
+    let sms = MockProvider::start(rough).await?;
+    let legacy = MockProvider::start(bare).await?;
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
     let url = format!("http://{}", listener.local_addr()?);
     let staff = STAFF.map(|(name, role)| (name, role, uuid::Uuid::new_v4().simple().to_string()));
@@ -51,33 +58,34 @@ pub async fn run(seed: u64, mut signals: Signals, output: Output) -> anyhow::Res
     let text = [
         config::head(&url) + "alerts.unknown_older_than = '10s'\n",
         operators.collect(),
-        config::vendor("sms", Kind::Http, &sms.url(), &rough),
-        config::vendor("legacy", Kind::Http, &legacy.url(), &bare),
+        config::vendor("sms", GENERIC_HTTP, &sms.url(), &rough),
+        config::vendor("legacy", GENERIC_HTTP, &legacy.url(), &bare),
     ];
     let folder = tempfile::Builder::new().prefix("didsend-demo-").tempdir()?;
     let config = Config::parse(&text.concat(), &folder.path().join("didsend.toml"))?;
-    let ledger = config.open_ledger(Opening::Migrate).await?;
+    let ledger = config.open_ledger(OpenMode::Migrate).await?;
     let gateway = Gateway::new(config, ledger);
     let listeners = Listeners { api: listener, metrics: None, callbacks: None };
     let serving = tokio::spawn(api::serve(gateway.clone(), listeners, console::router()));
 
-    let play = async {
-        let reviewer =
-            Who::holding(&staff[1].2, &gateway.config()).context("an operator is missing")?;
-        stage(&Ops::at(&gateway, reviewer, None), &legacy).await?;
-        invite(&url, &staff, &legacy.url(), output)?;
-        trade(&gateway, seed).await
+    let demo = async {
+        let reviewer = Principal::from_token(&staff[1].2, &gateway.config())
+            .context("an operator is missing")?;
+        create_incident(&Ops::new(&gateway, reviewer, None), &legacy).await?;
+        print_sign_in(&url, &staff, &legacy.url(), output)?;
+        submit_for_ever(&gateway, seed).await
     };
-    let played = tokio::select! {
-        played = play => played,
+    let outcome = tokio::select! {
+        outcome = demo => outcome,
         () = signals.next() => Ok(()),
     };
     gateway.draining.cancel();
-    played.and(serving.await?)
+    outcome.and(serving.await?)
 }
 
-/// Leaves some doubts, some poison, and a replay that waits for approval.
-async fn stage(ops: &Ops, legacy: &MockProvider) -> anyhow::Result<()> {
+/// Creates the incident: some UNKNOWN notifications, some archived messages, and a replay that
+/// waits for approval.
+async fn create_incident(ops: &Ops, legacy: &MockProvider) -> anyhow::Result<()> {
     for (order, went_out) in IN_DOUBT {
         let notification = shipped(order, "legacy");
         let act = if went_out { Act::deliver().over(Wire::Closed) } else { Act::lose_request() };
@@ -86,10 +94,17 @@ async fn stage(ops: &Ops, legacy: &MockProvider) -> anyhow::Result<()> {
     }
     for raw in POISON.map(str::as_bytes) {
         let rejection = intake::parse(raw).err().context("the poison is a good message")?;
-        let (reason, error, legible) =
-            (rejection.fault, rejection.to_string(), intake::legible(raw));
-        let poison =
-            Poison { raw, outbox_id: None, reason, error, legible, signature: &Default::default() };
+        let reason = rejection.reason;
+        let error = rejection.to_string();
+        let metadata = intake::partial_metadata(raw);
+        let poison = PoisonMessage {
+            raw,
+            outbox_id: None,
+            reason,
+            error,
+            metadata,
+            signature: &Default::default(),
+        };
         let source = "orders".parse().map_err(anyhow::Error::msg)?;
         ops.ledger.archive(&source, &Tenant::default(), &[poison]).await?;
     }
@@ -98,19 +113,21 @@ async fn stage(ops: &Ops, legacy: &MockProvider) -> anyhow::Result<()> {
         sleep(TICK).await;
     }
     let note = "The customer has rung to say that nothing came.".into();
-    let action =
-        Guarded { replay: Replay { note, accept_duplicate_risk: true, despite_lookup: false } };
+    let action = CheckedReplay {
+        replay: Replay { note, accept_duplicate_risk: true, despite_lookup: false },
+    };
     ops.run(resource::Act::<Notifications, _> { id: id()?, if_revision: None, action }).await?;
     Ok(())
 }
 
-fn invite(
+fn print_sign_in(
     url: &str,
     staff: &[(&str, &str, String)],
     legacy: &str,
     output: Output,
 ) -> std::io::Result<()> {
-    let (console, record) = (format!("{url}/console"), format!("{legacy}/record"));
+    let console = format!("{url}/console");
+    let record = format!("{legacy}/record");
     let tokens: Value = staff.iter().map(|(name, _, token)| (*name, token.as_str())).collect();
     output.print(&json!({ "console": console, "tokens": tokens, "vendor_record": record }), || {
         let rows = staff.iter().map(|(name, role, token)| [format!("  {name}"), format!("({role})"), token.clone()]);
@@ -124,19 +141,19 @@ fn invite(
     })
 }
 
-/// Ends only with an error.
-async fn trade(gateway: &Gateway, seed: u64) -> anyhow::Result<()> {
-    let (ops, mut dice) =
-        (Ops::at(gateway, Who::system_user(), None), fastrand::Rng::with_seed(seed));
+/// Submits notifications until an error occurs.
+async fn submit_for_ever(gateway: &Gateway, seed: u64) -> anyhow::Result<()> {
+    let ops = Ops::new(gateway, Principal::system_user(), None);
+    let mut rng = fastrand::Rng::with_seed(seed);
     for order in 1006.. {
-        submit(&ops, &shipped(order, if dice.u8(..8) == 0 { "legacy" } else { "sms" })).await?;
-        sleep(Duration::from_millis(dice.u64(..400))).await;
+        submit(&ops, &shipped(order, if rng.u8(..8) == 0 { "legacy" } else { "sms" })).await?;
+        sleep(Duration::from_millis(rng.u64(..400))).await;
     }
     Ok(())
 }
 
 fn shipped(order: u32, route: &str) -> Value {
-    let mut notification = mock::sample(Kind::Http, order);
+    let mut notification = GENERIC_HTTP.sample(order);
     notification["id"] = json!(format!("shipped-{order}"));
     notification["route"] = json!(route);
     notification["order"] = json!({ "id": order });
@@ -148,7 +165,7 @@ fn shipped(order: u32, route: &str) -> Value {
 async fn submit(Ops { config, ledger, .. }: &Ops, notification: &Value) -> anyhow::Result<()> {
     let parsed = intake::parse(notification.to_string().as_bytes());
     match intake::submit(config, ledger, &Tenant::default(), vec![parsed]).await?.pop() {
-        Some(intake::Outcome::Rejected(why)) => anyhow::bail!("{why}"),
+        Some(intake::IntakeOutcome::Rejected(why)) => anyhow::bail!("{why}"),
         _ => Ok(()),
     }
 }

@@ -1,34 +1,35 @@
-//! `didsend check`, for cron and monitors. It needs no running gateway.
+//! `didsend check`, which reports the alerts for cron jobs and monitors. It works even when no
+//! gateway is running.
 
 use std::process::ExitCode;
 
 use crate::{
-    cli::{Context, notifications::wait::spell},
-    ops::monitoring::health::Check,
+    cli::{
+        context::Context,
+        exit_code::{CANNOT_TELL, NEEDS_OPERATOR},
+        output::format_counts,
+    },
+    ops::monitoring::health::{Check, CheckReport},
 };
 
-pub const NEEDS_A_PERSON: u8 = 2;
-pub const CANNOT_TELL: u8 = 3;
-
 pub async fn run(check: Check, context: &Context) -> anyhow::Result<ExitCode> {
-    let checked = context.desk().await?.run(check.clone()).await?;
-    context.output.print(&checked, || {
-        let verdict = if checked.alerts.is_empty() { "All is well." } else { "Nothing is stuck." };
-        let verdict = checked.ok.then(|| format!("{verdict} {}", spell(&checked.counts.states)));
-        checked
-            .alerts
-            .iter()
-            .map(|alert| alert.text.clone())
-            .chain(checked.unchecked.iter().cloned())
-            .chain(verdict)
-            .collect::<Vec<_>>()
-            .join("\n")
-    })?;
-    if checked.ok {
+    let report = context.client().await?.run(check.clone()).await?;
+    context.output.print(&report, || format_report(&report))?;
+    if report.ok {
         Ok(ExitCode::SUCCESS)
-    } else if checked.alerts.iter().any(|alert| check.counts(alert)) {
-        Ok(NEEDS_A_PERSON.into())
+    } else if report.alerts.iter().any(|alert| check.fails_on(alert)) {
+        Ok(NEEDS_OPERATOR.into())
     } else {
         Ok(CANNOT_TELL.into())
     }
+}
+
+fn format_report(report: &CheckReport) -> String {
+    let mut lines: Vec<_> = report.alerts.iter().map(|alert| alert.text.clone()).collect();
+    lines.extend(report.unchecked.iter().cloned());
+    if report.ok {
+        let headline = if report.alerts.is_empty() { "All is well." } else { "Nothing is stuck." };
+        lines.push(format!("{headline} {}", format_counts(&report.counts.states)));
+    }
+    lines.join("\n")
 }

@@ -1,4 +1,5 @@
-//! `didsend serve`.
+//! `didsend serve`, which opens the ledger and the listeners, and runs the gateway until a signal
+//! stops it.
 
 use std::{net::SocketAddr, process::ExitCode};
 
@@ -8,21 +9,20 @@ use tokio::{
     signal::unix::{SignalKind, signal},
 };
 
-use super::service::{LogArgs, Signals};
+use super::service::{LogArgs, StopSignals};
 use crate::{
-    api,
-    api::Listeners,
-    cli::Context,
+    api::{self, Listeners},
+    cli::context::Context,
     config::{Config, NO_VENDOR},
     console,
     engine::Gateway,
-    ledger::Opening,
+    ledger::OpenMode,
     ops::ledger::LedgerStatus,
 };
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Never create or upgrade the ledger; leave that to `didsend migrate`
+    /// Do not create or upgrade the ledger. Run `didsend migrate` for that
     #[arg(long)]
     no_migrate: bool,
     #[command(flatten)]
@@ -30,17 +30,18 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, context: &Context) -> ExitCode {
-    let opening = if args.no_migrate { Opening::Existing } else { Opening::Migrate };
-    args.log.run(context, serve(context, opening)).await
+    let open_mode = if args.no_migrate { OpenMode::Existing } else { OpenMode::Migrate };
+    args.log.run(context, serve(context, open_mode)).await
 }
 
-async fn serve(context: &Context, opening: Opening) -> anyhow::Result<()> {
-    let signals = Signals::new()?;
-    // Uncaught, a limit on file size would kill us with outcomes unrecorded. Caught, it is a
-    // failed write like any other.
+async fn serve(context: &Context, open_mode: OpenMode) -> anyhow::Result<()> {
+    let signals = StopSignals::new()?;
+    // Reaching the file size limit raises SIGXFSZ, which would kill the process before it had
+    // recorded its verdicts. With the signal caught, the write just fails like any other.
     const SIGXFSZ: i32 = 25;
-    let _caught = signal(SignalKind::from_raw(SIGXFSZ))?;
-    // Each call in flight and each client takes a descriptor, and the soft limit is often 1,024.
+    let _file_size_signal = signal(SignalKind::from_raw(SIGXFSZ))?;
+    // Each call in flight and each client needs a file descriptor, and the soft limit is often
+    // only 1,024.
     drop(rlimit::increase_nofile_limit(u64::MAX));
     let config = Config::load(&context.config)?;
     if config.vendors.is_empty() {
@@ -54,11 +55,13 @@ async fn serve(context: &Context, opening: Opening) -> anyhow::Result<()> {
         metrics: bind_if_set("metrics_listen", config.metrics_listen).await?,
         callbacks: bind_if_set("callbacks_listen", config.callbacks_listen).await?,
     };
-    let ledger = config.open_ledger(opening).await?;
-    let standing = ledger.standing().await?;
-    if standing.gap_if_live()?.is_some() {
-        let LedgerStatus { standing, text } = standing.into();
-        anyhow::ensure!(!standing.is_marking(), text);
+    let ledger = config.open_ledger(open_mode).await?;
+    let mode = ledger.mode().await?;
+    // During a recovery the gateway starts with a warning. It refuses to start while `ledger
+    // restored` has not finished putting the open notifications in doubt.
+    if mode.ensure_writable()?.is_some() {
+        let LedgerStatus { mode, text } = mode.into();
+        anyhow::ensure!(!mode.is_marking(), text);
         tracing::warn!("{text}");
     }
     let [metrics, callbacks] = [&listeners.metrics, &listeners.callbacks]
@@ -68,7 +71,7 @@ async fn serve(context: &Context, opening: Opening) -> anyhow::Result<()> {
 
     let gateway = Gateway::new(config, ledger);
     tokio::select! {
-        ended = api::serve(gateway.clone(), listeners, console::router()) => ended,
+        result = api::serve(gateway.clone(), listeners, console::router()) => result,
         () = signals.drain(&gateway.draining) => {
             bail!("stopped at once; any call that was in flight will be UNKNOWN")
         }

@@ -1,4 +1,4 @@
-//! What the long-running commands share: the log, and the signals that stop them.
+//! What the long-running commands share: logging, and the signals that stop them.
 
 use std::{
     io::{self, IsTerminal},
@@ -10,14 +10,14 @@ use tokio_util::sync::CancellationToken;
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
-use crate::cli::Context;
+use crate::cli::context::Context;
 
 #[derive(clap::Args)]
 pub struct LogArgs {
-    /// How to write the log, which goes to standard error. --json means json too
+    /// The format of the log, which goes to standard error. --json also selects json
     #[arg(long, value_enum, env = "DIDSEND_LOG_FORMAT", default_value = "text")]
     log_format: LogFormat,
-    /// error, warn, info, or debug for a line on every call
+    /// error, warn, info or debug. debug logs a line for every call
     #[arg(long, value_name = "LEVEL", env = "DIDSEND_LOG_LEVEL", default_value = "info")]
     log_level: Level,
 }
@@ -29,21 +29,22 @@ enum LogFormat {
 }
 
 impl LogArgs {
-    /// Runs a service to its end, which goes to the log too.
+    /// Sets up logging, runs the service until it ends, and logs how it ended.
     pub async fn run(
         self,
         context: &Context,
         service: impl Future<Output = anyhow::Result<()>>,
     ) -> ExitCode {
-        // Only our own lines: a library's may hold a URL or a query, and so a recipient or a secret.
-        let log = tracing_subscriber::registry()
+        // Log only didsend's own events. A library's events may contain a URL or a query, and
+        // with it a recipient or a secret.
+        let subscriber = tracing_subscriber::registry()
             .with(Targets::new().with_target("didsend", self.log_level));
-        let lines =
+        let layer =
             fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
         if context.output.json || self.log_format == LogFormat::Json {
-            log.with(lines.json().flatten_event(true)).init();
+            subscriber.with(layer.json().flatten_event(true)).init();
         } else {
-            log.with(lines.with_ansi(io::stderr().is_terminal())).init();
+            subscriber.with(layer.with_ansi(io::stderr().is_terminal())).init();
         }
         match service.await {
             Ok(()) => {
@@ -58,12 +59,18 @@ impl LogArgs {
     }
 }
 
-/// Ctrl-C and SIGTERM, caught from the moment this is made.
-pub struct Signals(Signal, Signal);
+/// Catches Ctrl-C and SIGTERM, from the moment it is created.
+pub struct StopSignals {
+    interrupt: Signal,
+    terminate: Signal,
+}
 
-impl Signals {
+impl StopSignals {
     pub fn new() -> io::Result<Self> {
-        Ok(Self(signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?))
+        Ok(Self {
+            interrupt: signal(SignalKind::interrupt())?,
+            terminate: signal(SignalKind::terminate())?,
+        })
     }
 
     /// Cancels `draining` at the first signal, and returns at the second.
@@ -74,10 +81,11 @@ impl Signals {
         self.next().await;
     }
 
+    /// Waits for either signal.
     pub async fn next(&mut self) {
         tokio::select! {
-            _ = self.0.recv() => {}
-            _ = self.1.recv() => {}
+            _ = self.interrupt.recv() => {}
+            _ = self.terminate.recv() => {}
         }
     }
 }

@@ -1,4 +1,7 @@
-//! `didsend init`.
+//! `didsend init`: writes a first config, and says what to run next.
+//!
+//! Each kind's own part of the config is in its folder in `providers`. `head.toml` is the part that
+//! goes before it. This module may use `providers`, and the CLI's context and output.
 
 use std::{
     fs::File,
@@ -8,8 +11,8 @@ use std::{
 use anyhow::{Context as _, bail};
 use serde_json::json;
 
-use super::{Context, mock};
-use crate::providers::Kind;
+use super::Context;
+use crate::providers::{Callbacks, GENERIC_HTTP, VendorKind};
 
 const MOCK_URL: &str = "http://127.0.0.1:8090";
 const GATEWAY_URL: &str = "http://127.0.0.1:8080";
@@ -18,19 +21,16 @@ const GATEWAY_URL: &str = "http://127.0.0.1:8080";
 pub struct Args {
     /// The kind of vendor. `http` is any API that you describe, and starts out as the mock's
     #[arg(long, value_enum, value_name = "KIND", default_value = "http")]
-    vendor: Kind,
+    vendor: VendorKind,
     /// Point it at `didsend mock --vendor KIND`, to try it with no account
     #[arg(long)]
     mock: bool,
 }
 
 pub fn run(args: Args, context: &Context) -> anyhow::Result<()> {
-    let (path, kind) = (context.config.display(), args.vendor);
-    let text = match (kind, args.mock) {
-        (Kind::Http, _) => template(kind).into(),
-        (_, false) => head(kind, "${PUBLIC_URL}") + &template(kind).replace("#+ ", "# "),
-        (_, true) => head(kind, GATEWAY_URL) + &mock_table(kind, MOCK_URL) + &mock_times(kind),
-    };
+    let path = context.config.display();
+    let kind = args.vendor;
+    let text = config_text(kind, args.mock);
     match File::create_new(&context.config) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {
             bail!("{path} exists already; move it away, or name another file with --config")
@@ -38,92 +38,69 @@ pub fn run(args: Args, context: &Context) -> anyhow::Result<()> {
         file => file.and_then(|mut file| file.write_all(text.as_bytes())),
     }
     .with_context(|| format!("{path} cannot be written"))?;
+
     let settings = text.lines().filter(|line| !line.starts_with('#'));
     let variables: Vec<_> =
         settings.filter_map(|line| Some(line.split_once("${")?.1.split_once('}')?.0)).collect();
-    Ok(context.output.print(
-        &json!({ "written": path.to_string(), "variables": variables }),
-        || {
-            let steps =
-                if variables.is_empty() { mock_steps(kind) } else { real_steps(kind, &variables) };
-            format!("Wrote {path}. {steps}")
-        },
-    )?)
+    let steps = if variables.is_empty() { mock_steps(kind) } else { real_steps(kind, &variables) };
+    let report = json!({ "written": path.to_string(), "variables": variables });
+    Ok(context.output.print(&report, || format!("Wrote {path}. {steps}"))?)
 }
 
-/// A vendor's table, with the mock's address and credentials, and its callbacks switched on.
-pub fn mock_table(kind: Kind, url: &str) -> String {
-    let mut table = template(kind).replace("#+ ", "").replace("${WEBHOOK_URL}", url);
-    for (name, value) in mock::dialect(kind).settings() {
-        table = table.replace(&format!("${{{name}}}"), value);
-    }
-    if kind == Kind::Webhook { table } else { table + &format!("base_url = \"{url}\"\n") }
-}
-
-pub fn has_lookup(kind: Kind) -> bool {
-    matches!(kind, Kind::Postmark | Kind::GovukNotify | Kind::AliyunSms)
-}
-
-/// A line that starts with `#+` is optional, and is used with the mock.
-fn template(kind: Kind) -> &'static str {
-    match kind {
-        Kind::Http => include_str!("http.toml"),
-        Kind::Twilio => include_str!("twilio.toml"),
-        Kind::Postmark => include_str!("postmark.toml"),
-        Kind::Resend => include_str!("resend.toml"),
-        Kind::GovukNotify => include_str!("govuk-notify.toml"),
-        Kind::AliyunSms => include_str!("aliyun-sms.toml"),
-        Kind::Webhook => include_str!("webhook.toml"),
+fn config_text(kind: VendorKind, for_mock: bool) -> String {
+    if kind == GENERIC_HTTP {
+        kind.init.toml.into()
+    } else if for_mock {
+        head(kind, for_mock) + &kind.mock_table(MOCK_URL) + &mock_times(kind)
+    } else {
+        head(kind, for_mock) + &kind.init.toml.replace("#+ ", "# ")
     }
 }
 
-fn head(kind: Kind, public_url: &str) -> String {
-    let (head, public) = include_str!("head.toml").split_once("#public\n").unwrap_or_default();
-    match kind {
-        Kind::AliyunSms | Kind::Webhook => format!("{head}\n"),
-        // Only Twilio signs the URL, so only Twilio needs it.
-        _ if kind != Kind::Twilio && public_url != GATEWAY_URL => {
-            format!(
-                "{head}{}\n",
-                public
-                    .replace("public_url = \"URL", "# public_url = \"https://notify.shop.example")
-            )
-        }
-        _ => format!("{head}{}\n", public.replace("\"URL", &format!("\"{public_url}"))),
-    }
+/// The keys above the vendor's table. The part of `head.toml` after `#public` is about callbacks.
+fn head(kind: VendorKind, for_mock: bool) -> String {
+    let (general, callbacks) =
+        include_str!("head.toml").split_once("#public\n").unwrap_or_default();
+    let public_url = match kind.init.callbacks {
+        Callbacks::None => return format!("{general}\n"),
+        _ if for_mock => format!("public_url = \"{GATEWAY_URL}\""),
+        Callbacks::UrlInEachCall => "public_url = \"${PUBLIC_URL}\"".into(),
+        Callbacks::SetUpAtVendor => "# public_url = \"https://notify.shop.example\"".into(),
+    };
+    format!("{general}{}\n", callbacks.replace("public_url = \"URL\"", &public_url))
 }
 
-fn mock_times(kind: Kind) -> String {
-    let settle = if has_lookup(kind) { "lookup.settle" } else { "settle" };
+fn mock_times(kind: VendorKind) -> String {
+    let settle = if kind.init.has_lookup { "lookup.settle" } else { "settle" };
     format!(
         "\n# These times suit only the mock.\ntimeout = \"2s\"\n{settle} = \"2s\"\n\n\
          [reconcile]\ndelays = [\"1s\", \"2s\", \"5s\"]\n"
     )
 }
 
-fn mock_steps(kind: Kind) -> String {
-    let flags = match kind {
-        Kind::Http => String::new(),
-        Kind::AliyunSms | Kind::Webhook => format!(" --vendor {kind}"),
-        _ => format!(" --vendor {kind} --callback-url {GATEWAY_URL}/v1/callbacks/{kind}"),
-    };
-    let message = mock::sample(kind, 1);
-    let fields = message.as_object().into_iter().flatten().filter_map(|(name, value)| {
-        Some(format!(" --{} '{}'", name.replace('_', "-"), value.as_str()?))
-    });
+fn mock_steps(kind: VendorKind) -> String {
+    let mut mock_flags = String::new();
+    if kind != GENERIC_HTTP {
+        mock_flags += &format!(" --vendor {kind}");
+    }
+    if kind.init.callbacks != Callbacks::None {
+        mock_flags += &format!(" --callback-url {GATEWAY_URL}/v1/callbacks/{kind}");
+    }
+    let message = kind.sample(1);
+    let fields = message.as_object().into_iter().flatten();
+    let send_flags: String = fields
+        .filter_map(|(name, value)| {
+            Some(format!(" --{} '{}'", name.replace('_', "-"), value.as_str()?))
+        })
+        .collect();
     format!(
         "Now run each of these in a terminal of its own:\n\n  \
-         didsend mock --rough{flags}\n  didsend serve\n  didsend send{} --wait",
-        fields.collect::<String>()
+         didsend mock --rough{mock_flags}\n  didsend serve\n  didsend send{send_flags} --wait"
     )
 }
 
-fn real_steps(kind: Kind, variables: &[&str]) -> String {
-    let template = if matches!(kind, Kind::GovukNotify | Kind::AliyunSms) {
-        " --vendor-template ID"
-    } else {
-        ""
-    };
+fn real_steps(kind: VendorKind, variables: &[&str]) -> String {
+    let template = if kind.init.needs_vendor_template { " --vendor-template ID" } else { "" };
     format!(
         "Read it, set {}, and then run:\n\n  didsend serve\n  \
          didsend vendor probe {kind} --to YOUR_OWN_ADDRESS{template}",

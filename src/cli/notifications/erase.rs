@@ -1,68 +1,61 @@
-//! `didsend erase`.
+//! `didsend erase`, which stops a person's notifications and erases their personal data.
 
 use crate::{
     cli::{
-        Context,
-        output::{confirm, harmless, plural, to_stderr},
+        context::Context,
+        output::{confirm, escape_controls, plural, to_stderr},
     },
     config::one_of,
-    ops::notifications::erase::{Erase, Erased},
+    ops::notifications::erase::{Erase, ErasureReport},
 };
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     erase: Erase,
-    /// Go ahead without asking
+    /// Do not ask for confirmation
     #[arg(long, short)]
     yes: bool,
 }
 
 pub async fn run(Args { erase, yes }: Args, context: &Context) -> anyhow::Result<()> {
-    let (desk, is_real) = (context.desk().await?, !erase.dry_run);
-    if is_real && !yes {
-        to_stderr(
-            &(describe(&desk.run(Erase { dry_run: true, ..erase.clone() }).await?, false)
-                + "\nThis cannot be undone."),
-        );
+    let client = context.client().await?;
+    let is_dry_run = erase.dry_run;
+    if !is_dry_run && !yes {
+        let preview = client.run(Erase { dry_run: true, ..erase.clone() }).await?;
+        to_stderr(&format!("{}\nThis cannot be undone.", format_report(&preview, true)));
         confirm("nothing was erased")?;
     }
-    let erased = desk.run(erase).await?;
-    Ok(context.output.print(&erased, || {
-        let places = erased.out_of_reach.iter().map(|place| format!("\n  {place}"));
-        format!(
-            "{}\n\nOut of didsend's reach:{}",
-            describe(&erased, is_real),
-            places.collect::<String>()
-        )
+    let report = client.run(erase).await?;
+    Ok(context.output.print(&report, || {
+        let places: String =
+            report.out_of_reach.iter().map(|place| format!("\n  {place}")).collect();
+        format!("{}\n\nOut of didsend's reach:{places}", format_report(&report, is_dry_run))
     })?)
 }
 
-fn describe(
-    Erased { erased, stopped, waiting, unreadable, archive_entries, approvals, .. }: &Erased,
-    is_done: bool,
-) -> String {
-    let (erase, stop) = if is_done { ("Erased", "stopped") } else { ("It would erase", "stop") };
+fn format_report(report: &ErasureReport, is_dry_run: bool) -> String {
+    let ErasureReport { erased, stopped, waiting, unreadable, archive_entries, approvals, .. } =
+        report;
+    let (erase, stop) = if is_dry_run { ("It would erase", "stop") } else { ("Erased", "stopped") };
     let mut lines = vec![format!(
         "{erase} {}, and {stop} {stopped} of that person's open ones.",
         plural(*erased, "notification")
     )];
-    lines.extend(
-        (!archive_entries.is_empty())
-            .then(|| format!("{erase} the archive entries {}.", one_of(archive_entries))),
-    );
-    lines.extend(
-        (!approvals.is_empty())
-            .then(|| format!("{erase} the requests for approval {}.", one_of(approvals))),
-    );
-    lines.extend((!waiting.is_empty()).then(|| {
-        harmless(&format!(
+    if !archive_entries.is_empty() {
+        lines.push(format!("{erase} the archive entries {}.", one_of(archive_entries)));
+    }
+    if !approvals.is_empty() {
+        lines.push(format!("{erase} the requests for approval {}.", one_of(approvals)));
+    }
+    if !waiting.is_empty() {
+        lines.push(escape_controls(&format!(
             "These may have gone out, and are erased once they settle: {}",
             one_of(waiting)
-        ))
-    }));
+        )));
+    }
     if !unreadable.is_empty() {
-        lines.push(harmless(&format!(
+        lines.push(escape_controls(&format!(
             "These cannot be read, and keep their data. Repair them, and erase again: {}",
             one_of(unreadable)
         )));

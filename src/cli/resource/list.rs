@@ -1,4 +1,4 @@
-//! Any list: as a table, as JSON, or as an export.
+//! Prints a list of any kind of resource: as a table, as JSON, or as an export.
 
 use std::{
     io::{self, BufWriter, Write},
@@ -9,119 +9,111 @@ use serde_json::json;
 
 use crate::{
     cli::{
-        Context,
-        client::Desk,
-        output::{table, to_stderr},
+        client::Client,
+        context::Context,
+        output::{JsonListWriter, table, to_stderr},
     },
-    ledger::Logged,
     model::Time,
     ops::{
-        monitoring::audit_log::Log,
-        parameters::Cursor,
-        resource::{List, Listed, export::Format},
+        parameters::PageCursor,
+        resource::{List, Listable, export::ExportFormat},
     },
 };
 
-const TABLE_ROWS: Option<NonZeroU32> = NonZeroU32::new(50);
+const DEFAULT_TABLE_ROWS: Option<NonZeroU32> = NonZeroU32::new(50);
 
-pub trait Tabled: Listed {
+/// How a list is printed as a table.
+pub trait Tabular: Listable {
+    /// The column names, separated by spaces.
     const HEADER: &str;
 
     fn row(item: &Self::Item, context: &Context, now: Time) -> Vec<String>;
 }
 
 #[derive(clap::Args)]
-pub struct ListArgs<L: Listed> {
+pub struct ListArgs<L: Listable> {
     #[command(flatten)]
     pub filter: L,
-    /// Export every match
+    /// Export every match in this format
     #[arg(long, value_enum, ignore_case = true, conflicts_with = "json")]
-    pub format: Option<Format>,
-    /// At most this many [default: 50 in a table, and otherwise all]
+    pub format: Option<ExportFormat>,
+    /// List at most this many [default: 50 in a table, and otherwise all]
     #[arg(long)]
     limit: Option<NonZeroU32>,
-    /// Go on from where an earlier list stopped
+    /// Continue an earlier list, from the cursor that it printed
     #[arg(long)]
-    cursor: Option<Cursor>,
+    cursor: Option<PageCursor>,
 }
 
-pub async fn run<L: Tabled>(args: ListArgs<L>, context: &Context) -> anyhow::Result<()> {
-    let (desk, mut list) = (
-        context.desk().await?,
-        List { filter: args.filter, limit: args.limit, cursor: args.cursor },
-    );
-    if let Some(format) = args.format {
-        return export(&desk, list, format).await;
+pub async fn run<L: Tabular>(args: ListArgs<L>, context: &Context) -> anyhow::Result<()> {
+    let client = context.client().await?;
+    let list = List { filter: args.filter, limit: args.limit, cursor: args.cursor };
+    match args.format {
+        Some(format) => export(&client, list, format).await,
+        None if context.output.json => print_json(&client, list).await,
+        None => print_table(&client, list, context).await,
     }
-    if context.output.json {
-        let (mut out, mut start) = (BufWriter::new(io::stdout()), "{\"items\":[");
-        let each = |items: &[L::Item]| {
-            items.iter().try_for_each(|item| {
-                write!(
-                    out,
-                    "{}{}",
-                    std::mem::replace(&mut start, ","),
-                    serde_json::to_string(item)?
-                )
-            })
-        };
-        let next = pages(&desk, list, each).await?;
-        writeln!(out, "{}],\"next\":{}}}", start.trim_start_matches(','), json!(next))?;
-        return Ok(out.flush()?);
-    }
-    list.limit = list.limit.or(TABLE_ROWS);
-    let mut rows = vec![L::HEADER.split(' ').map(String::from).collect()];
-    let each = |items: &[L::Item]| {
-        rows.extend(items.iter().map(|item| L::row(item, context, desk.now())));
+}
+
+async fn print_json<L: Listable>(client: &Client, list: List<L>) -> anyhow::Result<()> {
+    let mut out = BufWriter::new(io::stdout());
+    let mut writer = JsonListWriter::new("items");
+    let on_page = |items: &[L::Item]| {
+        items.iter().try_for_each(|item| writer.write_item(&mut out, serde_json::to_string(item)?))
+    };
+    let next = for_each_page(client, list, on_page).await?;
+    writer.finish(&mut out, "next", json!(next))?;
+    Ok(out.flush()?)
+}
+
+async fn print_table<L: Tabular>(
+    client: &Client,
+    mut list: List<L>,
+    context: &Context,
+) -> anyhow::Result<()> {
+    list.limit = list.limit.or(DEFAULT_TABLE_ROWS);
+    let mut rows = Vec::new();
+    let on_page = |items: &[L::Item]| {
+        rows.extend(items.iter().map(|item| L::row(item, context, client.now())));
         Ok(())
     };
-    let next = pages(&desk, list, each).await?;
-    context.output.narrate(&if rows.len() == 1 {
-        format!("No {} matches.", L::NOUN)
+    let next = for_each_page(client, list, on_page).await?;
+    if rows.is_empty() {
+        context.output.print_text(&format!("No {} matches.", L::NOUN))?;
     } else {
-        table(rows)
-    })?;
+        rows.insert(0, L::HEADER.split(' ').map(String::from).collect());
+        context.output.print_text(&table(rows))?;
+    }
     if let Some(next) = next {
         to_stderr(&format!("There are more: raise --limit, or go on with --cursor {next}."));
     }
     Ok(())
 }
 
-pub async fn export<L: Listed>(desk: &Desk, list: List<L>, format: Format) -> anyhow::Result<()> {
+pub async fn export<L: Listable>(
+    client: &Client,
+    list: List<L>,
+    format: ExportFormat,
+) -> anyhow::Result<()> {
+    // The header is written with the first page only.
     let mut header = format.header::<L>();
-    let each = |items: &[L::Item]| {
-        write!(io::stdout(), "{}{}", std::mem::take(&mut header), format.rows::<L>(items))
+    let on_page = |items: &[L::Item]| {
+        write!(io::stdout(), "{}{}", std::mem::take(&mut header), format.lines::<L>(items))
     };
-    pages(desk, list, each).await.map(drop)
+    for_each_page(client, list, on_page).await.map(drop)
 }
 
-/// A page at a time, so that any number of rows fits in memory. Returns where `limit` stopped it.
-async fn pages<L: Listed>(
-    desk: &Desk,
+/// Reads the list one page at a time, so that memory does not grow with its length. If `limit` cut
+/// the list short, returns the cursor from which to continue.
+async fn for_each_page<L: Listable>(
+    client: &Client,
     mut list: List<L>,
-    mut each: impl FnMut(&[L::Item]) -> io::Result<()>,
-) -> anyhow::Result<Option<Cursor>> {
+    mut on_page: impl FnMut(&[L::Item]) -> io::Result<()>,
+) -> anyhow::Result<Option<PageCursor>> {
     loop {
-        let page = desk.run(list.next_page()).await?;
-        each(&page.items)?;
-        let Some(rest) = list.after(&page) else { return Ok(page.next) };
+        let page = client.run(list.with_largest_page()).await?;
+        on_page(&page.items)?;
+        let Some(rest) = list.remaining_after(&page) else { return Ok(page.next) };
         list = rest;
-    }
-}
-
-impl Tabled for Log {
-    const HEADER: &str = "AT BY ACTION ON DETAIL NOTE";
-
-    fn row(Logged { at, deed, .. }: &Logged, context: &Context, _: Time) -> Vec<String> {
-        let id = context.named(deed.id.as_deref().unwrap_or_default(), deed.tenant.as_ref());
-        let or_dash = |text: &Option<String>| text.clone().unwrap_or("-".into());
-        vec![
-            at.to_string(),
-            deed.by.0.clone(),
-            deed.action.clone(),
-            format!("{} {id}", deed.subject),
-            or_dash(&deed.detail),
-            or_dash(&deed.note),
-        ]
     }
 }

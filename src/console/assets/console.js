@@ -1,42 +1,43 @@
-// Every page works without this. It keeps some of them up to date, and saves some keystrokes.
+// Refreshes the live parts of a page, and adds a few shortcuts. Every page also works without it.
 
 const REFRESH_MS = 3000;
-const PATIENCE_MS = 10000;
+const TIMEOUT_MS = 10000;
 
 /**
- * Replaces each part of the page that has changed, unless text in it is selected.
+ * Replaces each part of the page that has changed, unless the user has selected text in it.
+ * A `data-live` part makes the page refresh. A `data-follows` part is updated only along with one.
  * @param {Document} fresh
- * @returns {boolean} Whether all of it is now up to date.
+ * @returns {boolean} Whether every part is now up to date.
  */
 function update(fresh) {
-  let isWhole = true;
+  let isUpToDate = true;
   for (const part of document.querySelectorAll("[data-live], [data-follows]")) {
     const next = fresh.getElementById(part.id);
     if (!next || next.isEqualNode(part)) continue;
     const selection = getSelection();
     if (selection?.type === "Range" && selection.containsNode(part, true)) {
-      isWhole = false;
+      isUpToDate = false;
       continue;
     }
     const controls = "a, button";
-    const place = [...part.querySelectorAll(controls)].findIndex((it) => it.matches(":focus"));
+    const index = [...part.querySelectorAll(controls)].findIndex((el) => el.matches(":focus"));
     part.replaceWith(next);
-    const focused = next.querySelectorAll(controls)[place];
+    const focused = next.querySelectorAll(controls)[index];
     if (focused instanceof HTMLElement) focused.focus({ preventScroll: true });
   }
-  return isWhole;
+  return isUpToDate;
 }
 
 /**
- * @returns {Promise<string>} Why the page could not be updated, or nothing.
+ * @returns {Promise<string>} Why the page could not be updated, or an empty string if it was.
  */
 async function refresh() {
   try {
-    const response = await fetch(location.href, { signal: AbortSignal.timeout(PATIENCE_MS) });
+    const response = await fetch(location.href, { signal: AbortSignal.timeout(TIMEOUT_MS) });
     if (response.redirected) return "Your session has ended. Load the page again to sign in.";
     const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
-    const trouble = fresh.getElementById("trouble")?.textContent;
-    if (!response.ok) return trouble ?? `The answer was HTTP ${response.status}.`;
+    const error = fresh.getElementById("trouble")?.textContent;
+    if (!response.ok) return error ?? `The answer was HTTP ${response.status}.`;
     return update(fresh) ? "" : "It waits while text is selected.";
   } catch {
     return "The gateway does not answer.";
@@ -44,7 +45,8 @@ async function refresh() {
 }
 
 /**
- * Old figures must never pass for new ones, so a failure is shown until it ends.
+ * Refreshes the page while it is visible. If a refresh fails, the banner says so until one
+ * succeeds, so that old figures are never mistaken for current ones.
  * @param {HTMLElement} banner
  */
 async function keepFresh(banner) {
@@ -66,13 +68,14 @@ async function keepFresh(banner) {
 }
 
 /**
- * @param {HTMLInputElement} all The box that ticks every row of its form.
+ * Keeps the count of selected rows up to date, and disables the buttons while none is selected.
+ * @param {HTMLInputElement} all The checkbox that selects every row of its form.
  * @param {HTMLFormElement} form
  */
-function watchTicks(all, form) {
-  const rows = [...form.querySelectorAll("input")].filter((it) => it.name === "row");
+function watchSelection(all, form) {
+  const rows = [...form.querySelectorAll("input")].filter((input) => input.name === "row");
   const show = () => {
-    const ticked = rows.filter((it) => it.checked).length;
+    const ticked = rows.filter((row) => row.checked).length;
     all.checked = ticked === rows.length;
     all.indeterminate = ticked > 0 && !all.checked;
     const label = form.querySelector("[data-ticked]");
@@ -83,14 +86,15 @@ function watchTicks(all, form) {
     if (event.target === all) for (const row of rows) row.checked = all.checked;
     show();
   });
-  // Going back restores the ticks, and fires no change.
+  // The browser's Back button restores the checkboxes without firing a change event.
   addEventListener("pageshow", show);
   all.parentElement?.removeAttribute("hidden");
   show();
 }
 
 /**
- * A second click would replace the answer to the first with a refusal.
+ * Ignores a second click on a confirmation. The second request would be refused, and that refusal
+ * would replace the result of the first.
  * @param {SubmitEvent} event
  */
 function submitOnce(event) {
@@ -117,7 +121,7 @@ const banner = document.getElementById("stale");
 if (banner && document.querySelector("[data-live]")) keepFresh(banner);
 
 const all = document.querySelector("[data-all]");
-if (all instanceof HTMLInputElement && all.form) watchTicks(all, all.form);
+if (all instanceof HTMLInputElement && all.form) watchSelection(all, all.form);
 
 document.querySelector("[data-back]")?.addEventListener("click", (event) => {
   event.preventDefault();

@@ -1,18 +1,22 @@
-//! The replays that wait for a second operator.
+//! The page of replays that wait for a second operator.
 
 use std::num::NonZeroU32;
 
 use maud::{Markup, html};
 
-use super::{archive::Correction, page_of};
 use crate::{
     console::{
-        Result, diff,
+        action_forms::target,
+        action_kind::ActionKind,
+        correction::Correction,
+        diff,
+        error::Result,
         fields::Fields,
-        frame::Section,
-        parts::{age, facts, more, name, nothing, sentence},
-        session::Visitor,
-        verb::{Verb, target},
+        lists::{next_page_link, requested_page},
+        navigation::NavSection,
+        parts::{definition_list, empty_state, resource_link},
+        session::Session,
+        text::{age, sentence},
     },
     ops::{
         OpError,
@@ -21,17 +25,21 @@ use crate::{
     },
 };
 
-/// Each is checked afresh, and may hold a whole message.
-const REQUESTS: u32 = 25;
+/// Fewer than on other pages, because each request is checked again and may hold a whole message.
+const REQUESTS_PER_PAGE: u32 = 25;
 
-pub async fn show(visitor: Visitor, query: Fields) -> Result<Markup> {
-    let list = List { limit: NonZeroU32::new(REQUESTS), ..page_of(Approvals::default(), &query)? };
-    let (page, mut rows) = (visitor.ops.run(list).await?, Vec::new());
+pub async fn show(session: Session, query: Fields) -> Result<Markup> {
+    let list = List {
+        limit: NonZeroU32::new(REQUESTS_PER_PAGE),
+        ..requested_page(Approvals::default(), &query)?
+    };
+    let page = session.ops.run(list).await?;
+    let mut rows = Vec::new();
     for ApprovalView { number: id, .. } in page.items {
-        match visitor.ops.run(Show::<Approvals> { id }).await {
-            // Someone has decided it since.
+        match session.ops.run(Show::<Approvals> { id }).await {
+            // The request was approved or rejected after the list was read.
             Err(OpError::NotFound(_)) => {}
-            request => rows.push(row(&visitor, &request?).await?),
+            request => rows.push(row(&session, &request?).await?),
         }
     }
     let list = html! { ul.card.rows { @for row in &rows { (row) } } };
@@ -44,26 +52,26 @@ pub async fn show(visitor: Visitor, query: Fields) -> Result<Markup> {
                 }
             }
         }
-        @if rows.is_empty() { (nothing("No replay is waiting.")) }
-        @else { (visitor.offer_for_ticked(&[Verb::Approve, Verb::Reject], list)) }
-        (more(&query, "Older", page.next))
+        @if rows.is_empty() { (empty_state("No replay is waiting.")) }
+        @else { (session.bulk_action_form(&[ActionKind::Approve, ActionKind::Reject], list)) }
+        (next_page_link(&query, "Older", page.next))
     };
-    Ok(visitor.page(Section::Approvals, "Approvals", content).await)
+    Ok(session.page(NavSection::Approvals, "Approvals", content).await)
 }
 
-async fn row(visitor: &Visitor, approval: &ApprovalView) -> Result<Markup> {
+async fn row(session: &Session, approval: &ApprovalView) -> Result<Markup> {
     let ApprovalView { number, subject, tenant, id, requested_by, requested_at, request, would } =
         approval;
-    let correction = Correction::of(&visitor.ops, id, request["payload"].as_str()).await?;
+    let correction = Correction::load(&session.ops, id, request["payload"].as_str()).await?;
     let note = request["note"].as_str().map(|note| html! { bdi { (note) } });
     Ok(html! {
         li {
-            (visitor.tick(&target(number, None)))
+            (session.row_checkbox(&target(number, None)))
             div.what {
-                p { (name(*subject, id, Some(tenant))) }
+                p { (resource_link(*subject, id, Some(tenant))) }
                 p.quiet.small {
                     "Request " (number) ", by " (requested_by.0) ", "
-                    (age(*requested_at, visitor.now())) " ago"
+                    (age(*requested_at, session.now())) " ago"
                 }
                 p.tags {
                     @if request["accept_duplicate_risk"] == true {
@@ -75,8 +83,10 @@ async fn row(visitor: &Visitor, approval: &ApprovalView) -> Result<Markup> {
                 }
             }
             div.stack {
-                (facts([("Note", note), ("Effect", would.as_deref().map(sentence))]))
-                @if let Some(it) = correction { (diff::show(&it.archived, &it.corrected)) }
+                (definition_list([("Note", note), ("Effect", would.as_deref().map(sentence))]))
+                @if let Some(correction) = correction {
+                    (diff::render(&correction.archived, &correction.corrected))
+                }
             }
         }
     })

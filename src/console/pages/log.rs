@@ -1,23 +1,29 @@
-//! Who did what, and why.
+//! The audit log's page: what each operator did, and why.
 
 use maud::{Markup, html};
 
-use super::page_of;
 use crate::{
     console::{
-        Result,
+        error::Result,
         fields::Fields,
-        frame::Section,
-        parts::{filter_by_text, moment, more, name, nothing},
-        session::Visitor,
+        lists::{filter_by_text, next_page_link, requested_page},
+        navigation::NavSection,
+        parts::{empty_state, resource_link},
+        session::Session,
+        text::timestamp,
     },
-    ledger::Logged,
-    ops::monitoring::audit_log::Log,
+    ledger::StoredAuditEntry,
+    ops::monitoring::audit_log::AuditLog,
 };
 
-pub async fn show(visitor: Visitor, query: Fields) -> Result<Markup> {
-    let (by, action, id) = (query.get("by")?, query.get("action")?, query.get("id")?);
-    let page = visitor.ops.run(page_of(Log { by, action, id, ..Log::default() }, &query)?).await?;
+pub async fn show(session: Session, query: Fields) -> Result<Markup> {
+    let filter = AuditLog {
+        by: query.get("by")?,
+        action: query.get("action")?,
+        id: query.get("id")?,
+        ..AuditLog::default()
+    };
+    let page = session.ops.run(requested_page(filter, &query)?).await?;
     let content = html! {
         header.title {
             div { h1 { "Action log" } p.quiet { "What operators have done, newest first." } }
@@ -28,38 +34,43 @@ pub async fn show(visitor: Visitor, query: Fields) -> Result<Markup> {
                 button { "Filter" }
             }
         }
-        @if page.items.is_empty() { (nothing("There are none.")) } @else { (table(&page.items)) }
-        (more(&query, "Older", page.next))
+        @if page.items.is_empty() { (empty_state("There are none.")) }
+        @else { (table(&page.items)) }
+        (next_page_link(&query, "Older", page.next))
     };
-    Ok(visitor.page(Section::Log, "Action log", content).await)
+    Ok(session.page(NavSection::Log, "Action log", content).await)
 }
 
-pub fn table(actions: &[Logged]) -> Markup {
+pub fn table(entries: &[StoredAuditEntry]) -> Markup {
     html! {
         div.card.flush {
             table.list {
                 thead {
                     tr {
-                        @for it in ["When", "Who", "Did", "To", "Note"] { th scope="col" { (it) } }
+                        @for heading in ["When", "Who", "Did", "To", "Note"] {
+                            th scope="col" { (heading) }
+                        }
                     }
                 }
                 tbody {
-                    @for Logged { at, deed, .. } in actions {
+                    @for StoredAuditEntry { at, entry, .. } in entries {
                         tr {
-                            td.quiet.small { (moment(*at)) }
-                            td { bdi { (deed.by.0) } }
+                            td.quiet.small { (timestamp(*at)) }
+                            td { bdi { (entry.by.0) } }
                             td {
-                                strong { (deed.action) } " " bdi {
-                                    (deed.detail.as_deref().unwrap_or_default())
+                                strong { (entry.action) } " " bdi {
+                                    (entry.detail.as_deref().unwrap_or_default())
                                 }
                             }
                             td {
-                                @match &deed.id {
-                                    Some(id) => (name(deed.subject, id, deed.tenant.as_ref())),
-                                    None => (deed.subject),
+                                @match &entry.id {
+                                    Some(id) => {
+                                        (resource_link(entry.subject, id, entry.tenant.as_ref()))
+                                    }
+                                    None => (entry.subject),
                                 }
                             }
-                            td { bdi { (deed.note.as_deref().unwrap_or_default()) } }
+                            td { bdi { (entry.note.as_deref().unwrap_or_default()) } }
                         }
                     }
                 }

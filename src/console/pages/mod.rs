@@ -1,4 +1,15 @@
-//! One module for each page.
+//! The console's pages. They use `ops`, and the rest of `console` except `act`.
+//!
+//! - `overview`: alerts, totals, charts and vendors
+//! - `triage`: the UNKNOWN notifications
+//! - `search`: finds notifications
+//! - `notification`: one notification and its history
+//! - `archive`: the messages that could not be accepted
+//! - `approvals`: the replays that wait for a second operator
+//! - `log`: what operators have done
+//! - `confirm`: the pages before and after an action
+//! - `cancel`: cancels everything that matches a filter
+//! - `sign_in`: signing in and out
 
 pub mod approvals;
 pub mod archive;
@@ -10,15 +21,3 @@ pub mod overview;
 pub mod search;
 pub mod sign_in;
 pub mod triage;
-
-use std::num::NonZeroU32;
-
-use super::{Result, fields::Fields};
-use crate::ops::resource::List;
-
-const ROWS: u32 = 100;
-
-/// The page of a list that the query asks for.
-fn page_of<L>(filter: L, query: &Fields) -> Result<List<L>> {
-    Ok(List { filter, limit: NonZeroU32::new(ROWS), cursor: query.get("cursor")? })
-}

@@ -1,113 +1,138 @@
-//! One notification: whether it arrived, and its timeline.
+//! The page for one notification: whether the recipient got it, its history, and its content.
 
 use maud::{Markup, html};
 
-use super::{log, page_of, triage};
+use super::{log, triage};
 use crate::{
     console::{
-        Result,
+        action_forms::target,
+        action_kind::ActionKind,
+        error::Result,
         fields::Fields,
-        frame::Section,
-        parts::{answer, badge, facts, link, literal, moment, name, prose},
-        session::Visitor,
-        verb::{Verb, target},
+        lists::requested_page,
+        navigation::NavSection,
+        parts::{badge, definition_list, delivery_answer, page_url, resource_link},
+        session::Session,
+        text::{literal, prose, timestamp},
     },
-    ledger::About,
+    ledger::ResourceKind,
     model::{Message, NotificationId, Reason, State},
     ops::{
-        EntryView, View, monitoring::audit_log::Log, notifications::Notifications, resource::Show,
+        HistoryEntryView, NotificationView, monitoring::audit_log::AuditLog,
+        notifications::Notifications, resource::Show,
     },
 };
 
-/// In characters, of each part of the content.
-const SHOWN: usize = 4000;
+/// How much of each part of the content is shown, such as the subject or the body.
+const MAX_CHARS_SHOWN: usize = 4000;
 
-pub async fn show(visitor: Visitor, query: Fields) -> Result<Markup> {
-    let ops = visitor.ops.clone().narrowed(query.get("tenant")?).await?;
+pub async fn show(session: Session, query: Fields) -> Result<Markup> {
+    let ops = session.ops.clone().scoped_to(query.get("tenant")?).await?;
     let view = ops.run(Show::<Notifications> { id: query.require("id")? }).await?;
-    // A request for a replay, and its rejection, change no fact and so are only in the log.
-    let about =
-        Log { subject: Some(About::Notification), id: Some(view.id.to_string()), ..Log::default() };
-    let own = ops.narrowed(Some(view.tenant.clone())).await?;
-    let actions = own.run(page_of(about, &query)?).await?.items;
-    let (tone, answer) = answer(&view);
+    // Requesting or rejecting a replay does not change the notification, so those actions are in
+    // the audit log and not in its history.
+    let audit_filter = AuditLog {
+        subject: Some(ResourceKind::Notification),
+        id: Some(view.id.to_string()),
+        ..AuditLog::default()
+    };
+    let tenant_ops = ops.scoped_to(Some(view.tenant.clone())).await?;
+    let audit_entries = tenant_ops.run(requested_page(audit_filter, &query)?).await?.items;
+    let (colour, answer) = delivery_answer(&view);
     let content = html! {
         section #standing.stack data-live {
             h1 { (literal(&view.id)) " " (badge(view.state)) }
-            div.callout.(tone.to_string().to_lowercase()) {
+            div.callout.(colour.to_string().to_lowercase()) {
                 p.quiet.small { "Did the recipient get it?" }
                 p.answer { (answer) }
-                (facts(triage::outlook(&view)))
+                (definition_list(triage::why_and_next(&view)))
             }
-            (visitor.offer(&target(&view.id, Some(&view.tenant)), &verbs(&view)))
+            (session.action_buttons(&target(&view.id, Some(&view.tenant)), &offered_actions(&view)))
         }
         div.columns {
             section #timeline.card data-live {
                 h2 { "Timeline" }
-                ol.timeline { @for it in view.history.iter().flatten() { (entry(it)) } }
+                ol.timeline {
+                    @for entry in view.history.iter().flatten() { (history_entry(entry)) }
+                }
             }
             div.stack {
                 section #details.card data-live { h2 { "Details" } (details(&view)) }
                 @if let Some(message) = &view.content {
-                    section.card { h2 { "Content" } (message_of(message)) }
+                    section.card { h2 { "Content" } (message_content(message)) }
                 }
             }
         }
         section #actions data-live {
-            @if !actions.is_empty() { h2 { "What operators have done" } (log::table(&actions)) }
+            @if !audit_entries.is_empty() {
+                h2 { "What operators have done" }
+                (log::table(&audit_entries))
+            }
         }
     };
-    let section = if view.state == State::Unknown { Section::Triage } else { Section::Search };
-    Ok(visitor.page(section, view.id.as_str(), content).await)
+    let section =
+        if view.state == State::Unknown { NavSection::Triage } else { NavSection::Search };
+    Ok(session.page(section, view.id.as_str(), content).await)
 }
 
-/// Those that can make sense. Whether one is allowed is for the rules to say, on the next page.
-fn verbs(view: &View) -> Vec<Verb> {
+/// The actions that can make sense in this state. The confirmation page checks whether the chosen
+/// action is really allowed.
+fn offered_actions(view: &NotificationView) -> Vec<ActionKind> {
     let is_resolved = matches!(view.reason, Reason::ResolvedSent | Reason::ResolvedFailed);
-    let verbs = match view.state {
-        State::Unknown => [&triage::VERBS[..], &[Verb::Cancel]].concat(),
-        State::Prepared => vec![Verb::Commit, Verb::Rollback, Verb::Assign],
-        State::Pending | State::Sending => vec![Verb::Cancel, Verb::Assign],
-        State::Failed if view.replayed_as.is_some() => vec![Verb::Ask],
-        State::Failed => vec![Verb::Replay, Verb::Ask, Verb::Assign, Verb::Ack],
-        _ if view.contradiction.is_some() || view.reason == Reason::Expired => {
-            vec![Verb::Ask, Verb::Assign, Verb::Ack]
+    let mut actions = match view.state {
+        State::Unknown => [&triage::ACTIONS[..], &[ActionKind::Cancel]].concat(),
+        State::Prepared => vec![ActionKind::Commit, ActionKind::Rollback, ActionKind::Assign],
+        State::Pending | State::Sending => vec![ActionKind::Cancel, ActionKind::Assign],
+        State::Failed if view.replayed_as.is_some() => vec![ActionKind::AskVendor],
+        State::Failed => {
+            vec![ActionKind::Replay, ActionKind::AskVendor, ActionKind::Assign, ActionKind::Ack]
         }
-        State::Sent => vec![Verb::Ask],
+        _ if view.contradiction.is_some() || view.reason == Reason::Expired => {
+            vec![ActionKind::AskVendor, ActionKind::Assign, ActionKind::Ack]
+        }
+        State::Sent => vec![ActionKind::AskVendor],
         State::Skipped => vec![],
     };
-    verbs.into_iter().chain(is_resolved.then_some(Verb::Withdraw)).chain([Verb::Note]).collect()
+    if is_resolved {
+        actions.push(ActionKind::Withdraw);
+    }
+    actions.push(ActionKind::Note);
+    actions
 }
 
-fn entry(entry: &EntryView) -> Markup {
+fn history_entry(entry: &HistoryEntryView) -> Markup {
     html! {
         li.(entry.state.to_string().to_lowercase()) {
-            p.small { span.quiet { (moment(entry.at)) } " " (badge(entry.state)) }
-            // A note is someone's own text, and its backticks are not ours to read.
+            p.small { span.quiet { (timestamp(entry.at)) } " " (badge(entry.state)) }
+            // An operator wrote the note, so its backticks are not treated as markup.
             p { @if entry.note.is_some() { (entry.text) } @else { (prose(&entry.text)) } }
-            @if let Some(reply) = entry.reply.as_ref().filter(|it| !it.is_empty()) {
+            @if let Some(reply) = entry.reply.as_ref().filter(|reply| !reply.is_empty()) {
                 pre { (reply) }
             }
         }
     }
 }
 
-fn details(view: &View) -> Markup {
-    let other = |id: &NotificationId| name(About::Notification, id.as_str(), Some(&view.tenant));
-    let sought = |text: &str| html! { a.id href=(link("search", [("q", text)])) { (text) } };
+fn details(view: &NotificationView) -> Markup {
+    let related_link = |id: &NotificationId| {
+        resource_link(ResourceKind::Notification, id.as_str(), Some(&view.tenant))
+    };
+    let search_link =
+        |text: &str| html! { a.id href=(page_url("search", [("q", text)])) { (text) } };
     let order = view.order.as_ref().map(|order| {
         html! {
-            (sought(&order.id))
+            (search_link(&order.id))
             @if let Some(version) = order.version { ", version " (version) }
             @if order.cancelled { ", cancelled" }
         }
     });
     let labels = html! {
-        @for (name, value) in &view.labels { div { (sought(&format!("{name}={value}"))) } }
+        @for (name, value) in &view.labels { div { (search_link(&format!("{name}={value}"))) } }
     };
-    let entry = view.correction.as_ref().map(|it| it.archive_entry.to_string());
-    facts([
-        ("To", view.to.as_deref().map(sought)),
+    let archive_entry =
+        view.correction.as_ref().map(|correction| correction.archive_entry.to_string());
+    definition_list([
+        ("To", view.to.as_deref().map(search_link)),
         ("Reason", Some(literal(view.reason))),
         ("Tenant", Some(literal(&view.tenant))),
         ("Route", (view.route.as_str() != view.vendor.as_str()).then(|| literal(&view.route))),
@@ -118,37 +143,40 @@ fn details(view: &View) -> Markup {
         ("Calls", Some(literal(view.attempts))),
         ("Order", order),
         ("Effect", view.effect.as_ref().map(literal)),
-        ("Labels", Some(labels).filter(|_| !view.labels.is_empty())),
-        ("Send at", view.send_at.map(moment)),
-        ("Expires", view.expires_at.map(moment)),
-        ("Quiet until", view.acknowledged_until.map(moment)),
+        ("Labels", if view.labels.is_empty() { None } else { Some(labels) }),
+        ("Send at", view.send_at.map(timestamp)),
+        ("Expires", view.expires_at.map(timestamp)),
+        ("Quiet until", view.acknowledged_until.map(timestamp)),
         ("Assigned to", view.assignee.as_ref().map(literal)),
-        ("Stopped by", view.superseded_by.as_ref().map(other)),
-        ("Replay of", view.replay_of.as_ref().map(other)),
-        ("Replayed as", view.replayed_as.as_ref().map(other)),
-        ("Corrects", entry.map(|it| name(About::Archive, &it, None))),
+        ("Stopped by", view.superseded_by.as_ref().map(related_link)),
+        ("Replay of", view.replay_of.as_ref().map(related_link)),
+        ("Replayed as", view.replayed_as.as_ref().map(related_link)),
+        (
+            "Corrects",
+            archive_entry.map(|number| resource_link(ResourceKind::Archive, &number, None)),
+        ),
     ])
 }
 
-fn message_of(message: &Message) -> Markup {
-    let shown = |text: &String| {
-        let rest = text.chars().count().saturating_sub(SHOWN);
+fn message_content(message: &Message) -> Markup {
+    let truncated = |text: &String| {
+        let rest = text.chars().count().saturating_sub(MAX_CHARS_SHOWN);
         html! {
             pre {
-                (format!("{text:.SHOWN$}")) @if rest > 0 { span.gap { (rest) " more characters" } }
+                (format!("{text:.MAX_CHARS_SHOWN$}"))
+                @if rest > 0 { span.gap { (rest) " more characters" } }
             }
         }
     };
-    let data =
-        Some(serde_json::json!(message.data).to_string()).filter(|_| !message.data.is_empty());
-    let files = html! { @for it in &message.attachments { div { (literal(&it.filename)) } } };
-    facts([
+    let data = (!message.data.is_empty()).then(|| serde_json::json!(message.data).to_string());
+    let files = html! { @for file in &message.attachments { div { (literal(&file.filename)) } } };
+    definition_list([
         ("From", message.from.as_ref().map(literal)),
-        ("Subject", message.subject.as_ref().map(shown)),
-        ("Body", message.body.as_ref().map(shown)),
-        ("HTML", message.html.as_ref().map(shown)),
+        ("Subject", message.subject.as_ref().map(truncated)),
+        ("Body", message.body.as_ref().map(truncated)),
+        ("HTML", message.html.as_ref().map(truncated)),
         ("Template", message.vendor_template.as_ref().map(literal)),
-        ("Data", data.as_ref().map(shown)),
-        ("Attached", Some(files).filter(|_| !message.attachments.is_empty())),
+        ("Data", data.as_ref().map(truncated)),
+        ("Attached", if message.attachments.is_empty() { None } else { Some(files) }),
     ])
 }

@@ -1,4 +1,4 @@
-//! Signing in and out.
+//! The sign-in page, and the handlers that start and end a session.
 
 use std::sync::Arc;
 
@@ -15,10 +15,10 @@ use maud::{Markup, html};
 
 use crate::{
     console::{
-        Result,
+        document::document,
+        error::Result,
         fields::Fields,
-        frame::document,
-        session::{self, Visitor},
+        session::{Session, sign_in_cookie, sign_out_cookie},
     },
     engine::Gateway,
 };
@@ -34,31 +34,35 @@ pub async fn submit(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response> {
-    let given = Fields::of_form(body, FORM_LIMIT).await?;
-    let token = given.text("token").unwrap_or_default().trim();
-    let Some(mut cookie) = session::begin(token, &gateway.config(), gateway.ledger.now()) else {
-        let mistake = "That is no operator's token. A tenant's API key does not work here.";
-        return Ok((StatusCode::FORBIDDEN, form(&given, Some(mistake))).into_response());
+    let fields = Fields::from_form(body, FORM_LIMIT).await?;
+    let token = fields.text("token").unwrap_or_default().trim();
+    let Some(mut cookie) = sign_in_cookie(token, &gateway.config(), gateway.ledger.now()) else {
+        let error = "That is no operator's token. A tenant's API key does not work here.";
+        return Ok((StatusCode::FORBIDDEN, form(&fields, Some(error))).into_response());
     };
-    // TLS ends at a proxy, so only the browser knows whether there is any.
-    cookie.set_secure(headers.get(ORIGIN).is_some_and(|it| it.as_bytes().starts_with(b"https:")));
-    let is_ours =
-        |it: &&str| it.starts_with("/console") && it.bytes().all(|it| it.is_ascii_graphic());
-    let next = given.text("next").filter(is_ours).unwrap_or("/console");
+    // TLS is terminated by a proxy, so only the browser's `Origin` shows whether HTTPS is in use.
+    cookie.set_secure(
+        headers.get(ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:")),
+    );
+    // Redirect only within the console, so that a crafted link cannot lead to another site.
+    let is_console_path = |path: &&str| {
+        path.starts_with("/console") && path.bytes().all(|byte| byte.is_ascii_graphic())
+    };
+    let next = fields.text("next").filter(is_console_path).unwrap_or("/console");
     Ok(([(SET_COOKIE, cookie.to_string())], Redirect::to(next)).into_response())
 }
 
-pub async fn sign_out(visitor: Visitor, body: Body) -> Result<impl IntoResponse> {
-    visitor.expect_own(&Fields::of_form(body, FORM_LIMIT).await?)?;
-    Ok(([(SET_COOKIE, session::end().to_string())], Redirect::to("/console/sign-in")))
+pub async fn sign_out(session: Session, body: Body) -> Result<impl IntoResponse> {
+    session.check_csrf_token(&Fields::from_form(body, FORM_LIMIT).await?)?;
+    Ok(([(SET_COOKIE, sign_out_cookie().to_string())], Redirect::to("/console/sign-in")))
 }
 
-fn form(given: &Fields, mistake: Option<&str>) -> Markup {
+fn form(fields: &Fields, error: Option<&str>) -> Markup {
     let content = html! {
         form.card.narrow.stack method="post" action="/console/sign-in" {
             h1 { "Sign in" }
-            @if let Some(mistake) = mistake { p.callout.failed role="alert" { (mistake) } }
-            input type="hidden" name="next" value=[given.text("next")];
+            @if let Some(error) = error { p.callout.failed role="alert" { (error) } }
+            input type="hidden" name="next" value=[fields.text("next")];
             label {
                 "Your operator token"
                 input type="password" name="token" autocomplete="current-password" required

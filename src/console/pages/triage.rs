@@ -1,30 +1,38 @@
-//! The UNKNOWN notifications, longest in doubt first.
+//! The triage page, which lists the UNKNOWN notifications. The longest in doubt comes first.
 
 use maud::{Markup, html};
 
-use super::ROWS;
 use crate::{
     console::{
-        Result,
+        action_forms::target,
+        action_kind::ActionKind,
+        error::Result,
         fields::Fields,
-        frame::Section,
-        parts,
-        parts::{age, filter_by_choice, filter_by_text, literal, more, nothing, prose},
-        session::Visitor,
-        verb::{Verb, target},
+        lists::{PAGE_SIZE, filter_by_choice, filter_by_text, next_page_link},
+        navigation::NavSection,
+        parts::{definition_list, empty_state, notification_link, recipient_and_vendor},
+        session::Session,
+        text::{age, literal, prose},
     },
-    ops::{View, notifications::triage::Triage},
+    ops::{NotificationView, notifications::triage::TriageQuery},
 };
 
-pub const VERBS: [Verb; 6] =
-    [Verb::Ask, Verb::ResolveSent, Verb::ResolveFailed, Verb::Replay, Verb::Assign, Verb::Ack];
+pub const ACTIONS: [ActionKind; 6] = [
+    ActionKind::AskVendor,
+    ActionKind::ResolveSent,
+    ActionKind::ResolveFailed,
+    ActionKind::Replay,
+    ActionKind::Assign,
+    ActionKind::Ack,
+];
 
-pub async fn show(visitor: Visitor, query: Fields) -> Result<Markup> {
-    let (vendor, assigned_to) = (query.get("vendor")?, query.get("assigned_to")?);
-    let is_narrowed = vendor.is_some() || assigned_to.is_some();
-    let triage = Triage { vendor, assigned_to, after: query.get("cursor")? };
-    let (views, next) = visitor.ops.triage(triage, ROWS).await?;
-    let rows = html! { ul.card.rows { @for view in &views { (row(&visitor, view)) } } };
+pub async fn show(session: Session, query: Fields) -> Result<Markup> {
+    let vendor = query.get("vendor")?;
+    let assigned_to = query.get("assigned_to")?;
+    let is_filtered = vendor.is_some() || assigned_to.is_some();
+    let triage = TriageQuery { vendor, assigned_to, after: query.get("cursor")? };
+    let (views, next) = session.ops.triage(triage, PAGE_SIZE).await?;
+    let rows = html! { ul.card.rows { @for view in &views { (row(&session, view)) } } };
     let content = html! {
         header.title {
             div {
@@ -32,31 +40,32 @@ pub async fn show(visitor: Visitor, query: Fields) -> Result<Markup> {
                 p.quiet { "These may or may not have been sent. The longest in doubt is first." }
             }
             form.filters {
-                (filter_by_choice("Vendor", "vendor", visitor.ops.config.vendors.keys(), &query))
+                (filter_by_choice("Vendor", "vendor", session.ops.config.vendors.keys(), &query))
                 (filter_by_text("Assigned to", "assigned_to", &query))
                 button { "Filter" }
             }
         }
-        @if !views.is_empty() { (visitor.offer_for_ticked(&VERBS, rows)) }
-        @else if is_narrowed { (nothing("Nothing like that is in doubt.")) }
-        @else { (nothing("Nothing is in doubt.")) }
-        (more(&query, "Younger doubts", next))
+        @if !views.is_empty() { (session.bulk_action_form(&ACTIONS, rows)) }
+        @else if is_filtered { (empty_state("Nothing like that is in doubt.")) }
+        @else { (empty_state("Nothing is in doubt.")) }
+        (next_page_link(&query, "Younger doubts", next))
     };
-    Ok(visitor.page(Section::Triage, "Triage", content).await)
+    Ok(session.page(NavSection::Triage, "Triage", content).await)
 }
 
-fn row(visitor: &Visitor, view: &View) -> Markup {
-    let (now, key) = (visitor.now(), ("Our key", Some(literal(view.idempotency_key))));
+fn row(session: &Session, view: &NotificationView) -> Markup {
+    let now = session.now();
+    let key = ("Our key", Some(literal(view.idempotency_key)));
     html! {
         li {
-            (visitor.tick(&target(&view.id, Some(&view.tenant))))
+            (session.row_checkbox(&target(&view.id, Some(&view.tenant))))
             div.what {
-                p { (parts::notification(view)) }
-                p.quiet.small { (parts::recipient_and_vendor(view)) }
+                p { (notification_link(view)) }
+                p.quiet.small { (recipient_and_vendor(view)) }
                 p.tags {
                     span.badge.unknown { (age(view.unknown_since.unwrap_or(now), now)) }
                     @if view.next_action.is_none() { span.badge.failed { "needs a person" } }
-                    @if view.acknowledged_until.is_some_and(|it| now < it) {
+                    @if view.acknowledged_until.is_some_and(|until| now < until) {
                         span.tag { "acknowledged" }
                     }
                     @if let Some(assignee) = &view.assignee {
@@ -64,11 +73,11 @@ fn row(visitor: &Visitor, view: &View) -> Markup {
                     }
                 }
             }
-            (parts::facts(outlook(view).into_iter().chain([key])))
+            (definition_list(why_and_next(view).into_iter().chain([key])))
         }
     }
 }
 
-pub fn outlook(view: &View) -> [(&'static str, Option<Markup>); 2] {
+pub fn why_and_next(view: &NotificationView) -> [(&'static str, Option<Markup>); 2] {
     [("Why", view.why.as_deref().map(prose)), ("Next", view.what_next.as_deref().map(prose))]
 }

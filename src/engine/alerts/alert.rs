@@ -1,12 +1,18 @@
-//! The kinds of alert, and what is posted for one.
+//! The kinds of alert, and what is posted and logged for each.
+//!
+//! An alert is identified by its kind and its subject. The subject is the name of a vendor, a
+//! source or a subscriber; or the text from [`group_subject`]; or empty, if the alert is about the
+//! ledger.
+
+use std::sync::{Mutex, PoisonError};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     config::Config,
-    ledger::Backlog,
-    model::{Group, NotificationId, Time},
+    ledger::AlertBacklog,
+    model::{NotificationId, RefusalGroup, Time},
 };
 
 #[derive(
@@ -25,7 +31,7 @@ use crate::{
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 #[schemars(rename = "AlertKind")]
-pub enum Kind {
+pub enum AlertKind {
     AgedUnknown,
     Overdue,
     Stalled,
@@ -44,26 +50,26 @@ pub enum Kind {
     GroupRefused,
 }
 
-/// What one alert of a kind is about.
+/// What sort of subject the alerts of one kind have.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Scope {
+pub enum AlertScope {
     Vendor,
-    /// One of the groups that a vendor refuses.
+    /// A refusal group at one vendor.
     Group,
     Source,
     Subscriber,
     Ledger,
 }
 
-impl Scope {
-    /// The metric labels of the alert that is about `about`.
-    pub fn labels(self, about: &str) -> Vec<(&'static str, String)> {
+impl AlertScope {
+    /// The metric labels of an alert with this subject.
+    pub fn labels(self, subject: &str) -> Vec<(&'static str, String)> {
         match self {
-            Self::Vendor => vec![("vendor", about.into())],
-            // A group's name is the producer's text, and there can be many.
-            Self::Group => vec![("vendor", split_group(about).0.into())],
-            Self::Source => vec![("source", about.into())],
-            Self::Subscriber => vec![("subscriber", about.into())],
+            Self::Vendor => vec![("vendor", subject.into())],
+            // The group is left out, because producers choose the names and there can be many.
+            Self::Group => vec![("vendor", split_subject(subject).0.into())],
+            Self::Source => vec![("source", subject.into())],
+            Self::Subscriber => vec![("subscriber", subject.into())],
             Self::Ledger => Vec::new(),
         }
     }
@@ -72,42 +78,57 @@ impl Scope {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "AlertStatus")]
-pub enum Status {
+pub enum AlertStatus {
     Firing,
     Resolved,
 }
 
-/// As the webhook posts it.
+/// An alert, as it is posted to the webhook.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Alert {
-    pub alert: Kind,
-    pub status: Status,
+    #[serde(rename = "alert")]
+    pub kind: AlertKind,
+    pub status: AlertStatus,
     pub vendor: Option<String>,
     pub source: Option<String>,
     pub subscriber: Option<String>,
-    pub group: Option<Group>,
+    pub group: Option<RefusalGroup>,
     pub count: u64,
     pub oldest_id: Option<NotificationId>,
-    /// When it began to fire. A post that arrives twice has the same one.
+    /// When the alert began to fire. A post that arrives twice has the same time in both copies.
     pub since: Time,
     pub runbook: String,
     pub text: String,
 }
 
-impl Kind {
-    pub fn scope(self) -> Scope {
+/// Holds this gateway's `ledger_down` alert while it fires.
+#[derive(Default)]
+pub struct LedgerDownAlert(Mutex<Option<Alert>>);
+
+impl LedgerDownAlert {
+    pub fn firing(&self) -> Option<Alert> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(super) fn set(&self, alert: Option<Alert>) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = alert;
+    }
+}
+
+impl AlertKind {
+    pub fn scope(self) -> AlertScope {
         match self {
-            Self::PoisonArchived | Self::SourceDown => Scope::Source,
-            Self::GroupRefused => Scope::Group,
-            Self::SubscriberFailing => Scope::Subscriber,
-            Self::Recovering | Self::LedgerDown => Scope::Ledger,
-            _ => Scope::Vendor,
+            Self::PoisonArchived | Self::SourceDown => AlertScope::Source,
+            Self::GroupRefused => AlertScope::Group,
+            Self::SubscriberFailing => AlertScope::Subscriber,
+            Self::Recovering | Self::LedgerDown => AlertScope::Ledger,
+            _ => AlertScope::Vendor,
         }
     }
 
-    /// Whether it means that some notification is stuck, or that its record is wrong.
-    pub fn is_about_stuck_rows(self) -> bool {
-        use Kind::*;
+    /// Whether the alert means that some notification is stuck, or that its record is wrong.
+    pub fn is_about_stuck_notifications(self) -> bool {
+        use AlertKind::*;
         matches!(
             self,
             AgedUnknown
@@ -122,66 +143,78 @@ impl Kind {
 }
 
 impl Alert {
-    /// `about` is the name of its vendor, source or subscriber, or comes from [`about_group`].
-    /// `trouble` is a clause.
-    pub fn firing(config: &Config, kind: Kind, about: &str, trouble: &str, since: Time) -> Self {
+    /// `problem` is a clause that says what is wrong, such as "its breaker is open".
+    pub fn firing(
+        config: &Config,
+        kind: AlertKind,
+        subject: &str,
+        problem: &str,
+        since: Time,
+    ) -> Self {
         let runbook =
             format!("{}{}.md", config.alerts.runbooks, <&str>::from(kind).replace('_', "-"));
-        let named = |scope| (kind.scope() == scope).then(|| about.to_owned());
+        let subject_if =
+            |scope| if kind.scope() == scope { Some(subject.to_owned()) } else { None };
         let (vendor, group) = match kind.scope() {
-            Scope::Group => (Some(split_group(about).0.into()), split_group(about).1),
-            _ => (named(Scope::Vendor), None),
+            AlertScope::Group => {
+                let (vendor, group) = split_subject(subject);
+                (Some(vendor.into()), group)
+            }
+            _ => (subject_if(AlertScope::Vendor), None),
         };
         Self {
-            alert: kind,
-            status: Status::Firing,
+            kind,
+            status: AlertStatus::Firing,
             vendor,
             group,
-            source: named(Scope::Source),
-            subscriber: named(Scope::Subscriber),
+            source: subject_if(AlertScope::Source),
+            subscriber: subject_if(AlertScope::Subscriber),
             count: 1,
             oldest_id: None,
             since,
-            text: format!("{}: {trouble}. See {runbook}", heading(about)),
+            text: format!("{}: {problem}. See {runbook}", heading(subject)),
             runbook,
         }
     }
 
-    /// `trouble` follows "3 notifications have".
-    pub fn for_rows(
+    /// An alert about some of a vendor's notifications. `problem` continues the words "3
+    /// notifications have".
+    pub fn for_notifications(
         config: &Config,
-        kind: Kind,
+        kind: AlertKind,
         vendor: &str,
-        trouble: &str,
-        rows: Backlog,
+        problem: &str,
+        backlog: AlertBacklog,
         since: Time,
     ) -> Self {
-        let Backlog { count, oldest_id, .. } = rows;
-        let subject = if count == 1 { "notification has" } else { "notifications have" };
-        let trouble =
-            format!("{count} {subject} {trouble}; the oldest is {}", inert(oldest_id.as_str()));
+        let AlertBacklog { count, oldest_id, .. } = backlog;
+        let notifications_have = if count == 1 { "notification has" } else { "notifications have" };
+        let problem = format!(
+            "{count} {notifications_have} {problem}; the oldest is {}",
+            escape_markup(oldest_id.as_str())
+        );
         Self {
             count,
             oldest_id: Some(oldest_id),
-            ..Self::firing(config, kind, vendor, &trouble, since)
+            ..Self::firing(config, kind, vendor, &problem, since)
         }
     }
 
-    pub fn resolved(config: &Config, kind: Kind, about: &str, since: Time) -> Self {
-        let text = format!("{}: {} is resolved", heading(about), <&str>::from(kind));
+    pub fn resolved(config: &Config, kind: AlertKind, subject: &str, since: Time) -> Self {
+        let text = format!("{}: {} is resolved", heading(subject), <&str>::from(kind));
         Self {
-            status: Status::Resolved,
+            status: AlertStatus::Resolved,
             count: 0,
             text,
-            ..Self::firing(config, kind, about, "", since)
+            ..Self::firing(config, kind, subject, "", since)
         }
     }
 
-    /// What tells it from the other alerts of its kind.
-    pub fn about(&self) -> String {
+    /// What distinguishes this alert from the others of its kind.
+    pub fn subject(&self) -> String {
         let name = self.vendor.as_ref().or(self.source.as_ref()).or(self.subscriber.as_ref());
         let name = name.map_or("", String::as_str);
-        self.group.as_ref().map_or_else(|| name.into(), |group| about_group(name, group))
+        self.group.as_ref().map_or_else(|| name.into(), |group| group_subject(name, group))
     }
 
     pub fn to_json(&self) -> String {
@@ -190,57 +223,63 @@ impl Alert {
 
     pub fn log(&self) {
         let Self { vendor, source, subscriber, count, runbook, text, .. } = self;
-        let alert = <&str>::from(self.alert);
+        let alert = <&str>::from(self.kind);
         match self.status {
-            Status::Firing => {
+            AlertStatus::Firing => {
                 let status = "firing";
                 tracing::warn!(alert, status, vendor, source, subscriber, count, runbook, "{text}");
             }
-            Status::Resolved => {
+            AlertStatus::Resolved => {
                 tracing::info!(alert, status = "resolved", vendor, source, subscriber, "{text}");
             }
         }
     }
 }
 
-/// No vendor's name holds a space, and no kind of group does.
-pub fn about_group(vendor: &str, group: &Group) -> String {
+/// The subject of an alert about a refusal group. It can be split again, because neither a vendor's
+/// name nor a kind of group contains a space.
+pub fn group_subject(vendor: &str, group: &RefusalGroup) -> String {
     format!("{vendor} {} {}", group.kind, group.name)
 }
 
-fn split_group(about: &str) -> (&str, Option<Group>) {
-    let (vendor, group) = about.split_once(' ').unwrap_or((about, ""));
-    let group = group
-        .split_once(' ')
-        .and_then(|(kind, name)| Some(Group { kind: kind.parse().ok()?, name: name.into() }));
+/// Returns the name in a subject, and its refusal group if it has one.
+fn split_subject(subject: &str) -> (&str, Option<RefusalGroup>) {
+    let (vendor, group) = subject.split_once(' ').unwrap_or((subject, ""));
+    let group = group.split_once(' ').and_then(|(kind, name)| {
+        Some(RefusalGroup { kind: kind.parse().ok()?, name: name.into() })
+    });
     (vendor, group)
 }
 
-fn heading(about: &str) -> String {
-    match split_group(about) {
+/// The start of an alert's text, which names its subject.
+fn heading(subject: &str) -> String {
+    match split_subject(subject) {
         ("", _) => "didsend".into(),
-        (vendor, Some(group)) => format!("{vendor}, {} {}", group.kind, inert_name(&group.name)),
-        (_, None) => about.into(),
+        (vendor, Some(group)) => {
+            format!("{vendor}, {} {}", group.kind, escape_group_name(&group.name))
+        }
+        (_, None) => subject.into(),
     }
 }
 
-/// A chat would read an ID such as `<!channel>` or `@here` as markup.
-pub fn inert(id: &str) -> String {
+/// Percent-encodes text from outside. A chat would read an ID such as `<!channel>` or `@here` as
+/// markup.
+pub fn escape_markup(id: &str) -> String {
     use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
     const MARKUP: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b':');
     utf8_percent_encode(id, MARKUP).to_string()
 }
 
-/// As [`inert`], but it keeps what makes an address, a number or a phrase readable. An `@` that
-/// follows a letter or a digit mentions nobody.
-fn inert_name(name: &str) -> String {
+/// Like [`escape_markup`], but keeps an address, a number or a phrase readable. An `@` that follows
+/// a letter or a digit is kept, because it mentions nobody.
+fn escape_group_name(name: &str) -> String {
     let mut text = String::new();
-    for c in name.chars() {
-        let is_in_address = c == '@' && text.ends_with(char::is_alphanumeric);
-        if is_in_address || c.is_alphanumeric() || " +".contains(c) {
-            text.push(c);
+    for character in name.chars() {
+        let is_in_address = character == '@' && text.ends_with(char::is_alphanumeric);
+        if is_in_address || character.is_alphanumeric() || " +".contains(character) {
+            text.push(character);
         } else {
-            text += &inert(c.encode_utf8(&mut [0; 4]));
+            text += &escape_markup(character.encode_utf8(&mut [0; 4]));
         }
     }
     text
@@ -252,7 +291,7 @@ mod tests {
 
     #[test]
     fn a_groups_name_stays_readable_and_mentions_nobody_in_a_chat() {
-        let names = ["news@shop.example", "SMS to +33", "<!channel> @here"].map(inert_name);
+        let names = ["news@shop.example", "SMS to +33", "<!channel> @here"].map(escape_group_name);
         assert_eq!(names, ["news@shop.example", "SMS to +33", "%3C%21channel%3E %40here"]);
     }
 }

@@ -1,199 +1,206 @@
-//! The one alert that cannot be kept in the ledger. Each gateway raises it for itself, from memory.
+//! Raises `ledger_down`, the one alert that cannot be kept in the ledger. Each gateway raises it
+//! for itself, and keeps it in memory.
 
-use std::{
-    collections::VecDeque,
-    pin::pin,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{collections::VecDeque, pin::pin, sync::Arc, time::Duration};
 
 use tokio::{
     sync::mpsc,
     time::{Instant, sleep, timeout},
 };
+use tokio_util::sync::CancellationToken;
 
 use super::{
-    Alert, Kind, POST_TIMEOUT,
+    alert::{Alert, AlertKind},
     outage::{Observation, OutageDetector},
-    post,
+    webhook::WebhookClient,
 };
 use crate::{
-    engine::{Gateway, Pause},
-    ledger::{LedgerError, POLL, WriteCounts},
-    model::spell_duration,
-    providers::Transport,
+    config::Config,
+    engine::gateway::Gateway,
+    ledger::{LedgerError, POLL_INTERVAL, WriteCounts},
+    model::format_duration,
+    sources::RetryBackoff,
 };
 
-/// A probe counts as one failure for each such time that it goes unanswered.
-const PROBE_PATIENCE: Duration = Duration::from_secs(2);
-/// A healthy, idle gateway commits one probe in this time, unless `failing_after` is short.
-const LONGEST_INTERVAL: Duration = Duration::from_secs(10);
-const INTERVAL_IN_TROUBLE: Duration = Duration::from_secs(1);
-const MOST_OWED_POSTS: usize = 100;
-const MOST_CAUSE_CHARS: usize = 300;
+/// A test write that gets no answer counts as one more failure each time this passes.
+const TEST_WRITE_TIMEOUT: Duration = Duration::from_secs(2);
+/// A healthy, idle gateway commits one test write in this time, unless `failing_after` is short.
+const MAX_CHECK_INTERVAL: Duration = Duration::from_secs(10);
+const MAX_CHECK_INTERVAL_AFTER_FAILURE: Duration = Duration::from_secs(1);
+const MAX_QUEUED_POSTS: usize = 100;
+const MAX_CAUSE_CHARS: usize = 300;
 
-/// This gateway's `ledger_down` alert, while it fires.
-#[derive(Default)]
-pub struct LedgerAlert(Mutex<Option<Alert>>);
-
-impl LedgerAlert {
-    pub fn firing(&self) -> Option<Alert> {
-        self.lock().clone()
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Option<Alert>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-pub async fn watch_ledger(gateway: Arc<Gateway>) -> anyhow::Result<()> {
-    let transport = Transport::direct(&*gateway.network, POST_TIMEOUT)?;
-    let (posts, owed) = mpsc::unbounded_channel();
+pub async fn watch_ledger(gateway: Arc<Gateway>, stop: CancellationToken) -> anyhow::Result<()> {
+    let client = WebhookClient::new(&*gateway.network)?;
+    let (sender, receiver) = mpsc::unbounded_channel();
     let watcher = Watcher {
         gateway: &gateway,
-        detector: OutageDetector::new(gateway.config.alerts.failing_after),
-        counts: gateway.ledger.write_counts(),
+        detector: OutageDetector::default(),
+        last_counts: gateway.ledger.write_counts(),
         host: host_name(),
-        posts,
+        posts: sender,
     };
-    // Side by side, so that a slow webhook does not delay the log or the metric.
-    let watching = gateway.draining.run_until_cancelled(watcher.run());
-    tokio::join!(watching, post_in_order(&gateway, &transport, owed));
+    // Posts are sent concurrently, so that a slow webhook does not delay the log or the metric.
+    let watching = stop.run_until_cancelled(watcher.run());
+    tokio::join!(watching, post_in_order(&gateway, &client, receiver, &stop));
     Ok(())
 }
 
 struct Watcher<'a> {
     gateway: &'a Gateway,
     detector: OutageDetector,
-    /// As they were at the last check.
-    counts: WriteCounts,
+    /// The ledger's counts of writes, as they were at the last check.
+    last_counts: WriteCounts,
     host: Option<String>,
     posts: mpsc::UnboundedSender<Alert>,
 }
 
 impl Watcher<'_> {
     async fn run(mut self) {
-        let usual = (self.gateway.config.alerts.failing_after / 4).clamp(POLL, LONGEST_INTERVAL);
         loop {
-            if self.detector.is_suspicious(Instant::now()) {
-                sleep(usual.min(INTERVAL_IN_TROUBLE)).await;
+            let config = self.gateway.config();
+            sleep(self.check_interval(&config)).await;
+            // A gateway whose real writes succeed needs no test write.
+            if self.gateway.ledger.write_counts().succeeded > self.last_counts.succeeded {
+                self.record_check(&config, None);
             } else {
-                sleep(usual).await;
-            }
-            // A gateway whose real writes succeed needs no probe.
-            if self.gateway.ledger.write_counts().succeeded > self.counts.succeeded {
-                self.record(None);
-            } else {
-                self.probe().await;
+                self.test_write(&config).await;
             }
         }
     }
 
-    /// Keeps waiting for the same probe, so that probes do not pile up behind a writer that hangs.
-    async fn probe(&mut self) {
+    fn check_interval(&self, config: &Config) -> Duration {
+        let failing_after = config.alerts.failing_after;
+        let usual = (failing_after / 4).clamp(POLL_INTERVAL, MAX_CHECK_INTERVAL);
+        if self.detector.has_recent_failure(Instant::now(), failing_after) {
+            usual.min(MAX_CHECK_INTERVAL_AFTER_FAILURE)
+        } else {
+            usual
+        }
+    }
+
+    /// After a timeout it keeps waiting for the same write, so that test writes do not pile up
+    /// behind a writer that hangs.
+    async fn test_write(&mut self, config: &Config) {
         let gateway = self.gateway;
-        let mut probe = pin!(gateway.ledger.probe());
+        let mut write = pin!(gateway.ledger.check_writable());
         loop {
-            match timeout(PROBE_PATIENCE, &mut probe).await {
-                Ok(result) => return self.record(result.err()),
-                Err(_) => self.record(Some(LedgerError::Unavailable("it does not answer".into()))),
+            match timeout(TEST_WRITE_TIMEOUT, &mut write).await {
+                Ok(result) => return self.record_check(config, result.err()),
+                Err(_) => {
+                    let error = LedgerError::Unavailable("it does not answer".into());
+                    self.record_check(config, Some(error));
+                }
             }
         }
     }
 
-    fn record(&mut self, probe_error: Option<LedgerError>) {
+    /// Tells the detector what one check found, and fires or resolves the alert if need be.
+    fn record_check(&mut self, config: &Config, test_error: Option<LedgerError>) {
         let counts = self.gateway.ledger.write_counts();
-        let (observation, error) = if counts.succeeded > self.counts.succeeded {
+        let (observation, error) = if counts.succeeded > self.last_counts.succeeded {
             (Observation::RealWriteSucceeded, None)
-        } else if probe_error.is_some() {
-            (Observation::ProbeFailed, probe_error)
-        } else if counts.failed > self.counts.failed {
+        } else if test_error.is_some() {
+            (Observation::TestWriteFailed, test_error)
+        } else if counts.failed > self.last_counts.failed {
             (Observation::RealWriteFailed, counts.last_error.clone())
         } else {
-            (Observation::ProbeSucceeded, None)
+            (Observation::TestWriteSucceeded, None)
         };
-        self.counts = counts;
-        self.detector.record(observation, Instant::now());
+        self.last_counts = counts;
+        self.detector.record(observation, Instant::now(), config.alerts.failing_after);
 
-        let Gateway { config, ledger_alert, .. } = self.gateway;
-        let mut firing = ledger_alert.lock();
-        let change = match (&*firing, self.detector.is_down()) {
-            (None, true) => self.alert(error),
-            (Some(fired), false) => {
-                let mut alert = Alert::resolved(config, Kind::LedgerDown, "", fired.since);
-                if let Some(host) = &self.host {
-                    alert.text += &format!(" on {host}");
-                }
+        let current = &self.gateway.ledger_down_alert;
+        let alert = match current.firing() {
+            None if self.detector.is_down() => {
+                let alert = self.firing_alert(config, error);
+                current.set(Some(alert.clone()));
                 alert
+            }
+            Some(fired) if !self.detector.is_down() => {
+                current.set(None);
+                self.resolved_alert(config, &fired)
             }
             _ => return,
         };
-        *firing = self.detector.is_down().then(|| change.clone());
-        drop(firing);
-        change.log();
-        // With no webhook, nothing is listening.
-        drop(self.posts.send(change));
+        alert.log();
+        // The receiver goes away only when the loop is stopping.
+        drop(self.posts.send(alert));
     }
 
-    fn alert(&self, error: Option<LedgerError>) -> Alert {
-        let Gateway { config, ledger, .. } = self.gateway;
+    fn firing_alert(&self, config: &Config, error: Option<LedgerError>) -> Alert {
         let cause = match error {
             Some(LedgerError::Unavailable(cause) | LedgerError::Rejected(cause)) => cause,
             Some(other) => other.to_string(),
             None => "the cause is in its log".into(),
         };
-        let cause: String = cause.chars().take(MOST_CAUSE_CHARS).collect();
+        let cause: String = cause.chars().take(MAX_CAUSE_CHARS).collect();
         let gateway = match &self.host {
             Some(host) => format!("the gateway on {host}"),
             None => "a gateway".into(),
         };
-        let trouble = format!(
+        let problem = format!(
             "{gateway} has been unable to write its ledger for over {}, so it accepts and sends nothing ({cause})",
-            spell_duration(config.alerts.failing_after)
+            format_duration(config.alerts.failing_after)
         );
-        Alert::firing(config, Kind::LedgerDown, "", &trouble, ledger.now())
+        Alert::firing(config, AlertKind::LedgerDown, "", &problem, self.gateway.ledger.now())
+    }
+
+    fn resolved_alert(&self, config: &Config, fired: &Alert) -> Alert {
+        let mut alert = Alert::resolved(config, AlertKind::LedgerDown, "", fired.since);
+        if let Some(host) = &self.host {
+            alert.text += &format!(" on {host}");
+        }
+        alert
     }
 }
 
-/// Repeats each post until it is taken, and returns once the watcher has stopped.
+/// Retries each post until the webhook takes it. Returns once the watcher has stopped.
 async fn post_in_order(
     gateway: &Gateway,
-    transport: &Transport,
-    mut changes: mpsc::UnboundedReceiver<Alert>,
+    client: &WebhookClient,
+    mut receiver: mpsc::UnboundedReceiver<Alert>,
+    stop: &CancellationToken,
 ) {
     const WHAT: &str = "posting the ledger_down alert";
-    let Some(webhook) = &gateway.config.alerts.webhook else { return };
-    let (mut owed, mut pause) = (VecDeque::new(), Pause::default());
+    let mut queue = VecDeque::new();
+    let mut retries = RetryBackoff::default();
     loop {
-        while let Ok(alert) = changes.try_recv() {
-            owed.push_back(alert);
+        while let Ok(alert) = receiver.try_recv() {
+            queue.push_back(alert);
         }
-        while owed.len() > MOST_OWED_POSTS {
-            // Two at a time, so that "firing" and "resolved" still alternate.
-            owed.drain(..2);
+        while queue.len() > MAX_QUEUED_POSTS {
+            // Drop two at a time, so that "firing" and "resolved" still alternate.
+            queue.drain(..2);
         }
-        let Some(alert) = owed.front() else {
-            let Some(alert) = changes.recv().await else { return };
-            owed.push_back(alert);
+        let Some(alert) = queue.front() else {
+            let Some(alert) = receiver.recv().await else { return };
+            queue.push_back(alert);
             continue;
         };
-        match post(transport, webhook, alert.to_json()).await {
+        let config = gateway.config();
+        let Some(webhook) = &config.alerts.webhook else {
+            queue.clear();
+            continue;
+        };
+        match client.post(webhook, alert.to_json()).await {
             Ok(()) => {
-                owed.pop_front();
-                pause.end(WHAT);
+                queue.pop_front();
+                retries.reset(WHAT);
             }
-            Err(error) if gateway.draining.is_cancelled() => {
+            Err(error) if stop.is_cancelled() => {
                 tracing::error!(%error, "the ledger_down alert was not posted before the stop");
                 return;
             }
-            Err(error) => pause.after(WHAT, &error.to_string(), &gateway.draining).await,
+            Err(error) => retries.wait_after_failure(WHAT, &error.to_string(), stop).await,
         }
     }
 }
 
-/// Tells one gateway's posts from another's.
+/// The name goes into the alert, so that a reader can tell one gateway's posts from another's.
 fn host_name() -> Option<String> {
     let from_kernel = std::fs::read_to_string("/proc/sys/kernel/hostname").ok();
     let name = from_kernel.or_else(|| std::env::var("HOSTNAME").ok())?;
-    Some(name.trim().to_owned()).filter(|name| !name.is_empty())
+    let name = name.trim();
+    if name.is_empty() { None } else { Some(name.to_owned()) }
 }

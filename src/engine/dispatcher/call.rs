@@ -1,61 +1,50 @@
-//! Makes one call.
+//! Makes one call to a vendor, after the checks that apply to every vendor.
+//!
+//! The `Vendor` gives the verdict. For HTTP, `providers/http/vendor.rs` turns a timeout into doubt.
 
 use tokio::time::Instant;
 
 use crate::{
-    engine::vendor_client::Line,
+    engine::vendor_client::VendorClient,
     ledger::Change,
-    model::{CallReport, Evidence, FixedRequest, Message, NoEffect, Record, Verdict},
-    providers::Exchange,
+    model::{CallReport, Input, Message, NoEffect, Record, RenderedRequest, Verdict},
+    providers::OutgoingCall,
 };
 
-impl Line {
-    /// Makes the record's latest call, and returns the evidence for the ledger.
+impl VendorClient {
+    /// Makes the call that the record has just claimed, and returns the change for the ledger.
     pub async fn call(
         &self,
         record: &Record,
         message: &Message,
-        fixed: Option<FixedRequest>,
+        request: Option<RenderedRequest>,
         deadline: Instant,
     ) -> Change {
-        let (report, reply) = self.send(record, message, fixed, deadline).await;
-        let evidence = Evidence::CallEnded { number: record.calls_made(), report };
-        Change { reply, ..Change::new(record.seq, evidence) }
+        let (report, reply) = self.send(record, message, request, deadline).await;
+        let input = Input::CallEnded { number: record.last_call_number(), report };
+        Change { reply, ..Change::new(record.seq, input) }
     }
 
-    /// Only a probe calls this with no committed intent.
+    /// Returns the report, and an excerpt of the reply. `request` is `None` if the config can no
+    /// longer render the message. Only `vendor probe` may call this with no claim in the ledger.
     pub async fn send(
         &self,
         record: &Record,
         message: &Message,
-        fixed: Option<FixedRequest>,
+        request: Option<RenderedRequest>,
         deadline: Instant,
     ) -> (CallReport, Option<String>) {
-        let adapter = &self.vendor.adapter;
-        let not_made = |why| (Verdict::NoEffect(why).into(), None);
         // Intake checks this too, but the ledger may be a copy of production's.
-        if self.vendor.check_recipients(message).is_err() {
-            return not_made(NoEffect::NotAllowed);
+        if self.config.check_recipients(message).is_err() {
+            return (Verdict::NoEffect(NoEffect::NotAllowed).into(), None);
         }
-        let Some(request) = fixed.and_then(|fixed| adapter.send_request(record, message, fixed))
-        else {
-            return not_made(NoEffect::Unsendable);
+        let Some(request) = request else {
+            return (Verdict::NoEffect(NoEffect::Unsendable).into(), None);
         };
-        // With next to no time left, a call could only make doubt.
-        if Instant::now() + self.vendor.policy.timeout / 10 >= deadline {
-            return not_made(NoEffect::NotStarted);
-        }
-        let exchange = self.transport.exchange(request, deadline).await;
-        let report = match &exchange {
-            Exchange::Replied(reply) => CallReport {
-                unlisted: !adapter.is_listed(message),
-                ..adapter.read_send(reply, message)
-            },
-            Exchange::NotConnected { .. } => Verdict::NoEffect(NoEffect::ConnectionFailed).into(),
-            Exchange::Broken { doubt, status, .. } => {
-                CallReport { status: *status, ..Verdict::Doubt(*doubt).into() }
-            }
-        };
-        (report, self.vendor.excerpt(&exchange))
+        // A call that starts in the last tenth of its time would most likely end in doubt.
+        let start_by = deadline.checked_sub(self.config.policy.timeout / 10).unwrap_or(deadline);
+        let call = OutgoingCall { record, message, request, start_by, deadline };
+        let result = self.vendor.send(call).await;
+        (result.report, self.config.excerpt(&result.reply))
     }
 }

@@ -1,44 +1,55 @@
-//! Makes one lookup.
+//! Makes one lookup: reads every page within the rate limit, and tests an absence with a canary.
+//!
+//! This file only gathers what the vendor says. `model/absence.rs` decides whether to believe an
+//! absence.
 
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    engine::vendor_client::Line,
+    engine::vendor_client::VendorClient,
     ledger::{Change, Ledger},
-    model::{Actor, Evidence, Gate, Listed, Look, LookupFault, Message, Record, Time, Witness},
-    providers::{Cursor, Exchange, Question, Vendor},
+    model::{
+        Actor, Canary, Input, Lookup, LookupFault, Message, Record, Time, VendorControl,
+        VendorRecord,
+    },
+    providers::{LookupCursor, LookupQuery, PageResult, VendorConfig},
 };
 
-/// A list that goes on for longer may be going round in a circle.
-const MOST_PAGES: usize = 200;
-const MOST_HINTS: usize = 10;
-/// A replay, and a replay of that.
+/// A list with more pages than this may be going round in a circle.
+const MAX_PAGES: usize = 200;
+const MAX_POSSIBLE_MATCHES: usize = 10;
+/// After a restore, we search for a notification's replay, and for the replay of that replay.
 const FORGOTTEN_REPLAYS: usize = 2;
 
-/// Fits each request of a look into the vendor's `rate`.
-pub struct Pacer<'a> {
+/// Makes each request of a lookup wait for its turn under the vendor's rate limit.
+pub struct RateLimitWaiter<'a> {
     ledger: &'a Ledger,
-    /// The wait for a request that has been booked already.
-    booked: Option<Duration>,
+    /// How long the next request must wait, if its turn is reserved already.
+    reserved_wait: Option<Duration>,
 }
 
-impl<'a> Pacer<'a> {
+impl<'a> RateLimitWaiter<'a> {
     pub fn new(ledger: &'a Ledger) -> Self {
-        Self { ledger, booked: None }
+        Self { ledger, reserved_wait: None }
     }
 
-    pub fn booked(ledger: &'a Ledger, wait: Duration) -> Self {
-        Self { ledger, booked: Some(wait) }
+    /// For a claimed lookup, whose claim has reserved a turn for the first request.
+    pub fn reserved(ledger: &'a Ledger, wait: Duration) -> Self {
+        Self { ledger, reserved_wait: Some(wait) }
     }
 
-    pub async fn wait(&mut self, Vendor { name, policy, .. }: &Vendor) {
-        let book = |gate: &mut Gate, now| gate.book_lookups(1, policy, now).since(now);
-        let wait = match self.booked.take() {
+    pub async fn wait(&mut self, VendorConfig { name, policy, .. }: &VendorConfig) {
+        let reserve =
+            |control: &mut VendorControl, now| control.reserve_lookups(1, policy, now).since(now);
+        let wait = match self.reserved_wait.take() {
             Some(wait) => wait,
             None if policy.rate.is_none() => return,
-            None => self.ledger.change_gate(name, None, book).await.unwrap_or(policy.gap()),
+            None => {
+                let reserved = self.ledger.change_vendor_control(name, None, reserve).await;
+                reserved.unwrap_or(policy.request_interval())
+            }
         };
         if !wait.is_zero() {
             sleep(wait).await;
@@ -46,188 +57,204 @@ impl<'a> Pacer<'a> {
     }
 }
 
-impl Line {
-    /// Most doubts are lost replies, which one request settles. Only an absence that could clear
-    /// a call costs more: the witness, and then the question again, which the witness vouches for.
-    pub async fn look(
+impl VendorClient {
+    /// Asks the vendor about one notification, and returns the change for the ledger.
+    ///
+    /// Most doubts are lost replies, so the first search finds the message. If it finds nothing,
+    /// and that absence could clear a call, we test the lookup by searching for a canary. If the
+    /// canary is there, we search again, because the lookup may only just have caught up.
+    pub async fn lookup(
         &self,
-        mut pacer: Pacer<'_>,
+        mut waiter: RateLimitWaiter<'_>,
         record: &Record,
         message: &Message,
         began: Time,
         by: Option<Actor>,
     ) -> Change {
-        let mut question = Question::about(record, message, &self.vendor.policy, began);
-        if record.recheck_due_at(&self.vendor.policy).is_some_and(|due| due <= began) {
-            question = Question { counts_all: true, ..question.by_key() };
+        let policy = &self.config.policy;
+        let mut query = LookupQuery::about(record, message, policy, began);
+        if record.recheck_due_at(policy).is_some_and(|due| due <= began) {
+            query = LookupQuery { seeks_duplicates: true, ..query.by_key() };
         }
-        let (mut look, mut reply) = self.list(&question, Some(&mut pacer)).await;
-        if look.listing.as_ref().is_ok_and(|listing| !listing.iter().any(Listed::is_accepted))
-            && let Some(after) = record.witness_needed_after(&self.vendor.policy, began)
+        let (mut lookup, mut reply) = self.read_all_pages(&query, Some(&mut waiter)).await;
+        if shows_no_acceptance(&lookup)
+            && let Some(after) = record.canary_needed_after(policy, began)
         {
-            let witness = self.witness(&mut pacer, after, began).await;
-            if let Witness::Visible { .. } = witness {
-                (look, reply) = self.list(&question, Some(&mut pacer)).await;
+            let canary = self.search_for_canary(&mut waiter, after, began).await;
+            if let Canary::Visible { .. } = canary {
+                (lookup, reply) = self.read_all_pages(&query, Some(&mut waiter)).await;
             }
-            look.witness = witness;
+            lookup.canary = canary;
         }
-        if record.standing_doubts().any(|call| call.forgotten)
-            && self.vendor.policy.lookup.is_some()
-        {
-            self.seek_replays(record, &question, &mut pacer, &mut look).await;
+        if policy.lookup.is_some() && record.unresolved_doubts().any(|call| call.forgotten) {
+            self.search_for_replays(record, &query, &mut waiter, &mut lookup).await;
         }
-        if let Ok(listing) = &mut look.listing {
-            sift_hints(pacer.ledger, listing).await;
+        if let Ok(records) = &mut lookup.result {
+            drop_known_matches(waiter.ledger, records).await;
         }
-        Change { reply, ..Change::new(record.seq, Evidence::Looked { look, by }) }
+        Change { reply, ..Change::new(record.seq, Input::LookedUp { lookup, by }) }
     }
 
-    /// A restored ledger may have forgotten a replay too, which went out under a key of its own.
-    async fn seek_replays(
+    /// A restored ledger may also have forgotten a replay, which was sent under a key of its own.
+    /// If the search for such a replay finds it or fails, that result replaces `lookup`.
+    async fn search_for_replays(
         &self,
         record: &Record,
-        question: &Question<'_>,
-        pacer: &mut Pacer<'_>,
-        look: &mut Look,
+        query: &LookupQuery<'_>,
+        waiter: &mut RateLimitWaiter<'_>,
+        lookup: &mut Lookup,
     ) {
-        let mut heir = record.clone();
+        let ledger = waiter.ledger;
+        let mut replay = record.clone();
         for _ in 0..FORGOTTEN_REPLAYS {
-            if !look.listing.as_ref().is_ok_and(|listing| !listing.iter().any(Listed::is_accepted))
-            {
+            if !shows_no_acceptance(lookup) {
                 return;
             }
-            heir.id = heir.child_id();
-            heir.key = pacer.ledger.key(&heir.tenant, &heir.id);
-            let (theirs, _) =
-                self.list(&Question { key: heir.key, ..*question }, Some(pacer)).await;
-            if theirs
-                .listing
-                .as_ref()
-                .map_or(true, |listing| listing.iter().any(Listed::is_accepted))
-            {
-                // One that has been made since this look began is on the record, and speaks for itself.
-                match pacer
-                    .ledger
-                    .identify(&self.vendor.name, &[(Some(heir.key), None)])
-                    .await
-                    .as_deref()
-                {
-                    Ok([None]) => *look = theirs,
-                    Ok(_) => return,
-                    Err(_) => look.listing = Err(LookupFault::NoReply),
-                }
+            replay.id = replay.replay_id();
+            replay.key = ledger.idempotency_key(&replay.tenant, &replay.id);
+            let replay_query = LookupQuery { key: replay.key, ..*query };
+            let (replay_lookup, _) = self.read_all_pages(&replay_query, Some(waiter)).await;
+            if shows_no_acceptance(&replay_lookup) {
+                continue;
+            }
+            let wanted = [(Some(replay.key), None)];
+            match ledger.match_notifications(&self.config.name, &wanted).await.as_deref() {
+                Ok([None]) => *lookup = replay_lookup,
+                // The ledger has the replay, so it was made since this lookup began. It was not
+                // forgotten, and has a state of its own.
+                Ok(_) => return,
+                Err(_) => lookup.result = Err(LookupFault::NoReply),
             }
         }
     }
 
-    /// Whether the vendor's records can be read. One page shows that.
-    pub async fn answers(&self, record: &Record, message: &Message, now: Time) -> bool {
-        let Vendor { adapter, policy, .. } = &*self.vendor;
-        let (question, cursor) =
-            (Question::about(record, message, policy, now).by_key(), Cursor::default());
-        let Some(request) = adapter.lookup_request(&question, &cursor) else { return false };
-        let exchange = self.transport.exchange(request, Instant::now() + policy.timeout).await;
-        matches!(exchange, Exchange::Replied(reply) if adapter.read_lookup(&question, &cursor, &reply).is_ok())
+    /// Whether the vendor's records can be read. One page is enough to show that.
+    pub async fn lookup_works(&self, record: &Record, message: &Message, now: Time) -> bool {
+        let query = LookupQuery::about(record, message, &self.config.policy, now).by_key();
+        let fetched = self.fetch_page(&query, &LookupCursor::default()).await;
+        fetched.is_some_and(|fetched| fetched.page.is_ok())
     }
 
-    async fn witness(&self, pacer: &mut Pacer<'_>, after: Time, began: Time) -> Witness {
-        let policy = &self.vendor.policy;
-        let Some(lookup) = &policy.lookup else { return Witness::NotAsked };
-        match pacer.ledger.witness(policy.terms.fingerprint, after, began - lookup.retention).await
-        {
-            Err(_) => Witness::NotAsked,
-            Ok(None) => Witness::NoneExists,
-            Ok(Some((record, message))) => {
-                // By its ID it might be found while the search that it vouches for is behind.
-                let question = Question::about(&record, &message, policy, began).by_key();
-                match (self.list(&question, Some(pacer)).await.0.listing, record.as_witness()) {
-                    (Ok(listing), Some((_, first_call_began))) if !listing.is_empty() => {
-                        Witness::Visible { first_call_began }
-                    }
-                    _ => Witness::Missing,
-                }
-            }
-        }
-    }
-
-    /// Reads every page. One acceptance is proof whatever stands beside it, and anything less
-    /// needs every record to be understood.
-    pub async fn list(
+    /// Searches the vendor for a message that it is known to have accepted, if possible after
+    /// `after`. If even that message is missing, the lookup is behind.
+    async fn search_for_canary(
         &self,
-        question: &Question<'_>,
-        mut pacer: Option<&mut Pacer<'_>>,
-    ) -> (Look, Option<String>) {
-        let Vendor { adapter, policy, .. } = &*self.vendor;
-        let (mut cursor, mut records) = (Some(Cursor::default()), Vec::new());
-        let (mut status, mut retry_after, mut excerpt) = (None, None, None);
-        for _ in 0..MOST_PAGES {
-            let Some(at) = cursor.take() else { break };
-            if let Some(pacer) = &mut pacer {
-                pacer.wait(&self.vendor).await;
+        waiter: &mut RateLimitWaiter<'_>,
+        after: Time,
+        began: Time,
+    ) -> Canary {
+        let policy = &self.config.policy;
+        let Some(lookup_policy) = &policy.lookup else { return Canary::NotAsked };
+        let oldest = began - lookup_policy.retention;
+        let (record, message) =
+            match waiter.ledger.find_canary(policy.identity.fingerprint, after, oldest).await {
+                Ok(Some(canary)) => canary,
+                Ok(None) => return Canary::NoneExists,
+                Err(_) => return Canary::NotAsked,
+            };
+        // Search by key. A fetch by ID can succeed while the vendor's search index lags, and lag is
+        // what we are testing for.
+        let query = LookupQuery::about(&record, &message, policy, began).by_key();
+        let (lookup, _) = self.read_all_pages(&query, Some(waiter)).await;
+        if lookup.result.is_ok_and(|records| !records.is_empty())
+            && let Some((_, first_call_began)) = record.as_canary()
+        {
+            return Canary::Visible { first_call_began };
+        }
+        Canary::Missing
+    }
+
+    /// Reads every page of the answer, and also returns an excerpt of a reply.
+    ///
+    /// One accepted record is proof, even if other records or pages could not be read. Without one,
+    /// any fault fails the whole lookup.
+    pub async fn read_all_pages(
+        &self,
+        query: &LookupQuery<'_>,
+        mut waiter: Option<&mut RateLimitWaiter<'_>>,
+    ) -> (Lookup, Option<String>) {
+        let mut next_page = Some(LookupCursor::default());
+        let mut records = Vec::new();
+        let mut status = None;
+        let mut retry_after = None;
+        let mut excerpt = None;
+        for _ in 0..MAX_PAGES {
+            let Some(cursor) = next_page.take() else { break };
+            if let Some(waiter) = &mut waiter {
+                waiter.wait(&self.config).await;
             }
-            let Some(request) = adapter.lookup_request(question, &at) else {
+            let Some(fetched) = self.fetch_page(query, &cursor).await else {
                 records.push(Err(LookupFault::NoReply));
                 break;
             };
-            let exchange = self.transport.exchange(request, Instant::now() + policy.timeout).await;
-            let page = match &exchange {
-                Exchange::Replied(reply) => {
-                    (status, retry_after) = (Some(reply.status), reply.retry_after);
-                    adapter.read_lookup(question, &at, reply)
-                }
-                _ => {
-                    status = None;
-                    Err(LookupFault::NoReply)
-                }
-            };
-            let is_error = matches!(page, Err(LookupFault::ErrorStatus | LookupFault::NoReply));
-            if !records.iter().flatten().any(Listed::is_accepted) {
-                excerpt = self
-                    .vendor
-                    .excerpt(&exchange)
-                    .filter(|_| is_error || !adapter.lists_others(question));
+            status = fetched.status;
+            if status.is_some() {
+                retry_after = fetched.retry_after;
             }
-            match page {
+            // Keep the first reply that shows an acceptance, or else the last reply.
+            if !has_acceptance(&records) {
+                excerpt = self.config.excerpt(&fetched.reply);
+            }
+            match fetched.page {
                 Ok(page) => {
                     records.extend(page.records);
-                    cursor = page.next;
+                    next_page = page.next;
                 }
                 Err(fault) => records.push(Err(fault)),
             }
         }
-        records.extend(cursor.map(|_| Err(LookupFault::TooManyPages)));
-        let is_complete = question.counts_all && records.iter().all(Result::is_ok);
-        if records.iter().flatten().any(Listed::is_accepted) {
+        if next_page.is_some() {
+            records.push(Err(LookupFault::TooManyPages));
+        }
+        let rules_out_duplicates = query.seeks_duplicates && records.iter().all(Result::is_ok);
+        if has_acceptance(&records) {
             records.retain(Result::is_ok);
         }
-        let (began, terms, listing) =
-            (question.now, policy.terms.fingerprint, records.into_iter().collect());
-        let vendor = self.vendor.name.clone();
-        (
-            Look {
-                began,
-                vendor,
-                terms,
-                status,
-                listing,
-                is_complete,
-                witness: Witness::NotAsked,
-                retry_after,
-            },
-            excerpt,
-        )
+        let lookup = Lookup {
+            began: query.now,
+            vendor: self.config.name.clone(),
+            fingerprint: self.config.policy.identity.fingerprint,
+            status,
+            result: records.into_iter().collect(),
+            rules_out_duplicates,
+            canary: Canary::NotAsked,
+            retry_after,
+        };
+        (lookup, excerpt)
+    }
+
+    async fn fetch_page(
+        &self,
+        query: &LookupQuery<'_>,
+        cursor: &LookupCursor,
+    ) -> Option<PageResult> {
+        self.vendor.fetch_page(query, cursor, Instant::now() + self.config.policy.timeout).await
     }
 }
 
-/// A message that is known to be another notification's is no hint about this one.
-async fn sift_hints(ledger: &Ledger, listing: &mut Vec<Listed>) {
-    fn hinted(listed: &Listed) -> Option<&String> {
-        if let Listed::Likely(hint) = listed { Some(&hint.message_id) } else { None }
-    }
-    let ids: Vec<_> = listing.iter().filter_map(hinted).collect();
+fn has_acceptance(records: &[Result<VendorRecord, LookupFault>]) -> bool {
+    records.iter().flatten().any(VendorRecord::is_accepted)
+}
+
+/// Whether the lookup succeeded, and found no accepted message.
+fn shows_no_acceptance(lookup: &Lookup) -> bool {
+    lookup.result.as_ref().is_ok_and(|records| !records.iter().any(VendorRecord::is_accepted))
+}
+
+/// Drops each possible match whose message ID the ledger knows, since that message belongs to
+/// another notification. Then keeps only the first few.
+async fn drop_known_matches(ledger: &Ledger, records: &mut Vec<VendorRecord>) {
+    let ids: Vec<_> = records.iter().filter_map(possible_match_id).collect();
     if !ids.is_empty() {
-        let claimed = ledger.claimed_message_ids(&ids).await.unwrap_or_default();
-        listing.retain(|listed| hinted(listed).is_none_or(|id| !claimed.contains(id)));
-        listing.truncate(MOST_HINTS);
+        let known = ledger.known_message_ids(&ids).await.unwrap_or_default();
+        records.retain(|record| possible_match_id(record).is_none_or(|id| !known.contains(id)));
+        records.truncate(MAX_POSSIBLE_MATCHES);
+    }
+}
+
+fn possible_match_id(record: &VendorRecord) -> Option<&String> {
+    match record {
+        VendorRecord::PossibleMatch(possible_match) => Some(&possible_match.message_id),
+        _ => None,
     }
 }

@@ -1,17 +1,23 @@
-//! What a CSV's columns mean, and how a row of cells becomes a notification's JSON.
+//! Maps a CSV's columns to a notification's fields, and turns a row into a notification's JSON.
 
 use serde_json::{Map, Value, json};
 
-use crate::intake::{
-    Rejection,
-    parse::{FIELDS, suggest},
+use super::spreadsheet::{is_rounded_number, normalize_name, strip_text_formula};
+use crate::{
+    formats::json,
+    intake::{
+        fields::suggest,
+        parse::{FIELDS, VALUE_LIMIT},
+        rejection::Rejection,
+    },
 };
 
 /// The fields that hold an object. A column such as `labels.campaign` fills one member.
 const OBJECTS: [&str; 4] = ["labels", "data", "headers", "order"];
+/// The fields whose cells are taken exactly as they are.
 const CONTENT: [&str; 3] = ["body", "subject", "html"];
 
-/// `None` stands for a column with no name, which must stay empty.
+/// The columns, in order. `None` is a column with no name, whose cells must be empty.
 pub struct Columns(Vec<Option<Column>>);
 
 #[derive(PartialEq)]
@@ -23,30 +29,24 @@ struct Column {
 impl Columns {
     pub fn is_header(names: &[String]) -> bool {
         let has = |field| {
-            names.iter().any(|name| Column::named(name).is_some_and(|it| it.field == field))
+            names.iter().any(|name| Column::named(name).is_some_and(|column| column.field == field))
         };
         has("id") && has("to")
     }
 
+    /// Reads the header.
     pub fn read(names: &[String]) -> Result<Self, String> {
-        let mut columns = Vec::new();
+        let mut columns: Vec<Option<Column>> = Vec::new();
         for name in names.iter().map(|name| name.trim()) {
             let column = Column::named(name);
             if column.is_none() && !name.is_empty() {
-                let hint = suggest(name, &FIELDS);
+                let suggestion = suggest(name, &FIELDS);
                 return Err(format!(
-                    "the column `{name}` is not a field; remove it, or name it `labels.{name}` to keep it; {hint}"
+                    "the column `{name}` is not a field; remove it, or name it `labels.{name}` to keep it; {suggestion}"
                 ));
             }
-            let clashes = |(one, other): (&Column, &Column)| {
-                one == other
-                    || (one.field == other.field
-                        && (one.member.is_none() || other.member.is_none()))
-            };
-            if columns
-                .iter()
-                .flatten()
-                .any(|other| column.as_ref().zip(Some(other)).is_some_and(clashes))
+            if let Some(column) = &column
+                && columns.iter().flatten().any(|earlier| column.overlaps(earlier))
             {
                 return Err(format!("the column `{name}` repeats an earlier one; keep one"));
             }
@@ -55,12 +55,12 @@ impl Columns {
         Ok(Self(columns))
     }
 
-    pub fn is_repeated_in(&self, cells: &[String]) -> bool {
+    pub fn is_repeated_header(&self, cells: &[String]) -> bool {
         cells.len() == self.0.len()
-            && cells.iter().zip(&self.0).all(|(cell, it)| Column::named(cell) == *it)
+            && cells.iter().zip(&self.0).all(|(cell, column)| Column::named(cell) == *column)
     }
 
-    pub fn json(&self, cells: &[String]) -> Result<String, Rejection> {
+    pub fn to_json(&self, cells: &[String]) -> Result<String, Rejection> {
         let mut row = Map::new();
         for (index, cell) in cells.iter().enumerate().filter(|(_, cell)| !cell.trim().is_empty()) {
             let Some(Some(column)) = self.0.get(index) else {
@@ -69,8 +69,8 @@ impl Columns {
                     index + 1
                 )));
             };
-            let (slot, value) =
-                (row.entry(column.field).or_insert(Value::Null), column.value(cell)?);
+            let value = column.value(cell)?;
+            let slot = row.entry(column.field).or_insert(Value::Null);
             match &column.member {
                 Some(member) => slot[member] = value,
                 None => *slot = value,
@@ -83,29 +83,40 @@ impl Columns {
 impl Column {
     /// Letter case and spacing make no difference: `Reply-To` and `replyTo` are `reply_to`.
     fn named(name: &str) -> Option<Self> {
-        let (field, member) =
-            name.split_once('.').map_or((name, None), |(f, m)| (f, Some(m.trim())));
-        let (field, member) = match (letters(field).as_str(), member) {
+        let (field, member) = match name.split_once('.') {
+            Some((field, member)) => (field, Some(member.trim())),
+            None => (name, None),
+        };
+        let (field, member) = match (normalize_name(field).as_str(), member) {
             ("orderid", None) => ("order", Some("id".to_owned())),
             ("orderversion", None) => ("order", Some("version".to_owned())),
             ("ordercancelled", None) => ("order", Some("cancelled".to_owned())),
-            ("order", member) => ("order", member.map(letters)),
+            ("order", member) => ("order", member.map(normalize_name)),
             (field, member) => (
-                FIELDS.into_iter().find(|known| letters(known) == field)?,
+                FIELDS.into_iter().find(|known| normalize_name(known) == field)?,
                 member.map(str::to_owned),
             ),
         };
-        (member.is_none() || OBJECTS.contains(&field)).then_some(Self { field, member })
+        if member.is_some() && !OBJECTS.contains(&field) {
+            return None;
+        }
+        Some(Self { field, member })
+    }
+
+    /// Whether both columns fill the same value, as `labels` and `labels.campaign` do.
+    fn overlaps(&self, other: &Self) -> bool {
+        self.field == other.field
+            && (self.member == other.member || self.member.is_none() || other.member.is_none())
     }
 
     fn value(&self, cell: &str) -> Result<Value, Rejection> {
         if CONTENT.contains(&self.field) {
             return Ok(json!(cell));
         }
-        let cell = unguarded(cell);
-        let parse = |text: &str| {
-            crate::formats::json::parse(text.as_bytes(), crate::intake::parse::VALUE_LIMIT)
-        };
+        let cell = strip_text_formula(cell);
+        let parse = |text: &str| json::parse(text.as_bytes(), VALUE_LIMIT);
+        // Spreadsheets write TRUE and FALSE. Text that is not JSON is kept, for the parser to
+        // reject.
         let scalar = || parse(&cell.to_lowercase()).unwrap_or_else(|_| json!(cell));
         match (self.field, self.member.as_deref()) {
             ("id" | "to", _) if is_rounded_number(cell) => Err(Rejection::invalid(
@@ -124,20 +135,4 @@ impl Column {
             _ => Ok(json!(cell)),
         }
     }
-}
-
-/// Such as `4.47701E+11`.
-pub fn is_rounded_number(cell: &str) -> bool {
-    cell.to_uppercase().contains("E+") && cell.replace(',', ".").parse::<f64>().is_ok()
-}
-
-/// A column's name, without its letter case and spacing.
-pub fn letters(name: &str) -> String {
-    name.to_lowercase().replace([' ', '\u{a0}', '_', '-'], "")
-}
-
-/// `="007"` is how a CSV asks a spreadsheet to leave the zeros alone.
-pub fn unguarded(cell: &str) -> &str {
-    let cell = cell.trim();
-    cell.strip_prefix("=\"").and_then(|rest| rest.strip_suffix('"')).unwrap_or(cell)
 }

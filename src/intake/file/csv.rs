@@ -1,59 +1,74 @@
-//! Reads notifications out of CSV.
+//! Reads notifications from CSV.
 
 use std::{io, iter};
 
 use super::{
-    FileError, Row,
     columns::Columns,
-    table::Table,
-    text::{Line, Text},
+    item::{FileError, FileItem},
+    table::{Cells, CsvReader},
+    text::TextReader,
 };
-use crate::intake::{Rejection, parse};
+use crate::intake::{parse::parse, rejection::Rejection};
 
-pub fn rows(text: Text) -> Result<impl Iterator<Item = Result<Row, FileError>>, FileError> {
-    let mut table = Table::new(text);
-    let columns = match (table.find_header(Columns::is_header)?, table.preamble.first()) {
-        (Some((line, names)), _) => {
-            Some(Columns::read(&names).map_err(|why| FileError::Layout { line, why })?)
-        }
-        (None, None) => None,
-        (None, Some(first)) => {
-            let why = "this is neither JSON nor CSV with a header that names `id` and `to`; start with a line such as id,to,body";
-            return Err(FileError::Layout { line: first.number, why: why.into() });
-        }
+pub fn items(
+    text: TextReader,
+) -> Result<impl Iterator<Item = Result<FileItem, FileError>>, FileError> {
+    let mut reader = CsvReader::new(text);
+    let columns = read_header(&mut reader)?;
+    let above = match &columns {
+        Some(columns) => reject_rows_above_header(&reader, columns),
+        None => Vec::new(),
     };
-    // Sorting a sheet moves its header down, and the rows above it are no title.
-    let is_notification = |line: &&Line| {
-        let json =
-            columns.as_ref().zip(table.split(line)).and_then(|(it, cells)| it.json(&cells).ok());
-        json.is_some_and(|json| parse(json.as_bytes()).is_ok())
-    };
-    let strays = table.preamble.iter().filter(is_notification).map(|line| {
-        let why = "this row is above the header; move the header to the top, or remove the row";
-        Ok(Row { line: line.number, bytes: 0, parsed: Err(Rejection::malformed(why)) })
+    let below = iter::from_fn(move || {
+        next_item(&mut reader, columns.as_ref()?).map_err(FileError::from).transpose()
     });
-    let strays: Vec<_> = strays.collect();
-    Ok(strays.into_iter().chain(iter::from_fn(move || {
-        next_row(&mut table, columns.as_ref()?).map_err(FileError::from).transpose()
-    })))
+    Ok(above.into_iter().map(Ok).chain(below))
 }
 
-fn next_row(table: &mut Table, columns: &Columns) -> io::Result<Option<Row>> {
-    let not_text = |_| Rejection::malformed("the row is not UTF-8; save the file as \"CSV UTF-8\"");
-    while let Some((line, cells)) = table.next_row()? {
-        let cells = cells.and_then(|cells| {
-            cells
-                .into_iter()
-                .map(|cell| String::from_utf8(cell).map_err(not_text))
-                .collect::<Result<Vec<_>, _>>()
-        });
-        let json = match cells {
-            // Two exports joined together. The second header is no notification.
-            Ok(cells) if columns.is_repeated_in(&cells) => continue,
-            cells => cells.and_then(|cells| columns.json(&cells)),
+/// Returns `None` if the file is empty.
+fn read_header(reader: &mut CsvReader) -> Result<Option<Columns>, FileError> {
+    if let Some((line, names)) = reader.find_header(Columns::is_header)? {
+        return Columns::read(&names).map(Some).map_err(|why| FileError::Layout { line, why });
+    }
+    let Some(first) = reader.preamble.first() else { return Ok(None) };
+    let why = "this is neither JSON nor CSV with a header that names `id` and `to`; start with a line such as id,to,body";
+    Err(FileError::Layout { line: first.number, why: why.into() })
+}
+
+/// Sorting a spreadsheet can move its header down. A notification above the header is reported, so
+/// that it is not skipped as if it were a title.
+fn reject_rows_above_header(reader: &CsvReader, columns: &Columns) -> Vec<FileItem> {
+    let why = "this row is above the header; move the header to the top, or remove the row";
+    let mut rejected = Vec::new();
+    for line in &reader.preamble {
+        if let Some(cells) = reader.split_line(line)
+            && let Ok(json) = columns.to_json(&cells)
+            && parse(json.as_bytes()).is_ok()
+        {
+            rejected.push(FileItem::rejected(line.number, Rejection::malformed(why)));
+        }
+    }
+    rejected
+}
+
+fn next_item(reader: &mut CsvReader, columns: &Columns) -> io::Result<Option<FileItem>> {
+    while let Some((line, cells)) = reader.next_row()? {
+        let json = match cells.and_then(decode) {
+            // A file that joins two exports has the header twice.
+            Ok(cells) if columns.is_repeated_header(&cells) => continue,
+            Ok(cells) => columns.to_json(&cells),
+            Err(rejection) => Err(rejection),
         };
-        let bytes = json.as_ref().map_or(0, |json| crate::formats::json::weight(json.as_bytes()));
-        return Ok(Some(Row { line, bytes, parsed: json.and_then(|json| parse(json.as_bytes())) }));
+        return Ok(Some(match json {
+            Ok(json) => FileItem::parse(line, json.as_bytes()),
+            Err(rejection) => FileItem::rejected(line, rejection),
+        }));
     }
     Ok(None)
+}
+
+fn decode(cells: Cells) -> Result<Vec<String>, Rejection> {
+    let decoded: Result<_, _> = cells.into_iter().map(String::from_utf8).collect();
+    decoded
+        .map_err(|_| Rejection::malformed("the row is not UTF-8; save the file as \"CSV UTF-8\""))
 }

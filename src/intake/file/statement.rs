@@ -1,155 +1,207 @@
-//! Reads a vendor's export. Of each row only three cells matter, and any others are passed over.
+//! Reads a vendor's statement: its export of the messages that it handled. Only three cells of each
+//! row are read, and the others are ignored.
 
-use std::{collections::BTreeMap, io::Read, iter};
+use std::{
+    collections::BTreeMap,
+    io::{self, Read},
+    iter,
+};
 
 use serde_json::value::RawValue;
 
 use super::{
-    FileError, Format,
-    columns::{is_rounded_number, letters, unguarded},
-    json, open,
-    table::{Table, lossy},
-    text::Text,
+    format::{self, Format},
+    item::FileError,
+    json,
+    spreadsheet::{is_rounded_number, normalize_name, strip_text_formula},
+    table::{CsvReader, decode_lossy},
+    text::TextReader,
 };
-use crate::providers::storable;
+use crate::{
+    formats::json::{VALUE_LIMIT, check_limits},
+    providers::storable_text,
+};
 
 const TEXT_LIMIT: usize = 255;
 
-/// What the export calls our key, the vendor's ID, and the status.
-pub type Names = [String; 3];
+/// The export's names for three columns: our idempotency key, the vendor's message ID, and the
+/// status.
+pub type ColumnNames = [String; 3];
 
-pub struct Line {
+/// One row of the export.
+pub struct ExportLine {
+    /// The line on which the row starts, counting from 1.
     pub number: u64,
-    /// The error says why it cannot be read.
-    pub cells: Result<Stated, String>,
+    /// The error says why the row cannot be read.
+    pub cells: Result<StatementCells, String>,
 }
 
-pub struct Stated {
+pub struct StatementCells {
     pub reference: Option<String>,
     pub message_id: Option<String>,
     pub status: Option<String>,
 }
 
-pub type Lines = Box<dyn Iterator<Item = Result<Line, FileError>>>;
+pub type ExportLines = Box<dyn Iterator<Item = Result<ExportLine, FileError>>>;
 
-/// `required` says which of the names the operator gave, and so must be there.
-pub fn lines(
+/// `required` says which of the names the operator gave. A CSV's header must have those columns.
+pub fn read_lines(
     input: impl Read + 'static,
-    names: Names,
+    names: ColumnNames,
     required: [bool; 3],
-) -> Result<Lines, FileError> {
-    match open(input, None)? {
-        (text, Format::Csv) => csv(text, &names, required),
+) -> Result<ExportLines, FileError> {
+    match format::open(input, None)? {
+        (text, Format::Csv) => read_csv(text, &names, required),
         (text, format) => {
-            let line =
-                move |(number, json): json::Item| Line { number, cells: from_json(&json, &names) };
-            Ok(Box::new(json::items(text, &format).map(move |item| item.map(&line))))
+            let to_line = move |(number, json): json::JsonItem| ExportLine {
+                number,
+                cells: read_json_row(&json, &names),
+            };
+            Ok(Box::new(json::items(text, &format).map(move |item| item.map(&to_line))))
         }
     }
 }
 
-fn csv(text: Text, names: &Names, required: [bool; 3]) -> Result<Lines, FileError> {
-    let (mut table, wanted) = (Table::new(text), names.each_ref().map(|name| letters(name)));
-    let find = move |header: &[String]| {
-        let places = |name: &String| {
-            (0..header.len()).filter(|&at| letters(header[at].trim()) == *name).collect()
-        };
-        wanted.each_ref().map::<_, Vec<usize>>(places)
-    };
-    let is_header = |header: &[String]| {
-        let has = find(header).map(|places| !places.is_empty());
-        (has[0] || has[1]) && has[2] && has.iter().zip(required).all(|(has, must)| *has || !must)
-    };
-    let Some((line, header)) = table.find_header(is_header)? else {
-        if table.preamble.is_empty() {
-            return Err(FileError::Layout { line: 1, why: "it is empty, with no header".into() });
+fn read_csv(
+    text: TextReader,
+    names: &ColumnNames,
+    required: [bool; 3],
+) -> Result<ExportLines, FileError> {
+    let mut reader = CsvReader::new(text);
+    let header = Header::find(&mut reader, names, required)?;
+    // Sorting a spreadsheet can move its header down, so the lines above it may be rows too.
+    let mut above = Vec::new();
+    for line in &reader.preamble {
+        if let Some(cells) = reader.split_line(line)
+            && cells.len() == header.names.len()
+            && let Ok(cells) = header.read_row(&cells)
+            && cells.status.is_some()
+            && cells.reference.as_ref().is_some_and(|key| key.parse::<uuid::Uuid>().is_ok())
+        {
+            above.push(Ok(ExportLine { number: line.number, cells: Ok(cells) }));
         }
-        let [reference, message_id, status] = names;
-        let both = if required[0] || required[1] { "and" } else { "or" };
-        let why = format!(
-            "no header has the column `{status}`, with `{reference}` {both} `{message_id}`; name the export's own, as with --column \"reference=Client Ref\""
-        );
-        return Err(FileError::Layout {
-            line: table.preamble.first().map_or(1, |it| it.number),
-            why,
-        });
-    };
-    let places = find(&header);
-    if let Some(twice) = places.iter().position(|places| places.len() > 1) {
-        return Err(FileError::Layout {
-            line,
-            why: format!("two columns are named `{}`; keep one", names[twice]),
-        });
     }
-    let (width, header_places) = (header.len(), places.clone());
-    let read = move |cells: Vec<String>| {
-        if cells.iter().skip(width).any(|cell| !cell.trim().is_empty()) {
-            return Err(
-                "it has more cells than the header; if one holds the separator, put it in quotes"
-                    .into(),
-            );
-        }
-        Ok(Stated::of(places.each_ref().map(|places| cells.get(*places.first()?).cloned())))
-    };
-    // Sorting a sheet moves its header down, so what stands above it may be rows too.
-    let above = table.preamble.iter().filter_map(|line| {
-        let stated = read(table.split(line).filter(|cells| cells.len() == width)?).ok()?;
-        let is_row = stated.status.is_some()
-            && stated.reference.as_ref().is_some_and(|it| it.parse::<uuid::Uuid>().is_ok());
-        is_row.then_some(Ok(Line { number: line.number, cells: Ok(stated) }))
-    });
-    let above: Vec<_> = above.collect();
     let below = iter::from_fn(move || {
-        loop {
-            let (number, cells) = match table.next_row().transpose()? {
-                Ok((number, cells)) => (number, cells.map(lossy)),
-                Err(error) => return Some(Err(error.into())),
-            };
-            // Two exports joined together have the header twice.
-            let is_header = |cells: &Vec<String>| {
-                header_places[2].iter().all(|&at| cells.get(at) == header.get(at))
-            };
-            if !cells.as_ref().is_ok_and(is_header) {
-                return Some(Ok(Line {
-                    number,
-                    cells: cells.map_err(|why| why.to_string()).and_then(&read),
-                }));
-            }
-        }
+        next_csv_row(&mut reader, &header).map_err(FileError::from).transpose()
     });
     Ok(Box::new(above.into_iter().chain(below)))
 }
 
-/// A name with dots reaches into an object, as `metadata.didsend` does.
-fn from_json(json: &[u8], names: &Names) -> Result<Stated, String> {
-    type Members<'a> = BTreeMap<String, &'a RawValue>;
-    fn member(members: &Members, name: &str) -> Option<String> {
-        let named = |name: &str| {
-            members.iter().find(|(key, _)| letters(key) == letters(name)).map(|(_, it)| it.get())
+fn next_csv_row(reader: &mut CsvReader, header: &Header) -> io::Result<Option<ExportLine>> {
+    while let Some((number, cells)) = reader.next_row()? {
+        let cells = match cells.map(decode_lossy) {
+            // A file that joins two exports has the header twice.
+            Ok(cells) if header.is_repeated_in(&cells) => continue,
+            Ok(cells) => header.read_row(&cells),
+            Err(rejection) => Err(rejection.to_string()),
         };
-        match named(name) {
-            // A number stays as it was written, however long.
-            Some(raw) if raw.starts_with(|c: char| c.is_ascii_digit()) => Some(raw.into()),
-            Some(raw) => serde_json::from_str(raw).ok(),
-            None => {
-                let (outer, inner) = name.split_once('.')?;
-                member(&serde_json::from_str(named(outer)?).ok()?, inner)
-            }
-        }
+        return Ok(Some(ExportLine { number, cells }));
     }
-    crate::formats::json::expect_at_most(json, crate::formats::json::VALUE_LIMIT)
-        .map_err(|why| format!("a row {why}"))?;
-    let members: Members =
-        serde_json::from_slice(json).map_err(|_| "it is not a whole JSON object")?;
-    Ok(Stated::of(names.each_ref().map(|name| member(&members, name))))
+    Ok(None)
 }
 
-impl Stated {
-    fn of(cells: [Option<String>; 3]) -> Self {
-        let tidy = |cell: String| storable(unguarded(&cell).trim_start_matches('\''), TEXT_LIMIT);
+struct Header {
+    /// The name of every column.
+    names: Vec<String>,
+    /// The index of each of the three columns that are read, in the order of [`ColumnNames`].
+    indexes: [Option<usize>; 3],
+}
+
+impl Header {
+    /// Reads up to the first line that names the status, the key or the message ID, and every
+    /// required column.
+    fn find(
+        reader: &mut CsvReader,
+        wanted: &ColumnNames,
+        required: [bool; 3],
+    ) -> Result<Self, FileError> {
+        let is_header = |names: &[String]| {
+            let found = wanted.each_ref().map(|name| !indexes_of(name, names).is_empty());
+            let [has_reference, has_message_id, has_status] = found;
+            let has_required =
+                found.iter().zip(required).all(|(found, required)| *found || !required);
+            (has_reference || has_message_id) && has_status && has_required
+        };
+        let Some((line, names)) = reader.find_header(is_header)? else {
+            let Some(first) = reader.preamble.first() else {
+                return Err(FileError::Layout {
+                    line: 1,
+                    why: "it is empty, with no header".into(),
+                });
+            };
+            let [reference, message_id, status] = wanted;
+            let conjunction = if required[0] || required[1] { "and" } else { "or" };
+            let why = format!(
+                "no header has the column `{status}`, with `{reference}` {conjunction} `{message_id}`; name the export's own, as with --column \"reference=Client Ref\""
+            );
+            return Err(FileError::Layout { line: first.number, why });
+        };
+        if let Some(repeated) = wanted.iter().find(|name| indexes_of(name, &names).len() > 1) {
+            let why = format!("two columns are named `{repeated}`; keep one");
+            return Err(FileError::Layout { line, why });
+        }
+        let indexes = wanted.each_ref().map(|name| indexes_of(name, &names).first().copied());
+        Ok(Self { names, indexes })
+    }
+
+    /// Whether a row's status cell holds the name of the status column.
+    fn is_repeated_in(&self, cells: &[String]) -> bool {
+        let [_, _, status] = self.indexes;
+        status.is_some_and(|index| cells.get(index) == self.names.get(index))
+    }
+
+    fn read_row(&self, cells: &[String]) -> Result<StatementCells, String> {
+        if cells.iter().skip(self.names.len()).any(|cell| !cell.trim().is_empty()) {
+            let why =
+                "it has more cells than the header; if one holds the separator, put it in quotes";
+            return Err(why.into());
+        }
+        Ok(StatementCells::new(self.indexes.map(|index| cells.get(index?).cloned())))
+    }
+}
+
+/// The indexes of the columns that are named `wanted`.
+fn indexes_of(wanted: &str, names: &[String]) -> Vec<usize> {
+    let wanted = normalize_name(wanted);
+    (0..names.len()).filter(|&index| normalize_name(names[index].trim()) == wanted).collect()
+}
+
+type Members<'a> = BTreeMap<String, &'a RawValue>;
+
+fn read_json_row(json: &[u8], names: &ColumnNames) -> Result<StatementCells, String> {
+    check_limits(json, VALUE_LIMIT).map_err(|why| format!("a row {why}"))?;
+    let members: Members =
+        serde_json::from_slice(json).map_err(|_| "it is not a whole JSON object")?;
+    Ok(StatementCells::new(names.each_ref().map(|name| member_text(&members, name))))
+}
+
+/// A name with dots, such as `metadata.didsend`, reaches into a nested object.
+fn member_text(members: &Members, name: &str) -> Option<String> {
+    let find = |name: &str| {
+        let (_, value) =
+            members.iter().find(|(key, _)| normalize_name(key) == normalize_name(name))?;
+        Some(value.get())
+    };
+    match find(name) {
+        // A number stays as it was written, however long it is.
+        Some(raw) if raw.starts_with(|c: char| c.is_ascii_digit()) => Some(raw.into()),
+        Some(raw) => serde_json::from_str(raw).ok(),
+        None => {
+            let (outer, inner) = name.split_once('.')?;
+            member_text(&serde_json::from_str(find(outer)?).ok()?, inner)
+        }
+    }
+}
+
+impl StatementCells {
+    fn new(cells: [Option<String>; 3]) -> Self {
+        // A leading apostrophe tells a spreadsheet that the cell is text.
+        let clean = |cell: String| {
+            storable_text(strip_text_formula(&cell).trim_start_matches('\''), TEXT_LIMIT)
+        };
         let [reference, message_id, status] =
-            cells.map(|cell| cell.map(tidy).filter(|it| !it.is_empty()));
-        // What a spreadsheet has rounded is no one's ID, and would pass for a second message.
+            cells.map(|cell| cell.map(clean).filter(|text| !text.is_empty()));
+        // An ID that a spreadsheet has rounded is dropped. It would look like a second message.
         Self { reference, message_id: message_id.filter(|id| !is_rounded_number(id)), status }
     }
 }

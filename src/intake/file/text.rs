@@ -1,25 +1,26 @@
-//! Reads bytes and lines, and knows the line it is on.
+//! Reads bytes and lines, and counts the lines.
 
 use std::io::{self, BufRead};
 
-use crate::intake::SIZE_LIMIT;
+use crate::intake::parse::SIZE_LIMIT;
 
-pub struct Text {
+pub struct TextReader {
     input: Box<dyn BufRead>,
     line: u64,
 }
 
-pub struct Line {
+pub struct TextLine {
     pub number: u64,
-    /// Cut off just past the size limit.
+    /// The line without its ending, cut off one byte past [`SIZE_LIMIT`].
     pub bytes: Vec<u8>,
 }
 
-impl Text {
+impl TextReader {
     pub fn new(input: Box<dyn BufRead>) -> Self {
         Self { input, line: 1 }
     }
 
+    /// The number of the line that the next byte is on.
     pub fn line(&self) -> u64 {
         self.line
     }
@@ -28,8 +29,9 @@ impl Text {
         Ok(self.input.fill_buf()?.first().copied())
     }
 
-    /// Any line ending comes out as one `\n`, so a file means the same wherever it was saved.
-    pub fn byte(&mut self) -> io::Result<Option<u8>> {
+    /// Every kind of line ending is returned as one `\n`, so that a file means the same wherever it
+    /// was saved.
+    pub fn next_byte(&mut self) -> io::Result<Option<u8>> {
         let Some(byte) = self.peek()? else { return Ok(None) };
         self.input.consume(1);
         if byte == b'\r' && self.peek()? == Some(b'\n') {
@@ -42,20 +44,20 @@ impl Text {
         Ok(Some(byte))
     }
 
-    pub fn next_line(&mut self) -> io::Result<Option<Line>> {
+    pub fn next_line(&mut self) -> io::Result<Option<TextLine>> {
         if self.peek()?.is_none() {
             return Ok(None);
         }
-        let mut line = Line { number: self.line, bytes: Vec::new() };
-        while let Some(byte) = self.byte()?.filter(|&byte| byte != b'\n') {
-            keep(&mut line.bytes, byte);
+        let mut line = TextLine { number: self.line, bytes: Vec::new() };
+        while let Some(byte) = self.next_byte()?.filter(|&byte| byte != b'\n') {
+            push_bounded(&mut line.bytes, byte);
         }
         Ok(Some(line))
     }
 }
 
-/// Keeps just enough of something oversized to show that it is.
-pub fn keep(bytes: &mut Vec<u8>, byte: u8) {
+/// Stops adding bytes one past [`SIZE_LIMIT`], which is enough to show that an item is too large.
+pub fn push_bounded(bytes: &mut Vec<u8>, byte: u8) {
     if bytes.len() <= SIZE_LIMIT {
         bytes.push(byte);
     }

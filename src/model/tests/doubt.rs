@@ -1,6 +1,7 @@
-//! What clears a doubt, and what does not.
+//! What resolves a doubt, and what does not: lookups, absence and repeats.
 
-use super::*;
+use super::case::*;
+use crate::model::{repeat::RepeatError, *};
 
 fn in_doubt() -> Case {
     let mut case = Case::with_lookup();
@@ -12,60 +13,63 @@ fn in_doubt() -> Case {
 fn an_accepted_record_means_sent_however_early_it_comes() {
     let mut case = in_doubt();
     assert_eq!(
-        case.look(Ok(vec![rejected(), accepted("m1")]), Witness::NotAsked),
-        Conclusion::Found
+        case.lookup(Ok(vec![rejected(), accepted("m1")]), Canary::NotAsked),
+        LookupConclusion::Found
     );
     assert_eq!(
         (case.reason(), case.record.vendor_message_id()),
         (Reason::FoundByLookup, Some("m1"))
     );
-    assert_eq!(case.record.facts.contradiction, None);
+    assert_eq!(case.record.delivery_state.contradiction, None);
 }
 
 #[test]
-fn absence_needs_settle_to_have_passed_and_a_witness_from_after_that() {
+fn absence_needs_settle_to_have_passed_and_a_canary_from_after_that() {
     let mut case = in_doubt();
-    assert_eq!(case.wait(TIMEOUT + SETTLE - MILLI).look_absent(), Conclusion::TooEarly);
-    assert_eq!(case.wait(MILLI).look_absent(), Conclusion::AwaitingWitness);
+    assert_eq!(case.wait(TIMEOUT + SETTLE - MILLI).lookup_absent(), LookupConclusion::TooEarly);
+    assert_eq!(case.wait(MILLI).lookup_absent(), LookupConclusion::AwaitingCanary);
     assert_eq!(case.reason(), Reason::Timeout);
-    assert_eq!(case.wait(MILLI).look_absent(), Conclusion::Absent);
+    assert_eq!(case.wait(MILLI).lookup_absent(), LookupConclusion::Absent);
     assert_eq!((case.reason(), case.next_step()), (Reason::Absent, Some(Step::Call)));
 }
 
 #[test]
-fn with_no_witness_absence_waits_for_settle_unwitnessed() {
-    let earlier_success = Witness::Visible { first_call_began: Time::from_millis(0) };
-    for witness in [Witness::NoneExists, earlier_success] {
+fn with_no_later_canary_absence_is_believed_only_after_the_longer_wait() {
+    let earlier_success = Canary::Visible { first_call_began: Time::from_millis(0) };
+    for canary in [Canary::NoneExists, earlier_success] {
         let mut case = in_doubt();
         assert_eq!(
-            case.wait(TIMEOUT + UNWITNESSED - MILLI).look(Ok(vec![]), witness),
-            Conclusion::AwaitingWitness
+            case.wait(TIMEOUT + SETTLE_WITHOUT_CANARY - MILLI).lookup(Ok(vec![]), canary),
+            LookupConclusion::AwaitingCanary
         );
-        assert_eq!(case.wait(MILLI).look(Ok(vec![]), witness), Conclusion::Absent);
+        assert_eq!(case.wait(MILLI).lookup(Ok(vec![]), canary), LookupConclusion::Absent);
     }
 }
 
 #[test]
-fn a_lookup_that_cannot_show_the_witness_proves_nothing_however_long_we_wait() {
-    for witness in [Witness::Missing, Witness::NotAsked] {
+fn a_lookup_that_cannot_show_the_canary_proves_nothing_however_long_we_wait() {
+    for canary in [Canary::Missing, Canary::NotAsked] {
         let mut case = in_doubt();
-        assert_eq!(case.wait(UNWITNESSED * 10).look(Ok(vec![]), witness), Conclusion::LookupBehind);
+        assert_eq!(
+            case.wait(SETTLE_WITHOUT_CANARY * 10).lookup(Ok(vec![]), canary),
+            LookupConclusion::LookupBehind
+        );
         assert_eq!(case.reason(), Reason::Timeout);
     }
 }
 
 #[test]
-fn absence_past_the_vendors_retention_proves_nothing_and_ends_the_looking() {
+fn absence_past_the_vendors_retention_proves_nothing_and_ends_the_lookups() {
     let mut case = in_doubt();
-    assert_eq!(case.wait(RETENTION).look_absent(), Conclusion::PastRetention);
+    assert_eq!(case.wait(RETENTION).lookup_absent(), LookupConclusion::PastRetention);
     assert_eq!((case.reason(), case.next_step()), (Reason::Timeout, None));
 }
 
 #[test]
-fn hold_leaves_every_absence_to_a_person() {
+fn on_absent_hold_leaves_every_absence_to_an_operator() {
     let mut case = in_doubt();
     case.policy.lookup.as_mut().unwrap().on_absent = OnAbsent::Hold;
-    assert_eq!(case.wait(UNWITNESSED).look_absent(), Conclusion::Held);
+    assert_eq!(case.wait(SETTLE_WITHOUT_CANARY).lookup_absent(), LookupConclusion::LeftToOperator);
     assert_eq!(case.reason(), Reason::Timeout);
 }
 
@@ -73,28 +77,31 @@ fn hold_leaves_every_absence_to_a_person() {
 fn a_lookup_from_before_a_repeat_does_not_clear_the_repeat() {
     let mut case = Case::new(true, true);
     let began = case.call(TIMED_OUT).wait(SETTLE * 2).now;
-    case.call(TIMED_OUT).wait(UNWITNESSED * 2);
+    case.call(TIMED_OUT).wait(SETTLE_WITHOUT_CANARY * 2);
 
-    let witness = Witness::Visible { first_call_began: began };
-    assert_eq!(case.look_begun(began, Ok(vec![]), witness), Conclusion::TooEarly);
+    let canary = Canary::Visible { first_call_began: began };
+    assert_eq!(case.lookup_begun(began, Ok(vec![]), canary), LookupConclusion::TooEarly);
 
-    assert_eq!(case.record.standing_doubts().map(|call| call.number).collect::<Vec<_>>(), [2]);
+    assert_eq!(case.record.unresolved_doubts().map(|call| call.number).collect::<Vec<_>>(), [2]);
     assert_eq!(case.record.state(), State::Unknown);
 }
 
 #[test]
-fn under_other_terms_no_call_is_repeated_and_no_absence_believed() {
+fn under_another_vendor_identity_no_call_is_repeated_and_no_absence_is_believed() {
     let mut case = Case::new(true, true);
-    case.call(TIMED_OUT).policy.terms.fingerprint = Fingerprint(2);
-    assert_eq!(case.wait(SETTLE * 2).look_absent(), Conclusion::ConfigChanged);
-    assert_eq!(case.look(Ok(vec![rejected()]), Witness::NotAsked), Conclusion::ConfigChanged);
-    assert_eq!(case.record.may_repeat(&case.policy, case.now), Err(NoRepeat::ConfigChanged));
+    case.call(TIMED_OUT).policy.identity.fingerprint = IdentityFingerprint(2);
+    assert_eq!(case.wait(SETTLE * 2).lookup_absent(), LookupConclusion::IdentityChanged);
+    assert_eq!(
+        case.lookup(Ok(vec![rejected()]), Canary::NotAsked),
+        LookupConclusion::IdentityChanged
+    );
+    assert_eq!(case.record.may_repeat(&case.policy, case.now), Err(RepeatError::IdentityChanged));
 }
 
 #[test]
 fn a_record_of_a_refusal_fails_the_one_call_that_can_have_caused_it() {
     let mut case = in_doubt();
-    assert_eq!(case.look(Ok(vec![rejected()]), Witness::NotAsked), Conclusion::Refused);
+    assert_eq!(case.lookup(Ok(vec![rejected()]), Canary::NotAsked), LookupConclusion::Refused);
     assert_eq!(case.reason(), Reason::Refused);
 }
 
@@ -103,119 +110,129 @@ fn a_record_of_a_refusal_leaves_other_calls_to_absence() {
     for second in [TIMED_OUT, REFUSED] {
         let mut case = Case::new(true, true);
         case.call(TIMED_OUT).call(second);
-        case.look(Ok(vec![rejected()]), Witness::NotAsked);
-        case.look(Ok(vec![rejected()]), Witness::NotAsked);
+        case.lookup(Ok(vec![rejected()]), Canary::NotAsked);
+        case.lookup(Ok(vec![rejected()]), Canary::NotAsked);
         assert_eq!(case.reason(), Reason::Timeout);
-        assert_eq!(case.record.may_repeat(&case.policy, case.now), Err(NoRepeat::Refused));
-        case.wait(UNWITNESSED * 2).look(Ok(vec![rejected()]), Witness::NoneExists);
+        assert_eq!(case.record.may_repeat(&case.policy, case.now), Err(RepeatError::Refused));
+        case.wait(SETTLE_WITHOUT_CANARY * 2).lookup(Ok(vec![rejected()]), Canary::NoneExists);
         assert_eq!(case.reason(), Reason::Refused);
     }
 }
 
 #[test]
-fn a_record_of_a_refusal_is_not_charged_to_a_later_call_than_one_that_was_turned_away() {
+fn a_record_of_a_refusal_clears_no_call_if_an_earlier_call_was_refused() {
     for why in [NoEffect::Throttled, NoEffect::AccessRefused, NoEffect::NotProcessed] {
         let mut case = Case::with_lookup();
         case.call(Verdict::NoEffect(why)).call(TIMED_OUT);
-        case.look(Ok(vec![rejected()]), Witness::NotAsked);
+        case.lookup(Ok(vec![rejected()]), Canary::NotAsked);
         assert_eq!(case.reason(), Reason::Timeout);
-        case.look(Ok(vec![rejected(), accepted("m")]), Witness::NotAsked);
-        assert_eq!((case.reason(), case.record.facts.contradiction), (Reason::FoundByLookup, None));
+        case.lookup(Ok(vec![rejected(), accepted("m")]), Canary::NotAsked);
+        assert_eq!(
+            (case.reason(), case.record.delivery_state.contradiction),
+            (Reason::FoundByLookup, None)
+        );
     }
 }
 
 #[test]
 fn an_unreadable_reply_is_cleared_only_by_a_lookup_that_has_shown_some_message() {
     let mut case = Case::with_lookup();
-    case.call(Verdict::of_status(200)).wait(UNWITNESSED * 2);
-    assert_eq!(case.look(Ok(vec![]), Witness::NoneExists), Conclusion::Untested);
-    assert_eq!(case.look_absent(), Conclusion::Absent);
+    case.call(Verdict::of_status(200)).wait(SETTLE_WITHOUT_CANARY * 2);
+    assert_eq!(case.lookup(Ok(vec![]), Canary::NoneExists), LookupConclusion::Untested);
+    assert_eq!(case.lookup_absent(), LookupConclusion::Absent);
 }
 
 #[test]
-fn a_repeat_and_its_settling_must_fit_in_nine_tenths_of_the_window() {
+fn a_repeat_with_its_timeout_and_settle_must_fit_in_nine_tenths_of_the_window() {
     let mut case = Case::with_key();
     let last_moment = case.now + WINDOW / 10 * 9 - TIMEOUT - SETTLE;
     case.call(TIMED_OUT).wait(SETTLE).call(TIMED_OUT);
     assert_eq!(case.record.may_repeat(&case.policy, last_moment), Ok(()));
     assert_eq!(
         case.record.may_repeat(&case.policy, last_moment + MILLI),
-        Err(NoRepeat::WindowClosed)
+        Err(RepeatError::WindowClosed)
     );
 }
 
 #[test]
-fn a_repeat_that_was_due_is_dropped_if_its_turn_comes_after_the_window() {
+fn a_repeat_that_was_due_is_dropped_if_it_is_claimed_after_the_window() {
     let mut case = Case::with_key();
     assert_eq!(case.call(TIMED_OUT).next_step(), Some(Step::Repeat));
     case.now = case.now + WINDOW;
-    assert_eq!(case.apply(case.turn(Lane::Calls)).started, None);
+    assert_eq!(case.apply(case.claim(WorkKind::Calls)).started, None);
     assert_eq!(case.next_step(), None);
 }
 
 #[test]
-fn a_vendor_with_both_is_asked_before_each_repeat() {
+fn a_vendor_with_a_key_and_a_lookup_is_asked_before_each_repeat() {
     let mut case = Case::new(true, true);
-    assert_eq!(case.call(TIMED_OUT).next_step(), Some(Step::Look));
-    case.look_absent();
+    assert_eq!(case.call(TIMED_OUT).next_step(), Some(Step::Lookup));
+    case.lookup_absent();
     assert_eq!(case.next_step(), Some(Step::Repeat));
-    assert_eq!(case.call(TIMED_OUT).next_step(), Some(Step::Look));
+    assert_eq!(case.call(TIMED_OUT).next_step(), Some(Step::Lookup));
 }
 
 #[test]
-fn a_lookup_that_keeps_failing_the_same_way_adds_one_line_of_history() {
+fn a_lookup_that_keeps_failing_the_same_way_adds_one_history_entry() {
     let mut case = in_doubt();
-    let before = case.record.facts.entries;
+    let before = case.record.delivery_state.history_len;
     for _ in 0..100 {
-        let listing = Err(LookupFault::ErrorStatus);
-        let look = Look {
-            is_complete: false,
+        let result = Err(LookupFault::ErrorStatus);
+        let lookup = Lookup {
+            rules_out_duplicates: false,
             vendor: name("acme"),
             began: case.now,
-            terms: Fingerprint(1),
+            fingerprint: IdentityFingerprint(1),
             status: Some(500),
-            listing,
-            witness: Witness::NotAsked,
+            result,
+            canary: Canary::NotAsked,
             retry_after: None,
         };
-        case.apply(Evidence::Looked { look, by: None });
+        case.apply(Input::LookedUp { lookup, by: None });
     }
-    assert_eq!((case.reason(), case.record.facts.entries), (Reason::Timeout, before + 1));
+    assert_eq!(
+        (case.reason(), case.record.delivery_state.history_len),
+        (Reason::Timeout, before + 1)
+    );
 }
 
 #[test]
 fn a_late_success_for_a_call_believed_absent_is_a_contradiction() {
     let mut case = Case::with_lookup();
-    case.start().wait(UNWITNESSED).look_absent();
+    case.start().wait(SETTLE_WITHOUT_CANARY).lookup_absent();
     case.start().end(1, sent_as("m1"));
     assert_eq!(
-        (case.reason(), case.record.facts.contradiction),
+        (case.reason(), case.record.delivery_state.contradiction),
         (Reason::Accepted, Some(Contradiction::SentAfterAll))
     );
     case.end(2, sent_as("m2"));
-    assert_eq!(case.record.facts.contradiction, Some(Contradiction::SecondMessage));
+    assert_eq!(case.record.delivery_state.contradiction, Some(Contradiction::SecondMessage));
 }
 
 #[test]
 fn the_same_message_id_twice_is_no_contradiction() {
     let mut case = Case::with_lookup();
-    case.call(sent_as("m1")).look(Ok(vec![accepted("m1")]), Witness::NotAsked);
-    assert_eq!(case.record.facts.contradiction, None);
+    case.call(sent_as("m1")).lookup(Ok(vec![accepted("m1")]), Canary::NotAsked);
+    assert_eq!(case.record.delivery_state.contradiction, None);
 }
 
 #[test]
 fn a_bounce_outranks_a_delivery_in_either_order() {
-    for order in
-        [[Delivery::Delivered, Delivery::Undelivered], [Delivery::Undelivered, Delivery::Delivered]]
-    {
+    for order in [
+        [DeliveryOutcome::Delivered, DeliveryOutcome::Undelivered],
+        [DeliveryOutcome::Undelivered, DeliveryOutcome::Delivered],
+    ] {
         let mut case = in_doubt();
         for delivery in order {
-            case.look(
-                Ok(vec![Listed::Accepted { message_id: None, delivery: Some(delivery) }]),
-                Witness::NotAsked,
+            case.lookup(
+                Ok(vec![VendorRecord::Accepted { message_id: None, delivery: Some(delivery) }]),
+                Canary::NotAsked,
             );
         }
-        assert_eq!(case.record.facts.accepted.unwrap().delivery, Some(Delivery::Undelivered));
+        assert_eq!(
+            case.record.delivery_state.accepted.unwrap().delivery,
+            Some(DeliveryOutcome::Undelivered)
+        );
     }
 }
 
@@ -224,15 +241,17 @@ fn a_key_that_another_request_has_taken_is_a_contradiction_and_is_never_repeated
     let mut case = Case::with_key();
     case.call(Verdict::Doubt(Doubt::KeyTaken));
     assert_eq!(
-        (case.record.facts.contradiction, case.next()),
+        (case.record.delivery_state.contradiction, case.next()),
         (Some(Contradiction::KeyTaken), None)
     );
 }
 
 #[test]
-fn the_history_names_the_witness_that_an_absence_rests_on() {
+fn the_history_names_the_canary_that_an_absence_rests_on() {
     let mut case = in_doubt();
-    case.wait(UNWITNESSED).look_absent();
+    case.wait(SETTLE_WITHOUT_CANARY).lookup_absent();
     let last = &case.history.last().unwrap().event;
-    assert!(matches!(last, Event::Looked { witness, .. } if *witness == Some(case.now)));
+    assert!(
+        matches!(last, HistoryEvent::LookedUp { canary_called_at, .. } if *canary_called_at == Some(case.now))
+    );
 }

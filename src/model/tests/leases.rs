@@ -1,4 +1,9 @@
-use super::*;
+//! When a call's lease lapses, and what follows.
+
+use std::time::Duration;
+
+use super::case::*;
+use crate::model::*;
 
 const LEASE: Duration = Duration::from_secs(13);
 
@@ -9,7 +14,7 @@ fn a_lease_that_this_process_holds_is_extended_and_does_not_lapse() {
     case.now = case.now + RETENTION;
 
     let policies = case.policies();
-    case.record.apply_under(Lease::Held, &Evidence::TimePassed, &policies, case.now);
+    case.record.apply_with_lease(CallLease::HeldHere, &Input::TimePassed, &policies, case.now);
 
     assert_eq!((case.reason(), case.next()), (Reason::InFlight, Some((Step::LapseLease, SECOND))));
     assert_eq!(case.wait(MILLI).reason(), Reason::LeaseLapsed);

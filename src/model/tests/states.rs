@@ -1,6 +1,7 @@
-//! State from calls and stop marks, and the retry budget.
+//! How the state follows from calls and stop marks, and the retry budget.
 
-use super::*;
+use super::case::*;
+use crate::model::*;
 
 #[test]
 fn a_status_alone_proves_no_effect_only_where_http_says_so() {
@@ -11,14 +12,14 @@ fn a_status_alone_proves_no_effect_only_where_http_says_so() {
             other => panic!("{status} alone was read as {other:?}"),
         })
         .collect();
-    use NoEffect::{AccessRefused as Us, Refused, Throttled};
+    use NoEffect::{AccessRefused, Refused, Throttled};
     let expected = [
         (400, Refused),
-        (401, Us),
-        (402, Us),
-        (403, Us),
-        (404, Us),
-        (405, Us),
+        (401, AccessRefused),
+        (402, AccessRefused),
+        (403, AccessRefused),
+        (404, AccessRefused),
+        (405, AccessRefused),
         (413, Refused),
         (422, Refused),
         (429, Throttled),
@@ -43,7 +44,8 @@ fn doubt_outlasts_every_later_refusal() {
 #[test]
 fn doubt_outlasts_a_cancellation_an_expiry_and_a_spent_budget() {
     let mut case = Case::with_key();
-    (case.policy.retry.attempts, case.record.expires_at) = (1, Some(case.now + SETTLE));
+    case.policy.retry.attempts = 1;
+    case.record.expires_at = Some(case.now + SETTLE);
     assert_eq!(case.call(TIMED_OUT).reason(), Reason::Timeout);
     assert_eq!(case.wait(RETENTION).reason(), Reason::Timeout);
     assert_eq!(case.cancel(), None);
@@ -66,7 +68,7 @@ fn a_lease_lapses_within_five_seconds_of_the_deadline() {
 }
 
 #[test]
-fn a_worker_that_reports_after_its_lease_is_still_heard() {
+fn a_report_that_comes_after_its_lease_still_counts() {
     for (report, reason) in
         [(sent_as("m1"), Reason::Accepted), (THROTTLED.into(), Reason::Throttled)]
     {
@@ -78,7 +80,7 @@ fn a_worker_that_reports_after_its_lease_is_still_heard() {
 #[test]
 fn a_stale_worker_cannot_undo_a_later_call() {
     let mut case = Case::with_lookup();
-    case.start().wait(UNWITNESSED).look_absent();
+    case.start().wait(SETTLE_WITHOUT_CANARY).lookup_absent();
     case.start().end(1, TIMED_OUT);
     assert_eq!(case.reason(), Reason::InFlight);
     assert_eq!(case.end(2, THROTTLED).reason(), Reason::Throttled);
@@ -99,8 +101,12 @@ fn an_outage_spends_no_attempt_and_fails_only_at_max_age() {
     {
         case.call(Verdict::NoEffect(why));
     }
-    assert_eq!((case.reason(), case.record.calls_made()), (Reason::Throttled, 300));
-    assert_eq!(case.record.facts.calls.len(), 1, "the record must not grow with the outage");
+    assert_eq!((case.reason(), case.record.last_call_number()), (Reason::Throttled, 300));
+    assert_eq!(
+        case.record.delivery_state.calls.len(),
+        1,
+        "the record must not grow with the outage"
+    );
     assert_eq!(case.wait(RETENTION).reason(), Reason::MaxAgeReached);
 }
 
@@ -114,7 +120,7 @@ fn not_processed_spends_an_attempt() {
 }
 
 #[test]
-fn a_row_never_fails_of_old_age_before_its_first_call() {
+fn a_notification_never_reaches_max_age_before_its_first_call() {
     assert_eq!(Case::with_lookup().wait(RETENTION * 2).reason(), Reason::Queued);
 }
 
@@ -125,15 +131,15 @@ fn retry_after_delays_the_next_call_by_an_hour_at_most() {
         let retry_after = Some(RetryAfter::Delay(SECOND * asked));
         case.call(CallReport { retry_after, ..THROTTLED.into() });
         assert_eq!(
-            case.record.facts.next,
-            Some(Next { step: Step::Call, at: case.now + SECOND * waited })
+            case.record.delivery_state.next,
+            Some(NextStep { step: Step::Call, at: case.now + SECOND * waited })
         );
     }
 }
 
 #[test]
 fn the_default_backoff_doubles_from_a_second_to_ten_minutes_with_jitter() {
-    let retry = Retry { attempts: 10, delays: None, max_age: RETENTION };
+    let retry = RetryPolicy { attempts: 10, delays: None, max_age: RETENTION };
     for seed in 0..50 {
         for (calls, least) in [(1, 1), (2, 2), (5, 16), (12, 300), (100_000, 300)] {
             let delay = retry.delay(calls, seed);
@@ -161,7 +167,7 @@ fn keys_and_payload_hashes_are_the_same_in_every_release() {
     assert_eq!(key.to_string(), "3e84b139-2057-5f33-b4c9-df57b8bca11c");
     let message = Message { to: "+15550100".into(), body: Some("Hi".into()), ..Message::default() };
     assert_eq!(
-        message.hash(&Defaults { route: Some("acme".into()), from: None }).0,
+        message.hash(&MessageDefaults { route: Some("acme".into()), from: None }).0,
         "1:cac50d360a55c148f5c91737638f0768"
     );
 }

@@ -1,4 +1,9 @@
-use super::*;
+//! The limit on large calls in flight.
+
+use std::time::Duration;
+
+use super::case::*;
+use crate::model::*;
 
 const MIB: usize = 1 << 20;
 

@@ -1,4 +1,4 @@
-//! How things stand: the counts, and what needs a person.
+//! Counts the notifications in each state, and checks whether anything needs an operator.
 
 use std::collections::BTreeMap;
 
@@ -7,87 +7,97 @@ use serde::{Deserialize, Serialize};
 use strum::IntoEnumIterator;
 
 use crate::{
-    engine::alerts::{self, Alert, Kind, Survey},
+    engine::alerts::{self, Alert, AlertKind, Evaluation},
     model::State,
-    ops::{ANYONE, Offering, Operation, Ops, Result, STAFF, parameters::Period},
+    ops::{
+        context::Ops,
+        error::Result,
+        operation::{EndpointSpec, Operation},
+        parameters::DurationParam,
+        principal::{ANYONE, STAFF},
+    },
 };
 
+/// Counts the notifications in each state.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Stats {}
 
 #[derive(Serialize, Deserialize, JsonSchema)]
-pub struct Counts {
-    /// Every state is present.
+#[schemars(rename = "Counts")]
+pub struct StateCounts {
+    /// Every state is present, even if its count is 0.
     pub states: BTreeMap<State, u64>,
 }
 
 impl Operation for Stats {
-    type Answer = Counts;
+    type Output = StateCounts;
 
-    fn offering() -> Offering {
-        Offering::get("/v1/stats", "Count the notifications in each state", ANYONE)
+    fn endpoint() -> EndpointSpec {
+        EndpointSpec::get("/v1/stats", "Count the notifications in each state", ANYONE)
     }
 
-    async fn run(self, ops: &Ops) -> Result<Counts> {
+    async fn run(self, ops: &Ops) -> Result<StateCounts> {
         let mut states: BTreeMap<_, _> = State::iter().map(|state| (state, 0)).collect();
-        for tally in ops.ledger.tallies().await? {
-            if ops.tenant.as_ref().is_none_or(|tenant| *tenant == tally.tenant) {
-                *states.entry(tally.state).or_default() += tally.total;
+        for count in ops.ledger.state_counts().await? {
+            if ops.tenant.as_ref().is_none_or(|tenant| *tenant == count.tenant) {
+                *states.entry(count.state).or_default() += count.total;
             }
         }
-        Ok(Counts { states })
+        Ok(StateCounts { states })
     }
 }
 
+/// Evaluates the alerts now, whether or not a gateway is running.
 #[derive(Clone, clap::Args, Serialize, Deserialize, JsonSchema)]
 pub struct Check {
     /// How long a notification may be UNKNOWN, or overdue [default: as in the config, or 15m]
     #[arg(long, value_name = "DURATION")]
-    pub unknown_older_than: Option<Period>,
-    /// Count every alert, and not only those about stuck or contradicted notifications
+    pub unknown_older_than: Option<DurationParam>,
+    /// Fail on any alert, and not only on those about stuck or contradicted notifications
     #[arg(long)]
     #[serde(default)]
     pub all: bool,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
-pub struct Checked {
+#[schemars(rename = "Checked")]
+pub struct CheckReport {
     pub ok: bool,
     pub alerts: Vec<Alert>,
-    /// The alerts whose queries failed, each with the error. `ok` is false while there is one.
+    /// The alerts whose queries failed, each with its error. If there are any, `ok` is false.
     #[serde(default)]
     pub unchecked: Vec<String>,
     #[serde(flatten)]
-    pub counts: Counts,
+    pub counts: StateCounts,
 }
 
 impl Check {
     /// Whether this alert fails the check.
-    pub fn counts(&self, alert: &Alert) -> bool {
-        self.all || alert.alert.is_about_stuck_rows()
+    pub fn fails_on(&self, alert: &Alert) -> bool {
+        self.all || alert.kind.is_about_stuck_notifications()
     }
 }
 
 impl Operation for Check {
-    type Answer = Checked;
+    type Output = CheckReport;
 
-    fn offering() -> Offering {
-        Offering::get("/v1/check", "List the alerts that should be firing", STAFF)
+    fn endpoint() -> EndpointSpec {
+        EndpointSpec::get("/v1/check", "List the alerts that should be firing", STAFF)
     }
 
-    async fn run(self, ops: &Ops) -> Result<Checked> {
-        ops.expect_every_tenant("`check`")?;
-        let Survey { mut alerts, firing, unchecked } = alerts::survey(
-            &ops.config,
-            &ops.ledger,
-            self.unknown_older_than.as_ref().map(|it| it.0),
-        )
-        .await?;
-        // Only a gateway can see a source, so this goes by what the last one said.
-        let down = firing.into_iter().filter(|it| it.alert.parse() == Ok(Kind::SourceDown));
-        alerts.extend(down.map(|it| alerts::source_down(&ops.config, &it.about, it.since)));
-        let ok = unchecked.is_empty() && !alerts.iter().any(|alert| self.counts(alert));
+    async fn run(self, ops: &Ops) -> Result<CheckReport> {
+        ops.require_all_tenants("`check`")?;
+        let unknown_older_than = self.unknown_older_than.as_ref().map(|age| age.0);
+        let Evaluation { mut alerts, firing, unchecked } =
+            alerts::evaluate(&ops.config, &ops.ledger, unknown_older_than).await?;
+        // Only a running gateway can tell that a source is down, so use the alerts that it stored.
+        for stored in firing {
+            if stored.alert.parse() == Ok(AlertKind::SourceDown) {
+                alerts.push(alerts::source_down(&ops.config, &stored.about, stored.since));
+            }
+        }
+        let ok = unchecked.is_empty() && !alerts.iter().any(|alert| self.fails_on(alert));
         let unchecked = unchecked.iter().map(ToString::to_string).collect();
-        Ok(Checked { ok, alerts, unchecked, counts: Stats {}.run(ops).await? })
+        Ok(CheckReport { ok, alerts, unchecked, counts: Stats {}.run(ops).await? })
     }
 }

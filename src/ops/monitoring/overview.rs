@@ -1,20 +1,20 @@
-//! The figures of the console's first page.
+//! The figures on the console's first page.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use super::health::Stats;
 use crate::{
     model::{State, Time},
-    ops::{Ops, Result, STAFF},
+    ops::{context::Ops, error::Result, principal::STAFF},
 };
 
 const MINUTE: Duration = Duration::from_secs(60);
 
-/// How far back a chart reaches.
+/// How far back the trend chart reaches.
 #[derive(Clone, Copy, PartialEq, strum::Display, strum::EnumIter, strum::EnumString)]
-pub enum Window {
+pub enum TrendWindow {
     #[strum(serialize = "5m")]
-    Minutes,
+    FiveMinutes,
     #[strum(serialize = "1h")]
     Hour,
     #[strum(serialize = "1d")]
@@ -23,34 +23,11 @@ pub enum Window {
     Week,
 }
 
-/// What has become of the notifications that came in each step of a window.
-pub struct Trend {
-    pub window: Window,
-    pub step: Duration,
-    /// Oldest first, each with its start.
-    pub steps: Vec<(Time, BTreeMap<State, u64>)>,
-    /// Above 1, the counts are estimates from one row in this many.
-    pub one_in: u64,
-}
-
-/// The UNKNOWN rows that have been in doubt for at least `from`, and less than the next band's.
-pub struct Band {
-    pub from: Duration,
-    pub count: u64,
-}
-
-/// What may need a person.
-#[derive(Default)]
-pub struct Waiting {
-    pub unknown: u64,
-    pub archived: u64,
-    pub approvals: u64,
-}
-
-impl Window {
+impl TrendWindow {
+    /// Returns how many steps the window has, and the length of each.
     fn steps(self) -> (u32, Duration) {
         match self {
-            Self::Minutes => (60, MINUTE / 12),
+            Self::FiveMinutes => (60, MINUTE / 12),
             Self::Hour => (60, MINUTE),
             Self::Day => (48, MINUTE * 30),
             Self::Week => (56, MINUTE * 180),
@@ -58,42 +35,80 @@ impl Window {
     }
 }
 
+/// The notifications that arrived in each step of a window, counted by their current state.
+pub struct Trend {
+    pub window: TrendWindow,
+    /// The length of one step, which is one bar of the chart.
+    pub step: Duration,
+    /// The start time and the counts of each step, oldest first.
+    pub steps: Vec<(Time, BTreeMap<State, u64>)>,
+    /// If this is above 1, the counts are estimated from a sample of one notification in this many.
+    pub sample_one_in: u64,
+}
+
+/// Counts the UNKNOWN notifications that have been in doubt for at least `min_age`, but for less
+/// than the next band's `min_age`.
+pub struct AgeBand {
+    pub min_age: Duration,
+    pub count: u64,
+}
+
+/// How many things may need an operator.
+#[derive(Default)]
+pub struct AttentionCounts {
+    pub unknown: u64,
+    pub archived: u64,
+    pub approvals: u64,
+}
+
 impl Ops {
-    /// By default the last hour, or less of a ledger that would leave that chart empty.
-    pub async fn trend(&self, window: Option<Window>) -> Result<Trend> {
-        self.who.expect(STAFF)?;
+    /// The default window is an hour. It is five minutes if the first notification arrived less
+    /// than five minutes ago, because an hour's chart would be almost empty.
+    pub async fn trend(&self, window: Option<TrendWindow>) -> Result<Trend> {
+        self.principal.require_role(STAFF)?;
         let now = self.ledger.now();
-        let is_new = self.ledger.first_intake().await?.is_some_and(|it| now < it + MINUTE * 5);
-        let window = window.unwrap_or(if is_new { Window::Minutes } else { Window::Hour });
-        let (count, step) = window.steps();
-        // Steps begin at round times, so that a bar keeps its rows from one look to the next.
+        let first_intake = self.ledger.first_intake().await?;
+        let is_new_ledger = first_intake.is_some_and(|first| now < first + MINUTE * 5);
+        let default = if is_new_ledger { TrendWindow::FiveMinutes } else { TrendWindow::Hour };
+        let window = window.unwrap_or(default);
+        let (step_count, step) = window.steps();
+        // Steps begin at round times, so that a notification stays in the same bar after a refresh.
         let into_step = now.since(Time::from_millis(0)).as_millis() % step.as_millis();
-        let since = now - Duration::from_millis(into_step as u64) - step * (count - 1);
-        let mut steps: Vec<_> = (0..count).map(|it| (since + step * it, BTreeMap::new())).collect();
+        let since = now - Duration::from_millis(into_step as u64) - step * (step_count - 1);
+        let mut steps: Vec<_> =
+            (0..step_count).map(|index| (since + step * index, BTreeMap::new())).collect();
         let arrivals = self.ledger.arrivals(since, step).await?;
-        for (number, state, count) in arrivals.counts {
-            steps.get_mut(number).map(|(_, counts)| counts.insert(state, count));
+        for (index, state, count) in arrivals.counts {
+            if let Some((_, counts)) = steps.get_mut(index) {
+                counts.insert(state, count);
+            }
         }
-        Ok(Trend { window, step, steps, one_in: arrivals.one_in })
+        Ok(Trend { window, step, steps, sample_one_in: arrivals.sample_interval })
     }
 
-    /// Youngest first.
-    pub async fn doubts_by_age(&self) -> Result<Vec<Band>> {
-        self.who.expect(STAFF)?;
-        let (ages, now) = ([0, 1, 15, 60, 24 * 60].map(|it| MINUTE * it), self.ledger.now());
-        let as_old = self.ledger.doubts_as_old_as(&ages.map(|age| now - age)).await?;
-        let older = as_old.iter().skip(1).chain([&0]);
-        let counts = as_old.iter().zip(older).map(|(as_old, older)| as_old - older);
-        Ok(ages.into_iter().zip(counts).map(|(from, count)| Band { from, count }).collect())
+    /// Counts the UNKNOWN notifications by how long they have been in doubt, youngest band first.
+    pub async fn doubts_by_age(&self) -> Result<Vec<AgeBand>> {
+        self.principal.require_role(STAFF)?;
+        let min_ages = [0, 1, 15, 60, 24 * 60].map(|minutes| MINUTE * minutes);
+        let now = self.ledger.now();
+        // Each total includes all the older bands, so a band is its total less the next total.
+        let totals = self.ledger.count_in_doubt_since(&min_ages.map(|age| now - age)).await?;
+        let next_totals = totals.iter().skip(1).chain([&0]);
+        let counts = totals.iter().zip(next_totals).map(|(total, next_total)| total - next_total);
+        Ok(min_ages
+            .into_iter()
+            .zip(counts)
+            .map(|(min_age, count)| AgeBand { min_age, count })
+            .collect())
     }
 
-    pub async fn waiting(&self) -> Result<Waiting> {
-        self.who.expect(STAFF)?;
+    pub async fn attention_counts(&self) -> Result<AttentionCounts> {
+        self.principal.require_role(STAFF)?;
         let states = self.run(Stats {}).await?.states;
-        let entries = self.ledger.open_entries().await?;
-        Ok(Waiting {
+        let archive_counts = self.ledger.open_archive_counts().await?;
+        Ok(AttentionCounts {
             unknown: states.get(&State::Unknown).copied().unwrap_or_default(),
-            archived: entries.iter().map(|(_, count, _)| count).sum(),
+            archived: archive_counts.iter().map(|(_, count, _)| count).sum(),
             approvals: self.ledger.count_approvals().await?,
         })
     }

@@ -1,4 +1,5 @@
-//! Removes one person's data.
+//! Erases one recipient's personal data: from notifications, from the archive, and from requests
+//! for approval.
 
 use std::sync::Arc;
 
@@ -6,13 +7,17 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    config::SourceKind,
-    ledger::{About, ApprovalFilter, ArchiveFilter, Database, Deed, Filter, Ledger},
-    model::{Evidence, NotificationId, Record, Seq, canonical_address, mask, mentions},
+    ledger::{
+        ApprovalFilter, ArchiveFilter, AuditEntry, Database, Ledger, NotificationFilter,
+        ResourceKind,
+    },
+    model::{
+        Input, NotificationId, Record, Seq, canonical_address, mask_recipient, mentions_address,
+    },
     ops::{
-        OPERATORS, Offering, OpError, Operation, Ops, Result,
+        EndpointSpec, OPERATORS, OpError, Operation, Ops, Result,
         archive::Archive,
-        resource::{LARGEST_PAGE, Subject},
+        resource::{MAX_PAGE_SIZE, Resource},
     },
 };
 
@@ -21,7 +26,7 @@ pub struct Erase {
     /// The person's address or number, however it was spelled
     #[arg(long, value_name = "ADDRESS")]
     pub to: String,
-    /// Why, such as the number of their request
+    /// The reason, such as the number of their request
     #[arg(long, value_name = "TEXT")]
     pub note: Option<String>,
     /// Only say what would be done
@@ -31,168 +36,194 @@ pub struct Erase {
 }
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
-pub struct Erased {
-    /// The notifications whose recipient, content, labels, requests and replies go now.
+#[schemars(rename = "Erased")]
+pub struct ErasureReport {
+    /// How many notifications lose their recipient, content, labels, requests and replies now.
     pub erased: u64,
-    /// How many open ones get no further call.
+    /// How many open notifications are stopped, so that they get no further call.
     pub stopped: u64,
-    /// Those that keep their data until their doubt or their call is settled.
+    /// The notifications that keep their data until their call ends or their doubt is resolved.
     pub waiting: Vec<NotificationId>,
-    /// Those whose stored state cannot be read. They keep their data until they are repaired.
+    /// The notifications whose stored state cannot be read. They keep their data until they are
+    /// repaired.
     #[serde(default)]
     pub unreadable: Vec<String>,
-    /// The archive entries and requests for approval that name the person.
+    /// The archive entries that name the person.
     pub archive_entries: Vec<i64>,
+    /// The requests for approval that are dropped, because they or their entries name the person.
     pub approvals: Vec<i64>,
     /// Where else the data may be.
     pub out_of_reach: Vec<String>,
 }
 
 impl Operation for Erase {
-    type Answer = Erased;
+    type Output = ErasureReport;
 
-    fn offering() -> Offering {
-        Offering::post(
+    fn endpoint() -> EndpointSpec {
+        EndpointSpec::post(
             "/v1/erasures",
             "Stop one person's notifications, and remove their data",
             OPERATORS,
         )
     }
 
-    async fn run(self, ops: &Ops) -> Result<Erased> {
+    async fn run(self, ops: &Ops) -> Result<ErasureReport> {
         let address = canonical_address(&self.to);
         if address.is_empty() {
             return Err(OpError::Invalid("`to` must be an address or a number".into()));
         }
-        let deed = Deed {
-            id: Some(mask(&self.to)),
-            ..ops.deed("erase", About::Recipient, self.note.as_ref())?
+        let audit_entry = AuditEntry {
+            id: Some(mask_recipient(&self.to)),
+            ..ops.audit_entry("erase", ResourceKind::Recipient, self.note.as_ref())?
         };
-        let (ledger, mut erased) = (&ops.ledger, Erased::default());
-        let filter =
-            Filter { tenant: ops.tenant.clone(), to: Some(self.to.clone()), ..Filter::default() };
+        let ledger = &ops.ledger;
+        let mut report = ErasureReport::default();
+        let filter = NotificationFilter {
+            tenant: ops.tenant.clone(),
+            to: Some(self.to.clone()),
+            ..NotificationFilter::default()
+        };
         if self.dry_run {
-            self.notifications(ops, &filter, &mut erased).await?;
+            self.erase_notifications(ops, &filter, &mut report).await?;
         } else {
-            ledger.log(&deed).await?;
-            // Large e-mails take many commits, and none of them may be sent meanwhile.
-            let erasing = self.notifications(ops, &filter, &mut erased);
-            ledger.fence_matches(&filter, |_| erasing).await??;
-            ledger.remove_lapsed_fences().await?;
+            ledger.append_audit_entry(&audit_entry).await?;
+            // Erasing large e-mails takes many commits. None of the recipient's notifications may
+            // be sent in the meantime.
+            let erasing = self.erase_notifications(ops, &filter, &mut report);
+            ledger.with_matches_blocked(&filter, |_| erasing).await??;
+            ledger.remove_expired_send_blocks().await?;
         }
-        self.archive(ops, &address, &deed, &mut erased).await?;
-        self.approvals(ops, &address, &deed, &mut erased).await?;
-        let is_flushed = self.dry_run || ledger.flush_erased().await?;
-        Ok(Erased { out_of_reach: out_of_reach(ops, is_flushed), ..erased })
+        self.erase_archive_entries(ops, &address, &audit_entry, &mut report).await?;
+        self.drop_approval_requests(ops, &address, &audit_entry, &mut report).await?;
+        let is_wal_empty = self.dry_run || ledger.truncate_wal().await?;
+        Ok(ErasureReport { out_of_reach: out_of_reach(ops, is_wal_empty), ..report })
     }
 }
 
 impl Erase {
-    /// Oldest first, so that it also comes to a replay that is made meanwhile.
-    async fn notifications(&self, ops: &Ops, filter: &Filter, erased: &mut Erased) -> Result<()> {
+    /// Goes from the oldest notification to the newest, so that it also reaches a replay that is
+    /// made while it runs.
+    async fn erase_notifications(
+        &self,
+        ops: &Ops,
+        filter: &NotificationFilter,
+        report: &mut ErasureReport,
+    ) -> Result<()> {
         let mut after = Seq(0);
         loop {
-            let rows = ops.ledger.matches(filter, after).await?;
-            let Some(last) = rows.last() else { break };
+            let page = ops.ledger.scan(filter, after).await?;
+            let Some(last) = page.last() else { break };
             after = last.seq;
-            for batch in Ledger::batches(rows, |row| row.size) {
+            for batch in Ledger::split_by_size(page, |scanned| scanned.size) {
                 let mut records = Vec::new();
-                for row in batch {
-                    match row.record {
+                for scanned in batch {
+                    match scanned.record {
                         Some(record) => records.push(record),
-                        None => erased.unreadable.push(row.id),
+                        None => report.unreadable.push(scanned.id),
                     }
                 }
-                erased.stopped += records.iter().filter(|it| it.can_be_stopped()).count() as u64;
-                for record in self.mark(ops, records).await? {
+                report.stopped +=
+                    records.iter().filter(|record| record.can_be_stopped()).count() as u64;
+                for record in self.apply_erasure(ops, records).await? {
                     if record.is_erased() {
-                        erased.erased += 1;
+                        report.erased += 1;
                     } else {
-                        erased.waiting.push(record.id);
+                        report.waiting.push(record.id);
                     }
                 }
             }
         }
-        erased.waiting.reverse();
+        report.waiting.reverse();
         Ok(())
     }
 
-    /// Returns the records as they are afterwards, or would be.
-    async fn mark(&self, ops: &Ops, mut records: Vec<Record>) -> Result<Vec<Record>> {
-        let evidence = Evidence::Erase { by: ops.actor() };
+    /// Returns the records as they are after the erasure or, in a dry run, as they would be.
+    async fn apply_erasure(&self, ops: &Ops, mut records: Vec<Record>) -> Result<Vec<Record>> {
+        let input = Input::Erase { by: ops.actor() };
         if self.dry_run {
             for record in &mut records {
-                record.apply(&evidence, &ops.config.policies, ops.ledger.now());
+                record.apply(&input, &ops.config.policies, ops.ledger.now());
             }
             return Ok(records);
         }
         let seqs: Vec<_> = records.iter().map(|record| record.seq).collect();
-        let changed = ops.ledger.tell(&seqs, &evidence).await?;
+        let changed = ops.ledger.apply_to_all(&seqs, &input).await?;
         ops.ledger.let_others_write().await;
-        Ok(changed.into_iter().map(|it| Arc::unwrap_or_clone(it.record)).collect())
+        Ok(changed.into_iter().map(|change| Arc::unwrap_or_clone(change.record)).collect())
     }
 
-    /// Poison has no fields to go by, so its bytes are searched.
-    async fn archive(
+    /// An archived message may not parse, so its bytes are searched for the address.
+    async fn erase_archive_entries(
         &self,
         ops: &Ops,
         address: &str,
-        deed: &Deed,
-        erased: &mut Erased,
+        audit_entry: &AuditEntry,
+        report: &mut ErasureReport,
     ) -> Result<()> {
         let filter = ArchiveFilter { tenant: ops.tenant.clone(), ..Default::default() };
         let mut cursor = Some(i64::MAX);
         while cursor.is_some() {
-            let page = ops.ledger.archived(&filter, cursor, LARGEST_PAGE).await?;
+            let page = ops.ledger.list_archive(&filter, cursor, MAX_PAGE_SIZE).await?;
             let mut found = Vec::new();
             for entry in page.items.iter().filter(|entry| !entry.erased) {
                 let bytes = ops.ledger.archived_bytes(entry).await?.unwrap_or_default();
-                if !mentions(&String::from_utf8_lossy(&bytes), address) {
+                if !mentions_address(&String::from_utf8_lossy(&bytes), address) {
                     continue;
                 }
-                erased.archive_entries.push(entry.number);
+                report.archive_entries.push(entry.number);
                 found.push((entry.number, entry.size));
                 if self.dry_run {
-                    let deed = Archive::brief(entry).deed(ops, "erase", About::Archive, None)?;
-                    erased.approvals.extend(ops.waiting_request(&deed).await?);
+                    let audit_entry = Archive::info(entry).audit_entry(
+                        ops,
+                        "erase",
+                        ResourceKind::Archive,
+                        None,
+                    )?;
+                    report.approvals.extend(ops.pending_approval(&audit_entry).await?);
                 }
             }
             if !self.dry_run {
-                erased.approvals.extend(ops.ledger.erase_entries(&found, None, Some(deed)).await?);
+                let dropped =
+                    ops.ledger.erase_archive_entries(&found, None, Some(audit_entry)).await?;
+                report.approvals.extend(dropped);
             }
             cursor = page.next;
         }
         Ok(())
     }
 
-    /// A correction can name the person even if its archive entry does not.
-    async fn approvals(
+    /// The corrected message in a request can name the recipient, even if its archive entry does
+    /// not.
+    async fn drop_approval_requests(
         &self,
         Ops { ledger, tenant, .. }: &Ops,
         address: &str,
-        deed: &Deed,
-        erased: &mut Erased,
+        audit_entry: &AuditEntry,
+        report: &mut ErasureReport,
     ) -> Result<()> {
-        // Each may hold 5 MiB.
-        const AT_ONCE: u32 = 4;
+        // Each request may hold a message of 5 MiB.
+        const PAGE_SIZE: u32 = 4;
         let filter = ApprovalFilter {
             tenant: tenant.clone(),
-            subject: Some(About::Archive),
+            subject: Some(ResourceKind::Archive),
             ..Default::default()
         };
         let mut cursor = Some(i64::MAX);
         while cursor.is_some() {
-            let page = ledger.approvals(&filter, cursor, AT_ONCE).await?;
+            let page = ledger.list_approvals(&filter, cursor, PAGE_SIZE).await?;
             for approval in page.items {
                 let correction = approval.request["payload"].as_str().unwrap_or_default();
-                if !mentions(correction, address) || erased.approvals.contains(&approval.number) {
+                if !mentions_address(correction, address)
+                    || report.approvals.contains(&approval.number)
+                {
                     continue;
                 }
-                erased.approvals.push(approval.number);
+                report.approvals.push(approval.number);
                 if !self.dry_run {
                     let detail = Some(format!("request {}", approval.number));
-                    let deed = Deed { action: "drop".into(), detail, ..deed.clone() };
-                    ledger.decide_approval(approval.number, &deed).await?;
+                    let audit_entry =
+                        AuditEntry { action: "drop".into(), detail, ..audit_entry.clone() };
+                    ledger.decide_approval(approval.number, &audit_entry).await?;
                 }
             }
             cursor = page.next;
@@ -201,37 +232,26 @@ impl Erase {
     }
 }
 
-fn out_of_reach(Ops { config, .. }: &Ops, is_flushed: bool) -> Vec<String> {
+/// The places that may still hold the data, and that didsend cannot erase.
+fn out_of_reach(Ops { config, .. }: &Ops, is_wal_empty: bool) -> Vec<String> {
     let mut places = Vec::new();
     for source in &config.sources {
-        let name = &source.name;
-        places.push(match &source.kind {
-            SourceKind::Amqp(queue) if queue.outbox.is_some() => {
-                format!("The broker's queue and the outbox of the source `{name}`")
-            }
-            SourceKind::Amqp(_) => {
-                format!("The broker's queue for the source `{name}`, and any outbox that feeds it")
-            }
-            SourceKind::Outbox { .. } => {
-                format!("The outbox of the source `{name}`, from which a rewind brings it back")
-            }
-        });
+        places.push(source.config.describe_copies(&source.name));
     }
-    places.extend(
-        config
-            .relay
-            .as_ref()
-            .map(|_| "The relay's outbox, and the broker that it publishes to".into()),
-    );
-    places.extend(config.vendors.keys().map(|name| format!("The records of the vendor `{name}`")));
-    places.extend(match config.database {
-        Database::Postgres(_) => {
-            Some("PostgreSQL's dead rows until they are vacuumed, and its write-ahead log".into())
-        }
-        _ => (!is_flushed).then(|| {
-            "SQLite's write-ahead log, which is in use. A running gateway empties it once it is free; without one, run this again".into()
-        }),
-    });
+    if config.relay.is_some() {
+        places.push("The relay's outbox, and the broker that it publishes to".into());
+    }
+    for name in config.vendors.keys() {
+        places.push(format!("The records of the vendor `{name}`"));
+    }
+    if matches!(config.database, Database::Postgres(_)) {
+        places
+            .push("PostgreSQL's dead rows until they are vacuumed, and its write-ahead log".into());
+    } else if !is_wal_empty {
+        let place = "SQLite's write-ahead log, which is in use. A running gateway empties it once \
+                     it is free; without one, run this again";
+        places.push(place.into());
+    }
     places.push("Backups and exports. After a restore, erase again".into());
     places.push("IDs and operators' notes, if someone put the address in one".into());
     places

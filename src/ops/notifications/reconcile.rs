@@ -1,18 +1,21 @@
-//! Asks the vendor now, whether or not a gateway is running.
+//! Asks the vendor about a notification now, whether or not a gateway is running.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Notifications, explain};
+use super::{explain, filter::Notifications};
 use crate::{
-    engine::{Line, Pacer},
-    ledger::{About, Change, Deed, Stored, Task, Ticket, Work},
-    model::{Evidence, Record, State, VendorName},
-    ops::{
-        OpError, Ops, Result,
-        resource::{Action, Done, Subject},
+    engine::{RateLimitWaiter, VendorClient},
+    ledger::{
+        AuditEntry, Change, ClaimedJob, Ledger, ResourceKind, StoredNotification, Task, WorkRequest,
     },
-    providers::{Cursor, Question},
+    model::{Input, Record, State, VendorName},
+    ops::{
+        context::Ops,
+        error::Result,
+        resource::{Action, ActionResult, Resource},
+    },
+    providers::LookupQuery,
 };
 
 #[derive(Clone, clap::Args, Serialize, Deserialize, JsonSchema)]
@@ -26,85 +29,119 @@ impl Action<Notifications> for Reconcile {
     const NAME: &str = "reconcile";
     const SUMMARY: &str = "Ask the vendor now";
 
-    async fn foresee(&self, ops: &Ops, Stored { record, .. }: &Stored) -> Result<String> {
-        let (vendor, policy) = (&record.vendor, ops.config.policies.of(&record.vendor));
+    async fn dry_run(&self, ops: &Ops, stored: &StoredNotification) -> Result<String> {
+        let record = &stored.record;
+        let vendor = &record.vendor;
+        if record.state() != State::Unknown {
+            return Ok(format!("`{vendor}` would be asked, if it can be."));
+        }
+        let policy = ops.config.policies.of(vendor);
+        if policy.can_be_asked() {
+            return Ok(format!("`{vendor}` would be asked."));
+        }
         Ok(match record.may_repeat(policy, ops.ledger.now()) {
-            _ if record.state() != State::Unknown => {
-                format!("`{vendor}` would be asked, if it can be.")
-            }
-            _ if policy.has_read() => format!("`{vendor}` would be asked."),
             Ok(()) => format!("`{vendor}` would be asked by a repeat under the same key."),
             Err(why) => format!("`{vendor}` has no lookup, and would not be asked: {why}."),
         })
     }
 
-    /// Looks if the vendor can be asked about this row. Otherwise the only question that it
-    /// understands is a repeat. Either is harmless at any revision.
-    async fn perform(&self, ops: &Ops, row: Stored, _: Option<u32>) -> Result<Done<Stored>> {
-        let brief = Notifications::brief(&row);
-        let deed =
-            Box::new(brief.deed(ops, "reconcile", About::Notification, self.note.as_ref())?);
-        let record = &row.record;
-        let change = match ops.config.vendors.get(&record.vendor) {
-            None => Err(format!("the vendor `{}` is not in the config", record.vendor)),
-            Some(_) if record.calls_made() == 0 => Err("no call has been made".into()),
-            Some(_) if record.is_erased() => Err("its recipient and content are erased".into()),
-            Some(vendor) => match ops.look(record, &vendor.name).await? {
-                Some(look) => Ok(Change { deed: Some(deed), ..look }),
-                None => repeat(ops, &*ops.lines.to(vendor)?, record, deed).await?,
-            },
-        };
-        match change {
-            Ok(change) => ops.record(row, change).await,
-            Err(why) => Ok(Done::new(format!("Not asked: {why}."), row)),
+    /// Makes a lookup if the vendor offers one for this notification, and otherwise repeats the
+    /// call under the same idempotency key. Neither can send a duplicate, so the revision is not
+    /// checked.
+    async fn perform(
+        &self,
+        ops: &Ops,
+        stored: StoredNotification,
+        _: Option<u32>,
+    ) -> Result<ActionResult<StoredNotification>> {
+        let info = Notifications::info(&stored);
+        let audit_entry =
+            info.audit_entry(ops, "reconcile", ResourceKind::Notification, self.note.as_ref())?;
+        match ask_vendor(ops, &stored.record, Box::new(audit_entry)).await? {
+            Asked::Yes(change) => ops.apply_change(stored, *change).await,
+            Asked::No(why) => Ok(ActionResult::new(format!("Not asked: {why}."), stored)),
         }
     }
+}
+
+/// Whether the vendor was asked.
+enum Asked {
+    /// Holds the vendor's answer, which is yet to be committed.
+    Yes(Box<Change>),
+    /// Holds the reason.
+    No(String),
+}
+
+async fn ask_vendor(ops: &Ops, record: &Record, audit_entry: Box<AuditEntry>) -> Result<Asked> {
+    let Some(vendor) = ops.config.vendors.get(&record.vendor) else {
+        return Ok(Asked::No(format!("the vendor `{}` is not in the config", record.vendor)));
+    };
+    if record.last_call_number() == 0 {
+        return Ok(Asked::No("no call has been made".into()));
+    }
+    if record.is_erased() {
+        return Ok(Asked::No("its recipient and content are erased".into()));
+    }
+    if let Some(lookup) = ops.lookup_now(record, &vendor.name).await? {
+        return Ok(Asked::Yes(Box::new(Change { audit_entry: Some(audit_entry), ..lookup })));
+    }
+    let client = ops.vendor_clients.get_or_create(vendor)?;
+    repeat_call(&ops.ledger, &client, record, audit_entry).await
 }
 
 impl Ops {
-    /// Asks one of the vendors that it has been with. `None` if that cannot be asked about it.
-    pub async fn look(&self, record: &Record, vendor: &VendorName) -> Result<Option<Change>> {
-        let (Some(vendor), Some(message)) =
-            (self.config.vendors.get(vendor), self.ledger.message(record.seq).await?)
-        else {
-            return Ok(None);
-        };
-        let (record, now) =
-            (&Record { vendor: vendor.name.clone(), ..record.clone() }, self.ledger.now());
-        let question = Question::about(record, &message, &vendor.policy, now);
-        if vendor.adapter.lookup_request(&question, &Cursor::default()).is_none() {
+    /// Looks the notification up at `vendor`, which may be its current vendor or an earlier one,
+    /// and returns the answer as a change to commit. Returns `None` if the vendor is not in the
+    /// config, the message is erased, or the vendor has no lookup for this notification.
+    pub(in crate::ops) async fn lookup_now(
+        &self,
+        record: &Record,
+        vendor: &VendorName,
+    ) -> Result<Option<Change>> {
+        let Some(message) = self.ledger.message(record.seq).await? else { return Ok(None) };
+        let Some(vendor) = self.config.vendors.get(vendor) else { return Ok(None) };
+        // The lookup is built from the record's vendor, so use a copy that names this vendor.
+        let record = &Record { vendor: vendor.name.clone(), ..record.clone() };
+        let now = self.ledger.now();
+        let query = LookupQuery::about(record, &message, &vendor.policy, now);
+        if !vendor.factory.can_look_up(&query) {
             return Ok(None);
         }
-        let (line, pacer) = (self.lines.to(vendor)?, Pacer::new(&self.ledger));
-        Ok(Some(line.look(pacer, record, &message, now, Some(self.actor())).await))
+        let client = self.vendor_clients.get_or_create(vendor)?;
+        let rate_limit = RateLimitWaiter::new(&self.ledger);
+        Ok(Some(client.lookup(rate_limit, record, &message, now, Some(self.actor())).await))
     }
 }
 
-/// The inner error says why no repeat was made.
-async fn repeat(
-    Ops { ledger, .. }: &Ops,
-    line: &Line,
+/// Repeats the call under the same idempotency key, if the vendor is taking calls and the rules
+/// allow a repeat. As with any call, the intent is committed before the call is made.
+async fn repeat_call(
+    ledger: &Ledger,
+    client: &VendorClient,
     record: &Record,
-    deed: Box<Deed>,
-) -> Result<Result<Change, String>, OpError> {
-    let name = &line.vendor.name;
-    if let Some(obstacle) =
-        ledger.gates().await?.get(name).and_then(|it| explain::obstacle(it, ledger.now()))
+    audit_entry: Box<AuditEntry>,
+) -> Result<Asked> {
+    let name = &client.config.name;
+    if let Some(control) = ledger.vendor_controls().await?.get(name)
+        && let Some(blocker) = explain::vendor_blocker(control, ledger.now())
     {
-        return Ok(Err(format!("only a repeat could tell, and `{name}` {obstacle}")));
+        return Ok(Asked::No(format!("only a repeat could tell, and `{name}` {blocker}")));
     }
-    Pacer::new(ledger).wait(&line.vendor).await;
-    let repeat =
-        Change { deed: Some(deed), ..Change::new(record.seq, Evidence::RepeatNow(name.clone())) };
-    let mut worked = ledger.work(Work { changes: vec![repeat], claim: None }).await?;
-    if let Some(Ticket {
+    RateLimitWaiter::new(ledger).wait(&client.config).await;
+    let repeat = Change {
+        audit_entry: Some(audit_entry),
+        ..Change::new(record.seq, Input::RepeatNow(name.clone()))
+    };
+    let mut committed = ledger.work(WorkRequest { changes: vec![repeat], claim: None }).await?;
+    // `_lease` is bound so that the lease is held until the call ends.
+    if let Some(ClaimedJob {
         record,
         message,
-        task: Task::Call { request, deadline, lease: _held, .. },
-    }) = worked.tickets.pop()
+        task: Task::Call { request, deadline, lease: _lease, .. },
+    }) = committed.jobs.pop()
     {
-        return Ok(Ok(line.call(&record, &message, request, deadline).await));
+        return Ok(Asked::Yes(Box::new(client.call(&record, &message, request, deadline).await)));
     }
-    let obstacle = worked.only_change()?.objection.map(|why| why.to_string()).unwrap_or_default();
-    Ok(Err(format!("the vendor has no lookup, and the call cannot be repeated: {obstacle}")))
+    let why = committed.only_change()?.error.map(|error| error.to_string()).unwrap_or_default();
+    Ok(Asked::No(format!("the vendor has no lookup, and the call cannot be repeated: {why}")))
 }

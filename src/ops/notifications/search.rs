@@ -1,61 +1,89 @@
-//! Finds notifications by a text that may be any of their names.
+//! The console's search box: finds notifications by a text that may be any kind of identifier.
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use super::Notifications;
+use super::{filter::Notifications, view::NotificationView};
 use crate::{
-    ledger::Filter,
+    ledger::NotificationFilter,
     model::{State, canonical_address},
     ops::{
-        Ops, Result, STAFF, View,
-        parameters::{Cursor, parse_pair},
-        resource::{Listed, Page},
+        context::Ops,
+        error::Result,
+        parameters::{PageCursor, parse_name_value},
+        principal::STAFF,
+        resource::{ListPage, Listable},
     },
 };
 
-pub struct Search {
-    /// An ID, order, recipient, `NAME=VALUE` label, vendor's message ID or key.
+pub struct SearchQuery {
+    /// A notification ID, order ID, recipient, `NAME=VALUE` label, vendor message ID or idempotency
+    /// key. With no text, every notification matches.
     pub text: Option<String>,
     pub state: Option<State>,
-    pub cursor: Option<Cursor>,
+    pub cursor: Option<PageCursor>,
 }
 
 impl Ops {
-    /// Newest first.
-    pub async fn search(&self, search: Search, limit: u32) -> Result<Page<View>> {
-        self.who.expect(STAFF)?;
-        let any = Filter { tenant: self.tenant.clone(), state: search.state, ..Filter::default() };
-        let text = search.text.as_deref().map(str::trim).filter(|text| !text.is_empty());
-        let (before, mut found, mut has_more) =
-            (search.cursor.map(|it| it.0), BTreeMap::new(), false);
-        for filter in text.map_or(vec![any.clone()], |text| readings(text, &any)) {
-            let page = self.ledger.page(&filter, before, limit).await?;
+    /// Returns one page of matches, newest first.
+    pub async fn search(
+        &self,
+        query: SearchQuery,
+        limit: u32,
+    ) -> Result<ListPage<NotificationView>> {
+        self.principal.require_role(STAFF)?;
+        let base = NotificationFilter {
+            tenant: self.tenant.clone(),
+            state: query.state,
+            ..NotificationFilter::default()
+        };
+        let text = query.text.as_deref().map(str::trim).filter(|text| !text.is_empty());
+        let filters = match text {
+            Some(text) => filters_for_text(text, &base),
+            None => vec![base],
+        };
+
+        // The map merges the filters' pages: it sorts them newest first, and removes duplicates.
+        let mut found = BTreeMap::new();
+        let mut has_more = false;
+        let before = query.cursor.map(|cursor| cursor.0);
+        for filter in filters {
+            let page = self.ledger.list_notifications(&filter, before, limit).await?;
             has_more |= page.next.is_some();
-            found.extend(page.items.into_iter().map(|it| (Reverse(it.record.seq), it)));
+            found.extend(page.items.into_iter().map(|stored| (Reverse(stored.record.seq), stored)));
         }
         has_more |= found.len() > limit as usize;
-        let rows: Vec<_> = found.into_values().take(limit as usize).collect();
-        let next = rows.last().filter(|_| has_more).map(|it| Cursor(it.record.seq.0));
-        let items = rows.into_iter().map(|row| {
-            let reveal = text.map(canonical_address) == Some(canonical_address(&row.to));
-            Notifications { reveal, ..Default::default() }.item(self, row)
+        let matches: Vec<_> = found.into_values().take(limit as usize).collect();
+        let next = match matches.last() {
+            Some(last) if has_more => Some(PageCursor(last.record.seq.0)),
+            _ => None,
+        };
+
+        let items = matches.into_iter().map(|stored| {
+            // A caller who searched for this recipient knows it already.
+            let reveal = text.map(canonical_address) == Some(canonical_address(&stored.to));
+            Notifications { reveal, ..Default::default() }.to_item(self, stored)
         });
-        Ok(Page { items: items.collect(), next })
+        Ok(ListPage { items: items.collect(), next })
     }
 }
 
-/// Each is one seek of an index, which a single query with `OR` would not be.
-fn readings(text: &str, any: &Filter) -> Vec<Filter> {
-    let (any, whole) = (|| any.clone(), || Some(text.to_owned()));
-    let label =
-        parse_pair(text).ok().map(|(name, value)| (name.trim().into(), value.trim().into()));
-    let readings = [
-        Some(Filter { to: whole(), ..any() }),
-        Some(Filter { order: whole(), ..any() }),
-        Some(Filter { vendor_message_id: whole(), ..any() }),
-        text.parse().ok().map(|id| Filter { id: Some(id), ..any() }),
-        text.parse().ok().map(|key| Filter { key: Some(key), ..any() }),
-        label.map(|label| Filter { label: Some(label), ..any() }),
+/// Returns a filter for each kind of identifier that `text` could be. They are queried separately
+/// because each is then one index seek, which a single query with `OR` would not be.
+fn filters_for_text(text: &str, base: &NotificationFilter) -> Vec<NotificationFilter> {
+    let mut filters = vec![
+        NotificationFilter { to: Some(text.into()), ..base.clone() },
+        NotificationFilter { order: Some(text.into()), ..base.clone() },
+        NotificationFilter { vendor_message_id: Some(text.into()), ..base.clone() },
     ];
-    readings.into_iter().flatten().collect()
+    if let Ok(id) = text.parse() {
+        filters.push(NotificationFilter { id: Some(id), ..base.clone() });
+    }
+    if let Ok(key) = text.parse() {
+        filters.push(NotificationFilter { key: Some(key), ..base.clone() });
+    }
+    if let Ok((name, value)) = parse_name_value(text) {
+        let label = (name.trim().into(), value.trim().into());
+        filters.push(NotificationFilter { label: Some(label), ..base.clone() });
+    }
+    filters
 }

@@ -1,55 +1,74 @@
-//! The UNKNOWN notifications, longest in doubt first, each with what would settle it.
+//! Lists the UNKNOWN notifications, longest in doubt first, each with what would resolve it.
 
 use std::{fmt, str::FromStr};
 
-use super::{Notifications, explain};
+use super::{explain, filter::Notifications, list::what_next, view::NotificationView};
 use crate::{
-    ledger::Filter,
+    ledger::NotificationFilter,
     model::{Seq, Time, VendorName},
-    ops::{Ops, Result, STAFF, View, resource::Listed},
+    ops::{context::Ops, error::Result, principal::STAFF, resource::Listable},
 };
 
 #[derive(Default)]
-pub struct Triage {
+pub struct TriageQuery {
     pub vendor: Option<VendorName>,
     pub assigned_to: Option<String>,
-    pub after: Option<Place>,
+    pub after: Option<TriageCursor>,
 }
 
-/// Where a page ends. It holds its place though the rows before it are settled meanwhile.
+/// The sort key of the last notification on a page. Unlike an offset, it stays valid when earlier
+/// notifications are resolved and leave the list.
 #[derive(Clone, Copy)]
-pub struct Place(Time, Seq);
+pub struct TriageCursor {
+    unknown_since: Time,
+    seq: Seq,
+}
 
 impl Ops {
-    /// Also says where the next page starts, if there is one.
-    pub async fn triage(&self, triage: Triage, limit: u32) -> Result<(Vec<View>, Option<Place>)> {
-        self.who.expect(STAFF)?;
-        let Triage { vendor, assigned_to: assignee, after } = triage;
-        let filter = Filter { tenant: self.tenant.clone(), vendor, assignee, ..Filter::default() };
-        let page = self.ledger.doubts(&filter, after.map(|it| (it.0, it.1)), limit).await?;
-        let last = page.items.last().and_then(|it| it.record.unknown_since());
-        let next = last.zip(page.next).map(|(since, seq)| Place(since, Seq(seq)));
-        let (gates, mut views) = (self.ledger.gates().await?, Vec::new());
-        for row in page.items {
-            let why = Some(explain::why(&row.record));
-            let what_next = Some(self.what_next(&row.record, gates.get(&row.record.vendor)).await?);
-            views.push(View { why, what_next, ..Notifications::default().item(self, row) });
+    /// Returns one page, and the cursor for the next page if there is one.
+    pub async fn triage(
+        &self,
+        query: TriageQuery,
+        limit: u32,
+    ) -> Result<(Vec<NotificationView>, Option<TriageCursor>)> {
+        self.principal.require_role(STAFF)?;
+        let filter = NotificationFilter {
+            tenant: self.tenant.clone(),
+            vendor: query.vendor,
+            assignee: query.assigned_to,
+            ..NotificationFilter::default()
+        };
+        let after = query.after.map(|cursor| (cursor.unknown_since, cursor.seq));
+        let page = self.ledger.list_in_doubt(&filter, after, limit).await?;
+        let last_unknown_since = page.items.last().and_then(|last| last.record.unknown_since());
+        let next = match (last_unknown_since, page.next) {
+            (Some(unknown_since), Some(seq)) => Some(TriageCursor { unknown_since, seq: Seq(seq) }),
+            _ => None,
+        };
+        let controls = self.ledger.vendor_controls().await?;
+        let mut views = Vec::new();
+        for stored in page.items {
+            let record = &stored.record;
+            let why = Some(explain::why(record));
+            let what_next = Some(what_next(self, record, controls.get(&record.vendor)).await?);
+            let view = Notifications::default().to_item(self, stored);
+            views.push(NotificationView { why, what_next, ..view });
         }
         Ok((views, next))
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for TriageCursor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}-{}", self.0.millis(), self.1.0)
+        write!(f, "{}-{}", self.unknown_since.millis(), self.seq.0)
     }
 }
 
-impl FromStr for Place {
+impl FromStr for TriageCursor {
     type Err = std::num::ParseIntError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let (since, seq) = text.split_once('-').unwrap_or((text, ""));
-        Ok(Self(Time::from_millis(since.parse()?), Seq(seq.parse()?)))
+        let (millis, seq) = text.split_once('-').unwrap_or((text, ""));
+        Ok(Self { unknown_since: Time::from_millis(millis.parse()?), seq: Seq(seq.parse()?) })
     }
 }

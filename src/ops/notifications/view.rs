@@ -1,4 +1,4 @@
-//! A record as the API and `--json` return it. These names are public.
+//! A notification and its history, as the API and `--json` return them. The field names are public.
 
 use std::collections::BTreeMap;
 
@@ -7,24 +7,25 @@ use serde::{Deserialize, Serialize};
 
 use super::explain;
 use crate::{
-    ledger::{Stored, StoredEntry},
+    ledger::{StoredEntry, StoredNotification},
     model::{
-        Contradiction, Correction, Delivery, Erasure, Event, Hint, IdempotencyKey, Message,
-        NotificationId, Order, Original, Priority, Reason, Receipt, RouteName, State, Step, Tenant,
-        Time, VendorName, Warrant,
+        Authorization, Contradiction, Correction, DeliveryOutcome, Erasure, HistoryEvent,
+        IdempotencyKey, Message, NotificationId, Order, Original, PossibleMatch, Priority, Reason,
+        RouteName, SourceReceipt, State, Step, Tenant, Time, VendorName,
     },
 };
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Record")]
-pub struct View {
+pub struct NotificationView {
     pub id: NotificationId,
     pub tenant: Tenant,
-    /// Masked in a list. Null in a bare cancellation, and once it is erased.
+    /// The recipient, which is masked in a list. Null after erasure, and for a notification that
+    /// only cancels its order.
     pub to: Option<String>,
     pub state: State,
     pub reason: Reason,
-    pub delivery: Option<Delivery>,
+    pub delivery: Option<DeliveryOutcome>,
     pub route: RouteName,
     pub vendor: VendorName,
     pub vendor_message_id: Option<String>,
@@ -38,7 +39,8 @@ pub struct View {
     pub unknown_since: Option<Time>,
     pub acknowledged_until: Option<Time>,
     pub contradiction: Option<Contradiction>,
-    pub hints: Vec<Hint>,
+    #[serde(rename = "hints")]
+    pub possible_matches: Vec<PossibleMatch>,
     pub send_at: Option<Time>,
     pub expires_at: Option<Time>,
     pub priority: Priority,
@@ -47,15 +49,15 @@ pub struct View {
     pub superseded_by: Option<NotificationId>,
     pub labels: BTreeMap<String, String>,
     pub assignee: Option<String>,
-    /// The FAILED notification that it is a replay of.
+    /// The FAILED notification that this one replays.
     pub replay_of: Option<NotificationId>,
     pub replayed_as: Option<NotificationId>,
     pub correction: Option<Correction>,
     pub erasure: Option<Erasure>,
-    /// It rises with every change.
+    /// A number that rises with every change to the notification.
     pub revision: u32,
-    // Only where one record is fetched.
-    /// Only for an operator.
+    // The remaining fields are left out of an ordinary list.
+    /// The message itself. Only an operator sees it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub content: Option<Message>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -63,12 +65,12 @@ pub struct View {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub what_next: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub history: Option<Vec<EntryView>>,
+    pub history: Option<Vec<HistoryEntryView>>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "HistoryEntry")]
-pub struct EntryView {
+pub struct HistoryEntryView {
     pub at: Time,
     pub event: String,
     pub state: State,
@@ -79,31 +81,32 @@ pub struct EntryView {
     pub reply: Option<String>,
     pub by: Option<String>,
     pub note: Option<String>,
-    /// On a delivery from a source, and on an ack that failed.
+    /// Present for a delivery from a source, and for an ack to a source that failed.
     #[serde(flatten)]
-    pub receipt: Option<Receipt>,
+    pub receipt: Option<SourceReceipt>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub duplicate: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub committed_at: Option<Time>,
 }
 
-impl From<Stored> for View {
-    fn from(Stored { record, to, labels }: Stored) -> Self {
-        let facts = &record.facts;
-        let (replay_of, correction) = match facts.replay_of.clone() {
+impl From<StoredNotification> for NotificationView {
+    fn from(stored: StoredNotification) -> Self {
+        let StoredNotification { record, to, labels } = stored;
+        let delivery_state = &record.delivery_state;
+        let (replay_of, correction) = match delivery_state.replay_of.clone() {
             Some(Original::Notification(id)) => (Some(id), None),
             Some(Original::Archived(correction)) => (None, Some(correction)),
             None => (None, None),
         };
         Self {
-            to: Some(to).filter(|to| !to.is_empty() && !record.is_erased()),
-            assignee: facts.assignee.clone(),
+            to: if to.is_empty() || record.is_erased() { None } else { Some(to) },
+            assignee: delivery_state.assignee.clone(),
             replay_of,
-            replayed_as: facts.replayed_as.clone(),
+            replayed_as: delivery_state.replayed_as.clone(),
             correction,
-            erasure: facts.erasure,
-            revision: facts.entries,
+            erasure: delivery_state.erasure,
+            revision: delivery_state.history_len,
             content: None,
             state: record.state(),
             reason: record.reason(),
@@ -111,21 +114,21 @@ impl From<Stored> for View {
             vendor_message_id: record.vendor_message_id().map(str::to_owned),
             vendor_code: record.vendor_code().map(str::to_owned),
             idempotency_key: record.key,
-            attempts: record.attempts(),
+            attempts: record.known_calls(),
             created_at: record.created_at,
             sent_at: record.sent_at(),
-            next_action: facts.next.map(|next| next.step),
-            next_action_at: facts.next.map(|next| next.at),
+            next_action: delivery_state.next.map(|next| next.step),
+            next_action_at: delivery_state.next.map(|next| next.at),
             unknown_since: record.unknown_since(),
             acknowledged_until: record.acknowledged_until(),
-            contradiction: facts.contradiction,
-            hints: record.hints().to_vec(),
+            contradiction: delivery_state.contradiction,
+            possible_matches: record.possible_matches().to_vec(),
             send_at: record.send_at,
             expires_at: record.expires_at,
             priority: record.priority,
-            superseded_by: facts.superseded_by.clone(),
-            order: record.purpose.order,
-            effect: record.purpose.effect,
+            superseded_by: delivery_state.superseded_by.clone(),
+            order: record.ordering_key.order,
+            effect: record.ordering_key.effect,
             labels,
             why: None,
             what_next: None,
@@ -138,37 +141,41 @@ impl From<Stored> for View {
     }
 }
 
-/// The stored event is a format of the ledger's, so it is not shown as it is.
-impl From<StoredEntry> for EntryView {
+/// The stored event is in the ledger's private format, so only chosen fields of it are exposed.
+impl From<StoredEntry> for HistoryEntryView {
     fn from(StoredEntry { entry, reply }: StoredEntry) -> Self {
         let (call, status) = match entry.event {
-            Event::CallStarted { call, .. }
-            | Event::LeaseLapsed { call }
-            | Event::Forgotten { call, .. } => (Some(call), None),
-            Event::CallEnded { call, status, .. } => (Some(call), status),
-            Event::Looked { status, .. } | Event::CheckedBack { status, .. } => (None, status),
+            HistoryEvent::CallStarted { call, .. }
+            | HistoryEvent::LeaseLapsed { call }
+            | HistoryEvent::ForgottenCall { call, .. } => (Some(call), None),
+            HistoryEvent::CallEnded { call, status, .. } => (Some(call), status),
+            HistoryEvent::LookedUp { status, .. } | HistoryEvent::CheckedBack { status, .. } => {
+                (None, status)
+            }
             _ => (None, None),
         };
         let (by, note) = match &entry.event {
-            Event::Looked { by, .. } => (by.as_ref(), None),
-            Event::Decided { by, .. } | Event::Stated { by, .. } | Event::ErasureAsked { by } => {
-                (Some(by), None)
-            }
-            Event::Cancelled { by, note } | Event::Assigned { by, note, .. } => {
+            HistoryEvent::LookedUp { by, .. } => (by.as_ref(), None),
+            HistoryEvent::Decided { by, .. }
+            | HistoryEvent::StatementListed { by, .. }
+            | HistoryEvent::ErasureAsked { by } => (Some(by), None),
+            HistoryEvent::Cancelled { by, note } | HistoryEvent::Assigned { by, note, .. } => {
                 (Some(by), note.as_ref())
             }
-            Event::Resolved { by, note, .. }
-            | Event::FindingWithdrawn { by, note }
-            | Event::Noted { by, note }
-            | Event::ResendAllowed(Warrant { by, note, .. })
-            | Event::Replayed { warrant: Warrant { by, note, .. }, .. }
-            | Event::ReplayOf { warrant: Warrant { by, note, .. }, .. }
-            | Event::Acknowledged { by, note, .. } => (Some(by), Some(note)),
+            HistoryEvent::Resolved { by, note, .. }
+            | HistoryEvent::ResolutionWithdrawn { by, note }
+            | HistoryEvent::Noted { by, note }
+            | HistoryEvent::ResendAllowed(Authorization { by, note, .. })
+            | HistoryEvent::Replayed { authorization: Authorization { by, note, .. }, .. }
+            | HistoryEvent::ReplayOf { authorization: Authorization { by, note, .. }, .. }
+            | HistoryEvent::Acknowledged { by, note, .. } => (Some(by), Some(note)),
             _ => (None, None),
         };
         let (receipt, duplicate) = match &entry.event {
-            Event::Delivery { receipt, duplicate } => (Some(receipt.clone()), Some(*duplicate)),
-            Event::AckFailed { receipt } => (Some(receipt.clone()), None),
+            HistoryEvent::SourceDelivery { receipt, duplicate } => {
+                (Some(receipt.clone()), Some(*duplicate))
+            }
+            HistoryEvent::AckFailed { receipt } => (Some(receipt.clone()), None),
             _ => (None, None),
         };
         Self {
@@ -179,7 +186,7 @@ impl From<StoredEntry> for EntryView {
             event: <&str>::from(&entry.event).into(),
             state: entry.reason.state(),
             reason: entry.reason,
-            text: explain::event(&entry.event),
+            text: explain::describe_event(&entry.event),
             call,
             status,
             reply,

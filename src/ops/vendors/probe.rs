@@ -1,4 +1,5 @@
-//! Tests what the config claims of a vendor, on the vendor itself. Its message is in no ledger.
+//! `didsend vendor probe`: sends a real message, to test that the vendor can do what the config
+//! says. The message is not recorded in any ledger.
 
 use std::time::Duration;
 
@@ -7,19 +8,21 @@ use serde::Serialize;
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    engine::Line,
+    engine::VendorClient,
     ledger::Ledger,
     model::{
-        CallReport, Conclusion, Facts, Listed, Listing, Message, Namespace, NotificationId,
-        Priority, Purpose, Record, Seq, Tenant, Time, Verdict, spell_duration,
+        CallReport, DeliveryState, LookupConclusion, LookupResult, Message, Namespace,
+        NotificationId, OrderingKey, Priority, Record, Seq, Tenant, Time, VendorRecord, Verdict,
+        format_duration,
     },
     ops::notifications::explain,
-    providers::Question,
+    providers::{LookupQuery, storable_text},
 };
 
+/// Something that the config says the vendor can do.
 #[derive(Clone, Copy, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
-pub enum Claim {
+pub enum Capability {
     #[strum(to_string = "A send is accepted")]
     Send,
     #[strum(to_string = "An unknown reference reads as absent")]
@@ -32,229 +35,241 @@ pub enum Claim {
     Callback,
 }
 
-/// From best to worst.
+/// The variants are in order from best to worst.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Outcome {
+pub enum CheckResult {
     Holds,
     Unclear,
     Fails,
 }
 
 #[derive(Serialize)]
-pub struct Tested {
-    pub claim: Claim,
-    pub result: Outcome,
+pub struct CapabilityCheck {
+    #[serde(rename = "claim")]
+    pub capability: Capability,
+    pub result: CheckResult,
     pub detail: String,
-    /// Since the send's reply.
+    /// How long after the send's reply the lookup or callback showed the message.
     pub after_ms: Option<u128>,
 }
 
-impl Claim {
-    fn is(self, result: Outcome, detail: impl Into<String>) -> Tested {
-        Tested { claim: self, result, detail: detail.into(), after_ms: None }
+impl Capability {
+    fn is(self, result: CheckResult, detail: impl Into<String>) -> CapabilityCheck {
+        CapabilityCheck { capability: self, result, detail: detail.into(), after_ms: None }
     }
 
-    fn after(self, result: Outcome, delay: Duration, detail: &str) -> Tested {
-        let detail = format!("after {}{detail}", spell_duration(delay));
-        Tested { after_ms: Some(delay.as_millis()), ..self.is(result, detail) }
+    fn after(self, result: CheckResult, delay: Duration, detail: &str) -> CapabilityCheck {
+        let detail = format!("after {}{detail}", format_duration(delay));
+        CapabilityCheck { after_ms: Some(delay.as_millis()), ..self.is(result, detail) }
     }
 }
 
-pub struct Probe<'a> {
-    pub line: Line,
+pub struct VendorProbe<'a> {
+    pub client: VendorClient,
     pub message: Message,
-    /// Where a running gateway keeps the callback, which matches no notification.
+    /// The probe's callback matches no notification, so a running gateway stores it in this ledger.
     pub ledger: Option<&'a Ledger>,
     /// How long the lookup and the callback may take.
-    pub patience: Duration,
+    pub max_wait: Duration,
 }
 
 /// A message that the vendor has accepted.
-struct Sent {
+struct SentMessage {
     record: Record,
     began: Time,
     replied: Instant,
     message_id: Option<String>,
 }
 
-impl Probe<'_> {
-    pub async fn run(&self) -> anyhow::Result<Vec<Tested>> {
-        let policy = &self.line.vendor.policy;
-        let (record, began) = (self.record()?, now());
+impl VendorProbe<'_> {
+    pub async fn run(&self) -> anyhow::Result<Vec<CapabilityCheck>> {
+        let policy = &self.client.config.policy;
+        let record = self.new_record()?;
+        let began = now();
         let (report, reply) = self.call(&record).await;
         if report.verdict != Verdict::Sent {
-            return Ok(vec![Claim::Send.is(Outcome::Fails, spell_call(&report, reply))]);
+            return Ok(vec![
+                Capability::Send.is(CheckResult::Fails, describe_call(&report, reply)),
+            ]);
         }
         let named =
             report.message_id.as_ref().map_or("with no message ID".into(), |id| format!("as {id}"));
-        let mut tested =
-            vec![Claim::Send.is(Outcome::Holds, format!("{named}, under our key {}", record.key))];
-        let sent = Sent { record, began, replied: Instant::now(), message_id: report.message_id };
-        if policy.terms.key_window().is_some() {
-            tested.push(self.repeat(&sent).await);
+        let mut checks = vec![
+            Capability::Send
+                .is(CheckResult::Holds, format!("{named}, under our key {}", record.key)),
+        ];
+        let sent =
+            SentMessage { record, began, replied: Instant::now(), message_id: report.message_id };
+        if policy.identity.key_window().is_some() {
+            checks.push(self.check_key(&sent).await);
         }
-        let lookup = OptionFuture::from(policy.lookup.as_ref().map(|_| self.find(&sent)));
-        let callback = OptionFuture::from(policy.calls_back.then(|| self.await_callback(&sent)));
+        let lookup = OptionFuture::from(policy.lookup.as_ref().map(|_| self.check_lookup(&sent)));
+        let callback = OptionFuture::from(policy.calls_back.then(|| self.check_callback(&sent)));
         let (lookup, callback) = tokio::join!(lookup, callback);
-        tested.extend(lookup);
-        // Last, so that a lookup which ignores its filter has something to list wrongly.
+        checks.extend(lookup);
+        // Absence is checked after the send is listed. A lookup that ignores its filter then has a
+        // message to list wrongly, and is caught.
         if policy.lookup.is_some() {
-            tested.push(self.absence(began).await?);
+            checks.push(self.check_absence(began).await?);
         }
-        tested.extend(callback);
-        Ok(tested)
+        checks.extend(callback);
+        Ok(checks)
     }
 
-    async fn repeat(&self, sent: &Sent) -> Tested {
+    async fn check_key(&self, sent: &SentMessage) -> CapabilityCheck {
         let (report, reply) = self.call(&sent.record).await;
+        if report.verdict != Verdict::Sent {
+            let why = "; unless a repeat gets the first answer again, it settles nothing";
+            return Capability::Key.is(CheckResult::Unclear, describe_call(&report, reply) + why);
+        }
         match (&sent.message_id, &report.message_id) {
-            _ if report.verdict != Verdict::Sent => {
-                let why = "; unless a repeat gets the first answer again, it settles nothing";
-                Claim::Key.is(Outcome::Unclear, spell_call(&report, reply) + why)
-            }
             (Some(first), Some(second)) if first == second => {
-                Claim::Key.is(Outcome::Holds, "the repeat got the same message ID")
+                Capability::Key.is(CheckResult::Holds, "the repeat got the same message ID")
             }
-            (Some(_), Some(second)) => Claim::Key.is(
-                Outcome::Fails,
+            (Some(_), Some(second)) => Capability::Key.is(
+                CheckResult::Fails,
                 format!(
                     "the repeat became a second message, {second}; remove `idempotency` from the \
                      config"
                 ),
             ),
-            _ => Claim::Key.is(
-                Outcome::Unclear,
+            _ => Capability::Key.is(
+                CheckResult::Unclear,
                 "the replies name no message; check that the recipient got only one",
             ),
         }
     }
 
-    async fn find(&self, sent: &Sent) -> Tested {
-        let policy = &self.line.vendor.policy;
-        let mut last = String::new();
+    async fn check_lookup(&self, sent: &SentMessage) -> CapabilityCheck {
+        let policy = &self.client.config.policy;
+        let mut last_answer = String::new();
         let found = self.poll(sent, async || {
-            let (listing, reply) = self.list(&sent.record, sent.began).await;
-            last = spell_listing(&listing, reply);
-            listing.is_ok_and(|listed| listed.iter().any(Listed::is_accepted)).then_some(())
+            let (result, reply) = self.look_up(&sent.record, sent.began).await;
+            last_answer = describe_lookup(&result, reply);
+            result.ok()?.into_iter().find(VendorRecord::is_accepted)
         });
-        let limit = policy.lookup.as_ref().map_or(policy.settle, |it| it.settle_unwitnessed);
+        let limit =
+            policy.lookup.as_ref().map_or(policy.settle, |lookup| lookup.settle_without_canary);
         match found.await {
-            // A slow poll is not the vendor's fault, so only a look that missed it counts.
-            Some((_, delay, missed)) if missed > limit => Claim::Lookup.after(
-                Outcome::Fails,
+            // A slow poll is not the vendor's fault, so the limit applies to the last lookup that
+            // missed the message.
+            Some((_, delay, last_miss)) if last_miss > limit => Capability::Lookup.after(
+                CheckResult::Fails,
                 delay,
                 ", which is longer than `settle_unwitnessed`; raise that",
             ),
-            Some((_, delay, _)) => Claim::Lookup.after(Outcome::Holds, delay, ""),
-            None if last == NOT_LISTED && self.patience < limit => Claim::Lookup.is(
-                Outcome::Unclear,
+            Some((_, delay, _)) => Capability::Lookup.after(CheckResult::Holds, delay, ""),
+            None if last_answer == NOT_LISTED && self.max_wait < limit => Capability::Lookup.is(
+                CheckResult::Unclear,
                 format!(
                     "not within {}; the config allows {}, so try a longer --wait",
-                    spell_duration(self.patience),
-                    spell_duration(limit)
+                    format_duration(self.max_wait),
+                    format_duration(limit)
                 ),
             ),
-            None => Claim::Lookup.is(
-                Outcome::Fails,
-                format!("not within {}: {last}", spell_duration(self.patience)),
+            None => Capability::Lookup.is(
+                CheckResult::Fails,
+                format!("not within {}: {last_answer}", format_duration(self.max_wait)),
             ),
         }
     }
 
-    async fn absence(&self, began: Time) -> anyhow::Result<Tested> {
-        let (listing, reply) = self.list(&self.record()?, began).await;
-        Ok(match &listing {
-            Ok(listed) if listed.is_empty() => Claim::Absence.is(Outcome::Holds, NOT_LISTED),
-            _ => Claim::Absence.is(Outcome::Fails, spell_listing(&listing, reply)),
+    async fn check_absence(&self, began: Time) -> anyhow::Result<CapabilityCheck> {
+        let (result, reply) = self.look_up(&self.new_record()?, began).await;
+        Ok(match &result {
+            Ok(records) if records.is_empty() => {
+                Capability::Absence.is(CheckResult::Holds, NOT_LISTED)
+            }
+            _ => Capability::Absence.is(CheckResult::Fails, describe_lookup(&result, reply)),
         })
     }
 
-    async fn await_callback(&self, sent: &Sent) -> Tested {
+    async fn check_callback(&self, sent: &SentMessage) -> CapabilityCheck {
         let Some(ledger) = self.ledger else {
-            return Claim::Callback.is(
-                Outcome::Unclear,
+            return Capability::Callback.is(
+                CheckResult::Unclear,
                 "there is no ledger to find it in; run `didsend serve`, and probe again",
             );
         };
-        let (vendor, id) = (&sent.record.vendor, sent.message_id.as_deref());
-        match self
-            .poll(sent, async || ledger.kept_callback(vendor, sent.record.key, id).await.ok()?)
-            .await
-        {
-            Some((callback, delay, _)) if callback.key.is_some() => Claim::Callback.after(
-                Outcome::Holds,
+        let vendor = &sent.record.vendor;
+        let id = sent.message_id.as_deref();
+        let find =
+            async || ledger.find_unmatched_callback(vendor, sent.record.key, id).await.ok()?;
+        match self.poll(sent, find).await {
+            Some((callback, delay, _)) if callback.key.is_some() => Capability::Callback.after(
+                CheckResult::Holds,
                 delay,
                 &format!(", with the status {}", callback.status),
             ),
-            Some((_, delay, _)) if self.line.vendor.callback_has_key => Claim::Callback.after(
-                Outcome::Fails,
-                delay,
-                ", but without our key; check `callback.reference`",
-            ),
-            Some((_, delay, _)) => Claim::Callback.after(
-                Outcome::Holds,
+            Some((_, delay, _)) if self.client.config.callback_has_key => Capability::Callback
+                .after(
+                    CheckResult::Fails,
+                    delay,
+                    ", but without our key; check `callback.reference`",
+                ),
+            Some((_, delay, _)) => Capability::Callback.after(
+                CheckResult::Holds,
                 delay,
                 ", but without our key, so it cannot settle a lost reply",
             ),
-            None => Claim::Callback.is(
-                Outcome::Fails,
+            None => Capability::Callback.is(
+                CheckResult::Fails,
                 format!(
                     "none within {}; check that `didsend serve` is running, that its log shows no \
                      refused callback, and that the vendor has the URL in `didsend vendor list`",
-                    spell_duration(self.patience)
+                    format_duration(self.max_wait)
                 ),
             ),
         }
     }
 
-    /// Returns what was found and when, and when the last try that missed it began.
+    /// Tries until something is found or `max_wait` has passed. Returns what was found, when it was
+    /// found, and when the last failed try began. Both times count from the send's reply.
     async fn poll<T>(
         &self,
-        sent: &Sent,
+        sent: &SentMessage,
         mut check: impl AsyncFnMut() -> Option<T>,
     ) -> Option<(T, Duration, Duration)> {
-        let mut missed = Duration::ZERO;
+        let mut last_miss = Duration::ZERO;
         loop {
             let began = sent.replied.elapsed();
             match check().await {
-                Some(found) => return Some((found, sent.replied.elapsed(), missed)),
-                None if began >= self.patience => return None,
-                None => missed = began,
+                Some(found) => return Some((found, sent.replied.elapsed(), last_miss)),
+                None if began >= self.max_wait => return None,
+                None => last_miss = began,
             }
-            let gap = (began / 4).clamp(Duration::from_millis(250), Duration::from_secs(10));
-            sleep(gap.min(self.patience.saturating_sub(began))).await;
+            let interval = (began / 4).clamp(Duration::from_millis(250), Duration::from_secs(10));
+            sleep(interval.min(self.max_wait.saturating_sub(began))).await;
         }
     }
 
     async fn call(&self, record: &Record) -> (CallReport, Option<String>) {
-        let vendor = &self.line.vendor;
-        let fixed = vendor.adapter.compose(record, &self.message);
-        self.line.send(record, &self.message, fixed, Instant::now() + vendor.policy.timeout).await
+        let vendor = &self.client.config;
+        let request = vendor.adapter.render(record, &self.message);
+        self.client
+            .send(record, &self.message, request, Instant::now() + vendor.policy.timeout)
+            .await
     }
 
-    async fn list(&self, record: &Record, began: Time) -> (Listing, Option<String>) {
-        let (key, message, now) = (record.key, &self.message, now());
-        let (look, reply) = self
-            .line
-            .list(
-                &Question {
-                    key,
-                    message,
-                    message_id: None,
-                    period: (began, now),
-                    now,
-                    counts_all: false,
-                },
-                None,
-            )
-            .await;
-        (look.listing, reply)
+    /// Searches by key, as the reconciler would after a lost reply.
+    async fn look_up(&self, record: &Record, began: Time) -> (LookupResult, Option<String>) {
+        let now = now();
+        let query = LookupQuery {
+            key: record.key,
+            message: &self.message,
+            message_id: None,
+            period: (began, now),
+            now,
+            seeks_duplicates: false,
+        };
+        let (lookup, reply) = self.client.read_all_pages(&query, None).await;
+        (lookup.result, reply)
     }
 
-    /// With a key that no one has used.
-    fn record(&self) -> anyhow::Result<Record> {
+    /// A record with a key that has never been used.
+    fn new_record(&self) -> anyhow::Result<Record> {
         let name = format!("probe-{}", uuid::Uuid::new_v4());
         let id: NotificationId = name.parse().map_err(anyhow::Error::msg)?;
         Ok(Record {
@@ -262,14 +277,14 @@ impl Probe<'_> {
             key: Namespace::named("probe").key(&Tenant::default(), &id),
             tenant: Tenant::default(),
             id,
-            vendor: self.line.vendor.name.clone(),
+            vendor: self.client.config.name.clone(),
             route: None,
             created_at: now(),
             send_at: None,
             expires_at: None,
             priority: Priority::default(),
-            purpose: Purpose::default(),
-            facts: Facts::default(),
+            ordering_key: OrderingKey::default(),
+            delivery_state: DeliveryState::default(),
         })
     }
 }
@@ -280,19 +295,23 @@ fn now() -> Time {
     std::time::SystemTime::now().into()
 }
 
-fn spell_call(report: &CallReport, reply: Option<String>) -> String {
+fn describe_call(report: &CallReport, reply: Option<String>) -> String {
     let status = report.status.map(|status| format!(" (HTTP {status})")).unwrap_or_default();
-    format!("the call {}{status}{}", explain::fate(report.verdict), quote(reply))
+    format!("the call {}{status}{}", explain::describe_verdict(report.verdict), quote(reply))
 }
 
-fn spell_listing(listing: &Listing, reply: Option<String>) -> String {
-    match listing {
-        Ok(listed) if listed.is_empty() => NOT_LISTED.into(),
+fn describe_lookup(result: &LookupResult, reply: Option<String>) -> String {
+    match result {
+        Ok(records) if records.is_empty() => NOT_LISTED.into(),
         Ok(_) => format!("the lookup lists a record{}", quote(reply)),
-        Err(fault) => format!("{}{}", explain::answer(Conclusion::Failed(*fault)), quote(reply)),
+        Err(fault) => format!(
+            "{}{}",
+            explain::describe_conclusion(LookupConclusion::Failed(*fault)),
+            quote(reply)
+        ),
     }
 }
 
 fn quote(reply: Option<String>) -> String {
-    reply.map(|reply| format!(": {}", crate::providers::storable(&reply, 300))).unwrap_or_default()
+    reply.map(|reply| format!(": {}", storable_text(&reply, 300))).unwrap_or_default()
 }

@@ -28,8 +28,8 @@ use tower::{Service, ServiceExt};
 use url::{Host, Url};
 
 use super::{
-    outgoing::{OUR_NAME, basic_credentials},
-    socket::{Monitor, Socket},
+    outgoing::{DIDSEND_USER_AGENT, basic_credentials},
+    socket::{Socket, WriteTracker},
 };
 
 const NO_HTTPS: &str = "HTTPS cannot be set up; install the system's CA certificates";
@@ -42,7 +42,7 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 #[derive(Clone, Copy)]
 pub struct Timeouts {
     pub connect: Duration,
-    /// For a whole call.
+    /// The limit for a whole call.
     pub call: Duration,
 }
 
@@ -50,7 +50,7 @@ pub struct Connector {
     tcp: HttpConnector,
     tls: TlsConnector,
     pub proxy: Option<Url>,
-    pub timeout: Duration,
+    pub connect_timeout: Duration,
 }
 
 impl Connector {
@@ -58,12 +58,12 @@ impl Connector {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
-        // A host's addresses share this time, so a dead one does not use it all.
+        // The timeout is divided among the host's addresses, so one dead address cannot use it all.
         tcp.set_connect_timeout(Some(timeouts.connect));
         tcp.set_keepalive(Some(TCP_KEEPALIVE));
         tcp.set_keepalive_interval(Some(TCP_KEEPALIVE));
         tcp.set_keepalive_retries(Some(3));
-        // The kernel gives up on bytes that it cannot deliver, even while this process is frozen.
+        // Make the kernel give up on bytes that it cannot deliver, even if this process is frozen.
         #[cfg(target_os = "linux")]
         tcp.set_tcp_user_timeout(Some(timeouts.call));
 
@@ -73,23 +73,30 @@ impl Connector {
             .context(NO_HTTPS)?
             .with_no_client_auth();
         tls.alpn_protocols = vec![b"http/1.1".to_vec()];
-        Ok(Self { tcp, tls: Arc::new(tls).into(), proxy, timeout: timeouts.connect })
+        Ok(Self { tcp, tls: Arc::new(tls).into(), proxy, connect_timeout: timeouts.connect })
     }
 
-    pub async fn connect(&self, url: &Url, monitor: Monitor) -> anyhow::Result<Box<dyn Stream>> {
+    pub async fn connect(
+        &self,
+        url: &Url,
+        tracker: WriteTracker,
+    ) -> anyhow::Result<Box<dyn Stream>> {
         let first_hop = self.proxy.as_ref().unwrap_or(url);
         let tcp = self.tcp.clone().oneshot(origin(first_hop)?).await?.into_inner();
-        let stream = self.secure(Box::new(Socket::new(tcp, monitor)?), first_hop).await?;
+        let stream = self.add_tls_if_https(Box::new(Socket::new(tcp, tracker)?), first_hop).await?;
         match &self.proxy {
             Some(proxy) if url.scheme() == "https" => {
-                self.secure(tunnel(stream, proxy, url).await?, url).await
+                self.add_tls_if_https(tunnel(stream, proxy, url).await?, url).await
             }
             _ => Ok(stream),
         }
     }
 
-    /// Adds TLS if the URL asks for it.
-    async fn secure(&self, stream: Box<dyn Stream>, url: &Url) -> anyhow::Result<Box<dyn Stream>> {
+    async fn add_tls_if_https(
+        &self,
+        stream: Box<dyn Stream>,
+        url: &Url,
+    ) -> anyhow::Result<Box<dyn Stream>> {
         if url.scheme() != "https" {
             return Ok(stream);
         }
@@ -109,18 +116,19 @@ async fn tunnel(
     url: &Url,
 ) -> anyhow::Result<Box<dyn Stream>> {
     let mut headers = HeaderMap::new();
-    headers.insert(USER_AGENT, OUR_NAME);
+    headers.insert(USER_AGENT, DIDSEND_USER_AGENT);
     if let Some(credentials) = basic_credentials(proxy)? {
         headers.insert(PROXY_AUTHORIZATION, credentials);
     }
-    let tunnel = Tunnel::new(origin(proxy)?, Connected(Some(stream))).with_headers(headers);
+    let tunnel = Tunnel::new(origin(proxy)?, AlreadyConnected(Some(stream))).with_headers(headers);
     Ok(FutureExt::boxed(tunnel.oneshot(origin(url)?)).await?.into_inner())
 }
 
-/// `Tunnel` expects to open the connection to the proxy itself, so this hands it the open one.
-struct Connected(Option<Box<dyn Stream>>);
+/// `Tunnel` takes a connector with which to reach the proxy. This connector returns the stream
+/// that is already open.
+struct AlreadyConnected(Option<Box<dyn Stream>>);
 
-impl Service<Uri> for Connected {
+impl Service<Uri> for AlreadyConnected {
     type Response = TokioIo<Box<dyn Stream>>;
     type Error = io::Error;
     type Future = Ready<io::Result<Self::Response>>;

@@ -1,10 +1,11 @@
-//! What a server's `Keep-Alive` header says about reusing its connection.
+//! Reads a server's `Keep-Alive` header, which says how long its connection can be reused.
 
 use std::time::Duration;
 
 use hyper::header::HeaderMap;
 
-/// For a request that travels more slowly than the one before, and for a server's coarse timer.
+/// Subtracted from the server's timeout. The next request may travel more slowly than the last one,
+/// and the server's timer may be coarse.
 const MARGIN: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
@@ -14,7 +15,8 @@ pub struct KeepAlive {
 }
 
 impl KeepAlive {
-    /// Takes in one reply. A server need not repeat itself, so the strictest limit so far holds.
+    /// Reads one reply's headers. A server need not send its limits with every reply, so the
+    /// strictest limits seen so far apply.
     pub fn update(&mut self, headers: &HeaderMap) {
         let values = headers.get_all("keep-alive").iter().filter_map(|value| value.to_str().ok());
         for parameter in values.flat_map(|value| value.split([',', ';'])) {
@@ -26,14 +28,14 @@ impl KeepAlive {
                 self.requests_left = Some(lower(self.requests_left, number));
             }
         }
-        // Servers differ on whether `max` includes the request just answered, so it is counted.
+        // Servers differ on whether `max` includes the request just answered, so assume it does.
         self.requests_left = self.requests_left.map(|left| left.saturating_sub(1));
     }
 
-    /// How long after the start of the latest request another may start, if the server has a limit.
+    /// How long after the latest request began the next may begin, or `None` if there is no limit.
     ///
-    /// The server's timer cannot have started before that request reached it. Counting from there,
-    /// and not from the reply, allows for the round trip without having to know it.
+    /// The server's timer cannot have started before that request reached it. Counting from the
+    /// request, and not from the reply, allows for the round trip without having to measure it.
     pub fn reusable_for(&self) -> Option<Duration> {
         if self.requests_left == Some(0) {
             return Some(Duration::ZERO);

@@ -1,4 +1,4 @@
-//! A request as it goes on the wire.
+//! Turns a request into the form that is written to the connection, with its standard headers.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use http_body_util::{BodyExt, Full};
@@ -11,21 +11,20 @@ use hyper::{
     },
 };
 use percent_encoding::percent_decode_str;
+use reqwest::Request;
 use url::{Position, Url};
 
-use super::Request;
-
-pub const OUR_NAME: HeaderValue =
+pub const DIDSEND_USER_AGENT: HeaderValue =
     HeaderValue::from_static(concat!("didsend/", env!("CARGO_PKG_VERSION")));
 
-pub struct Outgoing {
+pub struct WireRequest {
     method: Method,
     target: Uri,
     headers: HeaderMap,
     body: Bytes,
 }
 
-impl Outgoing {
+impl WireRequest {
     /// Takes the request's headers and body, and adds the standard headers that it lacks.
     pub async fn take_from(request: &mut Request, proxy: Option<&Url>) -> anyhow::Result<Self> {
         let body = match request.body_mut().take() {
@@ -39,19 +38,19 @@ impl Outgoing {
 
         let host = &url[Position::BeforeHost..Position::AfterPort];
         headers.entry(HOST).or_insert(host.try_into()?);
-        headers.entry(USER_AGENT).or_insert(OUR_NAME);
+        headers.entry(USER_AGENT).or_insert(DIDSEND_USER_AGENT);
         headers.entry(ACCEPT).or_insert(HeaderValue::from_static("*/*"));
         if let Some(credentials) = basic_credentials(url)? {
             headers.entry(AUTHORIZATION).or_insert(credentials);
         }
-        // hyper gives no length for an empty body, and some servers answer that with 411.
+        // hyper sends no `Content-Length` for an empty body, and some servers then reply 411.
         if body.is_empty() && matches!(method, Method::POST | Method::PUT | Method::PATCH) {
             headers.entry(CONTENT_LENGTH).or_insert(0.into());
         }
 
         let path = &url[Position::BeforePath..Position::AfterQuery];
         let target = match proxy {
-            // Plain HTTP has no tunnel, so the proxy reads the request itself.
+            // Plain HTTP is not tunnelled. The proxy reads the request, and needs the whole URL.
             Some(proxy) if url.scheme() == "http" => {
                 if let Some(credentials) = basic_credentials(proxy)? {
                     headers.entry(PROXY_AUTHORIZATION).or_insert(credentials);
@@ -67,7 +66,7 @@ impl Outgoing {
         self.body.len()
     }
 
-    /// Shares the body, and does not copy it.
+    /// The new request shares this request's body, which is not copied.
     pub fn to_hyper(&self) -> hyper::Request<Full<Bytes>> {
         let mut request = hyper::Request::new(Full::new(self.body.clone()));
         *request.method_mut() = self.method.clone();
@@ -77,7 +76,7 @@ impl Outgoing {
     }
 }
 
-/// The user and password in a URL, as the value of an authorization header.
+/// Turns the user and password in a URL, if it has any, into a Basic authorization header.
 pub fn basic_credentials(url: &Url) -> anyhow::Result<Option<HeaderValue>> {
     if url.username().is_empty() && url.password().is_none() {
         return Ok(None);

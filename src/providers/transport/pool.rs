@@ -8,11 +8,15 @@ use std::{
     time::Duration,
 };
 
+use reqwest::Request;
 use tokio::time::{Instant, sleep, timeout};
 use url::{Origin, Url};
 
 use super::{
-    Exchange, Request, connection::Connection, connector::Connector, describe, outgoing::Outgoing,
+    connection::Connection,
+    connector::Connector,
+    exchange::{Exchange, describe},
+    outgoing::WireRequest,
 };
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
@@ -20,13 +24,14 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 pub struct Pool {
     connector: Connector,
     idle_timeout: Duration,
-    idle: Mutex<Idle>,
+    idle: Mutex<IdleConnections>,
 }
 
 #[derive(Default)]
-struct Idle {
-    /// The most recently used is last.
-    connections: HashMap<Origin, Vec<Connection>>,
+struct IdleConnections {
+    /// In each list, the most recently used connection is last.
+    by_origin: HashMap<Origin, Vec<Connection>>,
+    /// Whether the task that closes expired connections is running.
     has_sweeper: bool,
 }
 
@@ -35,32 +40,36 @@ impl Pool {
         Arc::new(Self { connector, idle_timeout, idle: Mutex::default() })
     }
 
+    /// Makes the call on an idle connection if there is one, and otherwise on a new connection.
+    /// A DNS, connect or TLS failure is `NotConnected`, because no byte of the request was written.
     pub async fn exchange(self: &Arc<Self>, mut request: Request, deadline: Instant) -> Exchange {
         let not_connected = |error| Exchange::NotConnected { cause: describe(&error) };
-        let outgoing = match Outgoing::take_from(&mut request, self.connector.proxy.as_ref()).await
-        {
-            Ok(outgoing) => outgoing,
-            Err(error) => return not_connected(error),
-        };
+        let wire_request =
+            match WireRequest::take_from(&mut request, self.connector.proxy.as_ref()).await {
+                Ok(wire_request) => wire_request,
+                Err(error) => return not_connected(error),
+            };
         let origin = request.url().origin();
-        if let Some(connection) = self.take(&origin) {
-            match self.call(connection, &origin, &outgoing, deadline).await {
-                // The server had just closed it. No byte was written, so this is not a retry.
+        if let Some(connection) = self.take_idle(&origin) {
+            match self.call(connection, &origin, &wire_request, deadline).await {
+                // The server had just closed the idle connection. No byte was written, so using a
+                // new connection is not a retry, and cannot cause a duplicate.
                 Exchange::NotConnected { .. } if Instant::now() < deadline => {}
                 exchange => return exchange,
             }
         }
-        // Boxed, because TLS makes this future large and most calls do not need it.
+        // The future is boxed because TLS makes it large, and most calls reuse a connection.
         match Box::pin(self.open(request.url(), deadline)).await {
-            Ok(connection) => self.call(connection, &origin, &outgoing, deadline).await,
+            Ok(connection) => self.call(connection, &origin, &wire_request, deadline).await,
             Err(error) => not_connected(error),
         }
     }
 
     async fn open(&self, url: &Url, deadline: Instant) -> anyhow::Result<Connection> {
-        // A request that was written at the last moment could only end in doubt.
+        // Keep a quarter of the remaining time for the call itself. A request that is written at
+        // the last moment could only end in doubt.
         let time_left = deadline.saturating_duration_since(Instant::now());
-        let limit = self.connector.timeout.min(time_left - time_left / 4);
+        let limit = self.connector.connect_timeout.min(time_left - time_left / 4);
         match timeout(limit, Connection::open(&self.connector, url)).await {
             Ok(opened) => opened,
             Err(_) => anyhow::bail!("connecting timed out after {} ms", limit.as_millis()),
@@ -71,28 +80,28 @@ impl Pool {
         self: &Arc<Self>,
         connection: Connection,
         origin: &Origin,
-        request: &Outgoing,
+        request: &WireRequest,
         deadline: Instant,
     ) -> Exchange {
         let (exchange, connection) = connection.call(request, deadline).await;
-        if let Some(connection) = connection.and_then(|it| self.keep_or_close(it)) {
-            self.put(origin, connection);
+        if let Some(connection) = connection.and_then(|connection| self.keep_or_close(connection)) {
+            self.put_idle(origin, connection);
         }
         exchange
     }
 
-    fn take(&self, origin: &Origin) -> Option<Connection> {
+    fn take_idle(&self, origin: &Origin) -> Option<Connection> {
         loop {
-            let connection = self.idle().connections.get_mut(origin)?.pop()?;
+            let connection = self.idle().by_origin.get_mut(origin)?.pop()?;
             if let Some(connection) = self.keep_or_close(connection) {
                 return Some(connection);
             }
         }
     }
 
-    fn put(self: &Arc<Self>, origin: &Origin, connection: Connection) {
+    fn put_idle(self: &Arc<Self>, origin: &Origin, connection: Connection) {
         let mut idle = self.idle();
-        idle.connections.entry(origin.clone()).or_default().push(connection);
+        idle.by_origin.entry(origin.clone()).or_default().push(connection);
         if !idle.has_sweeper {
             idle.has_sweeper = true;
             tokio::spawn(sweep_until_empty(Arc::downgrade(self)));
@@ -107,25 +116,28 @@ impl Pool {
         None
     }
 
-    /// Closes the connections that can no longer be used. Returns whether any is left.
+    /// Closes the connections that can no longer be used. Returns whether any connection is left.
     fn sweep(&self) -> bool {
         let mut idle = self.idle();
-        idle.connections.retain(|_, connections| {
-            *connections = connections.drain(..).filter_map(|it| self.keep_or_close(it)).collect();
+        idle.by_origin.retain(|_, connections| {
+            *connections = connections
+                .drain(..)
+                .filter_map(|connection| self.keep_or_close(connection))
+                .collect();
             !connections.is_empty()
         });
-        idle.has_sweeper = !idle.connections.is_empty();
+        idle.has_sweeper = !idle.by_origin.is_empty();
         idle.has_sweeper
     }
 
-    fn idle(&self) -> MutexGuard<'_, Idle> {
+    fn idle(&self) -> MutexGuard<'_, IdleConnections> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        for (_, connections) in self.idle().connections.drain() {
+        for (_, connections) in self.idle().by_origin.drain() {
             connections.into_iter().for_each(Connection::close);
         }
     }

@@ -1,5 +1,5 @@
-//! The TCP socket under a connection. It sits below TLS and every buffer of ours, so it alone
-//! knows whether a byte of a call has left, and it writes none after the call's deadline.
+//! The TCP socket under a connection. It is below TLS and all of didsend's buffers, so only the
+//! socket knows whether a byte of a call has been written. It writes nothing after the deadline.
 
 use std::{
     io::{self, ErrorKind, IoSlice},
@@ -16,31 +16,36 @@ use tokio::{
     time::Instant,
 };
 
-/// Dropping it resets the connection, unless it was shut down first.
+/// Dropping the socket resets the connection, unless the socket was shut down first.
 pub struct Socket {
     stream: TcpStream,
-    monitor: Monitor,
+    tracker: WriteTracker,
 }
 
-/// Tells a socket which call it is serving, and shows how far that call has got.
+/// Shared by a connection and its socket. The connection sets the call's deadline, and the socket
+/// records whether it has written. Writes outside a call, such as the TLS handshake, do not count.
 #[derive(Clone, Default)]
-pub struct Monitor(Arc<Mutex<Option<Call>>>);
+pub struct WriteTracker(Arc<Mutex<Option<CallProgress>>>);
 
-struct Call {
+struct CallProgress {
     deadline: Instant,
-    is_first: bool,
+    is_first_on_connection: bool,
     has_written: bool,
-    /// The latest write did not go through, so part of the request is still in our buffers.
+    /// The latest write did not go through, so part of the request is still in this process.
     is_blocked: bool,
-    /// A write failed, so a later one would leave a hole in the request.
+    /// A write failed. Any later write would leave a hole in the request, so none is made.
     has_failed: bool,
 }
 
-impl Monitor {
-    /// `is_first` is true for the first call on a connection.
-    pub fn begin(&self, deadline: Instant, is_first: bool) {
-        let call =
-            Call { deadline, is_first, has_written: false, is_blocked: false, has_failed: false };
+impl WriteTracker {
+    pub fn begin(&self, deadline: Instant, is_first_on_connection: bool) {
+        let call = CallProgress {
+            deadline,
+            is_first_on_connection,
+            has_written: false,
+            is_blocked: false,
+            has_failed: false,
+        };
         *self.call() = Some(call);
     }
 
@@ -48,32 +53,34 @@ impl Monitor {
         *self.call() = None;
     }
 
+    /// Whether at least one byte of the current call has been given to the kernel.
     pub fn has_written(&self) -> bool {
         self.call().as_ref().is_some_and(|call| call.has_written)
     }
 
+    /// Whether the call has written something, and no write is left waiting.
     pub fn has_written_all(&self) -> bool {
         self.call().as_ref().is_some_and(|call| call.has_written && !call.is_blocked)
     }
 
-    fn call(&self) -> MutexGuard<'_, Option<Call>> {
+    fn call(&self) -> MutexGuard<'_, Option<CallProgress>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Socket {
-    pub fn new(stream: TcpStream, monitor: Monitor) -> io::Result<Self> {
-        // After an ordinary close, the kernel would go on sending what it holds, however late.
-        // This is set now so that it also applies if the process is killed.
+    pub fn new(stream: TcpStream, tracker: WriteTracker) -> io::Result<Self> {
+        // After an ordinary close, the kernel would keep sending its buffered bytes, however late.
+        // With zero linger it discards them. Set now, this applies even if the process is killed.
         stream.set_zero_linger()?;
-        // A frozen process cannot close its sockets, so the kernel is given little to hold.
+        // A frozen process cannot close its sockets, so limit the unsent bytes in the kernel.
         #[cfg(target_os = "linux")]
         SockRef::from(&stream).set_tcp_notsent_lowat(128 << 10)?;
-        Ok(Self { stream, monitor })
+        Ok(Self { stream, tracker })
     }
 }
 
-impl Call {
+impl CallProgress {
     fn check_before_write(&self, stream: &TcpStream) -> io::Result<()> {
         if !self.has_written {
             self.check_still_open(stream)?;
@@ -84,14 +91,15 @@ impl Call {
         Ok(())
     }
 
-    /// Asks the kernel, because tokio may not have heard of a close yet.
+    /// Fails if the server has closed the connection, because a write would then cause needless
+    /// doubt. This asks the kernel directly, because tokio may not have noticed the close yet.
     fn check_still_open(&self, stream: &TcpStream) -> io::Result<()> {
         match SockRef::from(stream).peek(&mut [MaybeUninit::uninit()]) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(()),
             Err(error) => Err(error),
-            // Session tickets follow a TLS handshake. Later, an idle server speaks only to say
-            // that it is closing, with a TLS alert or a 408.
-            Ok(1..) if self.is_first => Ok(()),
+            // Unread bytes on a new connection are TLS session tickets. On a reused connection they
+            // are a TLS alert or a 408, by which the server says that it is closing.
+            Ok(1..) if self.is_first_on_connection => Ok(()),
             Ok(_) => Err(io::Error::other("the server closed the connection")),
         }
     }
@@ -121,8 +129,8 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let Self { stream, monitor } = self.get_mut();
-        let mut call = monitor.call();
+        let Self { stream, tracker } = self.get_mut();
+        let mut call = tracker.call();
         let Some(call) = call.as_mut() else {
             return Pin::new(stream).poll_write_vectored(cx, slices);
         };
@@ -136,9 +144,9 @@ impl AsyncWrite for Socket {
         call.is_blocked = !matches!(result, Poll::Ready(Ok(_)));
         match &result {
             Poll::Ready(Ok(1..)) => call.has_written = true,
-            // A server that refuses an upload may answer and close at once. hyper would give up
-            // on this error with that answer unread. So the write just never finishes, and the
-            // call ends by what is read, or at its deadline.
+            // A server that refuses an upload may reply and close at once, so that our write fails.
+            // Given that error, hyper would stop without reading the reply. So the write stays
+            // pending, and the call ends when a read finishes or fails, or at its deadline.
             Poll::Ready(Err(_)) if call.has_written => {
                 call.has_failed = true;
                 return Poll::Pending;

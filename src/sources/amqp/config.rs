@@ -1,38 +1,112 @@
-//! The config values that name a RabbitMQ broker, a queue or an exchange.
+//! The keys of an AMQP source, and the config values that name a broker, a queue or an exchange.
+
+use std::{path::Path, sync::Arc, time::Duration};
 
 use lapin::{
     types::ShortString,
     uri::{AMQPScheme, AMQPUri},
 };
+use serde::Deserialize;
 
-use super::broker::Broker;
-use crate::formats::{
-    config_values::{Text, from_text},
-    diagnostic::Remark,
+use super::broker::{Broker, QueueType};
+use crate::{
+    formats::{
+        config_values::{self, DurationValue, Text, from_text},
+        diagnostic::Diagnostic,
+        signature::SigningKey,
+    },
+    sources::{
+        config::{CheckContext, SourceConfig, SourceSettings},
+        outbox::{
+            config::{PostgresUrl, TableName, location},
+            table::OutboxLocation,
+        },
+    },
 };
 
-from_text!(AmqpName(ShortString), |text: &str| {
-    ShortString::try_new(text).ok().filter(|_| !text.is_empty()).ok_or("must be 1 to 255 bytes")
+const DEFAULT_PREFETCH: u16 = 500;
+const DEFAULT_RETRY_SECONDS: [u64; 4] = [4, 8, 16, 32];
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AmqpSettings {
+    url: Text,
+    queue: Option<AmqpName>,
+    queue_type: Option<QueueType>,
+    prefetch: Option<u16>,
+    ca_file: Option<Text>,
+    #[serde(default)]
+    require_signature: bool,
+    outbox: Option<ReferencedOutbox>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ReferencedOutbox {
+    url: PostgresUrl,
+    table: Option<TableName>,
+    retries: Option<Vec<DurationValue>>,
+}
+
+pub struct AmqpConfig {
+    pub broker: Broker,
+    pub queue: ShortString,
+    pub queue_type: QueueType,
+    pub prefetch: u16,
+    /// Present if every message must be signed with one of these keys.
+    pub signing_keys: Option<Vec<SigningKey>>,
+    /// Where to find the content of a message that holds only an ID.
+    pub outbox: Option<OutboxLocation>,
+    /// How long to wait before each further search for an outbox row that is not there yet.
+    pub retry_delays: Vec<Duration>,
+}
+
+impl SourceSettings for AmqpSettings {
+    fn check(self: Box<Self>, context: &CheckContext) -> Result<Arc<dyn SourceConfig>, Diagnostic> {
+        if self.require_signature && context.signing_keys.is_empty() {
+            let text = "has nothing to check against; give the tenant `signing_secrets`";
+            return Err(Diagnostic::new("require_signature", text));
+        }
+        if self.prefetch == Some(0) {
+            return Err(Diagnostic::new("prefetch", "must be from 1 to 65535"));
+        }
+        let retry_delays = match self.outbox.as_ref().and_then(|outbox| outbox.retries.as_ref()) {
+            Some(spans) => spans.iter().map(|span| span.0).collect(),
+            None => DEFAULT_RETRY_SECONDS.map(Duration::from_secs).into(),
+        };
+        Ok(Arc::new(AmqpConfig {
+            broker: broker(&self.url, self.ca_file, context.folder)?,
+            queue: config_values::required("queue", self.queue)?.0,
+            queue_type: self.queue_type.unwrap_or_default(),
+            prefetch: self.prefetch.unwrap_or(DEFAULT_PREFETCH),
+            signing_keys: self.require_signature.then(|| context.signing_keys.to_vec()),
+            outbox: self.outbox.map(|outbox| location(outbox.url, outbox.table)),
+            retry_delays,
+        }))
+    }
+}
+
+// The name of a queue or an exchange, or a routing key.
+from_text!(AmqpName(ShortString), |text: &str| match ShortString::try_new(text) {
+    Ok(name) if !text.is_empty() => Ok(name),
+    _ => Err("must be 1 to 255 bytes"),
 });
 
-pub fn broker(
-    url: &Text,
-    ca_file: Option<Text>,
-    folder: &std::path::Path,
-) -> Result<Broker, Remark> {
-    let form = "must be a URL such as \"amqps://user:password@host/%2f\", with any special \
-                character in the password percent-encoded";
-    let uri: AMQPUri = url.0.parse().map_err(|_| Remark::new("url", form))?;
+/// Checks the keys `url` and `ca_file`. A relative `ca_file` is found in `folder`.
+pub fn broker(url: &Text, ca_file: Option<Text>, folder: &Path) -> Result<Broker, Diagnostic> {
+    let expected = "must be a URL such as \"amqps://user:password@host/%2f\", with any special \
+                    character in the password percent-encoded";
+    let uri: AMQPUri = url.0.parse().map_err(|_| Diagnostic::new("url", expected))?;
     if uri.vhost.is_empty() {
-        return Err(Remark::new(
-            "url",
-            "names no virtual host; for the default one, end it in /%2f",
-        ));
+        let text = "names no virtual host; for the default one, end it in /%2f";
+        return Err(Diagnostic::new("url", text));
     }
-    if ca_file.is_some() && uri.scheme != AMQPScheme::AMQPS {
-        return Err(Remark::new("ca_file", "has no effect without TLS; start `url` with amqps://"));
+    let Some(ca_file) = ca_file else { return Ok(Broker { uri, ca_certificates: None }) };
+    if uri.scheme != AMQPScheme::AMQPS {
+        let text = "has no effect without TLS; start `url` with amqps://";
+        return Err(Diagnostic::new("ca_file", text));
     }
-    let authorities = ca_file.map(|file| std::fs::read_to_string(folder.join(file.0))).transpose();
-    let unreadable = |error| Remark::new("ca_file", format!("cannot be read as PEM: {error}"));
-    Ok(Broker { uri, authorities: authorities.map_err(unreadable)? })
+    let certificates = std::fs::read_to_string(folder.join(ca_file.0))
+        .map_err(|error| Diagnostic::new("ca_file", format!("cannot be read as PEM: {error}")))?;
+    Ok(Broker { uri, ca_certificates: Some(certificates) })
 }

@@ -1,7 +1,8 @@
-//! The table in the application's database that holds its notifications until we have them.
+//! The queries on an outbox: the table in an application's database that holds its notifications
+//! until didsend has them.
 //!
-//! Rows are leased and then marked. There is no cursor, since a row can commit long after rows
-//! with higher numbers, and no transaction stays open while we talk to anything else.
+//! A row is leased, handed on, and then marked. There is no cursor, because a row can commit long
+//! after rows with higher positions. No transaction stays open while we talk to another system.
 
 use std::{str::FromStr, time::Duration};
 
@@ -12,43 +13,44 @@ use sqlx::{
 };
 use tokio::time::Instant;
 
-use crate::ledger::postgres_server::{Server, describe, patiently};
+use crate::ledger::postgres_server::{PostgresServer, describe_error, with_timeout};
 
-const ROWS_AT_ONCE: i64 = 500;
-const BYTES_AT_ONCE: i64 = 16 << 20;
-/// A row that is not marked by then is taken again, from the back of the queue.
+const MAX_BATCH_ROWS: i64 = 500;
+const MAX_BATCH_BYTES: i64 = 16 << 20;
+/// A row that is not marked within this time is taken again, from the back of the queue.
 const LEASE: Duration = Duration::from_secs(5);
-const PRUNING_GAP: Duration = Duration::from_secs(60);
+const PRUNE_INTERVAL: Duration = Duration::from_secs(60);
 
+/// Two locations are equal if they name the same table, whichever user logs in.
 #[derive(Clone)]
-pub struct Location {
-    pub server: Server,
-    pub table: Table,
+pub struct OutboxLocation {
+    pub server: PostgresServer,
+    pub table: OutboxTable,
 }
 
-impl PartialEq for Location {
+impl PartialEq for OutboxLocation {
     fn eq(&self, other: &Self) -> bool {
         self.server.to_string() == other.server.to_string() && self.table == other.table
     }
 }
 
-/// A name that is safe in SQL, already quoted.
+/// A table's name, checked and quoted, so that it is safe to put into SQL.
 #[derive(Clone, PartialEq)]
-pub struct Table(String);
+pub struct OutboxTable(String);
 
-impl Default for Table {
+impl Default for OutboxTable {
     fn default() -> Self {
         Self("\"didsend_outbox\"".into())
     }
 }
 
-impl FromStr for Table {
+impl FromStr for OutboxTable {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_';
+        let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_';
         let parts: Vec<_> = text.split('.').collect();
-        let is_name = |part: &&str| (1..=63).contains(&part.len()) && part.chars().all(plain);
+        let is_name = |part: &&str| (1..=63).contains(&part.len()) && part.chars().all(is_plain);
         if parts.len() > 2 || !parts.iter().all(is_name) {
             return Err("must be TABLE or SCHEMA.TABLE, in lowercase letters, digits and `_`");
         }
@@ -56,26 +58,35 @@ impl FromStr for Table {
     }
 }
 
-impl Table {
+impl OutboxTable {
+    /// The SQL that creates the table.
     pub fn definition(&self) -> String {
         include_str!("table.sql").replace("@table", &self.0)
     }
 }
 
-pub struct Entry {
+pub struct OutboxRow {
     pub position: i64,
     pub id: String,
     pub tenant: Option<String>,
     pub payload: Vec<u8>,
-    /// How often it has been leased.
-    pub attempts: i64,
+    /// How often the row has been leased. The column is named `attempts`.
+    pub lease_count: i64,
 }
 
-/// As bytes, because a SQL_ASCII database can hold text that the server would refuse to send.
-const ENTRY: &str = "position, convert_to(id, current_setting('didsend.encoding')), tenant, \
+#[derive(Default)]
+pub struct FoundRows {
+    pub rows: Vec<OutboxRow>,
+    /// The IDs whose rows did not fit in this read. The rows of at least one ID always fit.
+    pub unread_ids: Vec<String>,
+}
+
+/// The columns of an [`OutboxRow`]. The ID and the payload are read as bytes, because a SQL_ASCII
+/// database can hold text that the server would refuse to send as UTF-8.
+const COLUMNS: &str = "position, convert_to(id, current_setting('didsend.encoding')), tenant, \
                      convert_to(payload, current_setting('didsend.encoding')), attempts";
 
-const SESSION: &str = "
+const SESSION_SETUP: &str = "
     SELECT set_config('didsend.encoding', CASE getdatabaseencoding()
         WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END, false);
     SET default_transaction_isolation = 'read committed';
@@ -85,96 +96,106 @@ const SESSION: &str = "
     SET enable_seqscan = off;
     SET jit = off";
 
-/// Connects when it needs to, and again after any error.
+/// A client for one outbox. It connects when it needs to, and again after any error.
 pub struct Outbox {
-    location: Location,
+    location: OutboxLocation,
     connection: Option<PgConnection>,
-    pruned: Option<Instant>,
+    pruned_at: Option<Instant>,
 }
 
 type Query = sqlx::query::Query<'static, Postgres, PgArguments>;
 
 impl Outbox {
-    pub fn at(location: &Location) -> Self {
-        Self { location: location.clone(), connection: None, pruned: None }
+    pub fn at(location: &OutboxLocation) -> Self {
+        Self { location: location.clone(), connection: None, pruned_at: None }
     }
 
-    /// The oldest rows that no one else is working on, in their order, less those of
-    /// `other_tenants`.
-    pub async fn lease(&mut self, other_tenants: &[&str]) -> anyhow::Result<Vec<Entry>> {
+    /// Leases the oldest rows that are due, except those of `other_tenants`, and returns them in
+    /// order of position.
+    pub async fn lease(&mut self, other_tenants: &[&str]) -> anyhow::Result<Vec<OutboxRow>> {
         let query = self.query(&format!(
             "WITH due AS (
                  SELECT position, due_at, octet_length(payload) AS size FROM @table
                  WHERE marked_at IS NULL AND due_at <= now() AND coalesce(tenant, '') <> ALL ($2)
-                 ORDER BY due_at, position LIMIT {ROWS_AT_ONCE} FOR NO KEY UPDATE SKIP LOCKED
+                 ORDER BY due_at, position LIMIT {MAX_BATCH_ROWS} FOR NO KEY UPDATE SKIP LOCKED
              ), sized AS (
                  SELECT position, sum(size) OVER (ORDER BY due_at, position) - size AS before FROM due
              )
              UPDATE @table SET due_at = now() + $1, attempts = attempts + 1
-             WHERE position = ANY (ARRAY (SELECT position FROM sized WHERE before < {BYTES_AT_ONCE}))
-             RETURNING {ENTRY}"
+             WHERE position = ANY (ARRAY (SELECT position FROM sized WHERE before < {MAX_BATCH_BYTES}))
+             RETURNING {COLUMNS}"
         ));
-        let mut entries = self.entries(query.bind(LEASE).bind(other_tenants)).await?;
-        entries.sort_by_key(|entry| entry.position);
-        Ok(entries)
+        let mut rows = self.fetch_rows(query.bind(LEASE).bind(other_tenants)).await?;
+        rows.sort_by_key(|row| row.position);
+        Ok(rows)
     }
 
+    /// Marks rows as handed on, so that they are not leased again.
     pub async fn mark(&mut self, positions: &[i64]) -> anyhow::Result<()> {
         let query = self.query("UPDATE @table SET marked_at = now() WHERE position = ANY ($1)");
         self.run(query.bind(positions)).await.map(drop)
     }
 
-    /// Every tenant's rows with these IDs, marked or not; and the IDs that were too much to read at
-    /// once, which are never all of them.
-    pub async fn find(&mut self, ids: &[&str]) -> anyhow::Result<(Vec<Entry>, Vec<String>)> {
+    /// Reads every tenant's rows with these IDs, marked or not, up to the size of one batch.
+    pub async fn find(&mut self, ids: &[&str]) -> anyhow::Result<FoundRows> {
         let sizes =
             "SELECT id, sum(octet_length(payload)) FROM @table WHERE id = ANY ($1) GROUP BY id";
-        let (mut room, mut read, mut unread) = (BYTES_AT_ONCE, Vec::new(), Vec::<String>::new());
+        let mut bytes_left = MAX_BATCH_BYTES;
+        let mut ids_to_read = Vec::new();
+        let mut unread_ids = Vec::new();
         for row in self.run(self.query(sizes).bind(ids)).await? {
-            if room > 0 { &mut read } else { &mut unread }.push(row.try_get(0)?);
-            room -= row.try_get::<i64, _>(1)?;
+            let id: String = row.try_get(0)?;
+            if bytes_left > 0 {
+                ids_to_read.push(id);
+            } else {
+                unread_ids.push(id);
+            }
+            bytes_left -= row.try_get::<i64, _>(1)?;
         }
-        let query = self.query(&format!("SELECT {ENTRY} FROM @table WHERE id = ANY ($1)"));
-        Ok((self.entries(query.bind(read)).await?, unread))
+        let query = self.query(&format!("SELECT {COLUMNS} FROM @table WHERE id = ANY ($1)"));
+        Ok(FoundRows { rows: self.fetch_rows(query.bind(ids_to_read)).await?, unread_ids })
     }
 
-    /// Deletes some rows marked more than `keep` ago, unless none was left a moment ago.
-    pub async fn prune(&mut self, keep: Duration) -> anyhow::Result<()> {
-        const AT_ONCE: usize = 5000;
-        if self.pruned.is_some_and(|pruned| pruned.elapsed() < PRUNING_GAP.min(keep)) {
-            return Ok(());
+    /// Deletes some of the rows that were marked more than `keep` ago. It does nothing if a recent
+    /// call left none. Old rows do no harm, so a failure is only logged.
+    pub async fn prune(&mut self, keep: Duration) {
+        const MAX_ROWS: usize = 5000;
+        if self.pruned_at.is_some_and(|at| at.elapsed() < PRUNE_INTERVAL.min(keep)) {
+            return;
         }
         let query = self.query(&format!(
             "DELETE FROM @table WHERE position = ANY (ARRAY (
                  SELECT position FROM @table WHERE marked_at < now() - $1
-                 ORDER BY marked_at LIMIT {AT_ONCE} FOR UPDATE SKIP LOCKED))
+                 ORDER BY marked_at LIMIT {MAX_ROWS} FOR UPDATE SKIP LOCKED))
              RETURNING position"
         ));
         let deleted = self.run(query.bind(whole_millis(keep))).await;
-        self.pruned =
-            (!deleted.as_ref().is_ok_and(|rows| rows.len() == AT_ONCE)).then(Instant::now);
-        deleted.map(drop)
+        let more_may_be_left = deleted.as_ref().is_ok_and(|rows| rows.len() == MAX_ROWS);
+        self.pruned_at = if more_may_be_left { None } else { Some(Instant::now()) };
+        if let Err(error) = deleted {
+            tracing::warn!(%error, "marked rows cannot be pruned");
+        }
     }
 
-    /// Unmarks the rows that were marked within `period`, or have this ID. Returns how many.
+    /// Unmarks the rows that were marked within `period`, or that have this ID. Returns how many.
     pub async fn rewind(
         &mut self,
         period: Option<Duration>,
         id: Option<&str>,
     ) -> anyhow::Result<usize> {
-        const AT_ONCE: usize = 10_000;
+        const MAX_ROWS: usize = 10_000;
         let began: String = self.run(self.query("SELECT now()::text")).await?[0].try_get(0)?;
         let mut total = 0;
         loop {
-            // What a running relay marks again meanwhile is left alone.
+            // A row that a source or a relay has marked again since `began` is left alone.
             let query = self.query(&format!(
                 "UPDATE @table SET marked_at = NULL, due_at = now() WHERE position = ANY (ARRAY (
                      SELECT position FROM @table WHERE marked_at < $1::timestamptz
-                     AND (marked_at >= $1::timestamptz - $2 OR id = $3) LIMIT {AT_ONCE}))
+                     AND (marked_at >= $1::timestamptz - $2 OR id = $3) LIMIT {MAX_ROWS}))
                  RETURNING position"
             ));
-            match self.run(query.bind(&began).bind(period.map(whole_millis)).bind(id)).await?.len()
-            {
+            let query = query.bind(&began).bind(period.map(whole_millis)).bind(id);
+            match self.run(query).await?.len() {
                 0 => return Ok(total),
                 count => total += count,
             }
@@ -185,13 +206,18 @@ impl Outbox {
         sqlx::query(AssertSqlSafe(text.replace("@table", &self.location.table.0)))
     }
 
-    async fn entries(&mut self, query: Query) -> anyhow::Result<Vec<Entry>> {
-        let entry = |row: &PgRow| {
-            let (position, tenant) = (row.try_get(0)?, row.try_get(2)?);
-            let id = String::from_utf8_lossy(row.try_get(1)?).into();
-            Ok(Entry { position, id, tenant, payload: row.try_get(3)?, attempts: row.try_get(4)? })
+    /// Runs a query that selects [`COLUMNS`].
+    async fn fetch_rows(&mut self, query: Query) -> anyhow::Result<Vec<OutboxRow>> {
+        let decode = |row: &PgRow| {
+            Ok(OutboxRow {
+                position: row.try_get(0)?,
+                id: String::from_utf8_lossy(row.try_get(1)?).into(),
+                tenant: row.try_get(2)?,
+                payload: row.try_get(3)?,
+                lease_count: row.try_get(4)?,
+            })
         };
-        self.run(query).await?.iter().map(entry).collect()
+        self.run(query).await?.iter().map(decode).collect()
     }
 
     async fn run(&mut self, query: Query) -> anyhow::Result<Vec<PgRow>> {
@@ -200,7 +226,7 @@ impl Outbox {
                 Some(connection) => connection,
                 None => self.connect().await?,
             };
-            let rows = patiently(query.fetch_all(&mut connection)).await?;
+            let rows = with_timeout(query.fetch_all(&mut connection)).await?;
             self.connection = Some(connection);
             Ok(rows)
         };
@@ -212,19 +238,19 @@ impl Outbox {
             anyhow!(
                 "the outbox at {} cannot be used: {}{fix}",
                 self.location.server,
-                describe(&error)
+                describe_error(&error)
             )
         })
     }
 
     async fn connect(&self) -> sqlx::Result<PgConnection> {
         let mut connection = self.location.server.connect().await?;
-        patiently(sqlx::Executor::execute(&mut connection, SESSION)).await?;
+        with_timeout(sqlx::Executor::execute(&mut connection, SESSION_SETUP)).await?;
         Ok(connection)
     }
 }
 
-/// sqlx refuses an interval finer than PostgreSQL's.
+/// Rounds down, because sqlx refuses an interval that is finer than PostgreSQL can store.
 fn whole_millis(duration: Duration) -> Duration {
     Duration::new(duration.as_secs(), duration.subsec_millis() * 1_000_000)
 }

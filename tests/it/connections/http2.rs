@@ -1,4 +1,4 @@
-//! Vendors that offer HTTP/2, and use its stream limits and GOAWAY.
+//! Vendors that offer HTTP/2. Its stream limits and GOAWAY frames must not put a call in doubt.
 
 use std::{io, time::Duration};
 
@@ -9,15 +9,18 @@ use tokio::{
 };
 use tokio_rustls::server::TlsStream;
 
-use super::{nginx, rig_for, stand_ins::*};
+use super::{
+    fake_vendors::*,
+    helpers::{nginx, rig_for},
+};
 use crate::rig::*;
 
-/// Waits until no call is left to make, and fails unless all were SENT.
-async fn until_all_sent(gateway: &Gateway, count: usize) {
-    until("every notification has an outcome", async || {
+/// Waits until `count` notifications are SENT, and fails as soon as any is UNKNOWN.
+async fn wait_until_all_sent(gateway: &Gateway, count: usize) {
+    wait_until("every notification has an outcome", async || {
         let states = &gateway.fetch("/v1/stats").await["states"];
         assert_eq!(states["UNKNOWN"], 0, "{states}");
-        (states["SENT"] == count).then_some(())
+        states["SENT"] == count
     })
     .await;
 }
@@ -25,83 +28,88 @@ async fn until_all_sent(gateway: &Gateway, count: usize) {
 #[tokio::test]
 #[ignore = "needs servers; run scripts/test"]
 async fn ten_thousand_messages_through_stock_nginx_are_each_received_once_and_none_is_unknown() {
-    let vendor = LightVendor::answering_after(Duration::ZERO);
+    let vendor = FastVendor::answering_after(Duration::ZERO);
     let nginx = nginx(&vendor.url, "").await;
-    let mut rig = rig_for(&at_a_distance(&nginx.tls_url(), Duration::from_millis(15))).await;
-    nginx.be_trusted_by(&mut rig);
+    let mut rig = rig_for(&with_latency(&nginx.tls_url(), Duration::from_millis(15))).await;
+    rig.trust(&nginx);
     rig.enqueue(10_000).await;
 
-    let gateway = Gateway::start(&rig).await;
+    let gateway = rig.serve().await;
 
-    // In steps, so that a busy machine does not look like a hang.
+    // Wait in steps, each with its own time limit, so that a busy machine does not look like a
+    // hang.
     for sent in (1000..10_000).step_by(1000) {
-        until("more are sent", async || (gateway.count("SENT").await >= sent).then_some(())).await;
+        wait_until("more are sent", async || gateway.count("SENT").await >= sent).await;
     }
-    until_all_sent(&gateway, 10_000).await;
+    wait_until_all_sent(&gateway, 10_000).await;
     assert_eq!(vendor.recipients(), ids(10_000));
 }
 
 #[tokio::test]
 #[ignore = "needs servers; run scripts/test"]
 async fn calls_beyond_a_vendors_stream_limit_do_not_time_out_in_a_queue() {
-    let vendor = LightVendor::answering_after(Duration::from_secs(2));
+    let vendor = FastVendor::answering_after(Duration::from_secs(2));
     let nginx = nginx(&vendor.url, "http2_max_concurrent_streams 32;").await;
     let mut rig = rig_for(&nginx.tls_url()).await;
-    nginx.be_trusted_by(&mut rig);
+    rig.trust(&nginx);
     let gateway = rig.set("vendors.acme = { concurrency = 192, timeout = '9s' }").serve().await;
 
-    gateway.batch(ids(384).iter().map(|id| note(id))).await;
+    gateway.submit_batch(ids(384).iter().map(|id| notification(id))).await;
 
-    until_all_sent(&gateway, 384).await;
+    wait_until_all_sent(&gateway, 384).await;
     assert_eq!(vendor.recipients(), ids(384));
 }
 
 #[tokio::test]
 #[ignore = "needs servers; run scripts/test"]
 async fn a_vendor_that_allows_no_streams_for_a_while_gets_one_message() {
-    let mut rig = Rig::new(Offers::Lookup).await;
-    let (port, tls) = (Port::open(), tls_for(&mut rig, &["h2", "http/1.1"]));
+    let mut rig = Rig::new(VendorOffers::Lookup).await;
+    let vendor = RawVendor::open();
+    let tls = trusted_tls_acceptor(&mut rig, &["h2", "http/1.1"]);
     rig.set(&format!(
         "[vendors.acme]
         timeout = '1s'
         send.url = '{}/send'
         lookup = {{ settle = '1500ms', settle_unwitnessed = '1500ms' }}",
-        port.tls_url()
+        vendor.tls_url()
     ));
-    let (stream_limit, watched) = watch::channel(100);
+    let (stream_limit, limit_receiver) = watch::channel(100);
     let mock = rig.mock.url().replace("http://", "");
     tokio::spawn(async move {
         loop {
-            let (accepting, mock) = (tls.accept(port.accept().await), mock.clone());
-            let limit = watched.clone();
+            let accepting = tls.accept(vendor.accept().await);
+            let mock = mock.clone();
+            let limit = limit_receiver.clone();
             tokio::spawn(async move { relay(accepting.await?, &mock, limit).await });
         }
     });
     let gateway = rig.serve().await;
     gateway.send("before", "before").await;
-    gateway.until("before", "SENT").await;
+    gateway.wait_for("before", "SENT").await;
 
     stream_limit.send_replace(0);
     gateway.send("n", TO).await;
     gateway
-        .until_record("n", "is sent, or is called for again", |record| {
-            let calls = states(record).into_iter().filter(|state| *state == "SENDING");
+        .wait_for_record("n", "is sent, or has a second call", |record| {
+            let calls = state_history(record).into_iter().filter(|state| *state == "SENDING");
             record["state"] == "SENT" || calls.count() > 1
         })
         .await;
     stream_limit.send_replace(100);
 
-    gateway.until("n", "SENT").await;
+    gateway.wait_for("n", "SENT").await;
     gateway.send("after", "after").await;
-    gateway.until("after", "SENT").await;
+    gateway.wait_for("after", "SENT").await;
     assert_eq!(rig.recipients(), [TO, "after", "before"]);
 }
 
+/// The type of an HTTP/2 SETTINGS frame, and the flag that marks its acknowledgement.
 const SETTINGS: u8 = 4;
 const ACK: u8 = 1;
 
-/// Passes a connection on to the mock, which speaks both versions of HTTP. Over HTTP/2 it also
-/// announces each new stream limit, which neither nginx nor hyper can do on an open connection.
+/// Forwards a connection to the mock, which speaks HTTP/1.1 and HTTP/2. On HTTP/2, it also
+/// announces each change of the stream limit, which neither nginx nor hyper can do on an open
+/// connection.
 async fn relay(
     mut client: TlsStream<TcpStream>,
     mock: &str,
@@ -123,7 +131,8 @@ async fn relay(
             let frame = read_frame(&mut from_client).await?;
             let is_ack = frame[3..5] == [SETTINGS, ACK];
             acks += usize::from(is_ack);
-            // Only the first acknowledges settings that the mock itself sent.
+            // Only the first acknowledgement is for the mock's settings. The rest are for the
+            // relay's.
             if !is_ack || acks == 1 {
                 to_mock.write_all(&frame).await?;
             }

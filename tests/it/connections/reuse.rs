@@ -1,4 +1,4 @@
-//! A connection is used again only while the vendor is sure to keep it open.
+//! A connection is reused only while the vendor is sure to keep it open.
 
 use std::time::Duration;
 
@@ -7,15 +7,19 @@ use tokio::{
     sync::mpsc,
 };
 
-use super::{nginx, rig_for, send_without_doubt, stand_ins::*};
+use super::{
+    fake_vendors::*,
+    helpers::{nginx, rig_for, send_without_doubt},
+};
 use crate::rig::*;
 
-/// nginx is 80 ms away and closes a connection that has been idle for 1 s. So a request that
-/// leaves between 840 and 1,000 ms after the last reply crosses that close on its way.
+/// nginx is 80 ms away, and closes a connection that has been idle for 1 s. So a request that
+/// leaves between 840 and 1,000 ms after the last reply is still on its way when nginx closes the
+/// connection.
 async fn send_about_one_a_second(nginx_settings: &str, config: &str) {
-    let vendor = LightVendor::answering_after(Duration::ZERO);
+    let vendor = FastVendor::answering_after(Duration::ZERO);
     let nginx = nginx(&vendor.url, nginx_settings).await;
-    let mut rig = rig_for(&at_a_distance(&nginx.url(), Duration::from_millis(80))).await;
+    let mut rig = rig_for(&with_latency(&nginx.url(), Duration::from_millis(80))).await;
     let gateway = rig.set(config).serve().await;
 
     for (id, pause) in ids(6).iter().zip([0, 720, 780, 840, 900, 960]) {
@@ -28,29 +32,30 @@ async fn send_about_one_a_second(nginx_settings: &str, config: &str) {
 
 #[tokio::test]
 #[ignore = "needs servers; run scripts/test"]
-async fn a_vendor_that_announces_a_short_keep_alive_leaves_no_row_unknown() {
+async fn a_vendor_that_announces_a_short_keep_alive_causes_no_doubt() {
     send_about_one_a_second("keepalive_timeout 1s 1s;", "").await;
 }
 
 #[tokio::test]
 #[ignore = "needs servers; run scripts/test"]
-async fn a_vendor_that_closes_idle_connections_unannounced_leaves_none_given_an_idle_timeout() {
+async fn idle_timeout_prevents_doubt_when_a_vendor_closes_idle_connections_without_warning() {
     send_about_one_a_second("keepalive_timeout 1s;", "vendors.acme.idle_timeout = '500ms'").await;
 }
 
-/// Sends four messages in turn to a vendor that adds these headers to its replies and never closes
-/// a connection itself. Returns the number of the connection that each came on.
+/// Sends four messages, one after another, to a vendor that adds these headers to its replies and
+/// never closes a connection. Returns the number of the connection that each message came on.
 async fn connections_used(idle_timeout: &str, headers: &'static str) -> Vec<usize> {
-    let port = Port::open();
-    let mut rig = rig_for(&port.url()).await;
+    let vendor = RawVendor::open();
+    let mut rig = rig_for(&vendor.url()).await;
     let (used, mut record) = mpsc::unbounded_channel();
     tokio::spawn(async move {
         for number in 1.. {
-            let (mut connection, used) = (port.accept().await, used.clone());
+            let mut connection = vendor.accept().await;
+            let used = used.clone();
             tokio::spawn(async move {
                 while read_request(&mut connection).await.is_some() {
                     used.send(number).unwrap();
-                    answer(&mut connection, 200, headers).await;
+                    write_reply(&mut connection, 200, headers).await;
                 }
             });
         }
@@ -80,22 +85,22 @@ async fn a_connection_is_reused_as_far_as_the_config_and_the_vendor_allow() {
 #[tokio::test]
 #[ignore = "needs servers; run scripts/test"]
 async fn a_connection_that_the_vendor_is_closing_is_not_used_and_costs_no_call() {
-    let port = Port::open();
-    let mut rig = rig_for(&port.tls_url()).await;
-    let tls = tls_for(&mut rig, &[]);
+    let vendor = RawVendor::open();
+    let mut rig = rig_for(&vendor.tls_url()).await;
+    let tls = trusted_tls_acceptor(&mut rig, &[]);
     let gateway = rig.set("vendors.acme.idle_timeout = '1h'").serve().await;
     let mut kept_open = Vec::new();
 
     for id in ["closed", "reset", "alert", "408", "last"] {
         let serve = async {
-            let mut connection = tls.accept(port.accept().await).await.unwrap();
+            let mut connection = tls.accept(vendor.accept().await).await.unwrap();
             connection.get_ref().0.set_nodelay(true).unwrap();
             read_request(&mut connection).await.unwrap();
-            answer(&mut connection, 200, "").await;
+            write_reply(&mut connection, 200, "").await;
             connection
         };
         let (record, mut connection) = tokio::join!(send_without_doubt(&gateway, id), serve);
-        assert_eq!(states(&record), ["PENDING", "SENDING", "SENT"]);
+        assert_eq!(state_history(&record), ["PENDING", "SENDING", "SENT"]);
 
         match id {
             "closed" => connection.shutdown().await.unwrap(),
@@ -106,7 +111,7 @@ async fn a_connection_that_the_vendor_is_closing_is_not_used_and_costs_no_call()
                 kept_open.push(connection);
             }
             _ => {
-                answer(&mut connection, 408, "").await;
+                write_reply(&mut connection, 408, "").await;
                 kept_open.push(connection);
             }
         }
@@ -115,28 +120,28 @@ async fn a_connection_that_the_vendor_is_closing_is_not_used_and_costs_no_call()
 
 #[tokio::test]
 async fn an_idle_connection_is_closed_and_not_reset() {
-    let port = Port::open();
-    let mut rig = rig_for(&port.url()).await;
+    let vendor = RawVendor::open();
+    let mut rig = rig_for(&vendor.url()).await;
     let gateway = rig.set("vendors.acme.idle_timeout = '100ms'").serve().await;
     gateway.send("n", TO).await;
-    let mut connection = port.accept().await;
+    let mut connection = vendor.accept().await;
     read_request(&mut connection).await.unwrap();
 
-    answer(&mut connection, 200, "").await;
+    write_reply(&mut connection, 200, "").await;
 
-    assert_eq!(in_time("the close", connection.read(&mut [0])).await.unwrap(), 0);
+    assert_eq!(with_timeout("the close", connection.read(&mut [0])).await.unwrap(), 0);
 }
 
 #[tokio::test]
 async fn a_request_that_was_written_to_a_reused_connection_is_never_written_again() {
-    let port = Port::open();
-    let mut rig = rig_for(&port.url()).await;
+    let vendor = RawVendor::open();
+    let mut rig = rig_for(&vendor.url()).await;
     let gateway = rig.set("vendors.acme.idle_timeout = '1h'").serve().await;
     gateway.send("first", "first").await;
-    let mut connection = port.accept().await;
+    let mut connection = vendor.accept().await;
     read_request(&mut connection).await.unwrap();
-    answer(&mut connection, 200, "").await;
-    gateway.until("first", "SENT").await;
+    write_reply(&mut connection, 200, "").await;
+    gateway.wait_for("first", "SENT").await;
 
     gateway.send("n", TO).await;
     read_request(&mut connection).await.unwrap();
@@ -144,9 +149,9 @@ async fn a_request_that_was_written_to_a_reused_connection_is_never_written_agai
 
     tokio::select! {
         biased;
-        _ = port.accept() => panic!("the request was made again"),
-        record = gateway.until("n", "UNKNOWN") => {
-            assert_has(record.to_string(), &["the connection had been idle for"]);
+        _ = vendor.accept() => panic!("the request was made again"),
+        record = gateway.wait_for("n", "UNKNOWN") => {
+            assert_contains(record.to_string(), &["the connection had been idle for"]);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A process that is started again whenever it is down, as by systemd.
+//! A process that is restarted whenever it is down, as systemd would do.
 
 use std::{cell::RefCell, time::Duration};
 
@@ -23,15 +23,15 @@ impl<'a> Service<'a> {
         self.process.borrow().id()
     }
 
-    /// `kill -9`.
+    /// Sends SIGKILL, and starts a new process.
     pub fn kill_and_restart(&self) {
-        self.revive();
+        self.restart_if_down();
         self.signal("KILL");
         self.process.replace(spawn(self.rig, self.command));
     }
 
-    /// A gateway may fail to start while its database is down, and may never stop once it has.
-    pub fn revive(&self) {
+    /// A gateway may fail to start while its database is down. Any other exit fails the test.
+    pub fn restart_if_down(&self) {
         let mut process = self.process.borrow_mut();
         if process.has_exited() {
             let log = process.stderr();
@@ -43,25 +43,27 @@ impl<'a> Service<'a> {
         }
     }
 
+    /// Returns `None` until the process has logged its address.
     fn url(&self, path: &str) -> Option<String> {
         let log = self.process.borrow().start_of_stderr();
         let address = log.split_once(r#""address":""#)?.1.split_once('"')?.0;
         Some(format!("http://{address}{path}"))
     }
 
-    /// `Some` if it answers that it cannot write.
-    pub async fn is_unready(&self) -> Option<()> {
-        let request = client().get(self.url("/readyz")?).timeout(Duration::from_secs(3));
-        (request.send().await.ok()?.status() == 503).then_some(())
+    /// Whether `/readyz` answers 503, which means that the gateway cannot write its ledger.
+    pub async fn is_unready(&self) -> bool {
+        let Some(url) = self.url("/readyz") else { return false };
+        let response = client().get(url).timeout(Duration::from_secs(3)).send().await;
+        response.is_ok_and(|response| response.status() == 503)
     }
 
-    /// Over HTTP. `None` unless every one is acknowledged.
-    pub async fn submit(&self, notes: &[Value]) -> Option<()> {
-        let request = client().post(self.url("/v1/batches")?).json(notes);
+    /// Submits a batch over HTTP. Returns `None` unless every notification in it is stored.
+    pub async fn submit(&self, notifications: &[Value]) -> Option<()> {
+        let request = client().post(self.url("/v1/batches")?).json(notifications);
         let answer: Value =
             request.timeout(Duration::from_secs(3)).send().await.ok()?.json().await.ok()?;
         let is_stored = |result: &Value| result["status"] == 200 || result["status"] == 202;
-        answer["results"].as_array()?.iter().all(is_stored).then_some(())
+        if answer["results"].as_array()?.iter().all(is_stored) { Some(()) } else { None }
     }
 }
 
@@ -69,11 +71,13 @@ fn spawn(rig: &Rig, command: &str) -> Process {
     rig.spawn(&[command, "--log-format", "json"], b"")
 }
 
-/// Runs `work`, and revives the services meanwhile.
+/// Runs `work`, and meanwhile restarts any service that is down.
 pub async fn supervised<T>(services: &[Service<'_>], work: impl Future<Output = T>) -> T {
     let supervise = async {
         loop {
-            services.iter().for_each(Service::revive);
+            for service in services {
+                service.restart_if_down();
+            }
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
     };

@@ -1,65 +1,266 @@
-//! Each kind of vendor, with a mock that plays it.
+//! The table of vendor kinds. The shared tests run against each entry, so a new vendor needs one
+//! entry in [`ADAPTERS`] and no change to any test.
 
-use mock_provider::Post;
+use std::fs;
 
-use super::*;
+use mock_provider::{Act, Behaviour, Dialect, MockProvider};
+use serde_json::{Value, json};
 
-const PUBLIC_URL: &str = "https://notify.shop.example/gateway";
-const TEMPLATE: &str = "f33517ff-2a88-4f6e-b855-c550268ce08a";
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Has {
-    Lookup,
-    /// A lookup that scans all that a recipient was sent.
-    Pages,
-    Key,
-    Callbacks,
-    /// It can be asked about a message that it has accepted.
-    Refresh,
-}
-
-#[derive(Clone, Copy)]
-pub struct Adapter {
-    pub kind: &'static str,
-    pub dialect: Dialect,
-    pub has: &'static [Has],
-    /// Its word for a bad recipient.
-    pub code: Option<&'static str>,
-}
-
-const fn adapter(
-    kind: &'static str,
-    dialect: Dialect,
-    has: &'static [Has],
-    code: Option<&'static str>,
-) -> Adapter {
-    Adapter { kind, dialect, has, code }
-}
-
-pub const ADAPTERS: [Adapter; 7] = {
-    use Has::*;
-    [
-        adapter("http", Dialect::Plain, &[Lookup, Pages, Callbacks, Refresh], None),
-        adapter("twilio", Dialect::Twilio, &[Callbacks, Refresh], Some("21211")),
-        adapter("postmark", Dialect::Postmark, &[Lookup, Callbacks, Refresh], Some("300")),
-        adapter("resend", Dialect::Resend, &[Key, Callbacks, Refresh], Some("validation_error")),
-        adapter(
-            "govuk-notify",
-            Dialect::GovukNotify,
-            &[Lookup, Callbacks, Refresh],
-            Some("BadRequestError"),
-        ),
-        adapter(
-            "aliyun-sms",
-            Dialect::AliyunSms,
-            &[Lookup, Pages, Refresh],
-            Some("isv.MOBILE_NUMBER_ILLEGAL"),
-        ),
-        adapter("webhook", Dialect::Webhook, &[Key], None),
-    ]
+use super::{
+    builders::with_fields,
+    endpoint::OTHER_SECRET,
+    fixture::{Rig, VendorOffers},
+    gateway::Gateway,
 };
 
-const SCANNED_HTTP: &str = r#"
+/// What the shared tests need to know about one kind of vendor.
+#[derive(Clone, Copy)]
+pub struct Adapter {
+    /// The `kind` in the config, and the value of `didsend init --vendor`.
+    pub kind: &'static str,
+    /// The API that the mock plays.
+    pub dialect: Dialect,
+    /// These select the shared tests that apply to the vendor.
+    pub capabilities: &'static [Capability],
+    /// Makes a valid recipient, which is different for each number.
+    pub make_recipient: fn(number: u32) -> String,
+    /// The fields that a notification needs besides `id` and `to`.
+    pub minimal_content: fn() -> Value,
+    /// The `vendor_code` that didsend records when the mock refuses a message as invalid.
+    pub invalid_message_code: Option<&'static str>,
+    /// The body of a success reply that gives the message ID `m`.
+    /// `None` if the vendor's replies have no message ID.
+    pub success_reply: Option<fn() -> Value>,
+    /// The body of a lookup's reply that lists one sent message, with this key and recipient.
+    /// `None` if the vendor lacks [`Capability::Lookup`].
+    pub lookup_reply: Option<fn(key: &Value, to: &Value) -> Value>,
+    /// `None` unless the template from `didsend init` has a credential in its `callback` table.
+    pub callback_credential: Option<CallbackCredential>,
+    /// Any environment variables that the template needs besides `PUBLIC_URL` and the mock's own.
+    pub extra_variables: &'static [(&'static str, &'static str)],
+    /// Part of what `didsend vendor list` says about a lost reply, given the template's config.
+    /// `None` only for `http`, where that depends on the API that the user describes.
+    pub lost_reply_text: Option<&'static str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Capability {
+    /// The vendor can be asked for a message by our key.
+    Lookup,
+    /// The lookup reads pages of every message that the recipient was sent.
+    PagedLookup,
+    /// The vendor sends only once for each idempotency key.
+    IdempotencyKey,
+    /// The vendor can be asked for the delivery status of a message that it accepted.
+    StatusRefresh,
+    /// The vendor posts status callbacks.
+    Callbacks,
+    /// A callback's body is JSON.
+    JsonCallbacks,
+    /// A callback's body is signed, so a change to the body can be detected.
+    SignedCallbacks,
+    /// The API is the user's own, so didsend cannot know what each entry in `options` means.
+    FreeFormOptions,
+}
+
+/// The config key that authenticates callbacks. It takes a list, so that it can be rotated.
+#[derive(Clone, Copy)]
+pub struct CallbackCredential {
+    /// The key's name in the vendor's `callback` table.
+    pub config_key: &'static str,
+    /// The name of the mock's setting that holds the right value.
+    pub variable: &'static str,
+    /// A value that is well formed, but is not the mock's.
+    pub wrong_value: &'static str,
+}
+
+pub const ADAPTERS: &[Adapter] = &[
+    Adapter {
+        kind: "http",
+        dialect: Dialect::Plain,
+        capabilities: &[
+            Capability::Lookup,
+            Capability::PagedLookup,
+            Capability::StatusRefresh,
+            Capability::Callbacks,
+            Capability::JsonCallbacks,
+            Capability::FreeFormOptions,
+        ],
+        make_recipient: us_phone_number,
+        minimal_content: text_content,
+        invalid_message_code: None,
+        success_reply: Some(|| json!({ "id": "m" })),
+        lookup_reply: Some(|key, to| {
+            json!({ "next": null, "messages": [
+                { "id": "m", "reference": key, "to": to, "status": "delivered" },
+            ] })
+        }),
+        callback_credential: None,
+        extra_variables: &[],
+        lost_reply_text: None,
+    },
+    Adapter {
+        kind: "twilio",
+        dialect: Dialect::Twilio,
+        capabilities: &[
+            Capability::StatusRefresh,
+            Capability::Callbacks,
+            Capability::SignedCallbacks,
+        ],
+        make_recipient: us_phone_number,
+        minimal_content: text_content,
+        invalid_message_code: Some("21211"),
+        success_reply: Some(|| json!({ "sid": "m" })),
+        lookup_reply: None,
+        callback_credential: None,
+        extra_variables: &[],
+        lost_reply_text: Some("callback settles it, if one comes; otherwise it stays UNKNOWN"),
+    },
+    Adapter {
+        kind: "postmark",
+        dialect: Dialect::Postmark,
+        capabilities: &[
+            Capability::Lookup,
+            Capability::StatusRefresh,
+            Capability::Callbacks,
+            Capability::JsonCallbacks,
+        ],
+        make_recipient: email_address,
+        minimal_content: email_content,
+        invalid_message_code: Some("300"),
+        success_reply: Some(|| json!({ "MessageID": "m" })),
+        lookup_reply: Some(|key, to| {
+            json!({ "TotalCount": 1, "Messages": [
+                { "MessageID": "m", "Metadata": { "didsend": key }, "Recipients": [to], "Status": "Sent" },
+            ] })
+        }),
+        callback_credential: Some(CallbackCredential {
+            config_key: "password",
+            variable: "POSTMARK_CALLBACK_PASSWORD",
+            wrong_value: "another",
+        }),
+        extra_variables: &[],
+        lost_reply_text: Some("calls again only if the message is proved absent"),
+    },
+    Adapter {
+        kind: "resend",
+        dialect: Dialect::Resend,
+        capabilities: &[
+            Capability::IdempotencyKey,
+            Capability::StatusRefresh,
+            Capability::Callbacks,
+            Capability::JsonCallbacks,
+            Capability::SignedCallbacks,
+        ],
+        make_recipient: email_address,
+        minimal_content: email_content,
+        invalid_message_code: Some("validation_error"),
+        success_reply: Some(|| json!({ "id": "m" })),
+        lookup_reply: None,
+        callback_credential: Some(CallbackCredential {
+            config_key: "signing_secrets",
+            variable: "RESEND_SIGNING_SECRET",
+            wrong_value: OTHER_SECRET,
+        }),
+        extra_variables: &[],
+        lost_reply_text: Some("repeats the call under its key"),
+    },
+    Adapter {
+        kind: "govuk-notify",
+        dialect: Dialect::GovukNotify,
+        capabilities: &[
+            Capability::Lookup,
+            Capability::StatusRefresh,
+            Capability::Callbacks,
+            Capability::JsonCallbacks,
+        ],
+        make_recipient: |number| format!("+4477009001{number:02}"),
+        minimal_content: template_content,
+        invalid_message_code: Some("BadRequestError"),
+        success_reply: Some(|| json!({ "id": "m" })),
+        lookup_reply: Some(|key, to| {
+            json!({ "notifications": [
+                { "id": "m", "reference": key, "phone_number": to, "status": "delivered" },
+            ] })
+        }),
+        callback_credential: Some(CallbackCredential {
+            config_key: "bearer_token",
+            variable: "NOTIFY_CALLBACK_TOKEN",
+            wrong_value: "another",
+        }),
+        extra_variables: &[],
+        lost_reply_text: Some("asks the vendor"),
+    },
+    Adapter {
+        kind: "aliyun-sms",
+        dialect: Dialect::AliyunSms,
+        capabilities: &[Capability::Lookup, Capability::PagedLookup, Capability::StatusRefresh],
+        make_recipient: |number| format!("139{number:08}"),
+        minimal_content: template_content,
+        invalid_message_code: Some("isv.MOBILE_NUMBER_ILLEGAL"),
+        success_reply: Some(|| json!({ "Code": "OK", "BizId": "m" })),
+        lookup_reply: Some(|key, to| {
+            json!({ "Code": "OK", "TotalCount": 1, "SmsSendDetailDTOs": {
+                "SmsSendDetailDTO": [{ "OutId": key, "PhoneNum": to, "SendStatus": 3 }],
+            } })
+        }),
+        callback_credential: None,
+        extra_variables: &[],
+        lost_reply_text: Some("asks the vendor"),
+    },
+    Adapter {
+        kind: "webhook",
+        dialect: Dialect::Webhook,
+        capabilities: &[Capability::IdempotencyKey, Capability::FreeFormOptions],
+        make_recipient: us_phone_number,
+        minimal_content: text_content,
+        invalid_message_code: None,
+        success_reply: None,
+        lookup_reply: None,
+        callback_credential: None,
+        extra_variables: &[("WEBHOOK_URL", "https://shop.example/in")],
+        lost_reply_text: Some("stays UNKNOWN and alerts"),
+    },
+];
+
+fn us_phone_number(number: u32) -> String {
+    format!("+1555{number:07}")
+}
+
+fn email_address(number: u32) -> String {
+    format!("ada-{number}@shop.example")
+}
+
+fn text_content() -> Value {
+    json!({ "body": "Hello" })
+}
+
+fn email_content() -> Value {
+    json!({ "subject": "Hi", "body": "Hello" })
+}
+
+fn template_content() -> Value {
+    json!({ "vendor_template": "f33517ff-2a88-4f6e-b855-c550268ce08a" })
+}
+
+pub fn all_adapters() -> impl Iterator<Item = Adapter> {
+    adapters_with(&[])
+}
+
+/// The adapters that have all of these capabilities. Each kind is printed as the loop reaches it,
+/// so the output of a failed test shows which adapter failed.
+pub fn adapters_with(needed: &[Capability]) -> impl Iterator<Item = Adapter> {
+    ADAPTERS
+        .iter()
+        .copied()
+        .filter(|adapter| needed.iter().all(|&capability| adapter.has(capability)))
+        .inspect(|adapter| println!("kind = {}", adapter.kind))
+}
+
+const PUBLIC_URL: &str = "https://notify.shop.example/gateway";
+
+/// Added to `base.toml` for the `http` kind, to give it a paged lookup and callbacks.
+const HTTP_KIND_CONFIG: &str = r#"
 [vendors.acme.lookup]
 url = "MOCK/messages?to={{ to }}"
 reference = "$.reference"
@@ -73,90 +274,78 @@ reference = "$.reference"
 sent = ["queued", "sent", "delivered", "bounced"]
 "#;
 
-/// Those that have all of these. Each is named as its turn comes, for a failure's report.
-pub fn adapters(with: &[Has]) -> impl Iterator<Item = Adapter> {
-    let suitable = ADAPTERS.into_iter().filter(|it| with.iter().all(|has| it.has(*has)));
-    suitable.inspect(|it| println!("kind = {}", it.kind))
-}
-
 impl Adapter {
-    pub fn of(kind: &str) -> Self {
-        ADAPTERS.into_iter().find(|it| it.kind == kind).unwrap()
+    pub fn of_kind(kind: &str) -> Self {
+        *ADAPTERS.iter().find(|adapter| adapter.kind == kind).unwrap()
     }
 
-    pub fn has(self, what: Has) -> bool {
-        self.has.contains(&what)
+    pub fn has(self, capability: Capability) -> bool {
+        self.capabilities.contains(&capability)
     }
 
-    /// The vendor `acme`, from the config that `didsend init` writes.
+    /// Whether the reconciler can resolve a doubt without a callback or an operator.
+    pub fn can_resolve_doubt(self) -> bool {
+        self.has(Capability::Lookup) || self.has(Capability::IdempotencyKey)
+    }
+
+    pub fn returns_message_id(self) -> bool {
+        self.success_reply.is_some()
+    }
+
+    pub fn recipient(self, number: u32) -> String {
+        (self.make_recipient)(number)
+    }
+
+    /// The smallest notification that the vendor accepts, for the recipient with this number.
+    pub fn notification(self, id: &str, number: u32) -> Value {
+        with_fields(json!({ "id": id, "to": self.recipient(number) }), (self.minimal_content)())
+    }
+
+    /// [`Self::notification`] for recipient 1, with these fields added or replaced.
+    pub fn notification_with(self, id: &str, fields: Value) -> Value {
+        with_fields(self.notification(id, 1), fields)
+    }
+
+    /// A rig whose vendor `acme` is of this kind. Except for `http`, the vendor's config is the one
+    /// that `didsend init --mock` writes.
     pub async fn rig(self) -> Rig {
-        let mut rig = Rig::new(Offers::Lookup).await;
-        if self.dialect == Dialect::Plain {
-            rig.set(SCANNED_HTTP);
+        let mut rig = Rig::new(VendorOffers::Lookup).await;
+        if self.kind == "http" {
+            rig.set(HTTP_KIND_CONFIG);
             return rig;
         }
-        rig.mock = MockProvider::start(Behaviour { dialect: self.dialect, ..Behaviour::default() })
-            .await
-            .unwrap();
-        rig.run(&format!("init --mock --vendor {} --config init.toml", self.kind)).await.expect(0);
+        let behaviour = Behaviour { dialect: self.dialect, ..Behaviour::default() };
+        rig.mock = MockProvider::start(behaviour).await.unwrap();
+        let init = format!("init --mock --vendor {} --config init.toml", self.kind);
+        rig.run(&init).await.expect_exit(0);
         let written = fs::read_to_string(rig.path("init.toml")).unwrap();
-        let table =
-            &written[written.find("[vendors.").unwrap()..written.find("[reconcile]").unwrap()];
-        let table = table.replace("http://127.0.0.1:8090", "MOCK");
-        rig.unset("vendors.acme")
-            .set(&table.replace(&format!("[vendors.{}]", self.kind), "[vendors.acme]"));
+        let start = written.find("[vendors.").unwrap();
+        let end = written.find("[reconcile]").unwrap();
+        let vendor_table = written[start..end]
+            .replace("http://127.0.0.1:8090", "MOCK")
+            .replace(&format!("[vendors.{}]", self.kind), "[vendors.acme]");
+        rig.unset("vendors.acme").set(&vendor_table);
         rig.set(&format!(
             "public_url = '{PUBLIC_URL}'\n[vendors.acme]\ntimeout = '60s'\nbreaker.failures = 1000\nretry.delays = ['50ms']"
         ));
-        rig.set(match self.has(Has::Lookup) {
-            true => "vendors.acme.lookup = { settle = '100ms', settle_unwitnessed = '300ms' }",
-            false => "vendors.acme.settle = '100ms'",
-        });
+        if self.has(Capability::Lookup) {
+            rig.set("vendors.acme.lookup = { settle = '100ms', settle_unwitnessed = '300ms' }");
+        } else {
+            rig.set("vendors.acme.settle = '100ms'");
+        }
         rig
     }
 
-    pub fn to(self, number: u32) -> String {
-        match self.dialect {
-            Dialect::Postmark | Dialect::Resend => format!("ada-{number}@shop.example"),
-            Dialect::GovukNotify => format!("+4477009001{number:02}"),
-            Dialect::AliyunSms => format!("139{number:08}"),
-            _ => format!("+1555{number:07}"),
-        }
-    }
-
-    /// The least that it takes, for the recipient with this number.
-    pub fn note(self, id: &str, number: u32) -> Value {
-        let to = self.to(number);
-        match self.dialect {
-            Dialect::Postmark | Dialect::Resend => {
-                json!({ "id": id, "to": to, "subject": "Hi", "body": "Hello" })
-            }
-            Dialect::GovukNotify | Dialect::AliyunSms => {
-                json!({ "id": id, "to": to, "vendor_template": TEMPLATE })
-            }
-            _ => json!({ "id": id, "to": to, "body": "Hello" }),
-        }
-    }
-
-    pub fn note_with(self, id: &str, fields: Value) -> Value {
-        let mut note = self.note(id, 1);
-        note.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
-        note
-    }
-
-    /// Submits `n` for recipient 1, whose calls will meet these acts.
-    pub async fn send(self, rig: &Rig, acts: impl IntoIterator<Item = Act>) -> Gateway {
-        rig.mock.script(&self.to(1), acts);
+    /// Starts a gateway, and submits the notification `n` to recipient 1. The mock handles the
+    /// calls to that recipient as `script` says, in order.
+    pub async fn serve_and_submit(
+        self,
+        rig: &Rig,
+        script: impl IntoIterator<Item = Act>,
+    ) -> Gateway {
+        rig.mock.script(&self.recipient(1), script);
         let gateway = rig.serve().await;
-        gateway.accept(self.note("n", 1)).await;
+        gateway.accept(self.notification("n", 1)).await;
         gateway
-    }
-}
-
-impl Gateway {
-    /// Posts it as the vendor `acme`, and returns the status.
-    pub async fn call_back(&self, post: &Post) -> u16 {
-        let request = post.request(client(), &format!("{}/v1/callbacks/acme", self.url));
-        request.send().await.unwrap().status().as_u16()
     }
 }

@@ -15,16 +15,19 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{client, dead_address, until};
+use super::{
+    network::{client, dead_address},
+    wait::{wait_for_some, wait_until},
+};
 
 pub struct Browser {
     pub page: Client,
-    /// Where this session's commands go.
-    session: String,
+    /// The URL of this WebDriver session.
+    session_url: String,
     _driver: Driver,
 }
 
-/// Killed with its browser when dropped.
+/// chromedriver and its browser are killed when this is dropped.
 struct Driver {
     process: Child,
     _folder: TempDir,
@@ -42,7 +45,8 @@ impl Browser {
     pub async fn start() -> Self {
         let folder = TempDir::new().unwrap();
         let log = folder.path().join("log");
-        // Left to choose, it takes a port that is free for IPv6, and fails if it is not for IPv4.
+        // Choose the port here. chromedriver would choose a port that is free for IPv6, and then
+        // fail if that port is taken for IPv4.
         let (_reserved, address) = dead_address();
         let mut command = Command::new("chromedriver");
         command
@@ -55,7 +59,7 @@ impl Browser {
             _folder: folder,
         };
         let is_up = async || fs::read_to_string(&log).unwrap().find("started successfully");
-        until("chromedriver listens", is_up).await;
+        wait_for_some("chromedriver listens", is_up).await;
         let url = format!("http://{address}");
 
         let mut flags = vec![
@@ -67,16 +71,19 @@ impl Browser {
             "--disable-component-update",
             "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
         ];
-        // Chromium has no sandbox for root, and will not start until it is told so.
-        flags.extend((fs::metadata(&log).unwrap().uid() == 0).then_some("--no-sandbox"));
-        let wanted = [
+        // Chromium has no sandbox for root, and refuses to start as root without this flag.
+        if fs::metadata(&log).unwrap().uid() == 0 {
+            flags.push("--no-sandbox");
+        }
+        let capabilities = [
             ("goog:chromeOptions".into(), json!({ "args": flags })),
             ("goog:loggingPrefs".into(), json!({ "browser": "ALL" })),
         ];
         let mut builder = ClientBuilder::new(HttpConnector::new());
-        let page = builder.capabilities(wanted.into_iter().collect()).connect(&url).await.unwrap();
-        let session = format!("{url}/session/{}", page.session_id().await.unwrap().unwrap());
-        Self { page, session, _driver: driver }
+        let page =
+            builder.capabilities(capabilities.into_iter().collect()).connect(&url).await.unwrap();
+        let session_url = format!("{url}/session/{}", page.session_id().await.unwrap().unwrap());
+        Self { page, session_url, _driver: driver }
     }
 
     pub async fn find(&self, css: &str) -> Element {
@@ -87,10 +94,10 @@ impl Browser {
         self.page.execute(script, Vec::new()).await.unwrap()
     }
 
-    /// What is shown in each element that matches.
+    /// The visible text of each element that matches.
     pub async fn texts(&self, css: &str) -> Vec<String> {
         let script = format!(
-            "return [...document.querySelectorAll({})].map(it => it.innerText)",
+            "return [...document.querySelectorAll({})].map(element => element.innerText)",
             json!(css)
         );
         serde_json::from_value(self.run(&script).await).unwrap()
@@ -100,11 +107,9 @@ impl Browser {
         self.texts(css).await.join("\n")
     }
 
-    pub async fn until_text(&self, css: &str, words: &str) {
-        until(&format!("{css} shows {words:?}"), async || {
-            self.text(css).await.contains(words).then_some(())
-        })
-        .await;
+    pub async fn wait_for_text(&self, css: &str, text: &str) {
+        wait_until(&format!("{css} shows {text:?}"), async || self.text(css).await.contains(text))
+            .await;
     }
 
     pub async fn fill(&self, name: &str, text: &str) {
@@ -113,23 +118,24 @@ impl Browser {
         field.send_keys(text).await.unwrap();
     }
 
-    /// Follows the first link or button whose words begin so, in the content or else in the frame.
-    pub async fn click(&self, words: &str) {
+    /// Clicks the first link or button whose label starts with `text`, and waits for the next page.
+    /// The page's main content is searched before its header.
+    pub async fn click(&self, text: &str) {
         let script = format!(
             "const all = [...document.querySelectorAll('main :is(a, button)'), ...document.querySelectorAll('a, button')];
-             all.find(it => it.innerText.startsWith({})).click()",
-            json!(words)
+             all.find(element => element.innerText.startsWith({})).click()",
+            json!(text)
         );
-        self.leave(async || drop(self.run(&script).await)).await;
+        self.navigate_by(async || drop(self.run(&script).await)).await;
     }
 
-    /// Does something that loads another page, and waits for that.
-    pub async fn leave(&self, deed: impl AsyncFnOnce()) {
+    /// Runs an action that loads another page, and waits until that page has loaded.
+    pub async fn navigate_by(&self, action: impl AsyncFnOnce()) {
         self.run("window.isOld = true").await;
-        deed().await;
-        let has_come = "return !window.isOld && document.readyState === 'complete'";
-        until("the next page has loaded", async || {
-            self.page.execute(has_come, Vec::new()).await.ok().filter(|it| it == true)
+        action().await;
+        let has_loaded = "return !window.isOld && document.readyState === 'complete'";
+        wait_for_some("the next page has loaded", async || {
+            self.page.execute(has_loaded, Vec::new()).await.ok().filter(|result| result == true)
         })
         .await;
     }
@@ -141,12 +147,13 @@ impl Browser {
         self.page.perform_actions(keyboard).await.unwrap();
     }
 
+    /// Sets the screen's width and its colour scheme, which is `light` or `dark`.
     pub async fn emulate(&self, width: u32, scheme: &str) {
         let screen =
             json!({ "width": width, "height": 800, "deviceScaleFactor": 1, "mobile": false });
         let media = json!({ "features": [{ "name": "prefers-color-scheme", "value": scheme }] });
         for (name, params) in [("setDeviceMetricsOverride", screen), ("setEmulatedMedia", media)] {
-            self.ask(
+            self.driver_command(
                 "goog/cdp/execute",
                 json!({ "cmd": format!("Emulation.{name}"), "params": params }),
             )
@@ -154,16 +161,18 @@ impl Browser {
         }
     }
 
-    /// Each script error, breach of the page's policy and failed request since the last time.
-    pub async fn complaints(&self) -> Vec<Value> {
-        let log = self.ask("se/log", json!({ "type": "browser" })).await;
-        log.as_array().unwrap().iter().filter(|it| it["level"] == "SEVERE").cloned().collect()
+    /// Every script error, Content Security Policy violation and failed request since the last time
+    /// that this was called.
+    pub async fn console_errors(&self) -> Vec<Value> {
+        let log = self.driver_command("se/log", json!({ "type": "browser" })).await;
+        log.as_array().unwrap().iter().filter(|entry| entry["level"] == "SEVERE").cloned().collect()
     }
 
-    /// For what only chromedriver offers.
-    async fn ask(&self, command: &str, body: Value) -> Value {
-        let answer = client().post(format!("{}/{command}", self.session)).json(&body).send().await;
-        answer.unwrap().error_for_status().unwrap().json::<Value>().await.unwrap()["value"].take()
+    /// Sends a command that chromedriver has and the WebDriver standard lacks.
+    async fn driver_command(&self, command: &str, body: Value) -> Value {
+        let response =
+            client().post(format!("{}/{command}", self.session_url)).json(&body).send().await;
+        response.unwrap().error_for_status().unwrap().json::<Value>().await.unwrap()["value"].take()
     }
 }
 

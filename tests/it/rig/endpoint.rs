@@ -1,4 +1,4 @@
-//! A user's own HTTP endpoint: a webhook, or a check-back URL.
+//! An HTTP endpoint that a user would run: an alert webhook, a subscriber or a check-back URL.
 
 use std::sync::{Arc, Mutex};
 
@@ -10,38 +10,43 @@ use axum::{
 };
 use serde_json::Value;
 
-use super::until;
+use super::wait::wait_for_some;
 
 pub const SECRET: &str = "whsec_ZGlkc2VuZCdzIHRlc3RzIHNpZ24gd2l0aCB0aGlz";
 pub const OTHER_SECRET: &str = "whsec_YW5kIHRoaXMgaXMgc29tZW9uZSBlbHNlJ3Mga2V5";
 
 #[derive(Clone)]
-pub struct Post {
+pub struct ReceivedPost {
     pub json: Value,
+    /// The status that the endpoint responded with.
     pub status: u16,
-    /// With [`SECRET`], as the standard's own library judges.
+    /// Whether the Standard Webhooks library finds a valid signature made with [`SECRET`].
     pub is_signed: bool,
 }
 
-type Answerer = Box<dyn FnMut(&Value) -> (u16, &'static str) + Send>;
+type Responder = Box<dyn FnMut(&Value) -> (u16, &'static str) + Send>;
 
 pub struct Endpoint {
     pub url: String,
-    state: Arc<Mutex<(Answerer, Vec<Post>)>>,
+    state: Arc<Mutex<(Responder, Vec<ReceivedPost>)>>,
 }
 
 impl Endpoint {
-    /// It answers 200 until it is told otherwise.
+    /// The endpoint responds with 200 until [`Self::respond_with`] is called.
     pub async fn start() -> Self {
-        let answer: Answerer = Box::new(|_| (200, ""));
-        let state = Arc::new(Mutex::new((answer, Vec::new())));
+        let responder: Responder = Box::new(|_| (200, ""));
+        let state = Arc::new(Mutex::new((responder, Vec::new())));
         let shared = state.clone();
         let receive = async move |headers: HeaderMap, body: Bytes| {
-            let (answer, posts) = &mut *shared.lock().unwrap();
+            let (responder, posts) = &mut *shared.lock().unwrap();
             let json = serde_json::from_slice(&body).unwrap();
-            let (status, text) = answer(&json);
+            let (status, text) = responder(&json);
             let verifier = standardwebhooks::Webhook::new(SECRET).unwrap();
-            posts.push(Post { json, status, is_signed: verifier.verify(&body, &headers).is_ok() });
+            posts.push(ReceivedPost {
+                json,
+                status,
+                is_signed: verifier.verify(&body, &headers).is_ok(),
+            });
             (StatusCode::from_u16(status).unwrap(), text)
         };
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -50,19 +55,24 @@ impl Endpoint {
         Self { url, state }
     }
 
-    pub fn answer(&self, with: impl FnMut(&Value) -> (u16, &'static str) + Send + 'static) {
-        self.state.lock().unwrap().0 = Box::new(with);
+    /// `responder` is given each post's JSON, and returns the response's status and body.
+    pub fn respond_with(
+        &self,
+        responder: impl FnMut(&Value) -> (u16, &'static str) + Send + 'static,
+    ) {
+        self.state.lock().unwrap().0 = Box::new(responder);
     }
 
-    pub fn posts(&self) -> Vec<Post> {
+    pub fn posts(&self) -> Vec<ReceivedPost> {
         self.state.lock().unwrap().1.clone()
     }
 
-    /// Every post that it has answered with 200, once there are `count`.
-    pub async fn until_taken(&self, count: usize) -> Vec<Value> {
-        until(&format!("{count} posts are taken"), async || {
-            let taken = self.posts().into_iter().filter(|post| post.status == 200);
-            Some(taken.map(|post| post.json).collect::<Vec<_>>()).filter(|it| it.len() >= count)
+    /// Waits until at least `count` posts have been answered with 200, and returns their bodies.
+    pub async fn wait_for_accepted(&self, count: usize) -> Vec<Value> {
+        wait_for_some(&format!("{count} posts are accepted"), async || {
+            let accepted = self.posts().into_iter().filter(|post| post.status == 200);
+            let bodies: Vec<_> = accepted.map(|post| post.json).collect();
+            if bodies.len() >= count { Some(bodies) } else { None }
         })
         .await
     }

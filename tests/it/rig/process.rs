@@ -1,4 +1,4 @@
-//! A running `didsend`, and what it prints.
+//! A running `didsend`, and its output.
 
 use std::{
     fs,
@@ -10,28 +10,30 @@ use std::{
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::until;
+use super::wait::wait_for_some;
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_didsend");
 
-/// Killed when dropped.
+/// The process is killed when this is dropped.
 pub struct Process {
     child: Child,
+    /// Holds the files `stdin`, `stdout` and `stderr`.
     streams: TempDir,
 }
 
 #[derive(Debug)]
-pub struct Outcome {
-    pub code: Option<i32>,
+pub struct CommandOutput {
+    pub exit_code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
 }
 
 impl Process {
-    pub fn spawn(folder: &Path, args: &[&str], env: &[(&str, String)], input: &[u8]) -> Self {
-        Self::of(Command::new(PROGRAM), folder, args, env, input)
+    pub fn spawn(folder: &Path, args: &[&str], env: &[(&str, String)], stdin: &[u8]) -> Self {
+        Self::start(Command::new(PROGRAM), folder, args, env, stdin)
     }
 
+    /// Runs the process under the shell's `ulimit` with these arguments, such as `-n 120`.
     pub fn spawn_limited(
         ulimit: &str,
         folder: &Path,
@@ -40,18 +42,18 @@ impl Process {
     ) -> Self {
         let mut shell = Command::new("sh");
         shell.args(["-c", &format!(r#"ulimit {ulimit} && exec "$0" "$@""#), PROGRAM]);
-        Self::of(shell, folder, args, env, b"")
+        Self::start(shell, folder, args, env, b"")
     }
 
-    fn of(
+    fn start(
         mut command: Command,
         folder: &Path,
         args: &[&str],
         env: &[(&str, String)],
-        input: &[u8],
+        stdin: &[u8],
     ) -> Self {
         let streams = TempDir::new().unwrap();
-        fs::write(streams.path().join("stdin"), input).unwrap();
+        fs::write(streams.path().join("stdin"), stdin).unwrap();
         let child = command
             .current_dir(folder)
             .args(args)
@@ -74,10 +76,11 @@ impl Process {
         fs::read_to_string(self.streams.path().join("stderr")).unwrap()
     }
 
-    /// However long the log has grown.
+    /// The first 8 KiB of the log, which is quick to read however long the log has grown.
     pub fn start_of_stderr(&self) -> String {
-        let (file, mut start) = (fs::File::open(self.streams.path().join("stderr")), Vec::new());
-        file.unwrap().take(8192).read_to_end(&mut start).unwrap();
+        let file = fs::File::open(self.streams.path().join("stderr")).unwrap();
+        let mut start = Vec::new();
+        file.take(8192).read_to_end(&mut start).unwrap();
         String::from_utf8_lossy(&start).into()
     }
 
@@ -89,14 +92,16 @@ impl Process {
         self.child.try_wait().unwrap().is_some()
     }
 
+    /// Sends a signal, such as `TERM` or `STOP`.
     pub fn signal(&self, name: &str) {
         let kill = format!("kill -{name} {}", self.child.id());
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
     }
 
-    pub async fn finish(mut self) -> Outcome {
-        let status = until("didsend exits", async || self.child.try_wait().unwrap()).await;
-        Outcome { code: status.code(), stdout: self.stdout(), stderr: self.stderr() }
+    /// Waits for the process to exit.
+    pub async fn finish(mut self) -> CommandOutput {
+        let status = wait_for_some("didsend exits", async || self.child.try_wait().unwrap()).await;
+        CommandOutput { exit_code: status.code(), stdout: self.stdout(), stderr: self.stderr() }
     }
 }
 
@@ -108,17 +113,23 @@ impl Drop for Process {
             let log = self.stderr();
             let lines: Vec<_> = log.lines().filter(|line| !line.contains("call ended")).collect();
             eprintln!(
-                "didsend's last words:\n{}",
+                "the end of didsend's log:\n{}",
                 lines[lines.len().saturating_sub(30)..].join("\n")
             );
         }
     }
 }
 
-impl Outcome {
+impl CommandOutput {
     #[track_caller]
-    pub fn expect(self, code: i32) -> Self {
-        assert_eq!(self.code, Some(code), "stdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
+    pub fn expect_exit(self, expected: i32) -> Self {
+        assert_eq!(
+            self.exit_code,
+            Some(expected),
+            "stdout:\n{}\nstderr:\n{}",
+            self.stdout,
+            self.stderr
+        );
         self
     }
 

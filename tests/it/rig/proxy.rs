@@ -1,4 +1,4 @@
-//! Stands between didsend and a server of the test's, to delay, stall or cut what passes.
+//! TCP proxies between didsend and one of the test's servers, which delay, stall or cut traffic.
 
 use std::time::Duration;
 
@@ -13,13 +13,16 @@ use tokio::{
 };
 use url::Url;
 
+use super::network::listen;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Flow {
     Open,
-    /// What the client says is lost, and the server is still heard.
+    /// Bytes from the client are discarded. Bytes from the server still pass.
     Muted,
+    /// Nothing passes in either direction until the flow is changed.
     Stalled,
-    /// A `~~~~` that the client says is no longer UTF-8.
+    /// The first byte of a `~~~~` from the client becomes 0xff, which is not valid UTF-8.
     Garbled,
 }
 
@@ -31,27 +34,31 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    pub async fn before(server: &str) -> Self {
+    pub async fn in_front_of(server: &str) -> Self {
         let mut url: Url = server.parse().unwrap();
-        let (port, listener) =
-            (url.port().unwrap(), TcpListener::bind("127.0.0.1:0").await.unwrap());
+        let port = url.port().unwrap();
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         url.set_port(Some(listener.local_addr().unwrap().port())).unwrap();
-        let ((flow, watched), cuts) = (watch::channel(Flow::Open), watch::Sender::new(()));
-        let (scissors, is_http) = (cuts.clone(), url.scheme() == "http");
+        let (flow, flow_receiver) = watch::channel(Flow::Open);
+        let cuts = watch::Sender::new(());
+        let cut_sender = cuts.clone();
+        let is_http = url.scheme() == "http";
         tokio::spawn(async move {
             while let Ok((mut client, _)) = listener.accept().await {
-                let (flow, mut cut) = (watched.clone(), scissors.subscribe());
+                let flow = flow_receiver.clone();
+                let mut cut = cut_sender.subscribe();
                 tokio::spawn(async move {
                     let Ok(mut server) = TcpStream::connect(("127.0.0.1", port)).await else {
                         return;
                     };
                     drop((client.set_nodelay(true), server.set_nodelay(true)));
-                    let ((from_client, to_client), (from_server, to_server)) =
-                        (client.split(), server.split());
+                    let (from_client, to_client) = client.split();
+                    let (from_server, to_server) = server.split();
                     let flow_up = flow.clone();
                     let upstream = async {
-                        pump(from_client, to_server, flow_up, true).await;
-                        // An HTTP server drops a late request if the connection closes right behind it.
+                        forward(from_client, to_server, flow_up, true).await;
+                        // Keep the connection open for a while. An HTTP server drops a delayed
+                        // request if the connection closes right after that request.
                         if is_http {
                             tokio::time::sleep(Duration::from_secs(10)).await;
                         }
@@ -59,7 +66,7 @@ impl Proxy {
                     tokio::select! {
                         _ = cut.changed() => {}
                         () = upstream => {}
-                        _ = pump(from_server, to_client, flow, false) => {}
+                        _ = forward(from_server, to_client, flow, false) => {}
                     }
                 });
             }
@@ -67,7 +74,7 @@ impl Proxy {
         Self { url: url.into(), flow, cuts }
     }
 
-    /// Closes every connection, and loses whatever is stalled in it.
+    /// Closes every connection, and discards any bytes that are stalled.
     pub fn cut(&self) {
         self.cuts.send_replace(());
     }
@@ -77,34 +84,31 @@ impl Proxy {
     }
 }
 
-async fn pump(
+async fn forward(
     mut from: ReadHalf<'_>,
     mut to: WriteHalf<'_>,
     mut flow: watch::Receiver<Flow>,
-    is_client: bool,
+    is_from_client: bool,
 ) -> Option<()> {
     let mut buffer = vec![0; 1 << 16];
     loop {
         let length = from.read(&mut buffer).await.ok().filter(|&length| length > 0)?;
         let flow = *flow.wait_for(|flow| *flow != Flow::Stalled).await.ok()?;
-        if is_client && flow == Flow::Garbled {
+        if is_from_client && flow == Flow::Garbled {
             let marked = buffer[..length].windows(4).position(|bytes| bytes == b"~~~~");
-            marked.into_iter().for_each(|at| buffer[at] = 0xff);
+            if let Some(index) = marked {
+                buffer[index] = 0xff;
+            }
         }
-        if !(is_client && flow == Flow::Muted) {
+        if !(is_from_client && flow == Flow::Muted) {
             to.write_all(&buffer[..length]).await.ok()?;
         }
     }
 }
 
-/// With room for a burst of connections.
-pub fn listen(socket: TcpSocket) -> TcpListener {
-    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
-    socket.listen(4096).unwrap()
-}
-
-/// A URL at which the server is far away: bytes and closes take `one_way` in each direction.
-pub fn at_a_distance(server: &str, one_way: Duration) -> String {
+/// Starts a proxy that delays all bytes, and each close, by `one_way` in each direction. Returns
+/// the server's URL with the proxy's port in it.
+pub fn with_latency(server: &str, one_way: Duration) -> String {
     let mut url: Url = server.parse().unwrap();
     let port = url.port().unwrap();
     let listener = listen(TcpSocket::new_v4().unwrap());
@@ -127,13 +131,13 @@ pub fn at_a_distance(server: &str, one_way: Duration) -> String {
 }
 
 async fn delay(mut from: ReadHalf<'_>, mut to: WriteHalf<'_>, latency: Duration) {
-    let (enter, mut in_transit) = mpsc::unbounded_channel();
+    let (queue, mut in_transit) = mpsc::unbounded_channel();
     let read = async {
         let mut buffer = vec![0; 1 << 14];
         loop {
-            // No bytes stand for a close.
+            // An empty chunk means that the connection has closed.
             let length = from.read(&mut buffer).await.unwrap_or(0);
-            drop(enter.send((Instant::now() + latency, buffer[..length].to_vec())));
+            drop(queue.send((Instant::now() + latency, buffer[..length].to_vec())));
             if length == 0 {
                 return;
             }

@@ -1,52 +1,56 @@
-//! The real servers that `scripts/server` runs: shared by all tests, or a test's own.
+//! Real servers, run by `scripts/server`. A server is either shared by all tests or dedicated to
+//! one.
 
 use std::{fs, path::PathBuf, process::Command};
 
+use super::{builders::unique, database::Database};
+
 #[derive(Clone, Copy, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
-pub enum Kind {
+pub enum ServerKind {
     Postgres,
     RabbitMq,
-    /// Never shared, and neither is PgBouncer.
+    /// nginx and PgBouncer are only ever dedicated servers.
     Nginx,
     PgBouncer,
 }
 
+/// A dedicated server is killed when this is dropped.
 pub struct Server {
     kind: &'static str,
     pub folder: PathBuf,
-    is_own: bool,
+    is_dedicated: bool,
     env: Vec<(String, String)>,
 }
 
-fn root() -> PathBuf {
+fn servers_folder() -> PathBuf {
     std::env::var_os("DIDSEND_SERVERS").expect("this test needs servers; run `scripts/test`").into()
 }
 
-pub fn unique(prefix: &str) -> String {
-    format!("{prefix}_{}", uuid::Uuid::new_v4().simple())
-}
-
 impl Server {
-    pub fn shared(kind: Kind) -> Self {
-        let folder = root().join(<&str>::from(kind));
-        Self { kind: kind.into(), folder, is_own: false, env: Vec::new() }
+    pub fn shared(kind: ServerKind) -> Self {
+        let folder = servers_folder().join(<&str>::from(kind));
+        Self { kind: kind.into(), folder, is_dedicated: false, env: Vec::new() }
     }
 
-    /// For a test that stops it, or needs these lines in its config.
-    pub async fn own(kind: Kind, config: &str) -> Self {
-        Self::own_with_env(kind, config, &[]).await
+    /// Starts a server for a test that stops it, or that needs these lines in its config.
+    pub async fn dedicated(kind: ServerKind, config: &str) -> Self {
+        Self::dedicated_with_env(kind, config, &[]).await
     }
 
-    /// The server gets these environment variables each time it starts. Under root, PostgreSQL
-    /// runs as `nobody`, who must be able to read any file that they name.
-    pub async fn own_with_env(kind: Kind, config: &str, env: &[(&str, String)]) -> Self {
+    /// The server gets these environment variables each time it starts. Under root, PostgreSQL runs
+    /// as `nobody`, who must be able to read any file that the variables name.
+    pub async fn dedicated_with_env(
+        kind: ServerKind,
+        config: &str,
+        env: &[(&str, String)],
+    ) -> Self {
         let env = env.iter().map(|(name, value)| (name.to_string(), value.clone())).collect();
-        let folder = root().join(unique("own"));
-        let server = Self { kind: kind.into(), folder, is_own: true, env };
+        let folder = servers_folder().join(unique("own"));
+        let server = Self { kind: kind.into(), folder, is_dedicated: true, env };
         fs::create_dir(&server.folder).unwrap();
         fs::write(server.folder.join("extra.conf"), config).unwrap();
-        server.act("start").await;
+        server.control("start").await;
         server
     }
 
@@ -59,9 +63,9 @@ impl Server {
         command
     }
 
-    /// `start`, `stop` or `kill`.
-    pub async fn act(&self, action: &str) {
-        assert!(self.is_own, "other tests are using this server");
+    /// `action` is `start`, `stop` or `kill`.
+    pub async fn control(&self, action: &str) {
+        assert!(self.is_dedicated, "other tests are using this server");
         let mut command = self.command(action);
         let output = tokio::task::spawn_blocking(move || command.output()).await.unwrap().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
@@ -75,15 +79,11 @@ impl Server {
         fs::read_to_string(self.folder.join("tls-url")).unwrap().trim().into()
     }
 
-    /// Makes the rig's processes trust this server's certificate, which is for `localhost`.
-    pub fn be_trusted_by(&self, rig: &mut super::Rig) {
-        rig.env.push(("SSL_CERT_FILE", self.folder.join("ca.pem").display().to_string()));
-    }
-
-    /// The URL of a new, empty database.
-    pub async fn database(&self) -> String {
-        let (url, name) = (self.url(), unique("test"));
-        let mut server = super::Database::at(&format!("{url}/postgres")).await;
+    /// Creates an empty PostgreSQL database, and returns its URL.
+    pub async fn create_database(&self) -> String {
+        let url = self.url();
+        let name = unique("test");
+        let mut server = Database::connect(&format!("{url}/postgres")).await;
         server.run(&format!("CREATE DATABASE {name}")).await;
         format!("{url}/{name}")
     }
@@ -91,7 +91,7 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        if self.is_own {
+        if self.is_dedicated {
             drop(self.command("kill").output());
         }
     }

@@ -1,0 +1,83 @@
+//! The global options, and how a command gets its config, ledger or client from them.
+
+use std::{path::PathBuf, sync::Arc};
+
+use anyhow::{Context as _, Result, bail};
+
+use super::{
+    client::{Client, RemoteClient},
+    output::{self, Output},
+};
+use crate::{
+    config::Config,
+    ledger::OpenMode,
+    model::Tenant,
+    ops::{Ops, Principal},
+};
+
+/// The options that every command has.
+pub struct Context {
+    /// The path of the config file.
+    pub config: PathBuf,
+    pub tenant: Option<Tenant>,
+    pub url: Option<url::Url>,
+    pub token: Option<String>,
+    pub output: Output,
+}
+
+impl Context {
+    /// Returns a remote client if `--url` was given, and otherwise opens the ledger.
+    pub async fn client(&self) -> Result<Client> {
+        let Some(url) = self.url.clone() else {
+            return Ok(Client::Local(self.open_local(OpenMode::Existing).await?));
+        };
+        let token = self
+            .token
+            .clone()
+            .context("--url needs your token; set DIDSEND_TOKEN, or pass --token")?;
+        Ok(Client::Remote(RemoteClient::new(url, token, self.tenant.clone())?))
+    }
+
+    /// Loads the config for a command that cannot go through the API. With `--url` this fails, so
+    /// that the command does not act on the local ledger when the user meant a remote gateway.
+    pub fn local_config(&self) -> Result<Config> {
+        if self.url.is_some() {
+            bail!(
+                "this command needs the config, and cannot go through --url; leave that out, and \
+                 unset DIDSEND_URL"
+            );
+        }
+        Ok(Config::load(&self.config)?)
+    }
+
+    /// Opens the ledger that the config names. Operations run as the operator who has the token,
+    /// or as the system user if no token was given.
+    pub async fn open_local(&self, mode: OpenMode) -> Result<Ops> {
+        let config = Arc::new(self.local_config()?);
+        let principal = match &self.token {
+            Some(token) => Principal::from_token(token, &config).context(
+                "no operator in the config has that token; check DIDSEND_TOKEN or --token",
+            )?,
+            None => Principal::system_user(),
+        };
+        let ledger = config.open_ledger(mode).await?;
+        let ops = Ops { config, ledger, vendor_clients: Arc::default(), principal, tenant: None };
+        let ops = ops.scoped_to(self.tenant.clone()).await?;
+        // If no gateway is running, nothing else marks the calls whose lease has lapsed.
+        if let Err(error) = ops.mark_lapsed_calls().await {
+            output::warn(&format!("some rows shown as SENDING are really UNKNOWN, but {error}"));
+        }
+        Ok(ops)
+    }
+
+    /// Formats an ID as `order-7 (shop)`. The tenant is left out if it is the default tenant, or
+    /// if `--tenant` was given.
+    pub fn id_with_tenant(&self, id: &str, tenant: Option<&Tenant>) -> String {
+        match tenant {
+            Some(tenant) if self.tenant.is_none() && *tenant != Tenant::default() => {
+                format!("{id} ({tenant})")
+            }
+            _ => id.into(),
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! The checked config.
+
+use std::{collections::BTreeMap, net::SocketAddr, sync::Arc};
+
+use url::Url;
+
+use super::{
+    alerts::AlertSettings,
+    operator::{Operators, ReplaySettings},
+    relay::RelayConfig,
+    retention::RetentionSettings,
+    subscriber::Subscriber,
+    tenant::Tenants,
+    vendor,
+};
+use crate::{
+    formats::diagnostic::Diagnostic,
+    ledger::{Database, Ledger, LedgerError, OpenMode},
+    model::{Policies, RouteName, Tenant, VendorName},
+    providers::VendorConfig,
+    sources::ConfiguredSource,
+};
+
+/// Everything in the config file, checked and with its defaults filled in. A running gateway shares
+/// it as a snapshot that never changes.
+pub struct Config {
+    pub listen: SocketAddr,
+    pub metrics_listen: Option<SocketAddr>,
+    pub callbacks_listen: Option<SocketAddr>,
+    /// The address at which vendors can reach the gateway with their callbacks.
+    pub public_url: Option<Url>,
+    pub database: Database,
+    /// Goes into every idempotency key, so that staging never collides with production.
+    pub namespace: Option<String>,
+    pub default_route: Option<RouteName>,
+    pub vendors: BTreeMap<VendorName, Arc<VendorConfig>>,
+    /// The parts of the config that the rules in `model` need.
+    pub policies: Arc<Policies>,
+    pub tenants: Tenants,
+    pub sources: Vec<ConfiguredSource>,
+    pub subscribers: Vec<Subscriber>,
+    pub relay: Option<RelayConfig>,
+    pub alerts: AlertSettings,
+    pub operators: Operators,
+    pub replay: ReplaySettings,
+    pub retention: RetentionSettings,
+    /// Settings that are allowed but look unsafe.
+    pub warnings: Vec<Diagnostic>,
+}
+
+impl Config {
+    pub async fn open_ledger(&self, mode: OpenMode) -> Result<Ledger, LedgerError> {
+        let namespace = self.namespace.as_deref();
+        let subscriptions =
+            self.subscribers.iter().map(|subscriber| subscriber.subscription.clone()).collect();
+        Ledger::open(&self.database, mode, namespace, self.policies.clone(), subscriptions).await
+    }
+
+    /// The URL to which the vendor should send its callbacks. Returns `None` if the vendor has no
+    /// callbacks set up, or `public_url` is not set.
+    pub fn callback_url(&self, vendor: &VendorConfig) -> Option<Url> {
+        match &self.public_url {
+            Some(public_url) if vendor.callback_verifier.is_some() => {
+                Some(vendor::callback_url(public_url, &vendor.name))
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether a producer must present an API key. It need not if `default` is the only tenant, and
+    /// has no keys.
+    pub fn needs_api_key(&self) -> bool {
+        self.tenants
+            .iter()
+            .any(|(name, tenant)| *name != Tenant::default() || !tenant.api_keys.is_empty())
+    }
+}

@@ -1,0 +1,308 @@
+//! Asks the ledger which alerts should be firing now. The alert loop and `didsend check` both use
+//! this, so they agree.
+
+use std::{collections::BTreeSet, fmt, time::Duration};
+
+use super::alert::{Alert, AlertKind, AlertScope, escape_markup, group_subject};
+use crate::{
+    config::Config,
+    ledger::{FiringAlert, Ledger, LedgerError},
+    model::{SubscriberName, Time, VendorName, format_duration},
+};
+
+/// How long a notification may wait for a vendor that is not in our config. During a rolling
+/// deploy, a gateway that knows the vendor takes the notification well within this.
+const MAX_UNKNOWN_VENDOR_WAIT: Duration = Duration::from_secs(60);
+
+/// What the ledger says about each alert.
+pub struct Evaluation {
+    /// The alerts that should be firing.
+    pub alerts: Vec<Alert>,
+    /// The alerts that the ledger remembers as firing.
+    pub firing: Vec<FiringAlert>,
+    pub unchecked: Vec<UncheckedAlert>,
+}
+
+/// An alert whose query failed. Its condition is not known, so it must neither fire nor resolve.
+pub struct UncheckedAlert {
+    kind: AlertKind,
+    /// `None` stands for every alert of the kind.
+    subject: Option<String>,
+    error: LedgerError,
+}
+
+impl UncheckedAlert {
+    pub fn covers(&self, kind: AlertKind, subject: &str) -> bool {
+        self.kind == kind && self.subject.as_ref().is_none_or(|unchecked| unchecked == subject)
+    }
+}
+
+impl fmt::Display for UncheckedAlert {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(subject) = &self.subject {
+            write!(f, "{subject}: ")?;
+        }
+        write!(f, "{} could not be checked: {}", <&str>::from(self.kind), self.error)
+    }
+}
+
+impl Evaluation {
+    /// Returns a query's value, or notes its alert as unchecked. Every query's result goes through
+    /// this, so that one failed query does not hide the other alerts.
+    fn value_of<T>(
+        &mut self,
+        kind: AlertKind,
+        subject: Option<&str>,
+        result: Result<T, LedgerError>,
+    ) -> Option<T> {
+        match result {
+            Ok(found) => Some(found),
+            Err(error) => {
+                self.unchecked.push(UncheckedAlert {
+                    kind,
+                    subject: subject.map(String::from),
+                    error,
+                });
+                None
+            }
+        }
+    }
+}
+
+/// The configured vendors, and any other vendor that still has notifications.
+pub async fn known_vendors(
+    config: &Config,
+    ledger: &Ledger,
+) -> Result<BTreeSet<VendorName>, LedgerError> {
+    let with_notifications = ledger.state_counts().await?.into_iter().map(|count| count.vendor);
+    Ok(config.vendors.keys().cloned().chain(with_notifications).collect())
+}
+
+/// Checks every alert whose condition is in the ledger. `age_limit` replaces the config's limits on
+/// the age of UNKNOWN notifications, overdue steps and undecided prepared messages. This fails only
+/// if the list of firing alerts cannot be read.
+pub async fn evaluate(
+    config: &Config,
+    ledger: &Ledger,
+    age_limit: Option<Duration>,
+) -> Result<Evaluation, LedgerError> {
+    let firing = ledger.firing_alerts().await?;
+    let evaluation = Evaluation { alerts: Vec::new(), firing, unchecked: Vec::new() };
+    let mut evaluator = Evaluator { config, ledger, age_limit, now: ledger.now(), evaluation };
+    for vendor in evaluator.vendors().await {
+        evaluator.check_notifications(&vendor).await;
+    }
+    evaluator.check_breakers().await;
+    evaluator.check_groups().await;
+    evaluator.check_archive().await;
+    for subscriber in &config.subscribers {
+        evaluator.check_subscriber(&subscriber.subscription.name).await;
+    }
+    evaluator.check_recovery().await;
+    Ok(evaluator.evaluation)
+}
+
+pub fn source_down(config: &Config, source: &str, since: Time) -> Alert {
+    let problem = format!(
+        "nothing has been taken from it for over {}",
+        format_duration(config.alerts.failing_after)
+    );
+    Alert::firing(config, AlertKind::SourceDown, source, &problem, since)
+}
+
+struct Evaluator<'a> {
+    config: &'a Config,
+    ledger: &'a Ledger,
+    age_limit: Option<Duration>,
+    now: Time,
+    evaluation: Evaluation,
+}
+
+impl Evaluator<'_> {
+    fn raise(&mut self, kind: AlertKind, subject: &str, count: u64, problem: &str) {
+        let alert = Alert::firing(self.config, kind, subject, problem, self.now);
+        self.evaluation.alerts.push(Alert { count, ..alert });
+    }
+
+    /// The vendors to check. If the ledger cannot list them, it makes do with those that it knows.
+    async fn vendors(&mut self) -> BTreeSet<VendorName> {
+        let all = known_vendors(self.config, self.ledger).await;
+        if let Some(all) = self.evaluation.value_of(AlertKind::UnknownVendor, None, all) {
+            return all;
+        }
+        // A vendor that has an alert must still be checked, or its alert would resolve.
+        let mut known: BTreeSet<_> = self.config.vendors.keys().cloned().collect();
+        for firing in &self.evaluation.firing {
+            if firing.alert.parse().is_ok_and(|kind: AlertKind| kind.scope() == AlertScope::Vendor)
+            {
+                known.extend(firing.about.parse::<VendorName>().ok());
+            }
+        }
+        known
+    }
+
+    async fn check_breakers(&mut self) {
+        let config = self.config;
+        let kind = AlertKind::VendorFailing;
+        let controls = self.ledger.vendor_controls().await;
+        let Some(controls) = self.evaluation.value_of(kind, None, controls) else { return };
+        for (vendor, control) in controls {
+            if let Some(breaker) = control.open_breaker
+                && config.vendors.contains_key(&vendor)
+                && control.paused.is_none()
+                && breaker.since + config.alerts.failing_after <= self.now
+            {
+                let problem = format!(
+                    "its calls have been failing since {}, and its breaker is open",
+                    breaker.since
+                );
+                self.raise(kind, vendor.as_str(), 1, &problem);
+            }
+        }
+    }
+
+    async fn check_groups(&mut self) {
+        let kind = AlertKind::GroupRefused;
+        let controls = self.ledger.vendor_controls().await;
+        let Some(controls) = self.evaluation.value_of(kind, None, controls) else { return };
+        for (vendor, control) in &controls {
+            if !self.config.vendors.contains_key(vendor) {
+                continue;
+            }
+            for hold in control.groups.current(self.now) {
+                let code =
+                    hold.code.as_ref().map(|code| format!(" (code {})", escape_markup(code)));
+                let problem = format!(
+                    "the vendor has been refusing this {} since {}{}, so its notifications wait or fail over",
+                    hold.group.kind,
+                    hold.since,
+                    code.unwrap_or_default()
+                );
+                self.raise(kind, &group_subject(vendor.as_str(), &hold.group), 1, &problem);
+            }
+        }
+    }
+
+    async fn check_archive(&mut self) {
+        let entries = self.ledger.open_archive_counts().await;
+        let entries = self.evaluation.value_of(AlertKind::PoisonArchived, None, entries);
+        for (source, count, first) in entries.unwrap_or_default() {
+            let problem = format!(
+                "{count} of its messages could not be taken; the first is archive entry {first}"
+            );
+            self.raise(AlertKind::PoisonArchived, source.as_str(), count, &problem);
+        }
+    }
+
+    async fn check_subscriber(&mut self, subscriber: &SubscriberName) {
+        let kind = AlertKind::SubscriberFailing;
+        let name = subscriber.as_str();
+        let waiting = self.ledger.event_backlog(subscriber).await;
+        let Some(Some(waiting)) = self.evaluation.value_of(kind, Some(name), waiting) else {
+            return;
+        };
+        let count = waiting.count;
+        let oldest = waiting.oldest_sequence;
+        let events = if count == 1 { "event is" } else { "events are" };
+        let limit = self.config.alerts.failing_after;
+        let problem = match waiting.oldest_since {
+            Some(since) if since + limit > self.now => return,
+            Some(_) => format!(
+                "{count} {events} waiting for this subscriber, the oldest for over {}",
+                format_duration(limit)
+            ),
+            // The oldest event's age cannot be read, but no amount of waiting will deliver it.
+            None => format!(
+                "{count} {events} waiting for this subscriber, and event {oldest} cannot be read"
+            ),
+        };
+        self.raise(kind, name, count, &problem);
+    }
+
+    async fn check_recovery(&mut self) {
+        let mode = self.ledger.mode().await;
+        if let Some(mode) = self.evaluation.value_of(AlertKind::Recovering, None, mode)
+            && let Ok(Some(window)) = mode.ensure_writable()
+        {
+            let problem = format!(
+                "the ledger was restored at {}, and each new ID is in doubt until the recovery is ended",
+                window.until
+            );
+            self.raise(AlertKind::Recovering, "", 1, &problem);
+        }
+    }
+
+    /// Checks every alert that counts some of one vendor's notifications.
+    async fn check_notifications(&mut self, vendor: &VendorName) {
+        let Self { config, ledger, age_limit, now, .. } = *self;
+        let settings = &config.alerts;
+        let mut raise = |kind, problem: &str, backlog| {
+            let name = vendor.as_str();
+            if let Some(Some(backlog)) = self.evaluation.value_of(kind, Some(name), backlog) {
+                let alert = Alert::for_notifications(config, kind, name, problem, backlog, now);
+                self.evaluation.alerts.push(alert);
+            }
+        };
+
+        let vendor_limit = config.vendors.get(vendor).and_then(|vendor| vendor.unknown_older_than);
+        let unknown_limit = age_limit.or(vendor_limit).unwrap_or(settings.unknown_older_than);
+        raise(
+            AlertKind::AgedUnknown,
+            &format!("been UNKNOWN for over {}", format_duration(unknown_limit)),
+            ledger.unknown_backlog(vendor, None, now - unknown_limit).await,
+        );
+
+        let overdue_limit = age_limit.unwrap_or(settings.overdue_after);
+        if config.vendors.contains_key(vendor) {
+            raise(
+                AlertKind::Overdue,
+                &format!("been overdue for over {}", format_duration(overdue_limit)),
+                ledger.overdue_backlog(vendor, now - overdue_limit).await,
+            );
+        } else {
+            let limit = overdue_limit.min(unknown_limit).min(MAX_UNKNOWN_VENDOR_WAIT);
+            let waited = format_duration(limit);
+            raise(
+                AlertKind::UnknownVendor,
+                &format!("waited over {waited} for a vendor that is not in the config"),
+                ledger.overdue_backlog(vendor, now - limit).await,
+            );
+        }
+
+        let retried = format_duration(settings.stalled_after);
+        raise(
+            AlertKind::Stalled,
+            &format!("been retried for over {retried} without getting through"),
+            ledger.stalled_backlog(vendor, now - settings.stalled_after).await,
+        );
+
+        let undecided_limit = age_limit.unwrap_or(settings.undecided_after);
+        raise(
+            AlertKind::Undecided,
+            "been prepared, and neither committed nor rolled back",
+            ledger.undecided_backlog(vendor, now - undecided_limit).await,
+        );
+        raise(
+            AlertKind::Contradiction,
+            "evidence that contradicts the record",
+            ledger.contradicted_backlog(vendor).await,
+        );
+        raise(
+            AlertKind::UnreadableRow,
+            "been set aside as unreadable",
+            ledger.unreadable_backlog(vendor).await,
+        );
+        raise(
+            AlertKind::Failed,
+            &format!("failed or expired in the last {}", format_duration(settings.failed_within)),
+            ledger.failed_backlog(vendor, now - settings.failed_within).await,
+        );
+
+        let failing = format_duration(settings.failing_after);
+        raise(
+            AlertKind::LookupFailing,
+            &format!("had no useful answer from the lookup for over {failing}"),
+            ledger.blind_backlog(vendor, now - settings.failing_after).await,
+        );
+    }
+}

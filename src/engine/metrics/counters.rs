@@ -1,0 +1,120 @@
+//! The counters of what this process has done since it started.
+
+use std::{
+    collections::BTreeMap,
+    sync::{PoisonError, RwLock},
+};
+
+use prometheus_client::{
+    metrics::{counter::Counter, family::Family},
+    registry::Registry,
+};
+
+use crate::{
+    intake::IntakeOutcome,
+    ledger::ArchivedMessage,
+    model::{LookupResult, Record, Tenant, VendorName, VendorRecord, Verdict},
+};
+
+pub type Labels = Vec<(&'static str, String)>;
+
+pub fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
+    pairs.map(|(name, value)| (name, value.to_owned())).into()
+}
+
+/// Each event is counted in the totals and again for its tenant, so that a tenant's API key can be
+/// shown only that tenant's counts.
+#[derive(Default)]
+pub struct Metrics {
+    totals: Counters,
+    /// A tenant is added when it is first counted, so this does not depend on the config.
+    by_tenant: RwLock<BTreeMap<Tenant, Counters>>,
+    /// Counted only in total, because a callback has no tenant until it is matched.
+    callbacks: Family<Labels, Counter>,
+}
+
+/// A clone shares its counts with the original.
+#[derive(Clone, Default)]
+struct Counters {
+    accepted: Counter,
+    duplicates: Counter,
+    rejected: Counter,
+    deferred: Counter,
+    archived: Family<Labels, Counter>,
+    calls: Family<Labels, Counter>,
+    lookups: Family<Labels, Counter>,
+}
+
+impl Metrics {
+    pub fn count_submission(&self, tenant: &Tenant, outcome: &IntakeOutcome) {
+        self.count(tenant, |counters| match outcome {
+            IntakeOutcome::New(_) => counters.accepted.inc(),
+            IntakeOutcome::Duplicate(..) => counters.duplicates.inc(),
+            IntakeOutcome::Rejected(_) => counters.rejected.inc(),
+            IntakeOutcome::Deferred(..) => counters.deferred.inc(),
+        });
+    }
+
+    pub fn count_archived(&self, entry: &ArchivedMessage) {
+        let labels = labels([("source", entry.source.as_str()), ("reason", entry.reason.into())]);
+        self.count(&entry.tenant, |counters| counters.archived.get_or_create(&labels).inc());
+    }
+
+    pub fn count_call(&self, record: &Record, verdict: Verdict) {
+        let labels = labels([("vendor", record.vendor.as_str()), ("verdict", verdict.into())]);
+        self.count(&record.tenant, |counters| counters.calls.get_or_create(&labels).inc());
+    }
+
+    /// Returns how many callbacks with this outcome the vendor has now had.
+    pub fn count_callback(&self, vendor: &VendorName, outcome: impl Into<&'static str>) -> u64 {
+        let labels = labels([("vendor", vendor.as_str()), ("outcome", outcome.into())]);
+        self.callbacks.get_or_create(&labels).inc() + 1
+    }
+
+    pub fn count_lookup(&self, record: &Record, result: &LookupResult) {
+        let is_only_possible =
+            |listed: &VendorRecord| matches!(listed, VendorRecord::PossibleMatch(_));
+        let answer = match result {
+            Ok(records) if records.iter().all(is_only_possible) => "not_listed",
+            Ok(_) => "listed",
+            Err(_) => "failed",
+        };
+        let labels = labels([("vendor", record.vendor.as_str()), ("answer", answer)]);
+        self.count(&record.tenant, |counters| counters.lookups.get_or_create(&labels).inc());
+    }
+
+    fn count(&self, tenant: &Tenant, increment: impl Fn(&Counters) -> u64) {
+        increment(&self.totals);
+        let by_tenant = self.by_tenant.read().unwrap_or_else(PoisonError::into_inner);
+        if let Some(counters) = by_tenant.get(tenant) {
+            increment(counters);
+            return;
+        }
+        drop(by_tenant);
+        let mut by_tenant = self.by_tenant.write().unwrap_or_else(PoisonError::into_inner);
+        increment(by_tenant.entry(tenant.clone()).or_default());
+    }
+
+    pub(super) fn register_callbacks(&self, registry: &mut Registry) {
+        registry.register("callbacks", "Requests from vendors, by outcome", self.callbacks.clone());
+    }
+
+    /// Registers one tenant's counters, or else the totals.
+    pub(super) fn register(&self, registry: &mut Registry, tenant: Option<&Tenant>) {
+        let Counters { accepted, duplicates, rejected, deferred, archived, calls, lookups } =
+            self.counters_of(tenant);
+        registry.register("accepted", "New notifications", accepted);
+        registry.register("duplicates_skipped", "Submissions of one already held", duplicates);
+        registry.register("rejected", "Submissions refused over HTTP", rejected);
+        registry.register("deferred", "Submissions answered with 429", deferred);
+        registry.register("archived", "Messages from a source that were archived", archived);
+        registry.register("calls", "Send calls, by what they proved", calls);
+        registry.register("lookups", "Looks at a vendor's records, by the answer", lookups);
+    }
+
+    fn counters_of(&self, tenant: Option<&Tenant>) -> Counters {
+        let Some(tenant) = tenant else { return self.totals.clone() };
+        let by_tenant = self.by_tenant.read().unwrap_or_else(PoisonError::into_inner);
+        by_tenant.get(tenant).cloned().unwrap_or_default()
+    }
+}

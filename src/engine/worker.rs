@@ -1,0 +1,289 @@
+//! The loop that the dispatcher, the reconciler, the check-backs and the timers share.
+//!
+//! A worker serves one kind of work for one vendor. It claims as many due notifications as it has
+//! free slots, runs a job for each, and records the results in the same commit as its next claim.
+//! Workers share no slots, so a slow vendor holds up no other. A [`JobHandler`] supplies what
+//! differs between the kinds of work.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, bail};
+use tokio::{
+    task::JoinSet,
+    time::{Instant, sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    ledger::{
+        Change, ClaimRequest, ClaimedJob, LeaseGuard, Ledger, LedgerError, POLL_INTERVAL,
+        WorkRequest, WorkResult, poll_interval,
+    },
+    model::{HealthSignal, Record, State, UploadRoom, VendorName, WorkKind},
+    providers::VendorConfig,
+};
+
+/// The wait after a commit that achieved nothing, as when another gateway has locked every due row.
+const EMPTY_CLAIM_WAIT: Duration = Duration::from_millis(10);
+/// How long a draining worker keeps trying to record its last calls.
+const LAST_WRITE_TIMEOUT: Duration = Duration::from_secs(10);
+/// An outage fails every call in the same way, so a worker logs one warning in this time.
+const WARNING_INTERVAL: Duration = Duration::from_secs(10);
+
+/// What a worker does with the notifications that it claims.
+pub trait JobHandler {
+    const KIND: WorkKind;
+
+    /// Whether a draining worker waits for its running jobs and records them. Otherwise they are
+    /// dropped, which is safe for a job that only asks a question, since it can be asked again.
+    const FINISHES_JOBS_ON_DRAIN: bool = false;
+
+    /// What a job returns.
+    type Output: Send + 'static;
+
+    /// How many more jobs may start while `running` jobs are under way.
+    fn free_slots(&self, running: usize) -> usize;
+
+    /// How many bytes of large messages the next claim may take.
+    fn upload_room(&self) -> UploadRoom {
+        UploadRoom::UNLIMITED
+    }
+
+    /// Spawns a task for each job of one claim.
+    fn start(&mut self, jobs: Vec<ClaimedJob>, running: &mut JoinSet<Self::Output>);
+
+    /// Turns the output of a job into what the worker must write to the ledger.
+    fn finish(&mut self, output: Self::Output, unrecorded: &mut Unrecorded);
+
+    /// Logs and counts a change that has been committed. `record` is the notification after the
+    /// change, or `None` if it has been removed or cannot be read.
+    fn report(&self, change: &Change, record: Option<&Record>, warnings: &mut WarningLimiter);
+
+    /// Delays the next claim after a write to the ledger has failed.
+    fn after_failed_write(&self) -> impl Future<Output = ()> + Send {
+        async {}
+    }
+}
+
+/// The results of finished jobs. They are kept until they are committed, and no claim commits
+/// before they do.
+#[derive(Default)]
+pub struct Unrecorded {
+    pub changes: Vec<Change>,
+    /// The leases of the calls in `changes`, which must not lapse before those calls are recorded.
+    pub leases: Vec<LeaseGuard>,
+    /// What the jobs have shown of the vendor's health. The next claim carries it to the ledger.
+    pub health_signals: Vec<HealthSignal>,
+}
+
+pub struct Worker<H: JobHandler> {
+    handler: H,
+    ledger: Ledger,
+    vendor: Arc<VendorConfig>,
+    stop: CancellationToken,
+    running: JoinSet<H::Output>,
+    unrecorded: Unrecorded,
+    /// Whether the only due notifications are large ones that must wait for an upload to end.
+    waits_for_uploads: bool,
+    last_write_failed: bool,
+    warnings: WarningLimiter,
+}
+
+impl<H: JobHandler> Worker<H> {
+    pub fn new(
+        handler: H,
+        ledger: Ledger,
+        vendor: Arc<VendorConfig>,
+        stop: CancellationToken,
+    ) -> Self {
+        Self {
+            handler,
+            ledger,
+            vendor,
+            stop,
+            running: JoinSet::new(),
+            unrecorded: Unrecorded::default(),
+            waits_for_uploads: false,
+            last_write_failed: false,
+            warnings: WarningLimiter::default(),
+        }
+    }
+
+    /// Works until `stop` is cancelled. Fails if a job panics, or if the last calls cannot be
+    /// recorded.
+    pub async fn run(mut self) -> anyhow::Result<()> {
+        while !self.stop.is_cancelled() {
+            if self.unrecorded.changes.is_empty() {
+                let has_free_slot = self.handler.free_slots(self.running.len()) > 0;
+                let work_is_due =
+                    until_due(&self.ledger, &self.vendor.name, H::KIND, self.waits_for_uploads);
+                // Biased, because a fair select draws a random number that the simulator cannot
+                // seed.
+                tokio::select! {
+                    biased;
+                    () = self.stop.cancelled() => break,
+                    Some(output) = self.running.join_next() => {
+                        self.handler.finish(output?, &mut self.unrecorded);
+                    }
+                    () = work_is_due, if has_free_slot => {}
+                }
+            }
+            self.collect_finished_jobs()?;
+            if let Err(error) = self.record_and_claim().await {
+                if self.warnings.allow() {
+                    let vendor = self.vendor.name.as_str();
+                    let kept = self.unrecorded.changes.len();
+                    tracing::error!(vendor, kept, %error, "no call starts until the ledger can be written");
+                }
+                sleep(POLL_INTERVAL).await;
+                self.stop.run_until_cancelled(self.handler.after_failed_write()).await;
+            }
+        }
+        if H::FINISHES_JOBS_ON_DRAIN {
+            self.drain().await?;
+        }
+        Ok(())
+    }
+
+    /// Waits for the running jobs, and records each of them.
+    async fn drain(&mut self) -> anyhow::Result<()> {
+        let mut failing_since = None;
+        loop {
+            if self.unrecorded.changes.is_empty() {
+                let Some(output) = self.running.join_next().await else { return Ok(()) };
+                self.handler.finish(output.context("a call has died")?, &mut self.unrecorded);
+            }
+            self.collect_finished_jobs()?;
+            let Err(error) = self.record_and_claim().await else {
+                failing_since = None;
+                continue;
+            };
+            let since = *failing_since.get_or_insert_with(Instant::now);
+            if since.elapsed() > LAST_WRITE_TIMEOUT && self.running.is_empty() {
+                let lost = self.unrecorded.changes.len();
+                bail!(
+                    "{lost} calls could not be recorded, and will be UNKNOWN at the next start: {error}"
+                );
+            }
+            sleep(POLL_INTERVAL).await;
+        }
+    }
+
+    /// Fails if a job has panicked.
+    fn collect_finished_jobs(&mut self) -> anyhow::Result<()> {
+        while let Some(output) = self.running.try_join_next() {
+            self.handler.finish(output?, &mut self.unrecorded);
+        }
+        Ok(())
+    }
+
+    /// Records the finished jobs and fills the free slots, usually in one commit. The claim may be
+    /// what makes that commit fail, so after a failure the results are written without a claim.
+    async fn record_and_claim(&mut self) -> Result<(), LedgerError> {
+        let has_results = !self.unrecorded.changes.is_empty();
+        if self.last_write_failed && has_results {
+            return self.commit(None).await;
+        }
+        let result = self.commit(Some(self.claim_request())).await;
+        if result.is_err() && has_results {
+            return self.commit(None).await;
+        }
+        result
+    }
+
+    /// A draining worker claims nothing, but its claim still delivers the health signals.
+    fn claim_request(&self) -> ClaimRequest {
+        let limit =
+            if self.stop.is_cancelled() { 0 } else { self.handler.free_slots(self.running.len()) };
+        ClaimRequest {
+            vendor: self.vendor.name.clone(),
+            kind: H::KIND,
+            limit,
+            uploads: self.handler.upload_room(),
+            health_signals: self.unrecorded.health_signals.clone(),
+            renderer: self.vendor.adapter.clone(),
+        }
+    }
+
+    /// Writes the unrecorded results with the claim, if any, and starts the jobs that were claimed.
+    async fn commit(&mut self, claim: Option<ClaimRequest>) -> Result<(), LedgerError> {
+        let has_claim = claim.is_some();
+        let request = WorkRequest { changes: self.unrecorded.changes.clone(), claim };
+        let result = self.ledger.work(request).await;
+        self.last_write_failed = result.is_err();
+        let WorkResult { changed, jobs, passed_over, waits_for_uploads } = result?;
+        if jobs.is_empty() && changed.is_empty() && passed_over == 0 {
+            sleep(EMPTY_CLAIM_WAIT).await;
+        }
+        if has_claim {
+            self.unrecorded.health_signals.clear();
+        }
+        self.waits_for_uploads = waits_for_uploads && passed_over == 0;
+        self.handler.start(jobs, &mut self.running);
+        self.unrecorded.leases.clear();
+        let recorded = std::mem::take(&mut self.unrecorded.changes);
+        for (change, result) in recorded.iter().zip(&changed) {
+            let record = result.as_ref().map(|result| &*result.record);
+            self.handler.report(change, record, &mut self.warnings);
+        }
+        Ok(())
+    }
+}
+
+/// Returns when a claim is worth making. It only reads, so an idle gateway never takes the ledger's
+/// write lock.
+async fn until_due(ledger: &Ledger, vendor: &VendorName, kind: WorkKind, waits_for_uploads: bool) {
+    let waker = ledger.waker(vendor, kind);
+    let poll = poll_interval(kind);
+    if waits_for_uploads {
+        // The notifications that are due cannot start, so only a new one is worth another claim.
+        drop(timeout(poll, waker.notified()).await);
+    }
+    loop {
+        let wait = match ledger.next_due(vendor, kind).await {
+            Ok(due) => due.map_or(poll, |due| due.min(poll)),
+            // The claim that follows will fail too, and report the error.
+            Err(_) => return sleep(POLL_INTERVAL).await,
+        };
+        if wait.is_zero() {
+            return;
+        }
+        tokio::select! {
+            biased;
+            () = waker.notified() => {}
+            () = sleep(wait) => {}
+        }
+    }
+}
+
+/// Lets a worker log at most one warning in each `WARNING_INTERVAL`.
+#[derive(Default)]
+pub struct WarningLimiter {
+    last_warning: Option<Instant>,
+}
+
+impl WarningLimiter {
+    /// Returns whether a warning may be logged now, and if so assumes that it is.
+    pub fn allow(&mut self) -> bool {
+        if self.last_warning.is_some_and(|last| last.elapsed() < WARNING_INTERVAL) {
+            return false;
+        }
+        self.last_warning = Some(Instant::now());
+        true
+    }
+}
+
+/// Logs that a notification is SENT, if it was in doubt before.
+pub fn log_if_doubt_resolved(record: &Record) {
+    let state = record.state();
+    if state == State::Sent && record.delivery_state.first_doubt.is_some() {
+        tracing::info!(
+            vendor = record.vendor.as_str(),
+            tenant = record.tenant.as_str(),
+            id = record.id.as_str(),
+            %state,
+            reason = %record.reason(),
+            "doubt settled"
+        );
+    }
+}

@@ -1,0 +1,224 @@
+//! What the writer can be asked, and what it answers.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::{sync::oneshot, time::Instant};
+
+use super::{
+    audit_entry::AuditEntry,
+    error::{LedgerError, Result},
+    local_calls::LeaseGuard,
+    polling::POLL_INTERVAL,
+};
+use crate::model::{
+    Authorization, HealthSignal, HistoryEntry, Input, Message, MessageDefaults, Notification,
+    NotificationId, Original, PayloadHash, Record, RefusalGroup, RenderRequest, RenderedRequest,
+    RouteName, Seq, SourceReceipt, Tenant, Time, TransitionError, UploadRoom, VendorName, WorkKind,
+};
+
+/// In a request's weight, this many bytes of content count as one more row.
+const BYTES_PER_ROW: usize = 8 << 10;
+
+/// A request to the writer, with the channel for its answer.
+pub(super) enum WriteRequest {
+    Admit(Vec<AdmissionRequest>, oneshot::Sender<Result<Vec<Admission>>>),
+    Work(WorkRequest, oneshot::Sender<Result<WorkResult>>),
+    CheckWritable(oneshot::Sender<Result<()>>),
+}
+
+impl WriteRequest {
+    /// Roughly how many rows the request touches. A large notification counts as several.
+    pub(super) fn weight(&self) -> usize {
+        match self {
+            Self::Admit(requests, _) => requests.iter().map(AdmissionRequest::weight).sum(),
+            Self::Work(work, _) => {
+                work.changes.len() + work.claim.as_ref().map_or(0, |claim| claim.limit)
+            }
+            Self::CheckWritable(_) => 1,
+        }
+    }
+}
+
+/// Asks the ledger to store a notification, unless its ID is taken.
+pub struct AdmissionRequest {
+    pub tenant: Tenant,
+    pub id: NotificationId,
+    pub payload: AdmissionPayload,
+    /// Present if a source delivered the notification.
+    pub receipt: Option<SourceReceipt>,
+    /// Present if the notification is a replay.
+    pub replay_origin: Option<Box<ReplayOrigin>>,
+}
+
+impl AdmissionRequest {
+    pub(super) fn tenant_and_id(&self) -> (Tenant, NotificationId) {
+        (self.tenant.clone(), self.id.clone())
+    }
+
+    fn weight(&self) -> usize {
+        match &self.payload {
+            AdmissionPayload::Routed(notification, _) | AdmissionPayload::Refused(notification) => {
+                1 + notification.size / BYTES_PER_ROW
+            }
+            AdmissionPayload::IdOnly => 1,
+        }
+    }
+}
+
+/// What a replay is made from. The original is marked as replayed in the commit that stores the
+/// replay, so there can be only one replay.
+pub struct ReplayOrigin {
+    pub original: Original,
+    /// The original's sequence number, if the original is a notification.
+    pub parent: Option<Seq>,
+    /// Nothing is done unless the original is at this revision.
+    pub revision: Option<u32>,
+    pub authorization: Authorization,
+    pub audit_entry: AuditEntry,
+}
+
+pub enum AdmissionPayload {
+    /// A valid notification, which can be stored.
+    Routed(Notification, Routing),
+    /// The current config refuses the notification, but it may be a duplicate of a stored one.
+    Refused(Notification),
+    /// The content is not available, but the ID may belong to a stored notification.
+    IdOnly,
+}
+
+/// What intake has worked out for a notification from the config.
+pub struct Routing {
+    pub vendor: VendorName,
+    pub route: Option<RouteName>,
+    pub defaults: MessageDefaults,
+    pub hash: PayloadHash,
+}
+
+/// The answer to an [`AdmissionRequest`].
+pub enum Admission {
+    New(Arc<Record>),
+    Duplicate(Seq),
+    /// The ID belongs to a notification with other content.
+    Conflict,
+    /// The ID is new, but the payload was not [`AdmissionPayload::Routed`], so nothing was stored.
+    NotRouted,
+    /// The ID is new, but the tenant is at a limit, so nothing was stored.
+    Deferred(Backpressure),
+    /// The notification is a replay, and its original cannot be replayed.
+    Refused(TransitionError),
+}
+
+/// Why a tenant's new notification has to wait.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub enum Backpressure {
+    #[error("the tenant has reached its `max_backlog` of {0} PENDING notifications")]
+    Backlog(u64),
+    #[error("the tenant has reached its `intake_rate`")]
+    Rate(Duration),
+}
+
+impl Backpressure {
+    /// How long until it is worth trying again.
+    pub fn retry_after(self) -> Duration {
+        match self {
+            Self::Backlog(_) => POLL_INTERVAL,
+            Self::Rate(wait) => wait.max(POLL_INTERVAL),
+        }
+    }
+}
+
+/// Changes to apply and jobs to claim, in one commit. A worker's slot therefore passes to a new
+/// call only together with the outcome of the old call.
+#[derive(Clone)]
+pub struct WorkRequest {
+    pub changes: Vec<Change>,
+    pub claim: Option<ClaimRequest>,
+}
+
+/// One input for one notification.
+#[derive(Clone)]
+pub struct Change {
+    pub seq: Seq,
+    pub input: Input,
+    /// The start of the vendor's reply, kept apart from the history.
+    pub reply: Option<String>,
+    /// Nothing is done unless the notification is at this revision.
+    pub revision: Option<u32>,
+    /// Goes into the audit log if the input changes anything.
+    pub audit_entry: Option<Box<AuditEntry>>,
+}
+
+impl Change {
+    pub fn new(seq: Seq, input: Input) -> Self {
+        Self { seq, input, reply: None, revision: None, audit_entry: None }
+    }
+}
+
+/// Asks for up to `limit` due notifications for one worker.
+#[derive(Clone)]
+pub struct ClaimRequest {
+    pub vendor: VendorName,
+    pub kind: WorkKind,
+    pub limit: usize,
+    pub uploads: UploadRoom,
+    /// What the worker has seen of the vendor since its last commit.
+    pub health_signals: Vec<HealthSignal>,
+    pub renderer: Arc<dyn RenderRequest>,
+}
+
+/// The answer to a [`WorkRequest`].
+#[derive(Default)]
+pub struct WorkResult {
+    /// One result for each change, in order. It is `None` if retention has removed the
+    /// notification, or if the notification cannot be read.
+    pub changed: Vec<Option<ChangeResult>>,
+    pub jobs: Vec<ClaimedJob>,
+    /// How many due notifications the claim postponed or set aside. More may wait behind them.
+    pub passed_over: usize,
+    /// Slots are free, but every due notification must wait for an upload to end.
+    pub waits_for_uploads: bool,
+}
+
+impl WorkResult {
+    /// Takes the result of the last change, which is usually the only one.
+    pub fn only_change(&mut self) -> Result<ChangeResult> {
+        self.changed.pop().flatten().ok_or(LedgerError::Removed)
+    }
+}
+
+pub struct ChangeResult {
+    pub record: Arc<Record>,
+    /// What the change added to the history.
+    pub entries: Vec<HistoryEntry>,
+    /// Why the model refused the input, if it did.
+    pub error: Option<TransitionError>,
+}
+
+/// A committed intent to contact the vendor or the producer. No call is made without one.
+pub struct ClaimedJob {
+    pub record: Arc<Record>,
+    pub message: Message,
+    pub task: Task,
+}
+
+/// What the worker must do for a claimed job.
+pub enum Task {
+    Call {
+        request: Option<RenderedRequest>,
+        /// The call's deadline on this process's clock. It is never later than the stored deadline.
+        deadline: Instant,
+        lease: LeaseGuard,
+        /// About how many bytes the call uploads.
+        size: usize,
+        /// The refusal groups for which this call is the probe.
+        tested_groups: Vec<RefusalGroup>,
+    },
+    Lookup {
+        began: Time,
+        /// How long the lookup must wait for the vendor's rate limit.
+        wait: Duration,
+    },
+    CheckBack,
+    /// The breaker's probe. It looks the notification up only to see whether the vendor answers.
+    ReadProbe,
+}

@@ -1,0 +1,121 @@
+//! Expands the `@` markers in a statement, so that one text serves both databases.
+//!
+//! | Marker | Stands for |
+//! |---|---|
+//! | `@skip_locked` | Locks the rows of `n`, and skips any that are locked. SQLite needs no row locks |
+//! | `@by(index)` | The index to use. Only SQLite takes such a hint |
+//! | `@now` | The database's clock, in milliseconds |
+//! | `@shard` | The shard of a counter that this connection updates |
+//!
+//! A statement that runs for a set of rows has these as well:
+//!
+//! | Marker | Stands for |
+//! |---|---|
+//! | `@set` | The rows, as a table named `j` |
+//! | `@columns`, `@values` | Their column names and values, for an `INSERT` |
+//! | `@listed` | The condition that a table's row equals one of the rows |
+//! | `@changes` | What follows `UPDATE … AS n`. It finds rows by the first column, and sets the rest |
+//! | `@lock` | Locks the rows of `n`, in the order of the first column |
+
+pub const POSTGRES_NOW: &str = "floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Dialect {
+    Sqlite,
+    Postgres,
+}
+
+/// The name and the PostgreSQL type of each column in a row set.
+#[derive(Clone, Default)]
+pub struct Columns(Vec<(&'static str, &'static str)>);
+
+impl Dialect {
+    /// Returns `text` as this database needs it.
+    pub fn expand(self, text: &str, columns: &Columns) -> String {
+        let mut pieces = text.split('@');
+        let mut expanded = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            let end = piece.find(|c: char| !c.is_ascii_lowercase() && c != '_');
+            let (marker, mut rest) = piece.split_at(end.unwrap_or(piece.len()));
+            if marker == "by"
+                && let Some((index, after_index)) = rest.split_once(')')
+            {
+                if self == Self::Sqlite {
+                    expanded += "INDEXED BY ";
+                    expanded += index.trim_start_matches('(');
+                }
+                rest = after_index;
+            } else if let Some(replacement) = self.expand_marker(marker) {
+                expanded += replacement;
+            } else {
+                expanded += &columns.expand_marker(marker, self);
+            }
+            expanded += rest;
+        }
+        // SQLite reads `$2` as a name, and would number it by where it first appears.
+        if self == Self::Sqlite { expanded.replace('$', "?") } else { expanded }
+    }
+
+    fn expand_marker(self, marker: &str) -> Option<&'static str> {
+        let (sqlite, postgres) = match marker {
+            "skip_locked" => ("", "FOR NO KEY UPDATE OF n SKIP LOCKED"),
+            "now" => ("CAST(round(unixepoch('subsec') * 1000) AS BIGINT)", POSTGRES_NOW),
+            "shard" => ("0", "pg_backend_pid() % 16"),
+            _ => return None,
+        };
+        Some(if self == Self::Sqlite { sqlite } else { postgres })
+    }
+}
+
+impl Columns {
+    pub fn push(&mut self, name: &'static str, postgres_type: &'static str) {
+        self.0.push((name, postgres_type));
+    }
+
+    /// The number of columns, or `None` if the statement does not run for a row set.
+    pub fn width(&self) -> Option<usize> {
+        if self.0.is_empty() { None } else { Some(self.0.len()) }
+    }
+
+    fn expand_marker(&self, marker: &str, dialect: Dialect) -> String {
+        use Dialect::{Postgres, Sqlite};
+        // Lists the columns after the first `skipped`, each described by its position, name and
+        // type.
+        let list = |skipped: usize, describe: fn(usize, &str, &str) -> String| {
+            let columns = self.0.iter().zip(1..).skip(skipped);
+            columns
+                .map(|((name, kind), at)| describe(at, name, kind))
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
+        let names = || list(0, |_, name, _| name.into());
+        let placeholders = || list(0, |at, _, _| format!("${at}"));
+        let arrays = || {
+            let arrays = list(0, |at, _, kind| format!("${at}::{kind}[]"));
+            format!("unnest({arrays}) AS j ({})", names())
+        };
+        match (marker, self.0.first(), dialect) {
+            ("columns", ..) => names(),
+            ("set", _, Sqlite) => {
+                format!("(SELECT {}) AS j", list(0, |at, name, _| format!("${at} AS {name}")))
+            }
+            ("set", _, Postgres) => arrays(),
+            ("values", _, Sqlite) => format!("VALUES ({})", placeholders()),
+            ("values", _, Postgres) => format!("SELECT * FROM {}", arrays()),
+            ("listed", _, Sqlite) => format!("({}) = ({})", names(), placeholders()),
+            ("listed", _, Postgres) => format!("({}) IN (SELECT * FROM {})", names(), arrays()),
+            ("changes", Some((key, _)), Sqlite) => {
+                format!("SET {} WHERE {key} = $1", list(1, |at, name, _| format!("{name} = ${at}")))
+            }
+            ("changes", Some((key, _)), Postgres) => {
+                let changes = list(1, |_, name, _| format!("{name} = j.{name}"));
+                format!("SET {changes} FROM {} WHERE n.{key} = j.{key}", arrays())
+            }
+            ("lock", _, Sqlite) => String::new(),
+            ("lock", Some((key, _)), Postgres) => {
+                format!("ORDER BY j.{key} FOR NO KEY UPDATE OF n")
+            }
+            _ => unreachable!("@{marker} is no marker"),
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! Stores new notifications, and tells them from duplicates and conflicts.
+
+use super::unit_of_work::{LoadedRecord, RecordOrigin, UnitOfWork};
+use crate::{
+    ledger::{
+        error::{LedgerError, Result},
+        requests::{Admission, AdmissionPayload, AdmissionRequest, ReplayOrigin, Routing},
+        tables::{
+            erasure::ERASED_HASH,
+            notifications::{TakenId, TakenIds},
+        },
+    },
+    model::{
+        DeliveryState, Input, Notification, NotificationId, Original, PreparedMessage, Record, Seq,
+        TransitionError,
+    },
+};
+
+impl<'a> UnitOfWork<'a> {
+    /// Answers each caller's requests, in order. `seqs` has a number for each request with a new
+    /// ID.
+    pub fn admit(
+        &mut self,
+        callers: &'a [Vec<AdmissionRequest>],
+        mut taken_ids: TakenIds,
+        seqs: Vec<Seq>,
+    ) -> Result<Vec<Vec<Admission>>> {
+        let mut seqs = seqs.into_iter();
+        let mut admit = |request| self.admit_one(request, &mut taken_ids, &mut seqs);
+        callers.iter().map(|requests| requests.iter().map(&mut admit).collect()).collect()
+    }
+
+    fn admit_one(
+        &mut self,
+        request: &'a AdmissionRequest,
+        taken_ids: &mut TakenIds,
+        seqs: &mut impl Iterator<Item = Seq>,
+    ) -> Result<Admission> {
+        if let Some(taken) = taken_ids.get(&request.tenant_and_id()) {
+            if !is_duplicate(&request.payload, taken) {
+                return Ok(Admission::Conflict);
+            }
+            self.record_source_delivery(taken.seq, request, true)?;
+            return Ok(Admission::Duplicate(taken.seq));
+        }
+        let (AdmissionPayload::Routed(notification, routing), Some(seq)) =
+            (&request.payload, seqs.next())
+        else {
+            return Ok(Admission::NotRouted);
+        };
+        if let Some(limits) = self.context.policies.limits.get(&request.tenant)
+            && let Err(backpressure) = self.intake_limits.take_slot(
+                &request.tenant,
+                limits,
+                notification.priority,
+                self.now,
+            )
+        {
+            return Ok(Admission::Deferred(backpressure));
+        }
+        if let Some(origin) = &request.replay_origin {
+            if let Some(error) = self.mark_as_replayed(origin, &request.id)? {
+                return Ok(Admission::Refused(error));
+            }
+            self.writes.audit_entries.push(&origin.audit_entry);
+        }
+        self.create_record(seq, request, notification, routing)?;
+        self.record_source_delivery(seq, request, false)?;
+        self.place_in_order(seq)?;
+        // A later request in this batch may have the same ID.
+        let taken = TakenId { seq, hash: routing.hash.clone(), defaults: routing.defaults.clone() };
+        taken_ids.insert(request.tenant_and_id(), taken);
+        Ok(Admission::New(self.record(seq)?.clone()))
+    }
+
+    /// Marks the original, a notification or an archive entry, as replayed. Returns an error for
+    /// the caller if the original does not allow that.
+    fn mark_as_replayed(
+        &mut self,
+        origin: &ReplayOrigin,
+        replay_id: &'a NotificationId,
+    ) -> Result<Option<TransitionError>> {
+        if let Original::Archived(correction) = &origin.original {
+            let number = correction.archive_entry;
+            return Ok(match self.redrivable_entries.remove(&number) {
+                None => Some(TransitionError::Closed),
+                Some(revision) if origin.revision.is_some_and(|expected| expected != revision) => {
+                    Some(TransitionError::Changed(revision))
+                }
+                Some(_) => {
+                    self.writes.redriven.push((number, replay_id));
+                    None
+                }
+            });
+        }
+        let Some(parent) = origin.parent.filter(|seq| self.records.contains_key(seq)) else {
+            return Ok(Some(TransitionError::Closed));
+        };
+        let replayed = Input::ReplayedAs(replay_id.clone(), origin.authorization.clone());
+        match self.check_revision(parent, origin.revision)? {
+            None => Ok(self.apply(parent, &replayed, None)?.error),
+            Some(error) => Ok(Some(error)),
+        }
+    }
+
+    fn create_record(
+        &mut self,
+        seq: Seq,
+        request: &AdmissionRequest,
+        notification: &'a Notification,
+        routing: &'a Routing,
+    ) -> Result<()> {
+        let AdmissionRequest { tenant, id, replay_origin, .. } = request;
+        let mut current = Record {
+            seq,
+            tenant: tenant.clone(),
+            id: id.clone(),
+            key: self.context.namespace.key(tenant, id),
+            vendor: routing.vendor.clone(),
+            route: routing.route.clone(),
+            created_at: self.now,
+            send_at: notification.send_at,
+            expires_at: notification.expires_at,
+            priority: notification.priority,
+            ordering_key: notification.message.ordering_key(),
+            delivery_state: DeliveryState {
+                prepared: notification.prepare.then(PreparedMessage::default),
+                ..DeliveryState::default()
+            },
+        };
+        let mut first_inputs = Vec::new();
+        if let Some(origin) = replay_origin {
+            // The history can never be erased, so only the delivery state gets a correction's
+            // hashes.
+            let original = origin.original.without_hashes();
+            first_inputs.push(Input::ReplayOf(original, origin.authorization.clone()));
+        }
+        if let Some(window) = self.data_loss_window {
+            first_inputs.push(Input::LedgerRestored(window));
+        }
+        let applied = current.receive(&first_inputs, &self.context.policies, self.now);
+        current.delivery_state.replay_of =
+            replay_origin.as_ref().map(|origin| origin.original.clone());
+        self.records.insert(
+            seq,
+            LoadedRecord {
+                origin: RecordOrigin::New(notification, routing),
+                current: current.into(),
+            },
+        );
+        self.queue_history_and_events(seq, &applied, [None; 2], None)
+    }
+
+    /// If a source delivered the request, adds that delivery to the notification's history.
+    fn record_source_delivery(
+        &mut self,
+        seq: Seq,
+        request: &AdmissionRequest,
+        duplicate: bool,
+    ) -> Result<()> {
+        if let Some(receipt) = request.receipt.clone()
+            && !self.unreadable.contains(&seq)
+        {
+            // If the record is missing, retention removed it a moment ago. The batch then starts
+            // again, and finds that the ID is new.
+            self.record(seq).map_err(|_| LedgerError::Contended)?;
+            self.apply(seq, &Input::SourceDelivery { receipt, duplicate }, None)?;
+        }
+        Ok(())
+    }
+}
+
+/// Whether the payload has the same content as the notification that has taken its ID.
+fn is_duplicate(payload: &AdmissionPayload, taken: &TakenId) -> bool {
+    match payload {
+        AdmissionPayload::IdOnly => true,
+        // The stored notification is erased, so nothing is left to compare the payload with.
+        _ if taken.hash.0 == ERASED_HASH => true,
+        AdmissionPayload::Routed(_, routing) if routing.defaults == taken.defaults => {
+            routing.hash == taken.hash
+        }
+        // The config's defaults may have changed, so hash the payload with the stored defaults.
+        AdmissionPayload::Routed(notification, _) | AdmissionPayload::Refused(notification) => {
+            notification.message.hash(&taken.defaults) == taken.hash
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! The steps of a write batch, from taking its locks to storing its changes.
+
+use std::collections::BTreeSet;
+
+use super::{
+    context::WriteContext, intake_limits::IntakeLimits, orders::ordering_keys_to_lock,
+    unit_of_work::UnitOfWork,
+};
+use crate::{
+    ledger::{
+        error::Result,
+        polling::poll_interval,
+        requests::{Admission, AdmissionRequest, WorkRequest, WorkResult},
+        store::Transaction,
+        tables::pending_writes::PendingWrites,
+    },
+    model::{
+        Policies, Time, VendorControls, VendorName, WorkKind, claim_planner::possible_claimants,
+    },
+};
+
+/// The requests that share one commit.
+#[derive(Default)]
+pub(in crate::ledger) struct WriteBatch {
+    /// One list for each caller.
+    pub admissions: Vec<Vec<AdmissionRequest>>,
+    pub work: Vec<WorkRequest>,
+    /// Whether a caller wants to know that a write can be committed.
+    pub checks_writable: bool,
+}
+
+/// The answers, in the order of the requests. They are true only once the transaction has
+/// committed.
+pub(in crate::ledger) struct BatchResult {
+    pub admissions: Vec<Vec<Admission>>,
+    pub work: Vec<WorkResult>,
+    pub breaker_changes: Vec<BreakerChange>,
+    /// The workers that have a new step to take before their next poll.
+    pub wakeups: Vec<(VendorName, WorkKind)>,
+    pub wrote_history: bool,
+}
+
+/// A vendor's breaker has opened or closed.
+pub(in crate::ledger) struct BreakerChange {
+    pub vendor: VendorName,
+    pub is_open: bool,
+}
+
+impl WriteBatch {
+    /// Does everything except commit. The sequence of the steps keeps to the lock order in
+    /// `tables`.
+    pub async fn apply(
+        &self,
+        transaction: &mut Transaction<'_>,
+        context: &WriteContext,
+    ) -> Result<BatchResult> {
+        let mode = transaction.mode().await?;
+        let mut unit = UnitOfWork::new(context, transaction, &mode)?;
+        unit.writes.checks_writable = self.checks_writable;
+        let locked_controls = unit.load_vendor_controls(transaction, &self.work).await?;
+
+        // Find the requests with new IDs, and the stored notifications that the batch will change.
+        let requests: Vec<_> = self.admissions.iter().flatten().collect();
+        let ids: Vec<_> = requests.iter().map(|request| (&request.tenant, &request.id)).collect();
+        let taken_ids = transaction.taken_ids(&ids).await?;
+        let mut new = Vec::new();
+        let mut to_lock = BTreeSet::new();
+        for request in requests {
+            match taken_ids.get(&request.tenant_and_id()) {
+                None => new.push(request),
+                // A source's redelivery goes into the history of the stored notification.
+                Some(taken) if request.receipt.is_some() => {
+                    to_lock.insert(taken.seq);
+                }
+                Some(_) => {}
+            }
+        }
+        let changes: Vec<_> = self.work.iter().flat_map(|work| &work.changes).collect();
+        to_lock.extend(changes.iter().map(|change| change.seq));
+        let origins: Vec<_> =
+            new.iter().filter_map(|request| request.replay_origin.as_deref()).collect();
+        to_lock.extend(origins.iter().filter_map(|origin| origin.parent));
+
+        // Lock and load them.
+        unit.intake_limits = IntakeLimits::load(transaction, &context.policies, &new).await?;
+        let ordering_keys = ordering_keys_to_lock(transaction, &new, &changes).await?;
+        unit.lock_with_orders(transaction, &ordering_keys, to_lock).await?;
+        let originals: Vec<_> = origins.iter().map(|origin| &origin.original).collect();
+        unit.redrivable_entries = transaction.lock_redrivable(&originals).await?;
+        // A write check reserves a number too, because that needs a database privilege of its own.
+        let seqs = transaction.reserve_seqs(new.len() + usize::from(self.checks_writable)).await?;
+
+        // Every change comes before any claim, so that a cancellation in the same batch wins.
+        let admissions = unit.admit(&self.admissions, taken_ids, seqs)?;
+        let mut work = Vec::with_capacity(self.work.len());
+        for request in &self.work {
+            work.push(unit.apply_changes(transaction, &request.changes).await?);
+        }
+        unit.apply_early_callbacks(transaction).await?;
+        for (request, result) in self.work.iter().zip(&mut work) {
+            if let Some(claim) = &request.claim {
+                unit.claim(transaction, claim, result).await?;
+            }
+        }
+
+        let breaker_changes = store_controls(transaction, &locked_controls, &unit.controls).await?;
+        transaction.store_shared(&unit.intake_limits.rate_limiters).await?;
+        let writes = unit.into_writes();
+        transaction.write_all(&writes).await?;
+        Ok(BatchResult {
+            admissions,
+            work,
+            breaker_changes,
+            wakeups: wakeups(&writes, &context.policies, transaction.now),
+            wrote_history: !writes.history.is_empty(),
+        })
+    }
+}
+
+/// Stores each control that was `locked` and has changed since. Returns the breakers that changed.
+async fn store_controls(
+    transaction: &mut Transaction<'_>,
+    locked: &VendorControls,
+    current: &VendorControls,
+) -> Result<Vec<BreakerChange>> {
+    let mut changed = Vec::new();
+    let mut breaker_changes = Vec::new();
+    for (vendor, control) in current {
+        if let Some(before) = locked.get(vendor)
+            && before != control
+        {
+            changed.push((vendor, control));
+            let is_open = control.open_breaker.is_some();
+            if is_open != before.open_breaker.is_some() {
+                breaker_changes.push(BreakerChange { vendor: vendor.clone(), is_open });
+            }
+        }
+    }
+    transaction.store_shared(changed).await?;
+    Ok(breaker_changes)
+}
+
+/// The workers that might claim one of the written notifications before their next poll.
+fn wakeups(writes: &PendingWrites, policies: &Policies, now: Time) -> Vec<(VendorName, WorkKind)> {
+    let mut wakeups = Vec::new();
+    for record in writes.inserted.iter().map(|new| &new.record).chain(&writes.updated) {
+        let Some(next) = record.delivery_state.next else { continue };
+        let kind = next.step.work_kind();
+        if next.at >= now + poll_interval(kind) {
+            continue;
+        }
+        for vendor in possible_claimants(policies, record) {
+            let worker = (vendor.clone(), kind);
+            if !wakeups.contains(&worker) {
+                wakeups.push(worker);
+            }
+        }
+    }
+    wakeups
+}

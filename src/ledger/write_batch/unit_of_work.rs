@@ -1,0 +1,218 @@
+//! The records that a write batch has loaded, and its changes to them before they are written.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use tokio::time::Instant;
+
+use super::{context::WriteContext, intake_limits::IntakeLimits};
+use crate::{
+    ledger::{
+        error::{LedgerError, Result},
+        requests::Routing,
+        store::Transaction,
+        tables::{
+            mode::LedgerMode,
+            orders::OrderId,
+            pending_writes::{NewNotification, PendingWrites},
+            send_blocks::SendBlocks,
+        },
+    },
+    model::{
+        Applied, DataLossWindow, Input, Notification, Record, Seq, Time, Topic, TransitionError,
+        VendorControls, Watermarks, supersession::OrderMembers,
+    },
+};
+
+/// How many bytes of content one transaction may claim. The limit keeps a transaction far shorter
+/// than the time after which the database treats its gateway as frozen.
+const CLAIM_BYTES: usize = 8 << 20;
+const CAREFUL_CLAIM_BYTES: usize = 1 << 20;
+
+/// The working set of one write batch. The other files in this folder add its steps as methods.
+pub(super) struct UnitOfWork<'a> {
+    pub context: &'a WriteContext,
+    /// When the transaction began, on the ledger's clock.
+    pub now: Time,
+    /// When the transaction began, on this process's clock. It is no later than `now`.
+    pub began: Instant,
+    /// Present during a recovery.
+    pub data_loss_window: Option<DataLossWindow>,
+    pub may_claim: bool,
+    /// How much more content the batch's claims may read.
+    pub claim_bytes_left: usize,
+    pub records: BTreeMap<Seq, LoadedRecord<'a>>,
+    /// Notifications that are written even if they are unchanged, because their indexed columns may
+    /// be wrong. They were put back, or they seemed due and started nothing.
+    pub to_reindex: BTreeSet<Seq>,
+    /// Notifications that the batch tried to load, and had to set aside.
+    pub unreadable: BTreeSet<Seq>,
+    /// The revision of each archive entry that the batch may redrive, by its number.
+    pub redrivable_entries: BTreeMap<i64, u32>,
+    pub orders: LoadedOrders,
+    pub controls: VendorControls,
+    pub send_blocks: SendBlocks,
+    pub intake_limits: IntakeLimits,
+    pub writes: PendingWrites<'a>,
+}
+
+pub(super) struct LoadedRecord<'a> {
+    pub origin: RecordOrigin<'a>,
+    /// Shared with the answers, and copied only when it changes.
+    pub current: Arc<Record>,
+}
+
+pub(super) enum RecordOrigin<'a> {
+    /// The record as it was read from the database.
+    Stored(Arc<Record>),
+    New(&'a Notification, &'a Routing),
+}
+
+#[derive(Default)]
+pub(super) struct LoadedOrders {
+    /// The watermarks of each order that the batch has locked.
+    pub watermarks: BTreeMap<OrderId, Watermarks>,
+    /// Watermarks that stand in for an order's unreadable notifications. They are never stored.
+    pub unreadable: BTreeMap<OrderId, Watermarks>,
+    pub members: BTreeMap<OrderId, OrderMembers>,
+}
+
+impl<'a> UnitOfWork<'a> {
+    /// Fails if the ledger's mode allows no writes.
+    pub fn new(
+        context: &'a WriteContext,
+        transaction: &Transaction<'_>,
+        mode: &LedgerMode,
+    ) -> Result<Self> {
+        Ok(Self {
+            context,
+            now: transaction.now,
+            began: transaction.began,
+            data_loss_window: mode.ensure_writable()?,
+            may_claim: !mode.is_marking(),
+            claim_bytes_left: if transaction.is_careful {
+                CAREFUL_CLAIM_BYTES
+            } else {
+                CLAIM_BYTES
+            },
+            records: BTreeMap::new(),
+            to_reindex: BTreeSet::new(),
+            unreadable: BTreeSet::new(),
+            redrivable_entries: BTreeMap::new(),
+            orders: LoadedOrders::default(),
+            controls: VendorControls::new(),
+            send_blocks: SendBlocks::default(),
+            intake_limits: IntakeLimits::default(),
+            writes: PendingWrites::default(),
+        })
+    }
+
+    /// Adds records that were read from the database. A record that is already loaded is kept,
+    /// because it is at least as new as the stored one.
+    pub fn add_stored(&mut self, records: impl IntoIterator<Item = Arc<Record>>) {
+        for current in records {
+            self.records.entry(current.seq).or_insert_with(|| LoadedRecord {
+                origin: RecordOrigin::Stored(current.clone()),
+                current,
+            });
+        }
+    }
+
+    pub fn record(&self, seq: Seq) -> Result<&Arc<Record>> {
+        Ok(&self.records.get(&seq).ok_or_else(|| missing(seq))?.current)
+    }
+
+    /// Returns an error for the caller if a revision is expected, and the notification is at
+    /// another.
+    pub fn check_revision(
+        &self,
+        seq: Seq,
+        expected: Option<u32>,
+    ) -> Result<Option<TransitionError>> {
+        let revision = self.record(seq)?.delivery_state.history_len;
+        if expected.is_some_and(|expected| expected != revision) {
+            return Ok(Some(TransitionError::Changed(revision)));
+        }
+        Ok(None)
+    }
+
+    /// Applies an input to one record through the model, and queues what that adds to the history.
+    pub fn apply(&mut self, seq: Seq, input: &Input, reply: Option<&'a str>) -> Result<Applied> {
+        let loaded = self.records.get_mut(&seq).ok_or_else(|| missing(seq))?;
+        let record = Arc::make_mut(&mut loaded.current);
+        let topics_before = record.topics();
+        let now = match input {
+            // While we waited for the row's lock, another gateway may rightly have written a time
+            // later than `self.now`. That must not be mistaken for a time in the future.
+            Input::ClockSteppedBack(_) => self.now + self.began.elapsed(),
+            _ => self.now,
+        };
+        let lease = self.context.local_calls.lease_of(record, now);
+        let applied = record.apply_with_lease(lease, input, &self.context.policies, now);
+        self.queue_history_and_events(seq, &applied, topics_before, reply)?;
+        Ok(applied)
+    }
+
+    /// Queues the new history entries, and an event for each topic that is not in `topics_before`.
+    pub fn queue_history_and_events(
+        &mut self,
+        seq: Seq,
+        applied: &Applied,
+        topics_before: [Option<Topic>; 2],
+        reply: Option<&'a str>,
+    ) -> Result<()> {
+        let record = &self.records.get(&seq).ok_or_else(|| missing(seq))?.current;
+        for entry in &applied.entries {
+            if let Some(reply) = reply
+                && entry.event.has_reply()
+                && !record.is_erased()
+            {
+                self.writes.replies.push((seq, entry.position, reply));
+            }
+            self.writes.history.push((seq, entry.clone()));
+        }
+        for subscription in &self.context.subscriptions {
+            for topic in record.topics().into_iter().flatten() {
+                let is_new = !topics_before.contains(&Some(topic));
+                if is_new && subscription.wants(topic, &record.tenant) {
+                    let event = record.subscriber_event(topic, self.now);
+                    self.writes.events.push((&subscription.name, event));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds every new or changed record to the pending writes, and returns them.
+    pub fn into_writes(mut self) -> PendingWrites<'a> {
+        for LoadedRecord { origin, current } in self.records.into_values() {
+            match origin {
+                RecordOrigin::Stored(stored) => {
+                    let is_unchanged = stored.delivery_state == current.delivery_state
+                        && stored.vendor == current.vendor;
+                    if is_unchanged && !self.to_reindex.contains(&current.seq) {
+                        continue;
+                    }
+                    if current.is_erased() && !stored.is_erased() {
+                        self.writes.erased.push(current.seq);
+                    }
+                    self.writes.add_to_count(&stored, -1);
+                    self.writes.add_to_count(&current, 1);
+                    self.writes.updated.push(current);
+                }
+                RecordOrigin::New(notification, routing) => {
+                    self.writes.add_to_count(&current, 1);
+                    let new = NewNotification { record: current, notification, routing };
+                    self.writes.inserted.push(new);
+                }
+            }
+        }
+        self.writes
+    }
+}
+
+fn missing(seq: Seq) -> LedgerError {
+    LedgerError::Unreadable(format!("number {} is missing", seq.0))
+}

@@ -1,0 +1,107 @@
+//! When a call in doubt may be repeated under the same idempotency key.
+//!
+//! A repeat sends the same bytes with the same key. It is safe only while the vendor still
+//! remembers the key, because the vendor then sends at most one message for all of those calls.
+
+use super::{
+    call::{Doubt, NoEffect, Verdict},
+    ids::IdentityFingerprint,
+    policy::Policy,
+    record::Record,
+    time::Time,
+};
+
+/// Why a call in doubt cannot be repeated under its key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum RepeatError {
+    #[error("no call is in doubt")]
+    NoDoubt,
+    #[error("a call is in flight")]
+    InFlight,
+    #[error("the vendor has no idempotency key")]
+    NoKey,
+    #[error("the vendor's config has changed since the doubtful call")]
+    IdentityChanged,
+    #[error("a call to another vendor is in doubt too")]
+    DoubtElsewhere,
+    #[error("the vendor has had another request under its key")]
+    KeyTaken,
+    #[error("a forgotten replay would have had another key, so only the lookup can tell")]
+    MayHaveBeenReplayed,
+    #[error("it was cancelled, has expired or is superseded")]
+    Stopped,
+    #[error("it is a half message that is not committed")]
+    Uncommitted,
+    #[error("its `send_at` has not come")]
+    NotYet,
+    #[error("the vendor has refused it for good")]
+    Refused,
+    #[error("its retry budget is spent")]
+    BudgetSpent,
+    #[error("the key's window has closed")]
+    WindowClosed,
+    #[error("the vendor asked for no call before {0}")]
+    AskedToWait(Time),
+}
+
+impl Record {
+    /// Whether a repeat may begin at the time `at`.
+    pub fn may_repeat(&self, policy: &Policy, at: Time) -> Result<(), RepeatError> {
+        let delivery_state = &self.delivery_state;
+        let first_doubt = self.current_doubt().ok_or(RepeatError::NoDoubt)?;
+        if self.call_in_flight().is_some() {
+            return Err(RepeatError::InFlight);
+        }
+        let window = policy.identity.key_window().ok_or(RepeatError::NoKey)?;
+        if self.unresolved_doubts().any(|call| *self.vendor_of(call) != self.vendor) {
+            return Err(RepeatError::DoubtElsewhere);
+        }
+        if self.unresolved_doubts().any(|call| call.fingerprint != policy.identity.fingerprint) {
+            return Err(RepeatError::IdentityChanged);
+        }
+        // The other request opened the key's window earlier than we think. A repeat could arrive
+        // after that window has closed, and would then be sent as a new message.
+        if delivery_state.calls.iter().any(|call| call.verdict == Verdict::Doubt(Doubt::KeyTaken)) {
+            return Err(RepeatError::KeyTaken);
+        }
+        if self.unresolved_doubts().any(|call| call.forgotten) && policy.lookup.is_some() {
+            return Err(RepeatError::MayHaveBeenReplayed);
+        }
+        if delivery_state.stop_mark.is_some() || self.has_expired(at) {
+            return Err(RepeatError::Stopped);
+        }
+        if !self.is_committed() {
+            return Err(RepeatError::Uncommitted);
+        }
+        if self.send_at > Some(at) {
+            return Err(RepeatError::NotYet);
+        }
+        if delivery_state.refusal.is_some() {
+            return Err(RepeatError::Refused);
+        }
+        if self.spent_budget(policy, at).is_some() {
+            return Err(RepeatError::BudgetSpent);
+        }
+        // The repeat must be unable to take effect after 90% of the window has passed. The last
+        // tenth is a margin for the vendor's clock.
+        let window_end = first_doubt.call_began + window / 10 * 9;
+        if at + policy.timeout + policy.settle > window_end {
+            return Err(RepeatError::WindowClosed);
+        }
+        match delivery_state.not_before {
+            Some(not_before) if at < not_before => Err(RepeatError::AskedToWait(not_before)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether a call to this vendor identity has ever been in doubt. From then on, the vendor must
+    /// get the same request each time. Until then, each request is rendered from the current
+    /// config.
+    pub fn must_reuse_request(&self, fingerprint: IdentityFingerprint) -> bool {
+        self.delivery_state
+            .calls
+            .iter()
+            .filter(|call| call.fingerprint == fingerprint)
+            .any(|call| call.is_in_doubt() || call.verdict == Verdict::NoEffect(NoEffect::Absent))
+    }
+}

@@ -1,0 +1,103 @@
+//! The events that tell subscribers what happened. Their names and fields are a public format.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::{
+    ids::{SubscriberName, Tenant},
+    lookup::DeliveryOutcome,
+    record::Record,
+    state::State,
+    time::Time,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::EnumIter)]
+pub enum Topic {
+    #[serde(rename = "notification.sent")]
+    Sent,
+    #[serde(rename = "notification.failed")]
+    Failed,
+    #[serde(rename = "notification.unknown")]
+    Unknown,
+    #[serde(rename = "notification.skipped")]
+    Skipped,
+    #[serde(rename = "notification.delivered")]
+    Delivered,
+    #[serde(rename = "notification.undelivered")]
+    Undelivered,
+    #[serde(rename = "message.archived")]
+    Archived,
+}
+
+impl Topic {
+    pub fn name(self) -> String {
+        json!(self).as_str().unwrap_or_default().to_owned()
+    }
+}
+
+/// One event, as a subscriber gets it. It holds no recipient and no content.
+#[derive(Clone, Debug, Serialize)]
+pub struct SubscriberEvent {
+    pub id: Uuid,
+    #[serde(rename = "type")]
+    pub topic: Topic,
+    pub timestamp: Time,
+    pub data: Value,
+}
+
+/// The events that one subscriber wants.
+#[derive(Clone, Debug)]
+pub struct Subscription {
+    pub name: SubscriberName,
+    pub topics: Vec<Topic>,
+    /// `None` means every tenant.
+    pub tenant: Option<Tenant>,
+}
+
+impl Subscription {
+    pub fn wants(&self, topic: Topic, tenant: &Tenant) -> bool {
+        self.topics.contains(&topic) && self.tenant.as_ref().is_none_or(|own| own == tenant)
+    }
+}
+
+impl Record {
+    /// The topics that describe the notification now: its state and its delivery outcome. A change
+    /// publishes each topic that was not in this list before.
+    pub fn topics(&self) -> [Option<Topic>; 2] {
+        let outcome = match self.state() {
+            State::Sent => Some(Topic::Sent),
+            State::Failed => Some(Topic::Failed),
+            State::Unknown => Some(Topic::Unknown),
+            State::Skipped => Some(Topic::Skipped),
+            State::Prepared | State::Pending | State::Sending => None,
+        };
+        let delivery = self.delivery().map(|delivery| match delivery {
+            DeliveryOutcome::Delivered => Topic::Delivered,
+            DeliveryOutcome::Undelivered => Topic::Undelivered,
+        });
+        [outcome, delivery]
+    }
+
+    pub fn subscriber_event(&self, topic: Topic, now: Time) -> SubscriberEvent {
+        let data = json!({
+            "id": self.id,
+            "tenant": self.tenant,
+            "state": self.state(),
+            "reason": self.reason(),
+            "delivery": self.delivery(),
+            "vendor": self.vendor,
+            "vendor_message_id": self.vendor_message_id(),
+            "vendor_code": self.vendor_code(),
+            "idempotency_key": self.key,
+            "attempts": self.known_calls(),
+            "order": self.ordering_key.order,
+            "effect": self.ordering_key.effect,
+            "superseded_by": self.delivery_state.superseded_by,
+        });
+        // The ID is derived, so the same event always has the same ID, and a subscriber can drop
+        // repeats.
+        let id = self.key.derive(&format!("{} {}", self.delivery_state.history_len, topic.name()));
+        SubscriberEvent { id, topic, timestamp: now, data }
+    }
+}

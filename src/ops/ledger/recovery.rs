@@ -1,0 +1,213 @@
+//! The recovery of a ledger that was restored from a backup.
+//!
+//! A restored ledger has lost the calls made in the data-loss window, between the backup and the
+//! restore. `StartRecovery` puts in doubt each open notification that may have been sent in that
+//! window. Until `EndRecovery`, each new ID is in doubt too, because its producer may be submitting
+//! a notification that was sent and then lost.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    config::parse_duration,
+    ledger::{AuditEntry, Ledger, LedgerMode, NotificationFilter, ResourceKind},
+    model::{DataLossWindow, Input, State, Time},
+    ops::{
+        context::Ops,
+        error::{OpError, Result},
+        operation::{EndpointSpec, Operation},
+        principal::{OPERATORS, STAFF},
+        resource::MAX_PAGE_SIZE,
+    },
+};
+
+/// The data-loss window starts this much earlier than the backup, because a transaction that the
+/// backup just missed began a little before the backup did.
+const WINDOW_MARGIN: Duration = Duration::from_secs(5);
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct LedgerStatus {
+    #[serde(flatten)]
+    pub mode: LedgerMode,
+    /// The status in words.
+    pub text: String,
+}
+
+impl From<LedgerMode> for LedgerStatus {
+    fn from(mode: LedgerMode) -> Self {
+        let text = match mode.ensure_writable() {
+            Err(why) => format!("It takes no writes: {why}."),
+            Ok(None) => "The ledger is live.".into(),
+            Ok(Some(_)) if mode.is_marking() => String::from(
+                "`didsend ledger restored` has not finished, and no call is made until it does. If \
+                 it was cut off, run it again.",
+            ),
+            Ok(Some(DataLossWindow { since, until })) => format!(
+                "The ledger is recovering what it forgot between {since} and {until}. Each new ID \
+                 is in doubt for that time, until you run `didsend ledger recovered`."
+            ),
+        };
+        Self { mode, text }
+    }
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct GetLedgerStatus {}
+
+impl Operation for GetLedgerStatus {
+    type Output = LedgerStatus;
+
+    fn endpoint() -> EndpointSpec {
+        EndpointSpec::get("/v1/ledger", "Say whether the ledger is live, or in a recovery", STAFF)
+    }
+
+    async fn run(self, ops: &Ops) -> Result<LedgerStatus> {
+        Ok(ops.ledger.mode().await?.into())
+    }
+}
+
+/// The parameters of `didsend ledger restored`.
+#[derive(clap::Args, Serialize, Deserialize, JsonSchema)]
+pub struct StartRecovery {
+    /// When the backup was begun, as an RFC 3339 time or as 2h for that long ago [default: what the
+    /// ledger shows]
+    #[arg(long, value_name = "WHEN")]
+    pub since: Option<String>,
+    /// What happened
+    #[arg(long, value_name = "TEXT")]
+    pub note: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Recovery")]
+pub struct RecoveryReport {
+    /// How many open notifications were put in doubt.
+    pub doubted: u64,
+    #[serde(flatten)]
+    pub status: LedgerStatus,
+}
+
+impl Operation for StartRecovery {
+    type Output = RecoveryReport;
+
+    fn endpoint() -> EndpointSpec {
+        EndpointSpec::post(
+            "/v1/ledger/restored",
+            "Start the recovery of a ledger that has lost its latest commits",
+            OPERATORS,
+        )
+    }
+
+    async fn run(self, ops: &Ops) -> Result<RecoveryReport> {
+        ops.require_all_tenants("a recovery")?;
+        let ledger = &ops.ledger;
+        let mode = ledger.mode().await?;
+        let window = self.data_loss_window(ledger, &mode).await?;
+        let audit_entry = AuditEntry {
+            detail: Some(format!("since {}", window.since)),
+            ..ops.audit_entry("restored", ResourceKind::Ledger, self.note.as_ref())?
+        };
+        // No call is made while the ledger is in this mode.
+        let marking = LedgerMode::Marking(window);
+        ledger.change_mode(&mode, &marking, Some(&audit_entry)).await?;
+        let mut doubted = 0;
+        // The order matters. A notification that changes state meanwhile cannot move from a state
+        // that is yet to be scanned into one that has been scanned, so none is missed.
+        for state in [State::Sending, State::Unknown, State::Prepared, State::Pending] {
+            doubted += put_in_doubt(ledger, state, window).await?;
+        }
+        let recovering = LedgerMode::Recovering(window);
+        ledger.change_mode(&marking, &recovering, None).await?;
+        Ok(RecoveryReport { doubted, status: recovering.into() })
+    }
+}
+
+impl StartRecovery {
+    /// The window ends now. It starts at `--since` or at the time that the ledger's mode records,
+    /// whichever is earlier. With neither, it starts when the last notification arrived.
+    async fn data_loss_window(&self, ledger: &Ledger, mode: &LedgerMode) -> Result<DataLossWindow> {
+        let now = ledger.now();
+        let given = self.since.as_ref().map(|text| parse_since(text, now)).transpose()?;
+        let since = match given.into_iter().chain(mode.data_lost_since()).min() {
+            Some(since) => since,
+            None => ledger.last_intake().await?.ok_or_else(|| {
+                OpError::Invalid(
+                    "the ledger is empty, and cannot tell how much it has forgotten; give --since"
+                        .into(),
+                )
+            })?,
+        };
+        Ok(DataLossWindow { since: since - WINDOW_MARGIN, until: now })
+    }
+}
+
+/// Parses a past time, or a duration that means that long ago.
+fn parse_since(text: &str, now: Time) -> Result<Time> {
+    let time = match text.parse::<Time>() {
+        Ok(time) => Some(time),
+        Err(_) => parse_duration(text).ok().map(|ago| now - ago),
+    };
+    match time {
+        Some(time) if time <= now => Ok(time),
+        _ => Err(OpError::Invalid(
+            "`since` must be a past time with its zone, as in 2031-01-31T09:00:00Z, or a duration \
+             such as 2h"
+                .into(),
+        )),
+    }
+}
+
+/// Puts in doubt each notification in `state` that may have been sent in `window`, and counts them.
+async fn put_in_doubt(ledger: &Ledger, state: State, window: DataLossWindow) -> Result<u64> {
+    let filter = NotificationFilter { state: Some(state), ..NotificationFilter::default() };
+    let mut count = 0;
+    let mut cursor = Some(i64::MAX);
+    while cursor.is_some() {
+        let page = ledger.list_notifications(&filter, cursor, MAX_PAGE_SIZE).await?;
+        let seqs: Vec<_> = page
+            .items
+            .iter()
+            .filter(|stored| stored.record.may_have_been_sent_in(window))
+            .map(|stored| stored.record.seq)
+            .collect();
+        count += ledger.apply_to_all(&seqs, &Input::LedgerRestored(window)).await?.len() as u64;
+        cursor = page.next;
+    }
+    Ok(count)
+}
+
+/// The parameters of `didsend ledger recovered`.
+#[derive(clap::Args, Serialize, Deserialize, JsonSchema)]
+pub struct EndRecovery {
+    /// How you know that every producer has resubmitted its messages from the lost period
+    #[arg(long, value_name = "TEXT")]
+    pub note: String,
+}
+
+impl Operation for EndRecovery {
+    type Output = LedgerStatus;
+
+    fn endpoint() -> EndpointSpec {
+        EndpointSpec::post(
+            "/v1/ledger/recovered",
+            "End a recovery, so that new IDs are no longer in doubt",
+            OPERATORS,
+        )
+    }
+
+    async fn run(self, ops: &Ops) -> Result<LedgerStatus> {
+        ops.require_all_tenants("a recovery")?;
+        let audit_entry = ops.audit_entry("recovered", ResourceKind::Ledger, Some(&self.note))?;
+        let mode = ops.ledger.mode().await?;
+        if !matches!(mode, LedgerMode::Recovering(_)) {
+            return Err(OpError::Refused(format!(
+                "there is no recovery to end. {}",
+                LedgerStatus::from(mode).text
+            )));
+        }
+        ops.ledger.change_mode(&mode, &LedgerMode::Live, Some(&audit_entry)).await?;
+        Ok(LedgerMode::Live.into())
+    }
+}

@@ -1,0 +1,149 @@
+//! The operation that compares the ledger with a statement.
+//!
+//! It is not an `Operation`, because it reads a file and streams its results. So it checks the
+//! caller's role itself.
+
+use std::io::Read;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    comparison::Comparison,
+    read::read_in_batches,
+    report::{DiscrepancyReporter, StatementSummary},
+    scratch::ScratchDatabase,
+    status_words::StatusWords,
+};
+use crate::{
+    intake::file::statement::ColumnNames,
+    ledger::{AuditEntry, ResourceKind},
+    model::{Time, VendorName},
+    ops::{
+        context::Ops,
+        error::{OpError, Result},
+        operation::EndpointSpec,
+        parameters::{NameValue, parse_time},
+        principal::{OPERATORS, STAFF},
+    },
+};
+
+/// The columns that are read, under the names that `--column` knows them by.
+const COLUMNS: [&str; 3] = ["reference", "message_id", "status"];
+
+#[derive(Clone, clap::Args, Serialize, Deserialize, JsonSchema)]
+pub struct CompareStatement {
+    /// The vendor's name in the config
+    pub vendor: VendorName,
+    /// What the export calls `reference`, `message_id` or `status`, as in "reference=Client Ref";
+    /// can be repeated
+    #[arg(long, value_name = "OURS=THEIRS")]
+    #[serde(default)]
+    pub column: Vec<NameValue>,
+    /// What a status word means: sent, delivered, undelivered or refused, as in DELIVRD=delivered;
+    /// can be repeated
+    #[arg(long, value_name = "WORD=MEANING")]
+    #[serde(default)]
+    pub status: Vec<NameValue>,
+    /// Declare that the export lists every message that the vendor accepted from this RFC 3339 time
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    pub complete_from: Option<Time>,
+    /// The end of the period for which the export is complete
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    pub complete_until: Option<Time>,
+    /// Record the evidence, without asking
+    #[arg(long)]
+    #[serde(default)]
+    pub apply: bool,
+    /// Where the statement came from
+    #[arg(long, value_name = "TEXT")]
+    pub note: Option<String>,
+}
+
+impl CompareStatement {
+    pub fn endpoint() -> EndpointSpec {
+        EndpointSpec::post(
+            "/v1/vendors/{vendor}/statement",
+            "Hold the ledger against a vendor's export. Only an operator may apply it",
+            STAFF,
+        )
+    }
+
+    /// Reads the statement from `file`, and passes each discrepancy to `reporter` as it is found.
+    pub async fn run(
+        &self,
+        ops: &Ops,
+        file: impl Read + Send + 'static,
+        reporter: DiscrepancyReporter<'_>,
+    ) -> Result<StatementSummary> {
+        ops.principal.require_role(if self.apply { OPERATORS } else { STAFF })?;
+        ops.require_all_tenants("a statement")?;
+        let status_words = StatusWords::new(ops.vendor(&self.vendor)?.clone(), &self.status)?;
+        let period = self.complete_period(ops)?;
+        let mut audit_entry = AuditEntry {
+            id: Some(self.vendor.to_string()),
+            ..ops.audit_entry("statement", ResourceKind::Vendor, self.note.as_ref())?
+        };
+        let mut comparison = Comparison {
+            ops,
+            vendor: &self.vendor,
+            records_evidence: self.apply,
+            status_words,
+            scratch: ScratchDatabase::new().await?,
+            reporter,
+            summary: StatementSummary::default(),
+            has_our_keys: false,
+            has_unmatched_messages: false,
+            sent_and_listed: 0,
+        };
+
+        let (column_names, is_renamed) = self.column_names()?;
+        let mut batches = read_in_batches(file, column_names, is_renamed);
+        while let Some(lines) = batches.recv().await {
+            comparison.match_lines(lines?).await?;
+        }
+        if self.apply {
+            let mut detail = format!("rows read: {}", comparison.summary.rows);
+            if let Some((from, until)) = period {
+                detail += &format!(", complete from {from} until {until}");
+            }
+            audit_entry.detail = Some(detail);
+            ops.ledger.append_audit_entry(&audit_entry).await?;
+        }
+        comparison.check_listed().await?;
+        comparison.check_unlisted(period).await?;
+        Ok(comparison.summary)
+    }
+
+    /// The start and end of the period for which the operator declares the statement complete.
+    fn complete_period(&self, ops: &Ops) -> Result<Option<(Time, Time)>> {
+        match (self.complete_from, self.complete_until) {
+            (None, None) => Ok(None),
+            (Some(from), Some(until)) if from < until && until <= ops.ledger.now() => {
+                Ok(Some((from, until)))
+            }
+            _ => Err(OpError::Invalid(
+                "give both --complete-from and --complete-until, in that order and in the past"
+                    .into(),
+            )),
+        }
+    }
+
+    /// Returns the statement's name for each of `COLUMNS`, and whether `--column` gave that name.
+    fn column_names(&self) -> Result<(ColumnNames, [bool; 3])> {
+        let mut names = COLUMNS.map(String::from);
+        let mut is_renamed = [false; 3];
+        for NameValue((ours, theirs)) in &self.column {
+            let normalized = ours.trim().to_lowercase().replace([' ', '-'], "_");
+            let Some(index) = COLUMNS.iter().position(|column| *column == normalized) else {
+                return Err(OpError::Invalid(format!(
+                    "`{ours}` is no column of ours; write --column reference=NAME, message_id=NAME \
+                     or status=NAME"
+                )));
+            };
+            names[index] = theirs.trim().into();
+            is_renamed[index] = true;
+        }
+        Ok((names, is_renamed))
+    }
+}

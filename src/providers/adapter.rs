@@ -1,0 +1,52 @@
+//! The `Adapter` trait: what we know of a vendor without any I/O, whatever its protocol.
+
+use super::callback::CallbackRequest;
+use crate::model::{Callback, Message, RenderRequest, VendorRecord};
+
+/// The name of the tag or metadata field that carries our key, at vendors that have such fields.
+pub const KEY_TAG: &str = "didsend";
+
+pub trait Adapter: RenderRequest {
+    /// Refuses a message unless the vendor would get every field of it.
+    fn check(&self, message: &Message) -> Result<(), UnsupportedField>;
+
+    /// Whether the adapter knows which of the vendor's fields name a recipient, and refuses options
+    /// that set them. If it does not, `allow_recipients` searches every option for an address.
+    fn knows_recipient_fields(&self) -> bool {
+        true
+    }
+
+    /// What a status word in the vendor's statement means, if the config defines that word.
+    fn read_status(&self, _word: &str) -> Option<VendorRecord> {
+        None
+    }
+
+    /// Reads an authenticated callback, and leaves out events that are not about an accepted
+    /// message. `None` if the request is not one of this vendor's callbacks at all.
+    fn read_callback(&self, _request: &CallbackRequest) -> Option<Vec<Callback>> {
+        None
+    }
+}
+
+/// A field of a message that the vendor cannot take as it is.
+#[derive(Debug)]
+pub struct UnsupportedField {
+    pub field: String,
+    /// Continues a sentence that starts with the field's name.
+    pub reason: String,
+}
+
+impl UnsupportedField {
+    pub fn new(field: impl Into<String>, reason: impl Into<String>) -> Self {
+        Self { field: field.into(), reason: reason.into() }
+    }
+
+    /// Fails with this field and reason, unless the field is supported.
+    pub fn unless(
+        is_supported: bool,
+        field: impl Into<String>,
+        reason: impl Into<String>,
+    ) -> Result<(), Self> {
+        if is_supported { Ok(()) } else { Err(Self::new(field, reason)) }
+    }
+}

@@ -1,0 +1,57 @@
+//! A reference is a message that holds only a notification's ID. Its content is in an outbox.
+
+use crate::{
+    formats::json::{self, RawObject},
+    ledger::ArchiveReason,
+    model::{NotificationId, Tenant},
+    sources::{
+        message::{SourceMessage, SourceRejection},
+        outbox::{message::copy_content, table::OutboxRow},
+    },
+};
+
+/// The ID in `{"id": ...}`, if the message holds nothing else but a `schema_version` of 1.
+pub fn referenced_id(body: &[u8]) -> Option<NotificationId> {
+    let object = RawObject::parse(body)?;
+    for (name, value) in &object.members {
+        let is_allowed = name == "id" || (name == "schema_version" && value.get() == "1");
+        if !is_allowed {
+            return None;
+        }
+    }
+    let id = object.get("id")?;
+    if json::is_integer(id) {
+        return id.parse().ok();
+    }
+    serde_json::from_str::<String>(id).ok()?.parse().ok()
+}
+
+/// Gives a message the content of its row among `rows`, and returns whether there was such a row.
+/// A message with no row, or with only another tenant's, is set up to be rejected.
+pub fn resolve(
+    message: &mut SourceMessage,
+    id: &NotificationId,
+    rows: &[OutboxRow],
+    tenant: &Tenant,
+) -> bool {
+    let is_foreign =
+        |row: &OutboxRow| row.tenant.as_ref().is_some_and(|owner| owner != tenant.as_str());
+    // Prefer this tenant's row, then a row that names no tenant, then another tenant's.
+    let matching = rows.iter().filter(|row| row.id == id.as_str());
+    let Some(row) = matching.max_by_key(|row| (!is_foreign(row), row.tenant.is_some())) else {
+        message.rejection = Some(SourceRejection {
+            reason: ArchiveReason::UnknownEvent,
+            text: "the outbox has no row with this ID; was it rolled back, or pruned?".into(),
+            id: Some(id.clone()),
+        });
+        return false;
+    };
+    if is_foreign(row) {
+        message.claimed_tenant = row.tenant.clone();
+    } else {
+        copy_content(row, message);
+    }
+    // An earlier search may have missed the row.
+    message.rejection = None;
+    true
+}

@@ -1,0 +1,8 @@
+//! The kinds of source. A new kind adds one line here.
+
+use super::config::SourceKind;
+
+pub const KINDS: &[SourceKind] = &[
+    SourceKind::new::<super::amqp::config::AmqpSettings>("amqp"),
+    SourceKind::new::<super::outbox::config::OutboxSettings>("outbox"),
+];

@@ -1,0 +1,218 @@
+//! Every ledger format that was ever released can still be opened.
+//!
+//! `tests/ledgers/N` holds a ledger of format N, made by the release that introduced the format,
+//! and what that release's commands printed about it. `scripts/test --freeze` adds the current
+//! format.
+
+use std::{fs, path::PathBuf, process::Command};
+
+use crate::rig::*;
+
+/// The vendor's URL is part of the vendor identity that each call records, so it must be the same
+/// in every run. The mock's port varies, so the mock is set as the vendor's proxy.
+const CONFIG: &str = "
+    namespace = 'frozen'
+    default_route = 'any'
+    routes.any.vendors = ['acme']
+    operators.ada = { token = 'ada-0123456789abcdef0123456789', role = 'operator' }
+    operators.bob = { token = 'bob-0123456789abcdef0123456789', role = 'operator' }
+    [vendors.acme]
+    proxy = 'MOCK'
+    timeout = '3s'
+    retry.max_age = '3650d'
+    send.url = 'http://acme.test/send'
+    lookup = { url = 'http://acme.test/messages?reference={{ idempotency_key }}', retention = '3650d' }";
+
+/// Fields whose text is meant for people, and may be reworded.
+const PROSE: [&str; 5] = ["why", "what_next", "text", "would", "status"];
+
+fn folder(format: usize) -> PathBuf {
+    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join(format!("tests/ledgers/{format}"))
+}
+
+fn latest_format() -> usize {
+    fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/migrations/sqlite")).unwrap().count()
+}
+
+fn postgres_tool(name: &str, args: &[&str]) -> String {
+    let run = |command: &mut Command| {
+        let output = command.output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    };
+    let mut find = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/server"));
+    let tools_folder = run(find.args(["postgres", "find"]));
+    run(Command::new(format!("{}/{name}", tools_folder.trim())).args(args))
+}
+
+/// Checks that `now` has every field of `then`, with the same value. A later release may add
+/// fields.
+#[track_caller]
+fn assert_compatible(then: &Value, now: &Value, place: &str) {
+    match (then, now) {
+        (Value::Object(then), _) => {
+            for (name, value) in then {
+                let is_prose = value.is_string() && PROSE.contains(&name.as_str());
+                if !is_prose {
+                    assert_compatible(value, &now[name], &format!("{place}.{name}"));
+                }
+            }
+        }
+        (Value::Array(then), Value::Array(now)) if then.len() == now.len() => {
+            for (then, now) in then.iter().zip(now) {
+                assert_compatible(then, now, place);
+            }
+        }
+        _ => assert_eq!(then, now, "{place}"),
+    }
+}
+
+#[tokio::test]
+async fn a_ledger_of_every_format_opens_unchanged_and_its_open_work_is_finished() {
+    for format in 1..=latest_format() {
+        let mut rig = Rig::new(VendorOffers::Lookup).await;
+        let database = rig.set(CONFIG).ledger_url();
+        let folder = folder(format);
+        let kind = if database.starts_with("postgres") { "postgres" } else { "sqlite" };
+        let outputs = fs::read(folder.join(format!("{kind}.json")));
+        let outputs: Value =
+            serde_json::from_slice(&outputs.expect("run `scripts/test --freeze`")).unwrap();
+        if kind == "sqlite" {
+            fs::copy(folder.join("sqlite.db"), &database).unwrap();
+        } else {
+            let dump = folder.join("postgres.sql");
+            postgres_tool(
+                "psql",
+                &["-Xq", "-v", "ON_ERROR_STOP=1", "-f", dump.to_str().unwrap(), &database],
+            );
+        }
+        let checksums = "SELECT CAST(version AS TEXT) || ' ' || ";
+        let hex = if kind == "sqlite" { "lower(hex(checksum))" } else { "encode(checksum, 'hex')" };
+        let checksums = format!(
+            "{checksums}{hex} FROM _sqlx_migrations WHERE version <= {format} ORDER BY version"
+        );
+        let mut fresh = Rig::new(VendorOffers::Lookup).await;
+        fresh.set(CONFIG).run("migrate").await.expect_exit(0);
+        let then = rig.open_ledger().await.select_texts(&checksums).await;
+        let now = fresh.open_ledger().await.select_texts(&checksums).await;
+        assert_eq!(then, now, "a released migration has been edited");
+
+        rig.run("migrate").await.expect_exit(0);
+
+        rig.run("ledger verify").await.expect_exit(0);
+        for (command, then) in outputs.as_object().unwrap() {
+            assert_compatible(then, &rig.run_json(command).await, command);
+        }
+        rig.run("vendor resume acme").await.expect_exit(0);
+        let gateway = rig.serve().await;
+        assert_eq!(gateway.submit(notification("sent")).await.0, 200);
+        assert_eq!(gateway.post_action("prepared", "commit").await.0, 200);
+        gateway
+            .accept(notification_with("late", json!({ "order": { "id": "2", "version": 1 } })))
+            .await;
+        gateway.wait_for("late", "order_cancelled").await;
+        gateway.wait_for("prepared", "SENT").await;
+        gateway.wait_for("queued", "SENT").await;
+        // This mock does not have the canaries in the frozen ledger, so an absence is believed only
+        // after a new canary has been sent.
+        let canaries = &mut (0..).map(|number| format!("canary-{number}"));
+        wait_until("the doubt is resolved", async || {
+            gateway.accept(notification(&canaries.next().unwrap())).await;
+            rig.run("reconcile unknown").await.expect_exit(0);
+            gateway.fetch_record("unknown").await["state"] == "SENT"
+        })
+        .await;
+        let sent = rig
+            .mock
+            .record()
+            .delivered
+            .into_iter()
+            .filter(|message| !message.to.starts_with("canary"));
+        let mut sent: Vec<_> = sent.map(|message| json!([message.to, message.reference])).collect();
+        sent.sort_by_key(Value::to_string);
+        let expected = ["prepared", "queued", "unknown"]
+            .map(|id| json!([id, outputs[format!("show {id}")]["idempotency_key"]]));
+        assert_eq!(sent, expected);
+    }
+}
+
+/// Writes the current format's ledger into `tests/ledgers`, with notifications in many states.
+#[tokio::test]
+#[ignore = "run by scripts/test --freeze"]
+async fn freeze() {
+    let mut rig = Rig::new(VendorOffers::Lookup).await;
+    let queue = Queue::new();
+    let folder = folder(latest_format());
+    rig.set(CONFIG).set(&queue.source_config()).set("reconcile.delays = ['1h']");
+    rig.mock.script("unknown", [Act::lose_request()]);
+    rig.mock.script("found", [lose_reply()]);
+    rig.mock.script("resolved", [lose_reply()]);
+    let gateway = rig.serve_with_failed([notification("failed"), notification("replayed")]).await;
+    let order = |id, order| notification_with(id, json!({ "order": order, "effect": "status" }));
+    gateway.wait_for_source("up").await;
+    queue.publish([notification("sent"), notification("sent"), json!("junk")]).await;
+    gateway
+        .submit_batch(
+            ["unknown", "found", "resolved", "erased"].map(notification).into_iter().chain([
+                order("first", json!({ "id": "1", "version": 2 })),
+                order("stale", json!({ "id": "1", "version": 1 })),
+                json!({ "id": "bare", "order": { "id": "2", "cancelled": true } }),
+                notification_with(
+                    "prepared",
+                    json!({ "prepare": true, "labels": { "team": "é 😀" } }),
+                ),
+                notification_with(
+                    "scheduled",
+                    json!({ "send_at": "2100-01-01T00:00:00Z", "priority": "low" }),
+                ),
+                notification_with("expired", json!({ "expires_at": "2001-01-01T00:00:00Z" })),
+            ]),
+        )
+        .await;
+    gateway.wait_for_count("UNKNOWN", 3).await;
+    rig.wait_for_archived(1).await;
+    for command in [
+        "reconcile found",
+        "resolve resolved --as sent --note checked",
+        "assign unknown --assignee ada",
+        "replay failed --note fixed",
+        "replay replayed --note fixed",
+        "approval approve 2 --token bob-0123456789abcdef0123456789",
+    ] {
+        rig.run(command).await.expect_exit(0);
+    }
+    gateway.wait_for_count("SENT", 6).await;
+    for command in [
+        "erase --to erased --yes",
+        "vendor pause acme --note frozen",
+        "send --id queued --to queued --body Hello",
+    ] {
+        rig.run(command).await.expect_exit(0);
+    }
+    gateway.stop().await;
+
+    let rows = rig.run_json("list").await["items"].as_array().unwrap().clone();
+    let shows = rows.iter().map(|row| format!("show {}", row["id"].as_str().unwrap()));
+    let lists = ["list --reveal", "archive show 1", "approval list", "log", "vendor list"];
+    let mut outputs = json!({});
+    for command in shows.chain(lists.map(String::from)) {
+        outputs[&command] = rig.run_json(&command).await;
+    }
+    let database = rig.ledger_url();
+    let mut ledger = rig.open_ledger().await;
+    let kind = ledger.sqlite_or_postgres("sqlite", "postgres");
+    fs::create_dir_all(&folder).unwrap();
+    let answers = fs::File::create_new(folder.join(format!("{kind}.json")));
+    serde_json::to_writer(answers.expect("a frozen ledger is never replaced"), &outputs).unwrap();
+    if kind == "sqlite" {
+        ledger.run("PRAGMA wal_checkpoint(TRUNCATE)").await;
+        fs::copy(database, folder.join("sqlite.db")).unwrap();
+    } else {
+        let dump = postgres_tool("pg_dump", &["--no-owner", "--schema", "didsend", &database]);
+        // Only the latest minor releases of psql know these two commands.
+        let is_restrict_command =
+            |line: &&str| line.starts_with("\\restrict") || line.starts_with("\\unrestrict");
+        let lines: Vec<_> = dump.lines().filter(|line| !is_restrict_command(line)).collect();
+        fs::write(folder.join("postgres.sql"), lines.join("\n")).unwrap();
+    }
+}
