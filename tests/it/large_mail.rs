@@ -60,6 +60,11 @@ async fn large_uploads_that_share_an_uplink_do_not_time_each_other_out() {
 
     rig.run("vendor resume acme").await.expect_exit(0);
 
+    // Wait in steps, each with its own time limit, so that a busy machine does not look like a
+    // hang.
+    for pending in [48, 32, 16] {
+        wait_until("more are sent", async || gateway.count("PENDING").await <= pending).await;
+    }
     gateway.wait_for_count("PENDING", 0).await;
     gateway.wait_for_count("SENDING", 0).await;
     assert_eq!((gateway.count("SENT").await, gateway.count("UNKNOWN").await), (65, 0));
