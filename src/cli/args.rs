@@ -140,7 +140,7 @@ pub enum Command {
     #[command(subcommand)]
     Config(setup::ConfigCommand),
     /// Create the ledger, or bring its schema up to date
-    Migrate,
+    Migrate(setup::MigrateArgs),
     /// Print a shell's completion script
     #[command(after_help = "For bash, add this to ~/.bashrc:  source <(didsend completions bash)")]
     Completions { shell: clap_complete::Shell },

@@ -50,16 +50,17 @@ impl Context {
         Ok(Config::load(&self.config)?)
     }
 
-    /// Opens the ledger that the config names. Operations run as the operator who has the token,
-    /// or as the system user if no token was given.
+    /// The operator who has the token, or the system user if no token was given.
+    pub fn principal(&self, config: &Config) -> Result<Principal> {
+        let Some(token) = &self.token else { return Ok(Principal::system_user()) };
+        Principal::from_token(token, config)
+            .context("no operator in the config has that token; check DIDSEND_TOKEN or --token")
+    }
+
+    /// Opens the ledger that the config names. Operations run as [`Self::principal`].
     pub async fn open_local(&self, mode: OpenMode) -> Result<Ops> {
         let config = Arc::new(self.local_config()?);
-        let principal = match &self.token {
-            Some(token) => Principal::from_token(token, &config).context(
-                "no operator in the config has that token; check DIDSEND_TOKEN or --token",
-            )?,
-            None => Principal::system_user(),
-        };
+        let principal = self.principal(&config)?;
         let ledger = config.open_ledger(mode).await?;
         let ops = Ops { config, ledger, vendor_clients: Arc::default(), principal, tenant: None };
         let ops = ops.scoped_to(self.tenant.clone()).await?;

@@ -10,6 +10,7 @@
 //! - `audit_log`: `log`
 //! - `outbox`: `outbox` and `relay`
 //! - `setup`: `config check` and `migrate`
+//! - `upgrade`: the progress of an upgrade of the ledger
 //! - `completions`, `demo/`, `init/`, `mock`: the command of that name
 //!
 //! What the commands share:
@@ -40,6 +41,7 @@ mod process;
 mod resource;
 mod setup;
 mod statement;
+mod upgrade;
 mod vendor;
 
 use std::process::ExitCode;
@@ -89,7 +91,7 @@ async fn run_command(command: Command, context: &Context) -> anyhow::Result<Exit
         Command::Check(args) => check::run(args, context).await,
         Command::Vendor(command) => vendor::run(command, context).await,
         Command::Config(ConfigCommand::Check) => setup::check_config(context).map(success),
-        Command::Migrate => setup::migrate(context).await.map(success),
+        Command::Migrate(args) => setup::migrate(args, context).await.map(success),
         Command::Completions { shell } => completions::run(shell).map(success),
     }
 }

@@ -2,8 +2,12 @@
 
 use serde_json::json;
 
-use super::{context::Context, output};
-use crate::{config::Config, ledger::OpenMode, ops::vendors};
+use super::{context::Context, output, upgrade};
+use crate::{
+    config::Config,
+    ledger::{OpenMode, pending_upgrade},
+    ops::vendors,
+};
 
 #[derive(clap::Subcommand)]
 pub enum ConfigCommand {
@@ -26,8 +30,28 @@ pub fn check_config(context: &Context) -> anyhow::Result<()> {
     })?)
 }
 
-pub async fn migrate(context: &Context) -> anyhow::Result<()> {
-    context.open_local(OpenMode::Migrate).await?;
+#[derive(clap::Args)]
+pub struct MigrateArgs {
+    /// Say what an upgrade would need, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+pub async fn migrate(args: MigrateArgs, context: &Context) -> anyhow::Result<()> {
+    let config = context.local_config()?;
+    let database = &config.database;
+    if !args.dry_run {
+        // A wrong token must be refused before anything is changed.
+        context.principal(&config)?;
+        upgrade::with_progress_bar(database, context.output).await?;
+        context.open_local(OpenMode::Migrate).await?;
+    } else if let Some(pending) = pending_upgrade(database).await? {
+        let report = json!({ "up_to_date": false, "upgrade": pending });
+        return Ok(context.output.print(&report, || upgrade::describe(pending))?);
+    } else {
+        // This fails if there is no ledger yet.
+        config.open_ledger(OpenMode::Existing).await?;
+    }
     let report = json!({ "up_to_date": true });
     Ok(context.output.print(&report, || "The ledger is up to date.".into())?)
 }

@@ -11,7 +11,7 @@ use crate::{
         diagnostic::Diagnostic,
         signature::SigningKey,
     },
-    model::{CheckBackPolicy, RouteName, Tenant, TenantLimits},
+    model::{CheckBackPolicy, MAX_WEIGHT, Priority, RouteName, Tenant, TenantLimits},
 };
 
 pub type Tenants = BTreeMap<Tenant, TenantSettings>;
@@ -35,6 +35,8 @@ pub struct TenantSection {
     routes: Option<Vec<RouteName>>,
     max_backlog: Option<u64>,
     intake_rate: Option<RateValue>,
+    weight: Option<u32>,
+    max_priority: Option<Priority>,
     #[serde(default)]
     signing_secrets: Vec<SigningSecret>,
     check_back: Option<CheckBackSection>,
@@ -119,11 +121,18 @@ impl TenantSection {
                 "must be 1 or more; remove it for no limit",
             ));
         }
+        let defaults = TenantLimits::default();
+        let weight = self.weight.unwrap_or(defaults.weight);
+        if !(1..=MAX_WEIGHT).contains(&weight) {
+            return Err(Diagnostic::new("weight", format!("must be from 1 to {MAX_WEIGHT}")));
+        }
         Ok(TenantSettings {
             api_keys,
             limits: TenantLimits {
                 backlog: self.max_backlog,
                 rate: self.intake_rate.map(|rate| rate.0),
+                weight,
+                max_priority: self.max_priority.unwrap_or(defaults.max_priority),
             },
             routes: self.routes.unwrap_or_else(|| known_routes.to_vec()),
             signing_secrets: self.signing_secrets.into_iter().map(|secret| secret.0).collect(),

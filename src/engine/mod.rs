@@ -7,6 +7,7 @@
 //! - `loops`: which loops a gateway runs
 //! - `supervisor`: starts and drains the loops by name
 //! - `worker`: the claim, run and record loop of the four kinds of work below
+//! - `due_watch`: tells a worker when a claim is worth making
 //! - `vendor_client`: a vendor and the connections to it
 //! - `unsaved_reports`: the verdicts that wait for their notification to be readable again
 //! - `metrics`: the counters, and the answer to a scrape
@@ -33,6 +34,7 @@ mod callbacks;
 mod check_back;
 mod clock;
 mod dispatcher;
+mod due_watch;
 mod events;
 mod gateway;
 mod loops;

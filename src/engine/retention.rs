@@ -3,7 +3,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures_util::future::join4;
+use futures_util::future::join3;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
@@ -23,11 +23,10 @@ const SEND_BLOCK_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 pub async fn run(gateway: Arc<Gateway>, stop: CancellationToken) -> anyhow::Result<()> {
     let ledger = &gateway.ledger;
-    join4(
+    join3(
         enforce_retention(&gateway, &stop),
         stop.run_until_cancelled(keep_wal_clean(ledger)),
         stop.run_until_cancelled(remove_expired_send_blocks(ledger)),
-        stop.run_until_cancelled(erase_leftover_hashes(ledger)),
     )
     .await;
     Ok(())
@@ -96,14 +95,6 @@ async fn remove_expired_send_blocks(ledger: &Ledger) {
     }
 }
 
-/// Runs once, and tries again until it succeeds.
-async fn erase_leftover_hashes(ledger: &Ledger) {
-    while let Err(error) = ledger.erase_leftover_hashes().await {
-        tracing::warn!(%error, "the hashes of erased data cannot be removed, and will be tried again");
-        sleep(MAX_SWEEP_INTERVAL).await;
-    }
-}
-
 async fn sweep(ledger: &Ledger, retention: &RetentionSettings) -> Result<(), LedgerError> {
     let now = ledger.now();
     let mut removed = 0;
@@ -146,13 +137,11 @@ impl Purge<'_> {
         let mut after = Seq(0);
         let mut count = 0;
         loop {
-            let rows = self.ledger.oldest_notifications(after, skips_erased).await?;
-            let Some(last) = rows.last() else { return Ok(count) };
-            let is_last_page =
-                last.record.as_ref().is_some_and(|record| record.created_at > self.cutoff);
-            after = last.seq;
-            let readable = rows.into_iter().filter_map(|row| Some((row.record?, row.size)));
-            let finished = readable.filter(|(record, _)| record.is_finished_by(self.cutoff));
+            let page = self.ledger.old_notifications(after, self.cutoff, skips_erased).await?;
+            let readable = page.rows.into_iter().filter_map(|row| Some((row.record?, row.size)));
+            let finished = readable.filter(|(record, _)| {
+                record.is_finished_by(self.cutoff) && !(skips_erased && record.is_erased())
+            });
             let stored_size =
                 |(record, size): &(Record, u64)| if record.is_erased() { 0 } else { *size };
             for batch in Ledger::split_by_size(finished, stored_size) {
@@ -160,9 +149,8 @@ impl Purge<'_> {
                 count += self.purge_readable(&records).await?;
                 self.ledger.let_others_write().await;
             }
-            if is_last_page {
-                return Ok(count);
-            }
+            let Some(next) = page.next else { return Ok(count) };
+            after = next;
         }
     }
 

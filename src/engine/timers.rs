@@ -11,7 +11,7 @@ use crate::{
     model::{Record, WorkKind},
 };
 
-const STEPS_PER_CLAIM: usize = 1000;
+const STEPS_PER_CLAIM: usize = 512;
 /// After the ledger was down, other gateways get this long to write the verdicts that they hold.
 const HEAD_START: Duration = Duration::from_secs(1);
 

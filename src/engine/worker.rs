@@ -8,18 +8,20 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, bail};
+use futures_util::future::OptionFuture;
 use tokio::{
     task::JoinSet,
-    time::{Instant, sleep, timeout},
+    time::{Instant, sleep},
 };
 use tokio_util::sync::CancellationToken;
 
+use super::due_watch::DueWatch;
 use crate::{
     ledger::{
-        Change, ClaimRequest, ClaimedJob, LeaseGuard, Ledger, LedgerError, POLL_INTERVAL,
-        WorkRequest, WorkResult, poll_interval,
+        Change, ClaimRequest, ClaimedJob, Content, LeaseGuard, Ledger, LedgerError, POLL_INTERVAL,
+        StandingClaim, WorkRequest, WorkResult, WorkerBudget,
     },
-    model::{HealthSignal, Record, State, UploadRoom, VendorName, WorkKind},
+    model::{HealthSignal, Input, Message, Record, State, UploadRoom, WorkKind},
     providers::VendorConfig,
 };
 
@@ -83,8 +85,8 @@ pub struct Worker<H: JobHandler> {
     stop: CancellationToken,
     running: JoinSet<H::Output>,
     unrecorded: Unrecorded,
-    /// Whether the only due notifications are large ones that must wait for an upload to end.
-    waits_for_uploads: bool,
+    due_watch: DueWatch,
+    budget: WorkerBudget,
     last_write_failed: bool,
     warnings: WarningLimiter,
 }
@@ -97,13 +99,14 @@ impl<H: JobHandler> Worker<H> {
         stop: CancellationToken,
     ) -> Self {
         Self {
+            due_watch: DueWatch::new(ledger.clone(), vendor.name.clone(), H::KIND),
+            budget: ledger.worker_budget(),
             handler,
             ledger,
             vendor,
             stop,
             running: JoinSet::new(),
             unrecorded: Unrecorded::default(),
-            waits_for_uploads: false,
             last_write_failed: false,
             warnings: WarningLimiter::default(),
         }
@@ -113,30 +116,12 @@ impl<H: JobHandler> Worker<H> {
     /// recorded.
     pub async fn run(mut self) -> anyhow::Result<()> {
         while !self.stop.is_cancelled() {
-            if self.unrecorded.changes.is_empty() {
-                let has_free_slot = self.handler.free_slots(self.running.len()) > 0;
-                let work_is_due =
-                    until_due(&self.ledger, &self.vendor.name, H::KIND, self.waits_for_uploads);
-                // Biased, because a fair select draws a random number that the simulator cannot
-                // seed.
-                tokio::select! {
-                    biased;
-                    () = self.stop.cancelled() => break,
-                    Some(output) = self.running.join_next() => {
-                        self.handler.finish(output?, &mut self.unrecorded);
-                    }
-                    () = work_is_due, if has_free_slot => {}
+            let should_commit = !self.unrecorded.changes.is_empty() || self.wait().await?;
+            if should_commit {
+                self.collect_finished_jobs()?;
+                if let Err(error) = self.record_and_claim().await {
+                    self.back_off(&error).await;
                 }
-            }
-            self.collect_finished_jobs()?;
-            if let Err(error) = self.record_and_claim().await {
-                if self.warnings.allow() {
-                    let vendor = self.vendor.name.as_str();
-                    let kept = self.unrecorded.changes.len();
-                    tracing::error!(vendor, kept, %error, "no call starts until the ledger can be written");
-                }
-                sleep(POLL_INTERVAL).await;
-                self.stop.run_until_cancelled(self.handler.after_failed_write()).await;
             }
         }
         if H::FINISHES_JOBS_ON_DRAIN {
@@ -184,24 +169,80 @@ impl<H: JobHandler> Worker<H> {
         if self.last_write_failed && has_results {
             return self.commit(None).await;
         }
-        let result = self.commit(Some(self.claim_request())).await;
+        // A claim for nothing still delivers the health signals.
+        let claims_nothing = self.stop.is_cancelled() || self.due_watch.knows_nothing_is_due();
+        let limit = if claims_nothing { 0 } else { self.handler.free_slots(self.running.len()) };
+        let result = self.commit(Some(self.claim_request(limit))).await;
         if result.is_err() && has_results {
             return self.commit(None).await;
         }
         result
     }
 
-    /// A draining worker claims nothing, but its claim still delivers the health signals.
-    fn claim_request(&self) -> ClaimRequest {
-        let limit =
-            if self.stop.is_cancelled() { 0 } else { self.handler.free_slots(self.running.len()) };
+    /// Waits until a job ends, work is due, or a standing claim is made. Returns whether there is
+    /// anything to commit.
+    async fn wait(&mut self) -> anyhow::Result<bool> {
+        let free_slots = self.handler.free_slots(self.running.len());
+        // A rate limit and a health signal both need a lock, for which intake must not wait.
+        let may_stand = H::KIND == WorkKind::Calls
+            && free_slots > 0
+            && self.vendor.policy.rate.is_none()
+            && self.unrecorded.health_signals.is_empty()
+            && !self.last_write_failed;
+        let mut standing =
+            may_stand.then(|| self.ledger.leave_claim(self.claim_request(free_slots)));
+        let mut claimed = None;
+        let mut output = None;
+        // Biased, because a fair select draws a random number that the simulator cannot seed.
+        let should_commit = tokio::select! {
+            biased;
+            () = self.stop.cancelled() => false,
+            Some(result) = OptionFuture::from(standing.as_mut().map(StandingClaim::result)) => {
+                claimed = result;
+                standing = None;
+                false
+            }
+            Some(ended) = self.running.join_next() => {
+                output = Some(ended);
+                true
+            }
+            () = self.due_watch.until_due(), if free_slots > 0 => true,
+        };
+        if let Some(standing) = standing {
+            claimed = standing.withdraw().await;
+        }
+        match claimed {
+            Some(Ok(result)) => self.start_claimed(result),
+            // The next commit reports the error, if it lasts.
+            Some(Err(_)) => self.last_write_failed = true,
+            None => {}
+        }
+        if let Some(output) = output {
+            self.handler.finish(output?, &mut self.unrecorded);
+        }
+        Ok(should_commit)
+    }
+
+    async fn back_off(&mut self, error: &LedgerError) {
+        if self.warnings.allow() {
+            let vendor = self.vendor.name.as_str();
+            let kept = self.unrecorded.changes.len();
+            tracing::error!(vendor, kept, %error, "no call starts until the ledger can be written");
+        }
+        sleep(POLL_INTERVAL).await;
+        self.stop.run_until_cancelled(self.handler.after_failed_write()).await;
+    }
+
+    fn claim_request(&self, limit: usize) -> ClaimRequest {
         ClaimRequest {
             vendor: self.vendor.name.clone(),
             kind: H::KIND,
             limit,
             uploads: self.handler.upload_room(),
+            budget: self.budget.clone(),
             health_signals: self.unrecorded.health_signals.clone(),
             renderer: self.vendor.adapter.clone(),
+            is_standing: false,
         }
     }
 
@@ -211,15 +252,15 @@ impl<H: JobHandler> Worker<H> {
         let request = WorkRequest { changes: self.unrecorded.changes.clone(), claim };
         let result = self.ledger.work(request).await;
         self.last_write_failed = result.is_err();
-        let WorkResult { changed, jobs, passed_over, waits_for_uploads } = result?;
-        if jobs.is_empty() && changed.is_empty() && passed_over == 0 {
+        let mut result = result?;
+        let changed = std::mem::take(&mut result.changed);
+        if result.jobs.is_empty() && changed.is_empty() && result.passed_over == 0 {
             sleep(EMPTY_CLAIM_WAIT).await;
         }
         if has_claim {
             self.unrecorded.health_signals.clear();
         }
-        self.waits_for_uploads = waits_for_uploads && passed_over == 0;
-        self.handler.start(jobs, &mut self.running);
+        self.start_claimed(result);
         self.unrecorded.leases.clear();
         let recorded = std::mem::take(&mut self.unrecorded.changes);
         for (change, result) in recorded.iter().zip(&changed) {
@@ -228,32 +269,25 @@ impl<H: JobHandler> Worker<H> {
         }
         Ok(())
     }
+
+    fn start_claimed(&mut self, result: WorkResult) {
+        self.due_watch.learn_from(&result);
+        self.handler.start(result.jobs, &mut self.running);
+    }
 }
 
-/// Returns when a claim is worth making. It only reads, so an idle gateway never takes the ledger's
-/// write lock.
-async fn until_due(ledger: &Ledger, vendor: &VendorName, kind: WorkKind, waits_for_uploads: bool) {
-    let waker = ledger.waker(vendor, kind);
-    let poll = poll_interval(kind);
-    if waits_for_uploads {
-        // The notifications that are due cannot start, so only a new one is worth another claim.
-        drop(timeout(poll, waker.notified()).await);
+/// The message for a lookup, from the claim if that read it. The error is the change to record in
+/// place of the lookup.
+pub async fn message_to_look_up(
+    ledger: &Ledger,
+    record: &Record,
+    content: Option<Content>,
+) -> Result<Message, Box<Change>> {
+    if let Some(content) = content {
+        return Ok(content.message);
     }
-    loop {
-        let wait = match ledger.next_due(vendor, kind).await {
-            Ok(due) => due.map_or(poll, |due| due.min(poll)),
-            // The claim that follows will fail too, and report the error.
-            Err(_) => return sleep(POLL_INTERVAL).await,
-        };
-        if wait.is_zero() {
-            return;
-        }
-        tokio::select! {
-            biased;
-            () = waker.notified() => {}
-            () = sleep(wait) => {}
-        }
-    }
+    let failed = |error| Change::new(record.seq, Input::TimePassed).after_failed_read(error).into();
+    ledger.bare_message(record.seq).await.map_err(failed)
 }
 
 /// Lets a worker log at most one warning in each `WARNING_INTERVAL`.

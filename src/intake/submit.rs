@@ -107,15 +107,14 @@ async fn erased_among_invalid(
     ledger: &Ledger,
     tenant: &Tenant,
     items: &[IntakeItem],
-) -> BTreeSet<String> {
-    let mut ids = Vec::new();
-    for item in items {
-        if let Err(Rejection { id: Some(id), .. }) = &item.parsed {
-            ids.push(id.as_str());
-        }
-    }
+) -> BTreeSet<NotificationId> {
+    let ids: Vec<_> =
+        items.iter().filter_map(|item| item.parsed.as_ref().err()?.id.as_ref()).collect();
+    let keys: Vec<_> = ids.iter().map(|id| ledger.idempotency_key(tenant, id)).collect();
     // If the ledger cannot be read, each invalid item is rejected as usual.
-    ledger.erased_among(tenant.as_str(), &ids).await.unwrap_or_default()
+    let erased = ledger.erased_among(&keys).await.unwrap_or_default();
+    let with_keys = ids.into_iter().zip(&keys);
+    with_keys.filter(|(_, key)| erased.contains(key)).map(|(id, _)| id.clone()).collect()
 }
 
 /// An item that goes to the ledger.
@@ -133,7 +132,7 @@ fn prepare(
     tenant: &Tenant,
     parsed: Result<Notification, Rejection>,
     rejection_unless_duplicate: Option<Rejection>,
-    erased_ids: &BTreeSet<String>,
+    erased_ids: &BTreeSet<NotificationId>,
 ) -> Result<Candidate, Rejection> {
     let notification = match parsed {
         Ok(notification) => notification,
@@ -160,10 +159,10 @@ fn prepare(
 /// content, or the notification with that ID has been erased.
 fn prepare_invalid(
     rejection: Rejection,
-    erased_ids: &BTreeSet<String>,
+    erased_ids: &BTreeSet<NotificationId>,
 ) -> Result<Candidate, Rejection> {
     let Some(id) = rejection.id.clone() else { return Err(rejection) };
-    if rejection.reason != ArchiveReason::UnknownEvent && !erased_ids.contains(id.as_str()) {
+    if rejection.reason != ArchiveReason::UnknownEvent && !erased_ids.contains(&id) {
         return Err(rejection);
     }
     let payload = AdmissionPayload::IdOnly;

@@ -1,32 +1,46 @@
-//! Opens the ledger, and passes requests to its writer.
+//! Opens the ledger, and passes requests to its writers.
 
-use std::{ops::Deref, sync::Arc};
+use std::{
+    ops::Deref,
+    sync::{Arc, Mutex},
+};
 
-use tokio::sync::{Notify, mpsc, oneshot, watch};
+use tokio::{
+    sync::{Notify, mpsc, oneshot, watch},
+    time::Instant,
+};
 
 use super::{
+    byte_budget::{ByteBudget, WorkerBudget},
     error::{LedgerError, Result},
     local_calls::LocalCalls,
     requests::{
-        Admission, AdmissionRequest, Change, ChangeResult, WorkRequest, WorkResult, WriteRequest,
+        Admission, AdmissionRequest, Change, ChangeResult, ClaimRequest, EncodedAdmission,
+        WorkRequest, WorkResult, WriteRequest,
     },
-    store::{Database, OpenMode, Sql, Store},
+    standing_claims::{StandingClaim, StandingClaims},
+    store::{Database, OpenMode, Store, WriterRole},
     tables::bulk,
+    upgrade::upgrade,
     write_batch::WriteContext,
-    writer::{self, Wakers, WriteCounts},
+    writer::{Wakers, WriteCounts, Writer},
 };
 use crate::model::{
     IdempotencyKey, Input, Namespace, NotificationId, Policies, Seq, Subscription, Tenant,
     VendorName, WorkKind,
 };
 
-/// An open ledger. Its clones share one writer.
+/// An open ledger. Its clones share their connections.
 #[derive(Clone)]
 pub struct Ledger {
     store: Arc<Store>,
     pub(super) context: Arc<WriteContext>,
-    requests: mpsc::Sender<WriteRequest>,
+    writer: mpsc::Sender<WriteRequest>,
+    /// On SQLite, this is the same as `writer`.
+    intake_writer: mpsc::Sender<WriteRequest>,
     wakers: Arc<Wakers>,
+    standing_claims: StandingClaims,
+    budget: Arc<ByteBudget>,
     write_counts: watch::Receiver<WriteCounts>,
 }
 
@@ -39,32 +53,78 @@ impl Ledger {
         policies: Arc<Policies>,
         subscriptions: Vec<Subscription>,
     ) -> Result<Self> {
-        let store = Arc::new(Store::open(database, open_mode).await?);
+        if open_mode == OpenMode::Migrate {
+            upgrade(database, |_| {}).await?;
+        }
+        let mut store = Store::open(database, open_mode).await?;
         let proposed = namespace.map_or_else(|| uuid::Uuid::new_v4().to_string(), str::to_owned);
-        let stored = stored_namespace(&store, &proposed).await?;
+        let stored = store.load_namespace(&proposed).await?;
         if namespace.is_some() && stored != proposed {
             return Err(LedgerError::NamespaceChanged { configured: proposed, stored });
         }
-        let wakers = Arc::new(Wakers::default());
+        let store = Arc::new(store);
         let context = Arc::new(WriteContext {
             namespace: Namespace::named(&stored),
             policies,
             subscriptions,
             local_calls: LocalCalls::default(),
+            fair_shares: Mutex::default(),
         });
         let (counts, write_counts) = watch::channel(WriteCounts::default());
-        let requests = writer::spawn(store.clone(), context.clone(), wakers.clone(), counts);
-        Ok(Self { store, context, requests, wakers, write_counts })
+        let wakers = Arc::new(Wakers::default());
+        let standing_claims = StandingClaims::default();
+        let spawn_writer = |role| {
+            let writer = Writer {
+                store: store.clone(),
+                role,
+                context: context.clone(),
+                wakers: wakers.clone(),
+                standing_claims: standing_claims.clone(),
+                counts: counts.clone(),
+                careful_until: Instant::now(),
+            };
+            writer.spawn()
+        };
+        let writer = spawn_writer(WriterRole::General);
+        let intake_writer = if store.has_intake_connection() {
+            spawn_writer(WriterRole::Intake)
+        } else {
+            writer.clone()
+        };
+        let budget = Arc::default();
+        Ok(Self {
+            store,
+            context,
+            writer,
+            intake_writer,
+            wakers,
+            standing_claims,
+            budget,
+            write_counts,
+        })
     }
 
     /// Stores the notifications that are new. Answers each request, in order, once that is durable.
     pub async fn admit(&self, requests: Vec<AdmissionRequest>) -> Result<Vec<Admission>> {
-        self.send(|responder| WriteRequest::Admit(requests, responder)).await
+        let encode = |request| EncodedAdmission::new(request, self.context.namespace);
+        let requests = requests.into_iter().map(encode).collect();
+        send(&self.intake_writer, |responder| WriteRequest::Admit(requests, responder)).await
     }
 
     /// Applies some changes and claims some jobs, in one commit.
     pub async fn work(&self, work: WorkRequest) -> Result<WorkResult> {
-        self.send(|responder| WriteRequest::Work(work, responder)).await
+        send(&self.writer, |responder| WriteRequest::Work(work, responder)).await
+    }
+
+    /// Leaves a claim for calls with the writer, which makes it when a notification for that vendor
+    /// arrives through this process.
+    pub fn leave_claim(&self, claim: ClaimRequest) -> StandingClaim {
+        self.standing_claims.add(claim)
+    }
+
+    /// A new worker's access to the byte budget that all workers share.
+    pub fn worker_budget(&self) -> WorkerBudget {
+        self.budget.for_worker()
     }
 
     pub async fn change(&self, change: Change) -> Result<ChangeResult> {
@@ -93,7 +153,7 @@ impl Ledger {
 
     /// Succeeds only if a write can be committed now.
     pub async fn check_writable(&self) -> Result<()> {
-        self.send(WriteRequest::CheckWritable).await
+        send(&self.writer, WriteRequest::CheckWritable).await
     }
 
     pub fn write_counts(&self) -> WriteCounts {
@@ -106,9 +166,13 @@ impl Ledger {
         self.wakers.of(vendor, kind)
     }
 
-    /// Returns only if the writer has died.
+    /// Returns only if a writer has died.
     pub async fn writer_stopped(&self) {
-        self.requests.closed().await;
+        tokio::select! {
+            biased;
+            () = self.writer.closed() => {}
+            () = self.intake_writer.closed() => {}
+        }
     }
 
     /// Splits `items` into batches that are each small enough for one transaction.
@@ -118,28 +182,17 @@ impl Ledger {
     ) -> Vec<Vec<T>> {
         bulk::split_by_size(items, size)
     }
-
-    /// Sends a request to the writer, and waits for its answer.
-    async fn send<T>(
-        &self,
-        request: impl FnOnce(oneshot::Sender<Result<T>>) -> WriteRequest,
-    ) -> Result<T> {
-        let stopped = || LedgerError::Unavailable("its writer has stopped".into());
-        let (responder, response) = oneshot::channel();
-        self.requests.send(request(responder)).await.map_err(|_| stopped())?;
-        response.await.map_err(|_| stopped())?
-    }
 }
 
-/// Returns the ledger's namespace. If it has none yet, `proposed` is stored first.
-async fn stored_namespace(store: &Store, proposed: &str) -> Result<String> {
-    let select = || Sql::new("SELECT namespace FROM ledger");
-    if store.fetch_all(select()).await?.is_empty() {
-        let insert =
-            "INSERT INTO ledger (only_row, namespace) VALUES (1, $1) ON CONFLICT DO NOTHING";
-        store.write(Sql::new(insert).bind(proposed)).await?;
-    }
-    store.fetch_one(select()).await?.get(0)
+/// Sends a request to a writer, and waits for its answer.
+async fn send<T>(
+    writer: &mpsc::Sender<WriteRequest>,
+    request: impl FnOnce(oneshot::Sender<Result<T>>) -> WriteRequest,
+) -> Result<T> {
+    let stopped = || LedgerError::Unavailable("its writer has stopped".into());
+    let (responder, response) = oneshot::channel();
+    writer.send(request(responder)).await.map_err(|_| stopped())?;
+    response.await.map_err(|_| stopped())?
 }
 
 /// Reads, and writes that need no write batch, go straight to the store.

@@ -1,10 +1,10 @@
 //! The numbered queues in which notifications wait for their next step.
 //!
-//! The numbers are stored in the column `notifications.queue`, so they must not change.
+//! The numbers are stored in the column `queue`, so they must not change.
 
 use crate::model::{Priority, Step, WorkKind};
 
-const TIMERS: u32 = 0;
+pub const TIMERS: u32 = 0;
 const LOOKUPS: u32 = 1;
 /// Calls of any sort whose priority is `high`.
 pub const URGENT: u32 = 2;
@@ -15,8 +15,9 @@ pub const CHECK_BACKS: u32 = 6;
 /// Notifications that cannot be read. No worker claims from this queue.
 pub const SET_ASIDE: u32 = 7;
 
-/// Every queue that a worker claims from, as a SQL list.
-pub const ALL_QUEUES: &str = "0, 1, 2, 3, 4, 5, 6";
+/// Every queue that a worker claims from.
+pub const ALL_QUEUES: &[u32] =
+    &[TIMERS, LOOKUPS, URGENT, REPEATS_AND_RESENDS, NORMAL_CALLS, LOW_CALLS, CHECK_BACKS];
 
 /// The queues of first calls and retries that are not urgent.
 pub const ORDINARY_CALLS: &[u32] = &[NORMAL_CALLS, LOW_CALLS];

@@ -6,14 +6,20 @@ use tokio::{sync::oneshot, time::Instant};
 
 use super::{
     audit_entry::AuditEntry,
+    byte_budget::{Reservation, WorkerBudget},
+    encoding::{
+        content::{self, EncodedMessage},
+        request,
+    },
     error::{LedgerError, Result},
     local_calls::LeaseGuard,
     polling::POLL_INTERVAL,
 };
 use crate::model::{
-    Authorization, HealthSignal, HistoryEntry, Input, Message, MessageDefaults, Notification,
-    NotificationId, Original, PayloadHash, Record, RefusalGroup, RenderRequest, RenderedRequest,
-    RouteName, Seq, SourceReceipt, Tenant, Time, TransitionError, UploadRoom, VendorName, WorkKind,
+    Authorization, HealthSignal, HistoryEntry, IdempotencyKey, IdentityFingerprint, Input, Message,
+    MessageDefaults, Namespace, Notification, NotificationId, Original, PayloadHash, Record,
+    RefusalGroup, RenderRequest, RenderedRequest, RouteName, Seq, SourceReceipt, Tenant, Time,
+    TransitionError, UploadRoom, VendorName, WorkKind,
 };
 
 /// In a request's weight, this many bytes of content count as one more row.
@@ -21,7 +27,7 @@ const BYTES_PER_ROW: usize = 8 << 10;
 
 /// A request to the writer, with the channel for its answer.
 pub(super) enum WriteRequest {
-    Admit(Vec<AdmissionRequest>, oneshot::Sender<Result<Vec<Admission>>>),
+    Admit(Vec<EncodedAdmission>, oneshot::Sender<Result<Vec<Admission>>>),
     Work(WorkRequest, oneshot::Sender<Result<WorkResult>>),
     CheckWritable(oneshot::Sender<Result<()>>),
 }
@@ -30,9 +36,10 @@ impl WriteRequest {
     /// Roughly how many rows the request touches. A large notification counts as several.
     pub(super) fn weight(&self) -> usize {
         match self {
-            Self::Admit(requests, _) => requests.iter().map(AdmissionRequest::weight).sum(),
+            Self::Admit(requests, _) => requests.iter().map(EncodedAdmission::weight).sum(),
             Self::Work(work, _) => {
-                work.changes.len() + work.claim.as_ref().map_or(0, |claim| claim.limit)
+                let changes: usize = work.changes.iter().map(Change::weight).sum();
+                changes + work.claim.as_ref().map_or(0, |claim| claim.limit)
             }
             Self::CheckWritable(_) => 1,
         }
@@ -50,13 +57,33 @@ pub struct AdmissionRequest {
     pub replay_origin: Option<Box<ReplayOrigin>>,
 }
 
-impl AdmissionRequest {
-    pub(super) fn tenant_and_id(&self) -> (Tenant, NotificationId) {
-        (self.tenant.clone(), self.id.clone())
+/// An admission request with everything that can be worked out before its transaction begins.
+pub(super) struct EncodedAdmission {
+    pub request: AdmissionRequest,
+    pub key: IdempotencyKey,
+    /// Empty unless the payload is [`AdmissionPayload::Routed`].
+    pub message: EncodedMessage,
+}
+
+impl EncodedAdmission {
+    pub fn new(mut request: AdmissionRequest, namespace: Namespace) -> Self {
+        let message = match &mut request.payload {
+            AdmissionPayload::Routed(notification, _) => content::encode(&mut notification.message),
+            _ => EncodedMessage::default(),
+        };
+        Self { key: namespace.key(&request.tenant, &request.id), request, message }
+    }
+
+    /// The vendor that the notification goes to first, if it can be stored.
+    pub fn vendor(&self) -> Option<&VendorName> {
+        match &self.request.payload {
+            AdmissionPayload::Routed(_, routing) => Some(&routing.vendor),
+            _ => None,
+        }
     }
 
     fn weight(&self) -> usize {
-        match &self.payload {
+        match &self.request.payload {
             AdmissionPayload::Routed(notification, _) | AdmissionPayload::Refused(notification) => {
                 1 + notification.size / BYTES_PER_ROW
             }
@@ -146,11 +173,50 @@ pub struct Change {
     pub revision: Option<u32>,
     /// Goes into the audit log if the input changes anything.
     pub audit_entry: Option<Box<AuditEntry>>,
+    /// Is stored unless a later call has started.
+    pub request: Option<FixedRequest>,
+    /// Why the job could not read the notification's content. The notification is set aside.
+    pub content_error: Option<LedgerError>,
+}
+
+/// The request of one call, encoded for storing, so that a later call can send it again.
+#[derive(Clone)]
+pub struct FixedRequest {
+    pub(super) call: u32,
+    pub(super) fingerprint: IdentityFingerprint,
+    pub(super) encoded: Arc<str>,
+}
+
+impl FixedRequest {
+    /// For the record's call in flight. `None` if there is no such call.
+    pub fn new(record: &Record, request: &RenderedRequest, message: &Message) -> Option<Self> {
+        let call = record.call_in_flight()?;
+        let encoded = request::encode(request, message).into();
+        Some(Self { call: call.number, fingerprint: call.fingerprint, encoded })
+    }
 }
 
 impl Change {
     pub fn new(seq: Seq, input: Input) -> Self {
-        Self { seq, input, reply: None, revision: None, audit_entry: None }
+        Self {
+            seq,
+            input,
+            reply: None,
+            revision: None,
+            audit_entry: None,
+            request: None,
+            content_error: None,
+        }
+    }
+
+    /// For a job that could not read its content. Only damage sets the notification aside.
+    pub fn after_failed_read(self, error: LedgerError) -> Self {
+        let is_damage = matches!(error, LedgerError::Unreadable(_));
+        Self { content_error: is_damage.then_some(error), ..self }
+    }
+
+    fn weight(&self) -> usize {
+        1 + self.request.as_ref().map_or(0, |request| request.encoded.len() / BYTES_PER_ROW)
     }
 }
 
@@ -161,9 +227,12 @@ pub struct ClaimRequest {
     pub kind: WorkKind,
     pub limit: usize,
     pub uploads: UploadRoom,
+    pub budget: WorkerBudget,
     /// What the worker has seen of the vendor since its last commit.
     pub health_signals: Vec<HealthSignal>,
     pub renderer: Arc<dyn RenderRequest>,
+    /// Whether the claim shares the commit of an intake, and so must not wait for any lock.
+    pub is_standing: bool,
 }
 
 /// The answer to a [`WorkRequest`].
@@ -175,8 +244,11 @@ pub struct WorkResult {
     pub jobs: Vec<ClaimedJob>,
     /// How many due notifications the claim postponed or set aside. More may wait behind them.
     pub passed_over: usize,
-    /// Slots are free, but every due notification must wait for an upload to end.
-    pub waits_for_uploads: bool,
+    /// Slots are free, but the due notifications must wait until fewer bytes are in flight.
+    pub waits_for_room: bool,
+    /// Present if no stored notification was due. None will be until this instant, which is no
+    /// later than the worker's next poll.
+    pub nothing_due_until: Option<Instant>,
 }
 
 impl WorkResult {
@@ -197,14 +269,22 @@ pub struct ChangeResult {
 /// A committed intent to contact the vendor or the producer. No call is made without one.
 pub struct ClaimedJob {
     pub record: Arc<Record>,
-    pub message: Message,
+    /// `None` if the job must read it, because it is large or is rarely needed.
+    pub content: Option<Content>,
     pub task: Task,
+    /// Hold this for as long as the content is in memory.
+    pub reservation: Option<Reservation>,
+}
+
+pub struct Content {
+    pub message: Message,
+    /// If there is one, the call must send exactly this request.
+    pub stored_request: Option<RenderedRequest>,
 }
 
 /// What the worker must do for a claimed job.
 pub enum Task {
     Call {
-        request: Option<RenderedRequest>,
         /// The call's deadline on this process's clock. It is never later than the stored deadline.
         deadline: Instant,
         lease: LeaseGuard,

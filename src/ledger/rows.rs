@@ -1,37 +1,64 @@
 //! Converts between database rows and the model's types.
 //!
-//! Some columns are named differently from the code:
-//!
-//! | Column | Holds |
-//! |---|---|
-//! | `facts` | The delivery state, as JSON |
-//! | `purpose` | The ordering key, as JSON |
-//! | `terms`, `witness_terms` | The fingerprint of a vendor identity |
-//! | `witness_at` | When a notification that can serve as a canary was first called |
-//! | `blind_since` | Since when lookups have been failing |
-//! | `movable_on` | The route on which a waiting notification may change vendor |
+//! A notification's `delivery_state` column is the truth about it. Most other columns that change
+//! are derived from that one, so that they can be indexed. `vendor` and `vendor_message_id` are not,
+//! because a short form of the state leaves them out.
 
 use std::{fmt::Display, str::FromStr};
 
-use serde::{Serialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
 
 use super::{
+    encoding::{
+        delivery_state::{self, RowContext},
+        from_json,
+        history::HistoryColumn,
+        json,
+    },
     error::{LedgerError, Result},
+    notification_table::NotificationTable,
     queues::queue_of,
     store::{SqlRow, SqlValue, row},
 };
-use crate::model::{DeliveryState, HistoryEntry, Record, Seq, Time, WorkKind};
+use crate::model::{
+    HistoryEntry, IdempotencyKey, OrderingKey, Record, Seq, Time, WorkKind, bare_message_id,
+};
 
-/// The columns that [`SqlRow::record`] reads, from `notifications AS n`.
+/// The columns that [`SqlRow::record`] reads, from a table named `n`.
 pub const RECORD: &str = "n.seq, n.tenant, n.id, n.idempotency_key, n.vendor, n.created_at, \
-                          n.send_at, n.expires_at, n.priority, n.purpose, n.facts, n.route";
+                          n.send_at, n.expires_at, n.priority, n.ordering_key, n.delivery_state, \
+                          n.route, n.vendor_message_id";
 /// How many columns [`RECORD`] has, and so the index of the first column after them.
-pub const RECORD_WIDTH: usize = 12;
+pub const RECORD_WIDTH: usize = 13;
+
+/// What a change to a notification needs to know about its row, apart from the record.
+#[derive(Clone, Default)]
+pub struct RowExtras {
+    /// `None` if the row is yet to be inserted.
+    pub table: Option<NotificationTable>,
+    /// About how many bytes the notification takes in memory.
+    pub size: usize,
+    pub history: HistoryColumn,
+}
+
+/// The columns that [`SqlRow::extras`] reads. They must follow [`RECORD`].
+pub const EXTRAS: &str = "n.size, n.history";
+/// The index of the first column after [`RECORD`] and [`EXTRAS`].
+pub const AFTER_EXTRAS: usize = RECORD_WIDTH + 2;
 
 impl SqlRow {
     /// Reads a row that starts with [`RECORD`].
     pub fn record(&self) -> Result<Record> {
-        let delivery_state: DeliveryState = self.json_of("state", 10)?;
+        let vendor = self.parsed(4)?;
+        let route = self.optional(11)?;
+        let created_at = self.time(5)?;
+        let context = RowContext {
+            created_at,
+            routed_vendor: route.as_ref().map(|_| &vendor),
+            message_id: self.get(12)?,
+        };
+        let delivery_state = delivery_state::decode(self.get(10)?, &context)?;
         // Every field has a default, so `{}` would read as a notification that was never called.
         if delivery_state.history_len == 0 {
             return Err(LedgerError::Unreadable("its stored state is empty".into()));
@@ -40,14 +67,14 @@ impl SqlRow {
             seq: self.seq()?,
             tenant: self.parsed(1)?,
             id: self.parsed(2)?,
-            key: self.parsed(3)?,
-            vendor: self.parsed(4)?,
-            route: self.optional(11)?,
-            created_at: self.time(5)?,
+            key: self.key(3)?,
+            vendor,
+            route,
+            created_at,
             send_at: self.get::<Option<i64>>(6)?.map(Time::from_millis),
             expires_at: self.get::<Option<i64>>(7)?.map(Time::from_millis),
             priority: self.parsed(8)?,
-            ordering_key: self.json_of("order", 9)?,
+            ordering_key: self.json_of::<Option<_>>("order", 9)?.unwrap_or_default(),
             delivery_state,
         })
     }
@@ -57,9 +84,30 @@ impl SqlRow {
         self.record().map_err(|error| error.in_row(self.text(2)))
     }
 
+    /// Reads the [`EXTRAS`] of a row of `table`.
+    pub(super) fn extras(&self, table: NotificationTable) -> RowExtras {
+        RowExtras {
+            table: Some(table),
+            size: self.count(RECORD_WIDTH).unwrap_or_default(),
+            history: HistoryColumn(self.lossy_text(RECORD_WIDTH + 1).unwrap_or_default()),
+        }
+    }
+
     /// Reads text, or `?` if the column is damaged. Use it to name a row in an error or a log.
     pub fn text(&self, column: usize) -> String {
         self.get(column).unwrap_or_else(|_| "?".into())
+    }
+
+    /// Reads text, and replaces any bytes that are not UTF-8. `None` if the column is null.
+    pub fn lossy_text(&self, column: usize) -> Option<String> {
+        let from_bytes =
+            |_| self.get(column).ok().map(|bytes| String::from_utf8_lossy(bytes).into());
+        self.get(column).unwrap_or_else(from_bytes)
+    }
+
+    pub fn key(&self, column: usize) -> Result<IdempotencyKey> {
+        let damaged = || LedgerError::Unreadable("its idempotency key is not a UUID".into());
+        IdempotencyKey::from_bytes(self.get(column)?).ok_or_else(damaged)
     }
 
     /// Reads a row that starts with `position, at, reason, event`.
@@ -106,24 +154,41 @@ impl SqlRow {
 
     /// Like [`Self::json`], but an error names the damaged `part`.
     pub fn json_of<T: DeserializeOwned>(&self, part: &str, column: usize) -> Result<T> {
-        // serde's own message may quote the value, which can be personal.
-        serde_json::from_str(self.get::<Option<&str>>(column)?.unwrap_or("null")).map_err(|error| {
-            let byte = error.column();
-            LedgerError::Unreadable(format!(
-                "the JSON of its stored {part} is wrong at byte {byte}"
-            ))
-        })
+        from_json(part, self.get::<Option<&str>>(column)?.unwrap_or("null"))
     }
 }
 
-/// JSON is stored as text, because `jsonb` would reformat the numbers in a request that must be
-/// repeated byte for byte.
-pub fn json(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("stored values have only text keys")
+/// What is indexed in place of a vendor's message ID. It is the same with or without the ID's angle
+/// brackets. Different IDs can share a hash, so a query must compare the ID itself too.
+pub fn message_id_hash(message_id: &str) -> i64 {
+    let digest = Sha256::digest(bare_message_id(message_id));
+    i32::from_be_bytes([digest[0], digest[1], digest[2], digest[3]]).into()
 }
 
-/// A record's sequence number, followed by every column that can change: the vendor, the delivery
-/// state, and the columns that are derived from them for the indexes.
+/// The columns that never change, starting with the sequence number.
+pub fn fixed_columns(record: &Record, size: usize) -> [(&'static str, SqlValue<'_>); 14] {
+    let ordering_key = &record.ordering_key;
+    let order = ordering_key.order.as_ref();
+    let has_ordering_key = *ordering_key != OrderingKey::default();
+    row! {
+        seq: record.seq,
+        tenant: &record.tenant,
+        id: &record.id,
+        idempotency_key: &record.key,
+        route: record.route.as_ref(),
+        size: size,
+        created_at: record.created_at,
+        send_at: record.send_at,
+        expires_at: record.expires_at,
+        priority: <&str>::from(record.priority),
+        ordering_key: has_ordering_key.then(|| json(ordering_key)),
+        order_id: order.map(|order| &order.id),
+        order_rank: order.map(|order| order.rank()),
+        effect: ordering_key.effect.as_ref(),
+    }
+}
+
+/// Every column that can change, except the history.
 pub fn mutable_columns(record: &Record) -> [(&'static str, SqlValue<'_>); 19] {
     let next = record.delivery_state.next;
     let canary = record.as_canary();
@@ -131,24 +196,25 @@ pub fn mutable_columns(record: &Record) -> [(&'static str, SqlValue<'_>); 19] {
     let awaits_call = next.is_some_and(|next| next.step.work_kind() == WorkKind::Calls);
     let is_movable = awaits_call && record.may_change_vendor();
     row! {
-        seq: record.seq,
         vendor: &record.vendor,
         state: <&str>::from(reason.state()),
         reason: <&str>::from(reason),
         queue: next.map(|next| queue_of(next.step, record.priority)),
         due_at: next.map(|next| next.at),
+        // The route on which a waiting notification may change vendor.
         movable_on: if is_movable { record.route.as_ref() } else { None },
         expiring_at: if awaits_call { record.expires_at } else { None },
         vendor_message_id: record.vendor_message_id(),
+        message_id_hash: record.vendor_message_id().map(message_id_hash),
         retrying_since: record.retrying_since(),
         unknown_since: record.unknown_since(),
         acknowledged_until: record.acknowledged_until(),
-        blind_since: record.lookup_failing_since(),
+        lookup_failing_since: record.lookup_failing_since(),
         failed_at: record.unacknowledged_failure_at(),
         assignee: record.delivery_state.assignee.as_ref(),
-        contradicted: record.delivery_state.contradiction.is_some(),
-        witness_terms: canary.map(|(fingerprint, _)| fingerprint),
-        witness_at: canary.map(|(_, at)| at),
-        facts: json(&record.delivery_state),
+        contradicted: record.delivery_state.contradiction.map(|_| true),
+        canary_fingerprint: canary.map(|(fingerprint, _)| fingerprint),
+        canary_at: canary.map(|(_, at)| at),
+        delivery_state: delivery_state::encode(record),
     }
 }

@@ -2,7 +2,7 @@
 //! failing the others.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
 };
@@ -16,8 +16,9 @@ use tokio::{
 
 use super::{
     error::{LedgerError, Result},
-    requests::{Admission, WorkResult, WriteRequest},
-    store::Store,
+    requests::{Admission, EncodedAdmission, WorkResult, WriteRequest},
+    standing_claims::StandingClaims,
+    store::{Store, WriterRole},
     write_batch::{BatchResult, BreakerChange, WriteBatch, WriteContext},
 };
 use crate::model::{VendorName, WorkKind};
@@ -37,51 +38,60 @@ pub struct WriteCounts {
     pub last_error: Option<LedgerError>,
 }
 
-/// Starts the writer, which runs until every sender has been dropped.
-pub(super) fn spawn(
-    store: Arc<Store>,
-    context: Arc<WriteContext>,
-    wakers: Arc<Wakers>,
-    counts: watch::Sender<WriteCounts>,
-) -> mpsc::Sender<WriteRequest> {
-    let (requests, mut waiting) = mpsc::channel(MAX_WAITING_REQUESTS);
-    let needs_own_thread = store.is_blocking();
-    let mut writer = Writer { store, context, wakers, counts, careful_until: Instant::now() };
-    let writing = async move {
-        while let Some(first) = waiting.recv().await {
-            writer.write(gather(first, &mut waiting)).await;
-        }
-    };
-    if needs_own_thread {
-        spawn_blocking(|| Handle::current().block_on(writing));
-    } else {
-        tokio::spawn(writing);
-    }
-    requests
-}
-
-/// Takes only the requests that are already waiting, so an idle gateway adds no delay.
-fn gather(first: WriteRequest, waiting: &mut mpsc::Receiver<WriteRequest>) -> Vec<WriteRequest> {
-    let mut rows = first.weight();
-    let mut requests = vec![first];
-    while rows < BATCH_ROWS
-        && let Ok(request) = waiting.try_recv()
-    {
-        rows += request.weight();
-        requests.push(request);
-    }
-    requests
-}
-
-struct Writer {
-    store: Arc<Store>,
-    context: Arc<WriteContext>,
-    wakers: Arc<Wakers>,
-    counts: watch::Sender<WriteCounts>,
-    careful_until: Instant,
+pub(super) struct Writer {
+    pub store: Arc<Store>,
+    pub role: WriterRole,
+    pub context: Arc<WriteContext>,
+    pub wakers: Arc<Wakers>,
+    pub standing_claims: StandingClaims,
+    pub counts: watch::Sender<WriteCounts>,
+    pub careful_until: Instant,
 }
 
 impl Writer {
+    /// Starts the writer, which runs until every sender has been dropped.
+    pub fn spawn(mut self) -> mpsc::Sender<WriteRequest> {
+        let (requests, mut waiting) = mpsc::channel(MAX_WAITING_REQUESTS);
+        let needs_own_thread = self.store.is_blocking();
+        let writing = async move {
+            while let Some(first) = waiting.recv().await {
+                self.write(self.gather(first, &mut waiting)).await;
+            }
+        };
+        if needs_own_thread {
+            spawn_blocking(|| Handle::current().block_on(writing));
+        } else {
+            tokio::spawn(writing);
+        }
+        requests
+    }
+
+    /// Takes only the requests that are already waiting, so an idle gateway adds no delay.
+    fn gather(
+        &self,
+        first: WriteRequest,
+        waiting: &mut mpsc::Receiver<WriteRequest>,
+    ) -> Vec<WriteRequest> {
+        let mut rows = first.weight();
+        let mut requests = vec![first];
+        while rows < BATCH_ROWS
+            && let Ok(request) = waiting.try_recv()
+        {
+            rows += request.weight();
+            requests.push(request);
+        }
+        let mut vendors = BTreeSet::new();
+        for request in &requests {
+            if let WriteRequest::Admit(admissions, _) = request {
+                vendors.extend(admissions.iter().filter_map(EncodedAdmission::vendor));
+            }
+        }
+        let claims: Vec<_> =
+            vendors.into_iter().filter_map(|vendor| self.standing_claims.take(vendor)).collect();
+        requests.extend(claims);
+        requests
+    }
+
     /// Answers every request. If one request may have made the batch fail, the batch is tried again
     /// carefully, and then halved until that request is alone.
     async fn write(&mut self, requests: Vec<WriteRequest>) {
@@ -123,11 +133,11 @@ impl Writer {
     /// cannot lose more often than it has rows.
     async fn commit(&self, batch: &WriteBatch, is_careful: bool) -> Result<BatchResult> {
         for _ in 0..BATCH_ROWS {
-            let mut transaction = self.store.begin().await?;
+            let (mut transaction, start) = self.store.begin_batch(self.role).await?;
             if is_careful {
                 transaction.make_careful().await?;
             }
-            match batch.apply(&mut transaction, &self.context).await {
+            match batch.apply(&mut transaction, start, &self.context).await {
                 Ok(result) => return transaction.commit().await.map(|()| result),
                 Err(LedgerError::Contended) => transaction.roll_back().await?,
                 Err(error) if error.may_be_caused_by_one_request() => {

@@ -1,7 +1,7 @@
 //! The part of a notification that changes: its calls, the evidence about them, and its next step.
 //!
-//! The ledger stores all of this as JSON in the `facts` column, so every serde name in this file is
-//! part of the ledger's format.
+//! The ledger stores all of this as JSON, so every serde name in this file is part of the ledger's
+//! format.
 
 use std::collections::BTreeMap;
 
@@ -143,7 +143,7 @@ pub struct Acceptance {
 }
 
 impl Acceptance {
-    pub(super) fn new(at: Time) -> Self {
+    pub fn new(at: Time) -> Self {
         Self {
             at,
             message_ids: Vec::new(),

@@ -11,6 +11,7 @@ use super::{
     delivery_state::Contradiction,
     ids::{NotificationId, SourceName, VendorName},
     lookup::{DeliveryOutcome, LookupConclusion, PossibleMatch},
+    message::Priority,
     operator::{Actor, Authorization, ManualResolution},
     ordering_key::Supersession,
     original::Original,
@@ -38,6 +39,11 @@ pub struct HistoryEntry {
 #[strum(serialize_all = "snake_case")]
 pub enum HistoryEvent {
     Received,
+    /// The notification asked for a priority above its tenant's `max_priority`.
+    PriorityLowered {
+        from: Priority,
+        to: Priority,
+    },
     /// A source delivered the notification. The entry's time is the time of the commit.
     #[serde(rename = "delivery")]
     #[strum(serialize = "delivery")]

@@ -138,7 +138,7 @@ pub struct Seq(pub i64);
 /// An identity fingerprint: a hash of a vendor's name, kind, account, URL and key window. Each call
 /// stores it, so that the rules can tell whether the config still means the account that got the
 /// call. See `VendorIdentity`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct IdentityFingerprint(pub i64);
 
 /// Keeps one ledger's keys apart from another's, so staging never collides with production.
@@ -158,10 +158,21 @@ impl Namespace {
 }
 
 /// Our key for a notification at the vendor: a lowercase UUID.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 pub struct IdempotencyKey(#[schemars(with = "String")] Uuid);
 
 impl IdempotencyKey {
+    /// `None` unless there are 16 bytes.
+    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        Uuid::from_slice(bytes).ok().map(Self)
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        self.0.as_bytes()
+    }
+
     /// A stable ID for something that happened to this notification.
     pub fn derive(self, name: &str) -> Uuid {
         Uuid::new_v5(&self.0, name.as_bytes())

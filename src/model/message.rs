@@ -109,9 +109,9 @@ pub struct MessageDefaults {
 }
 
 /// A hash of a message. A resubmitted ID is a duplicate if the hashes are equal, and a conflict if
-/// they differ. The text starts with the version of the method that made it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct PayloadHash(pub String);
+/// they differ. The first byte is the version of the method that made it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PayloadHash(pub Vec<u8>);
 
 impl Message {
     /// Whether the message only cancels its order, and has no recipient.
@@ -133,6 +133,6 @@ impl Message {
         with_defaults.from = with_defaults.from.or_else(|| defaults.from.clone());
         // serde_json keeps a map's keys sorted, so this spelling is canonical.
         let json = serde_json::to_vec(&with_defaults).expect("a message has only text keys");
-        PayloadHash(format!("1:{}", hex::encode(&Sha256::digest(json)[..16])))
+        PayloadHash([&[1], &Sha256::digest(json)[..16]].concat())
     }
 }

@@ -38,6 +38,7 @@
 //! - `vendor_control`: joins the pause, the `breaker`, the `rate_limit` and waits after a 429.
 //! - `refusal_group`: notifications that are refused together. `group_hold`: how they wait.
 //! - `uploads`: the limit on large calls. `claim_planner`: which notifications a claim takes.
+//! - `fair_share`: which tenant's turn it is.
 //!
 //! The rest:
 //! - `policy`: the config that the rules need. `ids`, `time`: the basic types.
@@ -50,6 +51,7 @@ mod call;
 mod callback;
 pub mod claim_planner;
 mod delivery_state;
+mod fair_share;
 mod group_hold;
 mod history;
 mod ids;
@@ -94,7 +96,8 @@ mod tests;
 pub use breaker::{BreakerPolicy, Permit};
 pub use call::{Call, CallReason, CallReport, Doubt, NoEffect, Verdict};
 pub use callback::Callback;
-pub use delivery_state::{Contradiction, DeliveryState, Erasure};
+pub use delivery_state::{Acceptance, Contradiction, DeliveryState, Erasure};
+pub use fair_share::{FairShare, MAX_WEIGHT};
 pub use group_hold::{GroupHold, GroupSignal};
 pub use history::{HistoryEntry, HistoryEvent, SourceReceipt};
 pub use ids::{

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     breaker::BreakerPolicy,
     ids::{IdentityFingerprint, RouteName, Tenant, VendorName},
+    message::Priority,
     prepared::CheckBackPolicies,
     rate_limit::Rate,
     retry::{Delays, RetryPolicy},
@@ -44,6 +45,10 @@ impl Policy {
     /// Whether the vendor's records can be searched, by a request that sends no message.
     pub fn can_be_asked(&self) -> bool {
         self.lookup.is_some() || self.lists_possible_matches
+    }
+
+    pub fn has_idempotency_key(&self) -> bool {
+        self.identity.key_window_ms.is_some()
     }
 
     /// The time between one request and the next. Zero if the vendor has no rate limit.
@@ -97,12 +102,32 @@ pub enum OnAbsent {
     Hold,
 }
 
-/// While a tenant is at one of these limits, its new notifications wait outside the ledger.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+/// How much of the gateway one tenant may use.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct TenantLimits {
-    /// The most PENDING notifications.
+    /// The most PENDING notifications. At this limit, new ones wait outside the ledger.
     pub backlog: Option<u64>,
+    /// How fast new notifications are accepted.
     pub rate: Option<Rate>,
+    /// The tenant's share of a vendor, while other tenants are waiting for it too.
+    pub weight: u32,
+    pub max_priority: Priority,
+}
+
+impl Default for TenantLimits {
+    fn default() -> Self {
+        Self { backlog: None, rate: None, weight: 1, max_priority: Priority::High }
+    }
+}
+
+impl TenantLimits {
+    /// The priority that a notification gets if it asks for `requested`.
+    pub fn allowed_priority(&self, requested: Priority) -> Priority {
+        match (self.max_priority, requested) {
+            (Priority::Low, _) | (Priority::Normal, Priority::High) => self.max_priority,
+            _ => requested,
+        }
+    }
 }
 
 /// Every vendor's policy, and what the rules need to know of routes and tenants.
@@ -145,6 +170,10 @@ impl Policies {
 
     pub fn configured(&self) -> impl Iterator<Item = (&VendorName, &Policy)> {
         self.configured.iter()
+    }
+
+    pub fn limits_of(&self, tenant: &Tenant) -> TenantLimits {
+        self.limits.get(tenant).copied().unwrap_or_default()
     }
 
     pub fn of(&self, vendor: &VendorName) -> &Policy {

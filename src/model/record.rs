@@ -11,6 +11,7 @@ use super::{
     message::Priority,
     operator::ManualResolution,
     ordering_key::OrderingKey,
+    original::Original,
     prepared::Decision,
     retry::RetryBudget,
     state::{Reason, State},
@@ -151,6 +152,12 @@ impl Record {
 
     pub fn is_erased(&self) -> bool {
         self.delivery_state.erasure == Some(Erasure::Done)
+    }
+
+    /// Removes the hashes of the archived message that the notification was made from, if any.
+    pub fn forget_correction_hashes(&mut self) {
+        let original = &mut self.delivery_state.replay_of;
+        *original = original.as_ref().map(Original::without_hashes);
     }
 
     /// When we learned that the vendor accepted the message, or an operator resolved it as sent.

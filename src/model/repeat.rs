@@ -94,6 +94,14 @@ impl Record {
         }
     }
 
+    /// Whether no call can ever have to send an earlier request again. A manual resolution of a
+    /// doubt can be withdrawn, so it does not count.
+    pub fn is_done_with_requests(&self) -> bool {
+        let delivery_state = &self.delivery_state;
+        self.outcome_at().is_some()
+            && (delivery_state.accepted.is_some() || delivery_state.first_doubt.is_none())
+    }
+
     /// Whether a call to this vendor identity has ever been in doubt. From then on, the vendor must
     /// get the same request each time. Until then, each request is rendered from the current
     /// config.

@@ -52,7 +52,7 @@ impl Step {
         }
     }
 
-    pub(super) fn at(self, at: Time) -> NextStep {
+    pub fn at(self, at: Time) -> NextStep {
         NextStep { step: self, at }
     }
 }

@@ -34,7 +34,7 @@ type Result<T> = std::result::Result<T, LedgerError>;
 
 const LOCK_TIMEOUT: Duration = Duration::from_secs(3);
 const TABLES: &str = "SELECT name FROM main.sqlite_schema WHERE type = 'table'
-                      AND name NOT LIKE 'sqlite%' ORDER BY name <> 'notifications'";
+                      AND name NOT LIKE 'sqlite%' ORDER BY name NOT LIKE '%notifications'";
 
 /// The database itself. The mutex stands for SQLite's file lock.
 #[derive(Clone)]

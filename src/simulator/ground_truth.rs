@@ -18,8 +18,8 @@ pub struct GroundTruth {
     pub backed_up_at: Option<Time>,
     pub was_restored: bool,
     pub latest_clock_before_a_step: Option<Time>,
-    /// For each damaged notification, the table and column that cannot be read.
-    pub damaged: BTreeMap<String, (&'static str, &'static str)>,
+    /// For each damaged notification, the column that cannot be read.
+    pub damaged: BTreeMap<String, &'static str>,
 }
 
 /// One message that a producer wants one recipient to get. The recipient is also its ID. A

@@ -67,14 +67,14 @@ pub async fn damage_a_row(file: DatabaseFile) {
     let chosen = world(|world| {
         let ids = world.truth.ledger.keys().filter(|id| !world.truth.damaged.contains_key(*id));
         let id = world.rng.choice(ids.cloned().collect::<Vec<_>>())?;
-        let part = one_of(&mut world.rng, &[("notifications", "facts"), ("contents", "message")]);
-        world.log(format_args!("{id}: its {} is damaged", part.1));
+        let part = one_of(&mut world.rng, &["delivery_state", "message"]);
+        world.log(format_args!("{id}: its {part} is damaged"));
         world.truth.message(&id).was_damaged = true;
         world.truth.damaged.insert(id.clone(), part);
         Some((id, part, world.rng.bool()))
     });
-    let Some((id, (table, column), is_soon_corrected)) = chosen else { return };
-    file.run(&format!("UPDATE {table} SET {column} = '!' || {column} WHERE {}", row(&id))).await;
+    let Some((id, column, is_soon_corrected)) = chosen else { return };
+    update(&file, &id, column, &format!("'!' || {column}")).await;
     if is_soon_corrected {
         pause(0..=5000).await;
         correct(&file, &id).await;
@@ -82,15 +82,22 @@ pub async fn damage_a_row(file: DatabaseFile) {
 }
 
 pub async fn correct(file: &DatabaseFile, id: &str) {
-    let (table, column) = world(|world| world.truth.damaged[id]);
-    file.run(&format!("UPDATE {table} SET {column} = ltrim({column}, '!') WHERE {}", row(id)))
-        .await;
+    let column = world(|world| world.truth.damaged[id]);
+    update(file, id, column, &format!("ltrim({column}, '!')")).await;
     world(|world| {
         world.log(format_args!("{id}: its {column} is corrected"));
         world.truth.damaged.remove(id);
     });
 }
 
-fn row(id: &str) -> String {
-    format!("seq = (SELECT seq FROM names WHERE id = '{id}')")
+/// Sets one column of the notification, in whichever table has it.
+async fn update(file: &DatabaseFile, id: &str, column: &str, value: &str) {
+    let tables: &[&str] = if column == "message" {
+        &["contents"]
+    } else {
+        &["open_notifications", "finished_notifications"]
+    };
+    let row = format!("seq = (SELECT seq FROM notifications WHERE id = '{id}')");
+    let update = |table| format!("UPDATE {table} SET {column} = {value} WHERE {row};");
+    file.run(&tables.iter().map(update).collect::<String>()).await;
 }

@@ -30,9 +30,8 @@ async fn two_sending_gateways(rig: &mut Rig) -> [Gateway; 2] {
 /// Checks that no call began after the cancel did, and returns how many notifications it stopped.
 async fn check_cancel_won(rig: &Rig, gateway: &Gateway) -> usize {
     let mut ledger = rig.open_ledger().await;
-    let late_calls = "history WHERE event LIKE '%call_started%'
-                      AND at > (SELECT min(at) FROM actions WHERE action = 'cancel')";
-    assert_eq!(ledger.count(late_calls).await, 0, "calls began during the cancel");
+    let began = "SELECT min(at) FROM actions WHERE action = 'cancel'";
+    assert_eq!(ledger.count_first_calls_after(began).await, 0, "calls began during the cancel");
     gateway.wait_for_count("SENDING", 0).await;
     let stopped = gateway.count("SKIPPED").await;
     assert_eq!((gateway.count("PENDING").await, stopped + rig.recipients().len()), (0, CAMPAIGN));
@@ -113,8 +112,8 @@ async fn a_cancel_of_listed_ids_holds_them_all_back_from_the_moment_it_starts() 
     let (status, _) = status_and_json(request.json(&json!({ "items": items }))).await;
 
     let late_calls =
-        "history WHERE event LIKE '%call_started%' AND at > (SELECT min(at) FROM actions)";
-    assert_eq!((status, rig.open_ledger().await.count(late_calls).await), (200, 0));
+        rig.open_ledger().await.count_first_calls_after("SELECT min(at) FROM actions").await;
+    assert_eq!((status, late_calls), (200, 0));
     gateway.wait_for_count("SENDING", 0).await;
     assert_eq!(gateway.count("SKIPPED").await + rig.recipients().len(), 1000);
 }
@@ -136,9 +135,8 @@ async fn a_new_notification_is_sent_while_a_cancel_is_still_working_through_olde
     gateway.wait_for("code", "SENT").await;
     assert_eq!(rig.recipients(), ["code"]);
     assert_eq!(pick(&report, ["stopped", "too_late", "unlisted"]), json!([20_000, 0, 10_000]));
-    let cancelled_later = "actions WHERE action = 'cancel'
-                           AND at > (SELECT at FROM history WHERE event LIKE '%call_started%')";
-    assert!(ledger.count(cancelled_later).await > 0);
+    let last_cancelled = "SELECT max(at) - 1 FROM actions WHERE action = 'cancel'";
+    assert_eq!(ledger.count_first_calls_after(last_cancelled).await, 0);
 }
 
 #[tokio::test]
@@ -178,7 +176,7 @@ async fn a_cancel_names_a_row_that_it_cannot_read_and_stops_the_rest() {
     let rig = Rig::new(VendorOffers::Nothing).await;
     rig.enqueue(5).await;
     let mut ledger = rig.open_ledger().await;
-    ledger.run("UPDATE notifications SET facts = '[' WHERE id = 'n00002'").await;
+    ledger.update_notifications("delivery_state = '[' WHERE id = 'n00002'").await;
 
     let stdout = rig.run("cancel --state pending --yes").await.expect_exit(1).stdout;
 

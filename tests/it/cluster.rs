@@ -118,9 +118,14 @@ async fn a_gateway_frozen_inside_a_transaction_does_not_keep_its_locks() {
     let rig = Rig::on_postgres(VendorOffers::Nothing).await;
     let [frozen, other] = two_gateways(&rig).await;
     let mut ledger = rig.open_ledger().await;
-    ledger.run("BEGIN; LOCK history").await;
+    ledger.run("BEGIN; LOCK notification_keys IN SHARE MODE").await;
     let unanswered = tokio::spawn(frozen.post("/v1/notifications").json(&notification("n")).send());
-    ledger.wait_for_count("pg_locks WHERE NOT granted AND relation = 'history'::regclass", 1).await;
+    ledger
+        .wait_for_count(
+            "pg_locks WHERE NOT granted AND relation = 'notification_keys'::regclass",
+            1,
+        )
+        .await;
     frozen.process.signal("STOP");
     ledger.run("COMMIT").await;
 
@@ -131,6 +136,53 @@ async fn a_gateway_frozen_inside_a_transaction_does_not_keep_its_locks() {
     assert_eq!(unanswered.await.unwrap().unwrap().status(), 503);
     assert_eq!(frozen.submit(notification("n")).await.0, 200);
     assert_eq!(rig.calls_and_deliveries("n"), (1, 1));
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn intake_goes_on_while_another_gateway_has_locked_a_vendors_rate_limit() {
+    let mut rig = Rig::on_postgres(VendorOffers::Nothing).await;
+    let gateway = rig.set("vendors.acme.rate = '1000/s'").serve().await;
+    gateway.accept(notification("first")).await;
+    gateway.wait_for("first", "SENT").await;
+    let mut other_gateway = rig.open_ledger().await;
+    let mut observer = rig.open_ledger().await;
+    other_gateway.run("BEGIN; SELECT FROM gates WHERE kind = 'vendor' FOR UPDATE").await;
+    gateway.accept(notification("second")).await;
+    let waiting = "SELECT CAST(xact_start AS TEXT) FROM pg_stat_activity
+                   WHERE datname = current_database() AND wait_event_type = 'Lock'";
+    let claim =
+        wait_for_some("the claim waits", async || observer.select_texts(waiting).await.pop()).await;
+
+    gateway.accept(notification("third")).await;
+
+    assert_eq!(observer.select_texts(waiting).await, [claim], "intake waited for the claim");
+    other_gateway.run("COMMIT").await;
+    gateway.wait_for_count("SENT", 3).await;
+    assert_eq!(rig.recipients(), ["first", "second", "third"]);
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn a_change_that_waits_while_its_notification_moves_to_the_other_table_still_applies() {
+    let rig = Rig::on_postgres(VendorOffers::Nothing).await;
+    rig.run("send --id n --to n --body b").await.expect_exit(0);
+    let mut other_gateway = rig.open_ledger().await;
+    other_gateway
+        .run("INSERT INTO finished_notifications SELECT * FROM open_notifications; DELETE FROM open_notifications")
+        .await;
+    other_gateway
+        .run("BEGIN; INSERT INTO open_notifications SELECT * FROM finished_notifications; DELETE FROM finished_notifications")
+        .await;
+    let cancel = rig.spawn(&["cancel", "n"], b"");
+    let waiting =
+        "pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
+    rig.open_ledger().await.wait_for_count(waiting, 1).await;
+
+    other_gateway.run("COMMIT").await;
+
+    cancel.finish().await.expect_exit(0);
+    assert_eq!(rig.run_json("show n").await["state"], "SKIPPED");
 }
 
 #[tokio::test]
@@ -214,12 +266,12 @@ async fn commits_are_durable_even_where_the_servers_default_is_not() {
     let name = url.rsplit('/').next().unwrap();
     ledger.run(&format!("ALTER DATABASE {name} SET synchronous_commit = off")).await;
     ledger
-        .run("ALTER TABLE history ADD mode text DEFAULT current_setting('synchronous_commit')")
+        .run("ALTER TABLE contents ADD mode text DEFAULT current_setting('synchronous_commit')")
         .await;
 
     rig.run("send --to a --body b").await.expect_exit(0);
 
-    assert_eq!(ledger.select_texts("SELECT mode FROM history").await, ["on"]);
+    assert_eq!(ledger.select_texts("SELECT mode FROM contents").await, ["on"]);
 }
 
 #[tokio::test]
@@ -246,9 +298,10 @@ async fn the_health_queries_in_the_docs_pass_a_healthy_ledger_and_catch_a_damage
     rig.open_ledger()
         .await
         .run(
-            r#"UPDATE notifications SET state = 'PENDING', due_at = NULL WHERE id = 'n';
-               UPDATE notifications SET state = 'SENT', contradicted = 1 WHERE id = 'half';
-               UPDATE notifications SET due_at = 1, facts = '{"entries": 9}' WHERE id = 'sent'"#,
+            r#"UPDATE finished_notifications SET state = 'PENDING', due_at = NULL WHERE id = 'n';
+               UPDATE open_notifications SET state = 'SENT', contradicted = 1 WHERE id = 'half';
+               UPDATE finished_notifications SET due_at = 1, delivery_state = '{"full": {"entries": 9}}'
+               WHERE id = 'sent'"#,
         )
         .await;
 

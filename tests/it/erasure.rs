@@ -3,7 +3,8 @@
 
 use crate::rig::*;
 
-const PERSONAL_DATA_TABLES: [&str; 4] = ["contents", "labels", "requests", "replies"];
+const PERSONAL_DATA_TABLES: [&str; 5] =
+    ["contents", "attachments", "labels", "requests", "replies"];
 
 fn with_secret_content(id: &str, to: &str) -> Value {
     json!({ "id": id, "to": to, "body": "secret ".repeat(2000), "labels": { "name": "secret" } })
@@ -126,8 +127,12 @@ async fn retention_removes_finished_notifications_in_two_steps_and_keeps_open_on
     let gateway = rig.set("retention.records = '100ms'").serve().await;
     ledger.wait_for_count("notifications", 1).await;
     assert_eq!(
-        (ledger.count("history").await, ledger.count("orders").await, gateway.count("SENT").await),
-        (3, 2, 0)
+        (
+            ledger.count("notifications").await,
+            ledger.count("orders").await,
+            gateway.count("SENT").await
+        ),
+        (1, 2, 0)
     );
     assert_eq!(gateway.fetch_record("n").await["to"], TO);
     for (notification, reason) in [

@@ -78,13 +78,13 @@ async fn large_uploads_that_share_an_uplink_do_not_time_each_other_out() {
 
 #[tokio::test]
 #[ignore = "needs servers; run scripts/test"]
-async fn a_statement_timeout_that_is_too_short_for_large_claims_stops_nothing() {
-    let rig = Rig::on_postgres(VendorOffers::Nothing).await;
+async fn a_statement_timeout_that_is_too_short_for_large_requests_stops_nothing() {
+    let rig = Rig::on_postgres(VendorOffers::Key).await;
     let gateway = rig.serve().await;
     store_large(&rig, &gateway, 4, 4 * MIB).await;
     gateway.accept(notification("sms")).await;
     gateway.stop().await;
-    // The trigger simulates a slow disk, so that even one large claim exceeds the timeout on any
+    // The trigger simulates a slow disk, so that storing even one large request exceeds the timeout on any
     // machine.
     let slow_disk = "CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS
             $$ BEGIN PERFORM pg_sleep(length(NEW.request) / 3e6); RETURN NEW; END $$;

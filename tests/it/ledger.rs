@@ -14,11 +14,66 @@ async fn a_file_ledger_is_in_wal_mode() {
 async fn the_history_cannot_be_rewritten() {
     let rig = Rig::new(VendorOffers::Nothing).await;
     rig.run("send --to a --body b").await.expect_exit(0);
+    rig.run("send --id n --to a --body b").await.expect_exit(0);
+    rig.run(&format!("cancel n --note {}", "x".repeat(1000))).await.expect_exit(0);
     let mut ledger = rig.open_ledger().await;
 
-    for sql in ["UPDATE history SET reason = 'accepted'", "DELETE FROM history"] {
+    for sql in [
+        "UPDATE open_notifications SET history = ''",
+        "UPDATE finished_notifications SET history = ' ' || history",
+        "UPDATE history_overflow SET reason = 'accepted'",
+        "DELETE FROM history_overflow",
+    ] {
         assert_contains(ledger.try_run(sql).await.unwrap_err().to_string(), &["append-only"]);
     }
+}
+
+#[tokio::test]
+async fn a_long_history_is_kept_whole_and_in_order_and_goes_with_its_notification() {
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
+    rig.mock.script("n", (0..12).map(|_| Act::answer(status_reply(401))));
+    let gateway = rig.serve().await;
+
+    gateway.accept(notification("n")).await;
+
+    let record = gateway.wait_for("n", "SENT").await;
+    let events: Vec<_> =
+        record["history"].as_array().unwrap().iter().map(|entry| &entry["event"]).collect();
+    assert_eq!(events, [vec!["received"], ["call_started", "call_ended"].repeat(13)].concat());
+    let mut ledger = rig.open_ledger().await;
+    assert!(ledger.count("history_overflow").await > 0);
+    rig.run("ledger verify").await.expect_exit(0);
+    gateway.stop().await;
+    let _gateway = rig.set("retention.records = '1ms'").serve().await;
+    ledger.wait_for_count("history_overflow", 0).await;
+}
+
+#[tokio::test]
+async fn a_list_pages_through_open_and_finished_notifications_however_far_apart_they_are() {
+    let rig = Rig::new(VendorOffers::Nothing).await;
+    let line = |(number, id): (usize, String)| {
+        let labels = json!({ "rare": (number % 1100 == 0).to_string() });
+        let expires_at =
+            if number % 200 == 0 { "2001-01-01T00:00:00Z" } else { "2100-01-01T00:00:00Z" };
+        format!(
+            "{}\n",
+            notification_with(&id, json!({ "labels": labels, "expires_at": expires_at }))
+        )
+    };
+    rig.write("all.jsonl", ids(4500).into_iter().enumerate().map(line).collect::<String>());
+    rig.run("send --file all.jsonl").await.expect_exit(0);
+
+    let listed = rig.run_json("list --label rare=true --limit 4").await;
+
+    let expected = [
+        ["n04400", "SKIPPED"],
+        ["n03300", "PENDING"],
+        ["n02200", "SKIPPED"],
+        ["n01100", "PENDING"],
+    ];
+    assert_eq!(pick_each(&listed, ["id", "state"]), json!(expected));
+    let all = rig.run("list --format csv").await.expect_exit(0).stdout;
+    assert_eq!(all.lines().count(), 4501);
 }
 
 #[tokio::test]
@@ -26,8 +81,8 @@ async fn personal_data_is_stored_apart_from_the_record_and_its_history() {
     let rig = Rig::new(VendorOffers::Lookup).await;
     rig.serve_with_unknown([lose_reply()]).await;
     rig.run_json("reconcile n").await;
-    let sql = "SELECT facts || defaults || purpose || event
-               FROM notifications JOIN names USING (seq) JOIN history USING (seq)";
+    let sql = "SELECT delivery_state || history FROM notifications
+               UNION ALL SELECT event FROM history_overflow";
 
     let kept = rig.open_ledger().await.select_texts(sql).await.concat();
 
@@ -151,11 +206,13 @@ async fn a_gateway_runs_on_a_newer_schema_unless_the_schema_requires_a_newer_rea
     let mut ledger = rig.open_ledger().await;
     ledger
         .run(
-            r#"ALTER TABLE notifications ADD COLUMN novelty TEXT;
+            r#"ALTER TABLE open_notifications ADD COLUMN novelty TEXT;
+               ALTER TABLE finished_notifications ADD COLUMN novelty TEXT;
                CREATE TABLE novelties (name TEXT);
                INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time)
-               SELECT 9999, 'later', success, checksum, 0 FROM _sqlx_migrations;
-               INSERT INTO history SELECT seq, 0, at, reason, '{"event":"novel","x":1}' FROM history"#,
+               SELECT 9999, 'later', success, checksum, 0 FROM _sqlx_migrations WHERE version = 1;
+               INSERT INTO history_overflow
+               SELECT seq, 0, created_at, reason, '{"event":"novel","x":1}' FROM notifications"#,
         )
         .await;
 

@@ -2,100 +2,28 @@
 //!
 //! `tests/ledgers/N` holds a ledger of format N, made by the release that introduced the format,
 //! and what that release's commands printed about it. `scripts/test --freeze` adds the current
-//! format.
+//! format, when that is released.
 
-use std::{fs, path::PathBuf, process::Command};
+use std::fs;
 
 use crate::rig::*;
 
-/// The vendor's URL is part of the vendor identity that each call records, so it must be the same
-/// in every run. The mock's port varies, so the mock is set as the vendor's proxy.
-const CONFIG: &str = "
-    namespace = 'frozen'
-    default_route = 'any'
-    routes.any.vendors = ['acme']
-    operators.ada = { token = 'ada-0123456789abcdef0123456789', role = 'operator' }
-    operators.bob = { token = 'bob-0123456789abcdef0123456789', role = 'operator' }
-    [vendors.acme]
-    proxy = 'MOCK'
-    timeout = '3s'
-    retry.max_age = '3650d'
-    send.url = 'http://acme.test/send'
-    lookup = { url = 'http://acme.test/messages?reference={{ idempotency_key }}', retention = '3650d' }";
-
-/// Fields whose text is meant for people, and may be reworded.
-const PROSE: [&str; 5] = ["why", "what_next", "text", "would", "status"];
-
-fn folder(format: usize) -> PathBuf {
-    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join(format!("tests/ledgers/{format}"))
-}
-
-fn latest_format() -> usize {
-    fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/migrations/sqlite")).unwrap().count()
-}
-
-fn postgres_tool(name: &str, args: &[&str]) -> String {
-    let run = |command: &mut Command| {
-        let output = command.output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8(output.stdout).unwrap()
-    };
-    let mut find = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/server"));
-    let tools_folder = run(find.args(["postgres", "find"]));
-    run(Command::new(format!("{}/{name}", tools_folder.trim())).args(args))
-}
-
-/// Checks that `now` has every field of `then`, with the same value. A later release may add
-/// fields.
-#[track_caller]
-fn assert_compatible(then: &Value, now: &Value, place: &str) {
-    match (then, now) {
-        (Value::Object(then), _) => {
-            for (name, value) in then {
-                let is_prose = value.is_string() && PROSE.contains(&name.as_str());
-                if !is_prose {
-                    assert_compatible(value, &now[name], &format!("{place}.{name}"));
-                }
-            }
-        }
-        (Value::Array(then), Value::Array(now)) if then.len() == now.len() => {
-            for (then, now) in then.iter().zip(now) {
-                assert_compatible(then, now, place);
-            }
-        }
-        _ => assert_eq!(then, now, "{place}"),
-    }
-}
-
 #[tokio::test]
 async fn a_ledger_of_every_format_opens_unchanged_and_its_open_work_is_finished() {
-    for format in 1..=latest_format() {
+    let frozen = fs::read_dir(frozen_folder(1).with_file_name("")).unwrap().count();
+    for format in 1..=frozen {
         let mut rig = Rig::new(VendorOffers::Lookup).await;
-        let database = rig.set(CONFIG).ledger_url();
-        let folder = folder(format);
-        let kind = if database.starts_with("postgres") { "postgres" } else { "sqlite" };
-        let outputs = fs::read(folder.join(format!("{kind}.json")));
-        let outputs: Value =
-            serde_json::from_slice(&outputs.expect("run `scripts/test --freeze`")).unwrap();
-        if kind == "sqlite" {
-            fs::copy(folder.join("sqlite.db"), &database).unwrap();
-        } else {
-            let dump = folder.join("postgres.sql");
-            postgres_tool(
-                "psql",
-                &["-Xq", "-v", "ON_ERROR_STOP=1", "-f", dump.to_str().unwrap(), &database],
-            );
-        }
-        let checksums = "SELECT CAST(version AS TEXT) || ' ' || ";
-        let hex = if kind == "sqlite" { "lower(hex(checksum))" } else { "encode(checksum, 'hex')" };
+        let outputs = rig.restore_frozen(format);
+        let mut ledger = rig.open_ledger().await;
+        let hex = ledger.sqlite_or_postgres("lower(hex(checksum))", "encode(checksum, 'hex')");
         let checksums = format!(
-            "{checksums}{hex} FROM _sqlx_migrations WHERE version <= {format} ORDER BY version"
+            "SELECT CAST(version AS TEXT) || ' ' || {hex} FROM _sqlx_migrations ORDER BY version"
         );
         let mut fresh = Rig::new(VendorOffers::Lookup).await;
-        fresh.set(CONFIG).run("migrate").await.expect_exit(0);
-        let then = rig.open_ledger().await.select_texts(&checksums).await;
+        fresh.set(FROZEN_CONFIG).run("migrate").await.expect_exit(0);
+        let then = ledger.select_texts(&checksums).await;
         let now = fresh.open_ledger().await.select_texts(&checksums).await;
-        assert_eq!(then, now, "a released migration has been edited");
+        assert_eq!(then, now[..then.len()], "a released migration has been edited");
 
         rig.run("migrate").await.expect_exit(0);
 
@@ -142,8 +70,7 @@ async fn a_ledger_of_every_format_opens_unchanged_and_its_open_work_is_finished(
 async fn freeze() {
     let mut rig = Rig::new(VendorOffers::Lookup).await;
     let queue = Queue::new();
-    let folder = folder(latest_format());
-    rig.set(CONFIG).set(&queue.source_config()).set("reconcile.delays = ['1h']");
+    rig.set(FROZEN_CONFIG).set(&queue.source_config()).set("reconcile.delays = ['1h']");
     rig.mock.script("unknown", [Act::lose_request()]);
     rig.mock.script("found", [lose_reply()]);
     rig.mock.script("resolved", [lose_reply()]);
@@ -201,6 +128,8 @@ async fn freeze() {
     let database = rig.ledger_url();
     let mut ledger = rig.open_ledger().await;
     let kind = ledger.sqlite_or_postgres("sqlite", "postgres");
+    let format = ledger.select_texts("SELECT CAST(oldest_reader AS TEXT) FROM format").await;
+    let folder = frozen_folder(format[0].parse().unwrap());
     fs::create_dir_all(&folder).unwrap();
     let answers = fs::File::create_new(folder.join(format!("{kind}.json")));
     serde_json::to_writer(answers.expect("a frozen ledger is never replaced"), &outputs).unwrap();

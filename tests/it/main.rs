@@ -26,6 +26,7 @@ mod breaker;
 mod connections;
 mod dispatch;
 mod failover;
+mod fair_shares;
 mod large_mail;
 mod rate_limits;
 mod refusal_groups;
@@ -82,6 +83,7 @@ mod fault_run;
 mod restarts;
 mod unreadable_rows;
 mod unwritten_outcomes;
+mod upgrade;
 
 // The config, what ships with the program, and the layout of its source.
 mod config;

@@ -118,10 +118,11 @@ async fn verify_names_each_row_that_breaks_an_invariant() {
     rig.serve().await.wait_for_count("SENT", 600).await;
     assert_eq!(rig.run_json("ledger verify").await["checked"], 600);
 
-    let damage = r#"UPDATE notifications SET state = 'FAILED' WHERE id = 'n00001';
-        UPDATE notifications SET facts = replace(facts, '"entries":3', '"entries":2') WHERE id = 'n00002';
-        UPDATE notifications SET id = 'renamed' WHERE id = 'n00003';
-        DELETE FROM names WHERE id = 'n00004';
+    let damage = r#"UPDATE finished_notifications SET state = 'FAILED' WHERE id = 'n00001';
+        UPDATE finished_notifications SET delivery_state = replace(delivery_state, '"sent":[3', '"sent":[2')
+        WHERE id = 'n00002';
+        UPDATE finished_notifications SET id = 'renamed' WHERE id = 'n00003';
+        DELETE FROM notification_keys WHERE seq = (SELECT seq FROM notifications WHERE id = 'n00004');
         DELETE FROM contents WHERE recipient = 'n00599'"#;
     rig.open_ledger().await.run(damage).await;
 
@@ -130,7 +131,6 @@ async fn verify_names_each_row_that_breaks_an_invariant() {
     let expected = [
         ["n00001", "wrong_index"],
         ["n00002", "broken_history"],
-        ["n00002", "sent_without_evidence"],
         ["renamed", "wrong_key"],
         ["n00004", "wrong_key"],
         ["n00599", "wrong_content"],

@@ -56,8 +56,8 @@ impl Caller {
         }
         if path.ends_with("/repair") {
             self.gateway.accept(notification_with(&id, json!({ "prepare": true }))).await;
-            let damage = format!("UPDATE notifications SET facts = '[' WHERE id = '{id}'");
-            self.rig.open_ledger().await.run(&damage).await;
+            let damage = format!("delivery_state = '[' WHERE id = '{id}'");
+            self.rig.open_ledger().await.update_notifications(&damage).await;
         }
         if path.contains("/approvals") {
             self.gateway.run_json_as("bob", &format!("replay {id} --note x")).await["approval"]

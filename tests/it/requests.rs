@@ -80,6 +80,71 @@ async fn a_repeat_keeps_its_first_body_and_uses_the_current_credentials() {
 }
 
 #[tokio::test]
+async fn a_repeat_sends_the_same_attachment_and_the_ledger_holds_it_once() {
+    let mut rig = Rig::new(VendorOffers::Key).await;
+    rig.set("reconcile.delays = ['1h']\nvendors.acme.send.json = { files = '{{ attachments }}', channel = 'old' }");
+    rig.mock.script("n", [lose_reply()]);
+    let content = "SGkh".repeat(10_000);
+    let attachments = json!({ "attachments": [{ "filename": "a.txt", "content": content }] });
+    let gateway = rig.serve().await;
+    gateway.accept(notification_with("n", attachments)).await;
+    gateway.wait_for("n", "UNKNOWN").await;
+    gateway.stop().await;
+    let mut ledger = rig.open_ledger().await;
+    let stored = "SELECT request FROM requests UNION ALL SELECT message FROM contents";
+    let stored = ledger.select_texts(stored).await;
+    assert!(stored.len() == 2 && !stored.concat().contains("SGkh"), "{stored:?}");
+    assert_eq!(ledger.count("attachments WHERE length(content) = 30000").await, 1);
+
+    let record = rig.set("vendors.acme.send.json.channel = 'new'").run_json("reconcile n").await;
+
+    let calls = rig.mock.received();
+    assert_eq!((&record["state"], &calls[1].body), (&json!("SENT"), &calls[0].body));
+    assert_contains(&calls[0].body, &[&content]);
+    assert_eq!(ledger.count("requests").await, 0);
+}
+
+#[tokio::test]
+async fn a_large_call_that_a_crash_interrupts_is_repeated_with_its_first_body() {
+    let mut rig = Rig::new(VendorOffers::Key).await;
+    rig.set("vendors.acme = { timeout = '5s', send.json.channel = 'old' }");
+    rig.mock.script("n", [Act::deliver().over(Wire::Held)]);
+    let gateway = rig.serve().await;
+    gateway.accept(notification_with("n", json!({ "body": "x".repeat(100_000) }))).await;
+    rig.wait_for_calls(1).await;
+
+    gateway.kill();
+    rig.mock.release();
+
+    rig.set("vendors.acme.send.json.channel = 'new'").serve().await.wait_for("n", "SENT").await;
+    let calls = rig.mock.received();
+    assert!(calls[1].body == calls[0].body);
+    assert_eq!(rig.recipients(), ["n"]);
+}
+
+#[tokio::test]
+async fn a_vendor_with_no_key_gets_the_same_request_after_a_doubt_and_none_is_stored_before_one() {
+    let mut rig = Rig::new(VendorOffers::Lookup).await;
+    rig.use_short_timeout()
+        .set("reconcile.delays = ['1h']\nvendors.acme.send.json.channel = 'old'");
+    let gateway = rig.serve_with_unknown([Act::lose_request()]).await;
+    gateway.accept(notification("plain")).await;
+    gateway.wait_for("plain", "SENT").await;
+    gateway.stop().await;
+    assert_eq!(rig.open_ledger().await.count("requests").await, 1);
+
+    let gateway = rig.set("vendors.acme.send.json.channel = 'new'").serve().await;
+    wait_until("the absence is believed", async || {
+        rig.run_json("reconcile n").await["state"] != "UNKNOWN"
+    })
+    .await;
+
+    gateway.wait_for("n", "SENT").await;
+    let calls = rig.mock.received();
+    assert_eq!(calls[2].body, calls[0].body);
+}
+
+#[tokio::test]
 async fn a_corrected_password_in_the_body_reaches_a_notification_that_was_refused() {
     let mut rig = Rig::new(VendorOffers::Nothing).await;
     rig.set("vendors.acme.send.json.login.password = 'wrong'")
@@ -149,7 +214,9 @@ async fn secrets_stay_out_of_the_ledger_and_secrets_and_personal_data_stay_out_o
         "{published}"
     );
     let everything = "SELECT request FROM requests UNION SELECT body FROM replies
-                      UNION SELECT event FROM history UNION SELECT facts FROM notifications";
+        UNION SELECT message FROM contents UNION SELECT event FROM history_overflow
+        UNION SELECT identity FROM vendor_identities
+        UNION SELECT history || delivery_state FROM notifications";
     let ledger = rig.open_ledger().await.select_texts(everything).await.concat();
     assert!(ledger.contains("481516") && !ledger.contains("s3cret"));
 }

@@ -15,12 +15,13 @@ fn to_recipient(id: &str) -> Value {
     json!({ "id": id, "to": RECIPIENT, "body": "Your parcel is on its way" })
 }
 
-/// Everything that the ledger stores: SQLite's files, or every row of PostgreSQL's tables.
+/// Everything that the ledger stores: SQLite's files, or every row of PostgreSQL's tables. Bytes are
+/// there in hexadecimal.
 async fn stored_text(rig: &Rig) -> String {
     if !rig.ledger_url().starts_with("postgres") {
         let read = |name| fs::read(rig.path(name)).unwrap_or_default();
         let files = ["didsend.db-wal", "didsend.db"].map(read).concat();
-        return String::from_utf8_lossy(&files).into();
+        return hex::encode(&files) + &String::from_utf8_lossy(&files);
     }
     let mut ledger = rig.open_ledger().await;
     let mut text = String::new();
@@ -59,9 +60,10 @@ async fn wait_until_erased(rig: &Rig, id: &str) {
 }
 
 async fn payload_hashes(rig: &Rig) -> Vec<String> {
-    let hashes = "SELECT DISTINCT payload_hash FROM names WHERE id LIKE 'p%'";
     let mut ledger = rig.open_ledger().await;
-    let hashes = ledger.select_texts(hashes).await;
+    let hex = ledger.sqlite_or_postgres("lower(hex(payload_hash))", "encode(payload_hash, 'hex')");
+    let hashes = format!("SELECT DISTINCT {hex} FROM contents WHERE recipient = '{RECIPIENT}'");
+    let hashes = ledger.select_texts(&hashes).await;
     close(ledger).await;
     hashes
 }
@@ -152,23 +154,6 @@ async fn retention_leaves_no_hash_in_the_archive_a_correction_or_a_queued_event(
 
         wait_until_stored_nowhere(&rig, &hashes).await;
     }
-}
-
-#[tokio::test]
-async fn the_hash_that_an_earlier_release_kept_is_removed_when_a_gateway_starts() {
-    let rig = Rig::new(VendorOffers::Nothing).await;
-    rig.run(&format!("send --id p --to {RECIPIENT} --body x")).await.expect_exit(0);
-    rig.run("send --id kept --to kept --body x").await.expect_exit(0);
-    let hashes = payload_hashes(&rig).await;
-    rig.run(&format!("erase --to {RECIPIENT} --yes")).await.expect_exit(0);
-    let mut ledger = rig.open_ledger().await;
-    ledger.run(&format!("UPDATE names SET payload_hash = '{}' WHERE id = 'p'", hashes[0])).await;
-    close(ledger).await;
-
-    let gateway = rig.serve().await;
-
-    wait_until_stored_nowhere(&rig, &hashes).await;
-    assert_eq!(gateway.submit_batch([notification("p"), notification("kept")]).await, [200, 409]);
 }
 
 #[tokio::test]
@@ -332,7 +317,7 @@ async fn retention_and_erase_skip_a_row_that_cannot_be_read() {
     gateway.wait_for_count("SENT", 4).await;
     gateway.stop().await;
     let mut ledger = rig.open_ledger().await;
-    ledger.run("UPDATE notifications SET facts = '[' WHERE id = 'bad'").await;
+    ledger.update_notifications("delivery_state = '[' WHERE id = 'bad'").await;
     ledger.run("UPDATE contents SET labels = '[' WHERE recipient = 'a'").await;
 
     let erased = rig.run_json(&format!("erase --to {RECIPIENT} --yes")).await;

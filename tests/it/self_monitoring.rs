@@ -296,7 +296,7 @@ async fn an_alert_that_cannot_be_checked_stays_firing_and_stops_no_other() {
     let mut ledger = rig.open_ledger().await;
 
     // Break the alert's query. It reads the oldest notification's ID, and an empty ID is invalid.
-    ledger.run("UPDATE notifications SET id = '' WHERE id = 'n'").await;
+    ledger.update_notifications("id = '' WHERE id = 'n'").await;
     wait_for_some("its query fails", async || gateway.logged("cannot be checked").pop()).await;
     assert_contains(
         rig.run("check").await.expect_exit(3).stdout,

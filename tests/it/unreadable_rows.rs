@@ -2,7 +2,7 @@
 
 use crate::rig::*;
 
-const BAD_ROW: &str = "seq = (SELECT seq FROM names WHERE id = 'bad')";
+const BAD_ROW: &str = "seq = (SELECT seq FROM notifications WHERE id = 'bad')";
 
 /// Stores the notification `bad` without a gateway, and then runs this SQL on its row.
 async fn damage(rig: &Rig, change: &str) -> Database {
@@ -23,7 +23,7 @@ async fn an_unreadable_row_that_comes_due_does_not_lose_the_outcomes_of_other_ca
     let mut rig = Rig::new(VendorOffers::Nothing).await;
     let webhook = AlertWebhook::attach(&mut rig).await;
     let gateway = rig.set("vendors.acme.concurrency = 5").serve_with_five_calls_in_flight().await;
-    damage(&rig, "UPDATE notifications SET facts = 'not JSON'").await;
+    damage(&rig, "UPDATE open_notifications SET delivery_state = 'not JSON'").await;
     gateway.accept(notification("next")).await;
 
     rig.mock.release();
@@ -41,14 +41,15 @@ async fn an_unreadable_row_that_comes_due_does_not_lose_the_outcomes_of_other_ca
 #[tokio::test]
 async fn whichever_part_of_a_row_is_damaged_the_others_are_sent_and_verify_names_it() {
     let damages = [
-        "UPDATE notifications SET facts = '{\"calls\": 7}'",
-        "UPDATE notifications SET facts = '{}'",
-        "UPDATE notifications SET purpose = '['",
-        "UPDATE notifications SET priority = 'soon'",
-        "UPDATE notifications SET idempotency_key = 'x'",
+        r#"UPDATE open_notifications SET delivery_state = '{"full": {"calls": 7}}'"#,
+        r#"UPDATE open_notifications SET delivery_state = '{"full": {}}'"#,
+        r#"UPDATE open_notifications SET delivery_state = '{"queued": [1]}'"#,
+        "UPDATE open_notifications SET ordering_key = '['",
+        "UPDATE open_notifications SET priority = 'soon'",
+        "UPDATE open_notifications SET idempotency_key = substr(idempotency_key, 2)",
         "UPDATE contents SET message = '{\"to\": 7}'",
         "DELETE FROM contents",
-        "INSERT INTO history SELECT seq, 2, at, reason, event FROM history",
+        "UPDATE open_notifications SET history = history || history",
     ];
     for change in damages {
         println!("{change}");
@@ -68,9 +69,32 @@ async fn whichever_part_of_a_row_is_damaged_the_others_are_sent_and_verify_names
 }
 
 #[tokio::test]
+async fn a_large_message_or_an_attachment_that_is_damaged_is_set_aside_and_never_sent_in_part() {
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
+    rig.set("vendors.acme.send.json.files = '{{ attachments }}'");
+    let large = notification_with("large", json!({ "body": "x".repeat(100_000) }));
+    let attachments = json!({ "attachments": [{ "filename": "a", "content": "SGk=" }] });
+    rig.write("mail.jsonl", format!("{large}\n{}", notification_with("attached", attachments)));
+    rig.run("send --file mail.jsonl").await.expect_exit(0);
+    let mut ledger = rig.open_ledger().await;
+    ledger.run("DELETE FROM attachments; UPDATE contents SET message = '[' WHERE seq = 1").await;
+    rig.enqueue(3).await;
+
+    let gateway = rig.serve().await;
+
+    ledger.wait_for_count("open_notifications WHERE queue = 7", 2).await;
+    gateway.wait_for_count("SENT", 3).await;
+    assert_eq!((rig.recipients(), rig.mock.record().calls), (ids(3), 3));
+    assert_eq!(
+        verify_flaws(&rig).await,
+        json!([["large", "unreadable"], ["attached", "unreadable"]])
+    );
+}
+
+#[tokio::test]
 async fn text_that_is_not_utf8_fails_only_its_own_row() {
     let rig = Rig::on_sqlite(VendorOffers::Nothing).await;
-    damage(&rig, "UPDATE notifications SET facts = CAST(x'7bff7d' AS TEXT)").await;
+    damage(&rig, "UPDATE open_notifications SET delivery_state = CAST(x'7bff7d' AS TEXT)").await;
     rig.enqueue(3).await;
 
     rig.serve().await.wait_for_count("SENT", 3).await;
@@ -82,7 +106,7 @@ async fn text_that_is_not_utf8_fails_only_its_own_row() {
 async fn commands_name_an_unreadable_row_and_carry_on_past_it() {
     let rig = Rig::new(VendorOffers::Nothing).await;
     rig.enqueue(2).await;
-    damage(&rig, "UPDATE notifications SET facts = 'not JSON'").await;
+    damage(&rig, "UPDATE open_notifications SET delivery_state = 'not JSON'").await;
     rig.enqueue(4).await;
 
     for command in ["show bad", "cancel bad"] {
@@ -106,7 +130,7 @@ async fn commands_name_an_unreadable_row_and_carry_on_past_it() {
 async fn the_id_of_an_unreadable_row_is_still_a_duplicate_and_blocks_no_queue() {
     let mut rig = Rig::new(VendorOffers::Nothing).await;
     let queue = Queue::new();
-    damage(&rig, "UPDATE notifications SET facts = 'not JSON'").await;
+    damage(&rig, "UPDATE open_notifications SET delivery_state = 'not JSON'").await;
     queue.declare(&[]).await;
     queue.publish([notification("bad"), notification("good")]).await;
 
@@ -121,11 +145,12 @@ async fn the_id_of_an_unreadable_row_is_still_a_duplicate_and_blocks_no_queue() 
 async fn a_row_that_is_corrected_is_requeued_and_sent_once() {
     let mut rig = Rig::new(VendorOffers::Nothing).await;
     let webhook = AlertWebhook::attach(&mut rig).await;
-    let mut ledger = damage(&rig, "UPDATE notifications SET facts = '!' || facts").await;
+    let mut ledger =
+        damage(&rig, "UPDATE open_notifications SET delivery_state = '!' || delivery_state").await;
     let gateway = rig.serve().await;
     webhook.wait_for_posts(1).await;
 
-    ledger.run(&format!("UPDATE notifications SET facts = substr(facts, 2) WHERE {BAD_ROW}")).await;
+    ledger.run(&format!("UPDATE open_notifications SET delivery_state = substr(delivery_state, 2) WHERE {BAD_ROW}")).await;
 
     gateway.wait_for("bad", "SENT").await;
     assert_eq!(
@@ -142,11 +167,11 @@ async fn a_reply_that_comes_while_its_row_is_unreadable_is_recorded_once_the_row
     let webhook = AlertWebhook::attach(&mut rig).await;
     let gateway = rig.set("vendors.acme.timeout = '4s'").serve_with_five_calls_in_flight().await;
     let mut ledger = rig.open_ledger().await;
-    ledger.run("UPDATE notifications SET facts = '!' || facts").await;
+    ledger.run("UPDATE open_notifications SET delivery_state = '!' || delivery_state").await;
     rig.mock.release();
     webhook.wait_for_posts(1).await;
 
-    ledger.run("UPDATE notifications SET facts = substr(facts, 2)").await;
+    ledger.run("UPDATE open_notifications SET delivery_state = substr(delivery_state, 2)").await;
 
     gateway.wait_for_count("SENT", 5).await;
     assert_eq!((rig.recipients(), rig.mock.record().calls), (ids(5), 5));
@@ -207,7 +232,7 @@ async fn a_repair_rebuilds_the_state_from_the_history_and_sends_nothing() {
         &["can be read"],
     );
     let mut ledger = damage(&rig, "UPDATE contents SET message = '['").await;
-    ledger.run("UPDATE notifications SET facts = '[', priority = 'soon'").await;
+    ledger.update_notifications("delivery_state = '[', priority = 'soon'").await;
     let gateway = rig.serve().await;
     webhook.wait_for_posts(1).await;
 

@@ -12,7 +12,7 @@ use tokio::{
 use super::service::{LogArgs, StopSignals};
 use crate::{
     api::{self, Listeners},
-    cli::context::Context,
+    cli::{context::Context, upgrade},
     config::{Config, NO_VENDOR},
     console,
     engine::Gateway,
@@ -35,7 +35,7 @@ pub async fn run(args: Args, context: &Context) -> ExitCode {
 }
 
 async fn serve(context: &Context, open_mode: OpenMode) -> anyhow::Result<()> {
-    let signals = StopSignals::new()?;
+    let mut signals = StopSignals::new()?;
     // Reaching the file size limit raises SIGXFSZ, which would kill the process before it had
     // recorded its verdicts. With the signal caught, the write just fails like any other.
     const SIGXFSZ: i32 = 25;
@@ -55,6 +55,13 @@ async fn serve(context: &Context, open_mode: OpenMode) -> anyhow::Result<()> {
         metrics: bind_if_set("metrics_listen", config.metrics_listen).await?,
         callbacks: bind_if_set("callbacks_listen", config.callbacks_listen).await?,
     };
+    if open_mode == OpenMode::Migrate {
+        tokio::select! {
+            result = upgrade::with_log(&config.database) => result?,
+            // The upgrade goes on from the same point at the next start.
+            () = signals.next() => return Ok(()),
+        }
+    }
     let ledger = config.open_ledger(open_mode).await?;
     let mode = ledger.mode().await?;
     // During a recovery the gateway starts with a warning. It refuses to start while `ledger

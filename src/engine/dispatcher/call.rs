@@ -6,23 +6,69 @@ use tokio::time::Instant;
 
 use crate::{
     engine::vendor_client::VendorClient,
-    ledger::Change,
+    ledger::{Change, Content, FixedRequest, Ledger, LedgerError},
     model::{CallReport, Input, Message, NoEffect, Record, RenderedRequest, Verdict},
     providers::OutgoingCall,
 };
 
 impl VendorClient {
     /// Makes the call that the record has just claimed, and returns the change for the ledger.
+    /// `content` is what the claim has read, if anything.
     pub async fn call(
         &self,
+        ledger: &Ledger,
         record: &Record,
-        message: &Message,
-        request: Option<RenderedRequest>,
+        content: Option<Content>,
         deadline: Instant,
     ) -> Change {
-        let (report, reply) = self.send(record, message, request, deadline).await;
-        let input = Input::CallEnded { number: record.last_call_number(), report };
-        Change { reply, ..Change::new(record.seq, input) }
+        let ended = |report| {
+            Change::new(record.seq, Input::CallEnded { number: record.last_call_number(), report })
+        };
+        let content = match content {
+            Some(content) => Ok(content),
+            None => Box::pin(self.read_content(ledger, record)).await,
+        };
+        let Content { message, stored_request } = match content {
+            Ok(content) => content,
+            Err(error) => {
+                return ended(Verdict::NoEffect(NoEffect::NotStarted).into())
+                    .after_failed_read(error);
+            }
+        };
+        let is_stored = stored_request.is_some();
+        let render = || self.config.adapter.render(record, &message);
+        let (report, reply) =
+            self.send(record, &message, stored_request.or_else(render), deadline).await;
+        // A doubt fixes the request. Rendering it again is cheaper than keeping a copy of each one.
+        let request = if matches!(report.verdict, Verdict::Doubt(_)) && !is_stored {
+            render().and_then(|request| FixedRequest::new(record, &request, &message))
+        } else {
+            None
+        };
+        Change { reply, request, ..ended(report) }
+    }
+
+    /// Reads what the claim did not. If a later call may have to repeat this call's request, this
+    /// also stores that request, before the call is made.
+    async fn read_content(&self, ledger: &Ledger, record: &Record) -> Result<Content, LedgerError> {
+        let policy = &self.config.policy;
+        let fingerprint = policy.identity.fingerprint;
+        let is_fixed = record.must_reuse_request(fingerprint);
+        let mut content = ledger.content(record.seq, is_fixed.then_some(fingerprint)).await?;
+        if content.stored_request.is_some() || !(is_fixed || policy.has_idempotency_key()) {
+            return Ok(content);
+        }
+        let Some(request) = self.config.adapter.render(record, &content.message) else {
+            return Ok(content);
+        };
+        let fixed = FixedRequest::new(record, &request, &content.message);
+        let store = Change { request: fixed, ..Change::new(record.seq, Input::TimePassed) };
+        let stored = ledger.change(store).await?.record;
+        if stored.call_in_flight().map(|call| call.number) != Some(record.last_call_number()) {
+            return Err(LedgerError::Refused("the call's lease has lapsed".into()));
+        }
+        content.stored_request = Some(request);
+        Ok(content)
     }
 
     /// Returns the report, and an excerpt of the reply. `request` is `None` if the config can no

@@ -12,7 +12,9 @@ use crate::{
     engine::{
         gateway::Gateway,
         vendor_client::VendorClient,
-        worker::{JobHandler, Unrecorded, WarningLimiter, log_if_doubt_resolved},
+        worker::{
+            JobHandler, Unrecorded, WarningLimiter, log_if_doubt_resolved, message_to_look_up,
+        },
     },
     ledger::{Change, ClaimedJob, LeaseGuard, Task},
     model::{
@@ -35,6 +37,8 @@ pub enum DispatchOutput {
     ReadProbe {
         passed: bool,
     },
+    /// The probe was not made, because its message could not be read.
+    UnreadProbe(Box<Change>),
 }
 
 pub struct EndedCall {
@@ -64,17 +68,20 @@ impl Dispatcher {
     /// from copying them several times.
     fn spawn(
         &self,
-        ClaimedJob { record, message, task }: ClaimedJob,
+        ClaimedJob { record, content, task, reservation }: ClaimedJob,
         batch: CallBatchId,
         upload: Option<Upload>,
         running: &mut JoinSet<DispatchOutput>,
     ) {
         let client = self.client.clone();
+        let gateway = self.gateway.clone();
         match task {
-            Task::Call { request, deadline, lease, tested_groups, .. } => {
+            Task::Call { deadline, lease, tested_groups, .. } => {
                 running.spawn(async move {
                     let started = Instant::now();
-                    let change = Box::pin(client.call(&record, &message, request, deadline)).await;
+                    let change =
+                        Box::pin(client.call(&gateway.ledger, &record, content, deadline)).await;
+                    drop(reservation);
                     DispatchOutput::Call(EndedCall {
                         duration: started.elapsed(),
                         change: Box::new(change),
@@ -87,8 +94,13 @@ impl Dispatcher {
                 });
             }
             Task::ReadProbe => {
-                let gateway = self.gateway.clone();
                 running.spawn(async move {
+                    let _reservation = reservation;
+                    let message = match message_to_look_up(&gateway.ledger, &record, content).await
+                    {
+                        Ok(message) => message,
+                        Err(change) => return DispatchOutput::UnreadProbe(change),
+                    };
                     let now = gateway.ledger.now();
                     let passed = Box::pin(client.lookup_works(&record, &message, now)).await;
                     DispatchOutput::ReadProbe { passed }
@@ -140,6 +152,7 @@ impl JobHandler for Dispatcher {
                 signals.push(HealthSignal::ReadProbe { passed });
                 return;
             }
+            DispatchOutput::UnreadProbe(change) => return unrecorded.changes.push(*change),
         };
         if let Input::CallEnded { report, .. } = &call.change.input {
             self.concurrency.end_call(call.batch, call.began, report, signals);

@@ -9,7 +9,9 @@ use crate::{
     engine::{
         gateway::Gateway,
         vendor_client::VendorClient,
-        worker::{JobHandler, Unrecorded, WarningLimiter, log_if_doubt_resolved},
+        worker::{
+            JobHandler, Unrecorded, WarningLimiter, log_if_doubt_resolved, message_to_look_up,
+        },
     },
     ledger::{Change, ClaimedJob, Task},
     model::{HealthSignal, Input, LookupConclusion, Record, Time, VendorRecord, WorkKind},
@@ -44,17 +46,23 @@ impl JobHandler for Reconciler {
     }
 
     fn start(&mut self, jobs: Vec<ClaimedJob>, running: &mut JoinSet<EndedLookup>) {
-        for ClaimedJob { record, message, task } in jobs {
+        for ClaimedJob { record, content, task, reservation } in jobs {
             let Task::Lookup { began, wait } = task else {
                 unreachable!("a claim for lookups gives only lookups")
             };
             let gateway = self.gateway.clone();
             let client = self.client.clone();
             running.spawn(async move {
+                let _reservation = reservation;
+                let call_began = record.last_called_at();
+                let message = match message_to_look_up(&gateway.ledger, &record, content).await {
+                    Ok(message) => message,
+                    Err(change) => return EndedLookup { change, call_began },
+                };
                 let waiter = RateLimitWaiter::reserved(&gateway.ledger, wait);
                 // The future is large, so it is boxed to keep tokio from copying it several times.
                 let change = Box::pin(client.lookup(waiter, &record, &message, began, None)).await;
-                EndedLookup { change: Box::new(change), call_began: record.last_called_at() }
+                EndedLookup { change: Box::new(change), call_began }
             });
         }
     }

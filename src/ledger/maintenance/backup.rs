@@ -40,7 +40,7 @@ impl Store {
             .execute(&mut connection)
             .await?;
         let mut copy = admin_connection(&temporary).await?;
-        sqlx::query("UPDATE ledger SET standing = $1")
+        sqlx::query("UPDATE ledger SET mode = $1")
             .bind(mode.to_column())
             .execute(&mut copy)
             .await?;

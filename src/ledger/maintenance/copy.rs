@@ -8,6 +8,7 @@ use sqlx::{AssertSqlSafe, Connection, SqliteConnection};
 use crate::ledger::{
     audit_entry::AuditEntry,
     error::{LedgerError, Result},
+    notification_table::LAST_SEQ,
     postgres_server::PostgresServer,
     store::{Database, OpenMode, Sql, Store, Transaction, sqlite::admin_connection},
     tables::mode::LedgerMode,
@@ -50,7 +51,7 @@ impl Store {
         let filled = async {
             let rows = transaction.fill_from(&mut admin_connection(source).await?).await?;
             transaction
-                .execute(Sql::new("UPDATE ledger SET standing = $1").bind(was.to_column()))
+                .execute(Sql::new("UPDATE ledger SET mode = $1").bind(was.to_column()))
                 .await?;
             transaction.append_audit_entries([audit_entry]).await.map(|()| rows)
         };
@@ -67,9 +68,12 @@ impl Store {
 impl Transaction<'_> {
     /// Locks the target database. Fails if it holds a ledger, or if a gateway is running on it.
     async fn lock_if_unused(&mut self, name: &str) -> Result<()> {
-        self.execute(Sql::new("LOCK TABLE ledger, names, notifications IN EXCLUSIVE MODE")).await?;
+        self.execute(Sql::new(
+            "LOCK TABLE ledger, notification_keys, open_notifications IN EXCLUSIVE MODE",
+        ))
+        .await?;
         let used = Sql::new(
-            "(SELECT 1 FROM notifications LIMIT 1) UNION ALL (SELECT 1 FROM archive LIMIT 1)
+            "(SELECT 1 FROM notification_keys LIMIT 1) UNION ALL (SELECT 1 FROM archive LIMIT 1)
              UNION ALL SELECT 1 FROM duties WHERE held_until >= $1",
         );
         if self.fetch_all(used.bind(self.now)).await?.is_empty() {
@@ -99,7 +103,9 @@ impl Transaction<'_> {
             )
             .await?;
         }
-        let numbers = "SELECT setval('notification_numbers', greatest(1, last_seq, (SELECT max(seq) FROM notifications))) FROM ledger";
+        let numbers = format!(
+            "SELECT setval('notification_numbers', greatest(1, last_seq, {LAST_SEQ})) FROM ledger"
+        );
         self.fetch_all(Sql::new(numbers)).await?;
         Ok(copied)
     }

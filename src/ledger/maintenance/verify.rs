@@ -7,11 +7,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     ledger::{
+        encoding::history::HistoryColumn,
         error::{LedgerError, Result},
         handle::Ledger,
         queues::SET_ASIDE,
         rows::{RECORD, RECORD_WIDTH, mutable_columns},
         store::{Sql, SqlRow, SqlValue},
+        tables::history::{OVERFLOW_ENTRY, SELECT_IDENTITIES, join_history, read_identities},
     },
     model::{Record, Seq, Tenant, Violation, verify_history},
 };
@@ -24,17 +26,18 @@ const DERIVED: [&str; 8] = [
     "reason",
     "queue",
     "due_at",
-    "vendor_message_id",
+    "message_id_hash",
     "unknown_since",
     "contradicted",
-    "witness_at",
+    "canary_at",
 ];
 
 // Where each value is in a row of the query in `verify`.
-const CONTENT_COUNT: usize = RECORD_WIDTH;
-const FIRST_DERIVED: usize = RECORD_WIDTH + 1;
+const HISTORY: usize = RECORD_WIDTH;
+const CONTENT_COUNT: usize = RECORD_WIDTH + 1;
+const FIRST_DERIVED: usize = RECORD_WIDTH + 2;
 const QUEUE: usize = FIRST_DERIVED + 2;
-const SEQ_IN_NAMES: usize = FIRST_DERIVED + DERIVED.len();
+const SEQ_OF_KEY: usize = FIRST_DERIVED + DERIVED.len();
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Flaw")]
@@ -50,25 +53,28 @@ impl Ledger {
     pub async fn verify(&self, after: Seq) -> Result<(Vec<Seq>, Vec<IntegrityProblem>)> {
         let columns = DERIVED.map(|name| format!("n.{name}")).join(", ");
         let sql = Sql::new(format!(
-            "SELECT {RECORD}, (SELECT count(*) FROM contents WHERE seq = n.seq), {columns},
-                    (SELECT seq FROM names WHERE tenant = n.tenant AND id = n.id
-                     AND idempotency_key = n.idempotency_key)
-             FROM notifications AS n WHERE n.seq > $1 ORDER BY n.seq"
+            "SELECT {RECORD}, n.history, (SELECT count(*) FROM contents WHERE seq = n.seq), {columns},
+                    (SELECT seq FROM notification_keys WHERE idempotency_key = n.idempotency_key)
+             FROM @table AS n WHERE n.seq > $1 ORDER BY n.seq LIMIT {ROWS_AT_ONCE}"
         ));
-        let rows = self.fetch_all(sql.bind(after).limit(ROWS_AT_ONCE)).await?;
+        let sql = sql.bind(after).in_both_tables().push(" ORDER BY 1").limit(ROWS_AT_ONCE);
+        let rows = self.fetch_all(sql).await?;
         let seqs: Vec<_> = rows.iter().map(SqlRow::seq).collect::<Result<_>>()?;
-        // The history is read second, so it has every entry that the records know of. Any newer
+        // These are read second, so they have every entry that the records know of. Any newer
         // entries are dropped below.
-        let history = Sql::new(
-            "SELECT position, at, reason, event, seq FROM history WHERE seq > $1 AND seq <= $2 ORDER BY seq, position",
-        );
-        let mut histories = BTreeMap::<_, Vec<_>>::new();
-        for row in self.fetch_all(history.bind(after).bind(seqs.last().copied())).await? {
-            histories.entry(Seq(row.get(4)?)).or_default().push(row.entry().ok());
+        let identities = read_identities(&self.fetch_all(Sql::new(SELECT_IDENTITIES)).await?);
+        let overflow = Sql::new(format!(
+            "SELECT {OVERFLOW_ENTRY}, seq FROM history_overflow WHERE seq > $1 AND seq <= $2"
+        ));
+        let mut overflows = BTreeMap::<_, Vec<_>>::new();
+        for row in self.fetch_all(overflow.bind(after).bind(seqs.last().copied())).await? {
+            overflows.entry(Seq(row.get(4)?)).or_default().push(row);
         }
         let mut problems = Vec::new();
         for row in &rows {
-            let history = histories.remove(&row.seq()?).unwrap_or_default();
+            let column = HistoryColumn(row.lossy_text(HISTORY).unwrap_or_default());
+            let overflow = overflows.remove(&row.seq()?).unwrap_or_default();
+            let history = join_history(&column, &overflow, row.time(5)?, &identities).into_values();
             let (record, mut history) = match (row.record(), Option::<Vec<_>>::from_iter(history)) {
                 (Ok(record), Some(history)) if self.has_readable_content(row).await? => {
                     (record, history)
@@ -83,17 +89,20 @@ impl Ledger {
                     continue;
                 }
             };
-            if history.is_empty() && self.was_removed(record.seq).await? {
+            let length = record.delivery_state.history_len;
+            if history.len() < length as usize && self.was_removed(record.seq).await? {
                 continue;
             }
-            history.retain(|entry| entry.position <= record.delivery_state.history_len);
+            // The column was read together with the record, so it cannot be newer.
+            let last_position = column.entry_count().max(length as usize);
+            history.retain(|entry| entry.position as usize <= last_position);
             let has_content = row.get::<i64>(CONTENT_COUNT)? > 0;
-            let is_in_names = row.get::<Option<i64>>(SEQ_IN_NAMES)? == Some(record.seq.0);
+            let is_found_by_key = row.get::<Option<i64>>(SEQ_OF_KEY)? == Some(record.seq.0);
             let mut violations = verify_history(&record, &history);
             if !derived_columns_match(row, &record)? {
                 violations.push(Violation::WrongIndex);
             }
-            if !is_in_names || record.key != self.idempotency_key(&record.tenant, &record.id) {
+            if !is_found_by_key || record.key != self.idempotency_key(&record.tenant, &record.id) {
                 violations.push(Violation::WrongKey);
             }
             if has_content == record.is_erased() {
@@ -128,7 +137,7 @@ impl Ledger {
 
     async fn was_removed(&self, seq: Seq) -> Result<bool> {
         Ok(self
-            .fetch_all(Sql::new("SELECT seq FROM notifications WHERE seq = $1").bind(seq))
+            .fetch_all(Sql::new("SELECT seq FROM @table WHERE seq = $1").bind(seq).in_both_tables())
             .await?
             .is_empty())
     }
@@ -138,7 +147,8 @@ impl Ledger {
     pub async fn verify_counts(&self) -> Result<Vec<IntegrityProblem>> {
         let sql = "SELECT tenant, vendor || ' ' || state FROM (
                 SELECT tenant, vendor, state, total FROM counts
-                UNION ALL SELECT tenant, vendor, state, -count(*) FROM notifications GROUP BY 1, 2, 3
+                UNION ALL SELECT tenant, vendor, state, -count(*) FROM open_notifications GROUP BY 1, 2, 3
+                UNION ALL SELECT tenant, vendor, state, -count(*) FROM finished_notifications GROUP BY 1, 2, 3
             ) AS sides GROUP BY tenant, vendor, state HAVING sum(total) <> 0";
         let problem = |row: &SqlRow| {
             Ok(IntegrityProblem {

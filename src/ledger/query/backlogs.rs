@@ -3,10 +3,11 @@
 use crate::{
     ledger::{
         error::Result,
-        queues::{ALL_QUEUES, CHECK_BACKS, SET_ASIDE},
-        store::{Sql, Store},
+        notification_table::{NotificationTable, state_condition},
+        queues::{CHECK_BACKS, SET_ASIDE},
+        store::{Sql, SqlRow, Store},
     },
-    model::{NotificationId, Tenant, Time, VendorName},
+    model::{NotificationId, State, Tenant, Time, VendorName},
 };
 
 /// How many notifications need attention, and which has needed it longest.
@@ -15,6 +16,19 @@ pub struct AlertBacklog {
     pub count: u64,
     pub oldest_id: NotificationId,
     pub oldest_since: Time,
+}
+
+impl AlertBacklog {
+    /// Adds up rows that each have a count, an ID and a time. `None` if there are no rows.
+    pub(in crate::ledger) fn sum(rows: &[SqlRow]) -> Result<Option<Self>> {
+        let read = |row: &SqlRow| {
+            Ok(Self { count: row.count(0)?, oldest_id: row.parsed(1)?, oldest_since: row.time(2)? })
+        };
+        let parts: Vec<Self> = rows.iter().map(read).collect::<Result<_>>()?;
+        let count = parts.iter().map(|part| part.count).sum();
+        let oldest = parts.into_iter().min_by_key(|part| part.oldest_since);
+        Ok(oldest.map(|oldest| Self { count, ..oldest }))
+    }
 }
 
 impl Store {
@@ -26,22 +40,10 @@ impl Store {
         tenant: Option<&Tenant>,
         cutoff: Time,
     ) -> Result<Option<AlertBacklog>> {
-        let rows = "@by(notifications_unknown) WHERE vendor = $1 AND unknown_since <= $2
+        let rows = "@by(open_unknown) WHERE vendor = $1 AND unknown_since <= $2
                     AND coalesce(acknowledged_until, 0) <= $3 AND ($4 IS NULL OR tenant = $4)";
-        let sql = backlog_query("unknown_since", rows).bind(vendor).bind(cutoff);
+        let sql = open_backlog("unknown_since", rows).bind(vendor).bind(cutoff);
         self.backlog(sql.bind(self.now()).bind(tenant)).await
-    }
-
-    /// Notifications whose next step was due before `cutoff`.
-    pub async fn overdue_backlog(
-        &self,
-        vendor: &VendorName,
-        cutoff: Time,
-    ) -> Result<Option<AlertBacklog>> {
-        let rows = format!(
-            "@by(notifications_due) WHERE queue IN ({ALL_QUEUES}) AND vendor = $1 AND due_at < $2"
-        );
-        self.backlog(backlog_query("due_at", &rows).bind(vendor).bind(cutoff)).await
     }
 
     /// Notifications first called at `cutoff` or earlier, for which no call has got through.
@@ -50,8 +52,8 @@ impl Store {
         vendor: &VendorName,
         cutoff: Time,
     ) -> Result<Option<AlertBacklog>> {
-        let rows = "@by(notifications_retrying) WHERE vendor = $1 AND retrying_since <= $2";
-        self.backlog(backlog_query("retrying_since", rows).bind(vendor).bind(cutoff)).await
+        let rows = "@by(open_retrying) WHERE vendor = $1 AND retrying_since <= $2";
+        self.backlog(open_backlog("retrying_since", rows).bind(vendor).bind(cutoff)).await
     }
 
     /// Prepared messages that have used up their check-backs, or that have no check-back and
@@ -62,11 +64,11 @@ impl Store {
         cutoff: Time,
     ) -> Result<Option<AlertBacklog>> {
         let rows = format!(
-            "@by(notifications_unsent) WHERE state = 'PREPARED' AND state <> 'SENT' AND vendor = $1
-             AND coalesce(queue, 0) <> {} AND (reason = 'undecided' OR created_at <= $2)",
-            CHECK_BACKS
+            "@by(open_by_state) WHERE {} AND vendor = $1
+             AND coalesce(queue, 0) <> {CHECK_BACKS} AND (reason = 'undecided' OR created_at <= $2)",
+            state_condition(State::Prepared)
         );
-        self.backlog(backlog_query("created_at", &rows).bind(vendor).bind(cutoff)).await
+        self.backlog(open_backlog("created_at", &rows).bind(vendor).bind(cutoff)).await
     }
 
     /// UNKNOWN notifications whose lookups have been failing since `cutoff` or earlier.
@@ -75,10 +77,12 @@ impl Store {
         vendor: &VendorName,
         cutoff: Time,
     ) -> Result<Option<AlertBacklog>> {
-        let rows = "@by(notifications_unknown) WHERE vendor = $1 AND unknown_since <= $2
-            AND blind_since <= $2 AND coalesce(acknowledged_until, 0) <= $3";
-        self.backlog(backlog_query("blind_since", rows).bind(vendor).bind(cutoff).bind(self.now()))
-            .await
+        let rows = "@by(open_unknown) WHERE vendor = $1 AND unknown_since <= $2
+            AND lookup_failing_since <= $2 AND coalesce(acknowledged_until, 0) <= $3";
+        self.backlog(
+            open_backlog("lookup_failing_since", rows).bind(vendor).bind(cutoff).bind(self.now()),
+        )
+        .await
     }
 
     /// Notifications that have failed or expired since `cutoff`, and that no operator has handled.
@@ -87,20 +91,20 @@ impl Store {
         vendor: &VendorName,
         cutoff: Time,
     ) -> Result<Option<AlertBacklog>> {
-        let rows = "@by(notifications_failed) WHERE vendor = $1 AND failed_at > $2";
-        self.backlog(backlog_query("failed_at", rows).bind(vendor).bind(cutoff)).await
+        let rows = "@by(@index_failed) WHERE vendor = $1 AND failed_at > $2";
+        self.backlog(backlog_in_both_tables("failed_at", rows).bind(vendor).bind(cutoff)).await
     }
 
     /// Notifications with evidence that contradicts their outcome.
     pub async fn contradicted_backlog(&self, vendor: &VendorName) -> Result<Option<AlertBacklog>> {
-        let rows = "@by(notifications_contradicted) WHERE vendor = $1 AND contradicted = 1";
-        self.backlog(backlog_query("created_at", rows).bind(vendor)).await
+        let rows = "@by(@index_contradicted) WHERE vendor = $1 AND contradicted = 1";
+        self.backlog(backlog_in_both_tables("created_at", rows).bind(vendor)).await
     }
 
     /// Notifications that are set aside because they cannot be read.
     pub async fn unreadable_backlog(&self, vendor: &VendorName) -> Result<Option<AlertBacklog>> {
         let rows = format!(
-            "FROM notifications @by(notifications_due)
+            "FROM open_notifications @by(open_due)
              WHERE queue = {SET_ASIDE} AND vendor = $1 AND due_at IS NOT NULL"
         );
         let sql = format!(
@@ -115,19 +119,22 @@ impl Store {
     }
 
     async fn backlog(&self, sql: Sql<'_>) -> Result<Option<AlertBacklog>> {
-        let Some(row) = self.fetch_all(sql).await?.pop() else { return Ok(None) };
-        Ok(Some(AlertBacklog {
-            count: row.count(0)?,
-            oldest_id: row.parsed(1)?,
-            oldest_since: row.time(2)?,
-        }))
+        AlertBacklog::sum(&self.fetch_all(sql).await?)
     }
 }
 
 /// Counts the notifications that `rows` selects, and finds the earliest by the column `since`.
-fn backlog_query<'a>(since: &str, rows: &str) -> Sql<'a> {
-    Sql::new(format!(
-        "SELECT (SELECT count(*) FROM notifications {rows}), id, {since} FROM notifications
-         WHERE seq = (SELECT seq FROM notifications {rows} ORDER BY {since} LIMIT 1)"
-    ))
+fn backlog_text(since: &str, rows: &str) -> String {
+    format!(
+        "SELECT (SELECT count(*) FROM @table AS n {rows}), id, {since} FROM @table
+         WHERE seq = (SELECT seq FROM @table AS n {rows} ORDER BY {since} LIMIT 1)"
+    )
+}
+
+fn open_backlog<'a>(since: &str, rows: &str) -> Sql<'a> {
+    Sql::new(NotificationTable::Open.fill_in(&backlog_text(since, rows)))
+}
+
+fn backlog_in_both_tables<'a>(since: &str, rows: &str) -> Sql<'a> {
+    Sql::new(backlog_text(since, rows)).in_both_tables()
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ledger::store::Sql,
+    ledger::{notification_table::state_condition, rows::message_id_hash, store::Sql},
     model::{
         IdempotencyKey, NotificationId, Reason, Seq, State, Tenant, Time, VendorName,
         bare_message_id, canonical_address,
@@ -30,57 +30,41 @@ pub struct NotificationFilter {
     pub created_after: Option<Time>,
 }
 
-/// Adds the filter's conditions to a query of `notifications AS n`.
-pub(super) fn apply_filter<'a>(sql: Sql<'a>, filter: &'a NotificationFilter) -> Sql<'a> {
+impl NotificationFilter {
+    /// The state that every match is in, if the filter implies one.
+    pub(super) fn implied_state(&self) -> Option<State> {
+        self.state.or(self.reason.map(Reason::state))
+    }
+}
+
+/// Adds the conditions on the notification's own columns to a query of a table named `n`.
+fn apply_filter<'a>(sql: Sql<'a>, filter: &'a NotificationFilter) -> Sql<'a> {
+    let message_id = filter.vendor_message_id.as_deref();
     // `|| ''` hides a column from the planner, which might otherwise choose that column's index
     // and then have to sort.
     let mut sql = sql
         .and("n.tenant || '' = ?", filter.tenant.as_ref())
         .and("n.vendor || '' = ?", filter.vendor.as_ref())
+        .and("n.id = ?", filter.id.as_ref())
+        .and("n.idempotency_key = ?", filter.key.as_ref())
         .and("n.order_id = ?", filter.order.as_ref())
-        .and(
-            "n.vendor_message_id IN (?, '<' || ? || '>')",
-            filter.vendor_message_id.as_deref().map(bare_message_id),
-        )
+        .and("n.message_id_hash = ?", message_id.map(message_id_hash))
+        .and("n.vendor_message_id IN (?, '<' || ? || '>')", message_id.map(bare_message_id))
         .and("n.created_at <= ?", filter.created_before)
         .and("n.created_at >= ?", filter.created_after)
         .and("n.reason = ?", filter.reason.map(<&str>::from))
-        .and("n.assignee = ?", filter.assignee.as_ref())
-        .and(
-            "n.seq IN (SELECT seq FROM names WHERE idempotency_key = ?)",
-            filter.key.map(|key| key.to_string()),
-        )
-        .and(
-            "n.seq IN (SELECT seq FROM contents WHERE address = ?)",
-            filter.to.as_deref().map(canonical_address),
-        );
-    if let Some(id) = &filter.id {
-        sql = sql.and("n.seq IN (SELECT seq FROM names WHERE id = ?", Some(id));
-        sql = match &filter.tenant {
-            Some(tenant) => sql.and("tenant = ?)", Some(tenant)),
-            None => sql.push(" AND tenant IN (SELECT tenant FROM counts))"),
-        };
-    }
+        .and("n.assignee = ?", filter.assignee.as_ref());
     if let Some(seqs) = &filter.seqs {
         let list: String = seqs.iter().map(|seq| format!(", {}", seq.0)).collect();
         sql = sql.push(&format!(" AND n.seq IN (0{list})")).once();
     }
-    if let Some((name, value)) = &filter.label {
-        let labelled = "n.seq IN (SELECT seq FROM labels WHERE name = ?";
-        sql = sql.and(labelled, Some(name)).and("value = ?)", Some(value));
-    }
-    match filter.state.or(filter.reason.map(Reason::state)) {
+    match filter.implied_state() {
+        Some(state) => sql.push(" AND ").push(&state_condition(state)),
         None => sql,
-        Some(State::Sent) => sql.push(" AND n.state = 'SENT'"),
-        // A partial index is used only if the query repeats its condition.
-        Some(state) => sql.push(&format!(" AND n.state = '{state}' AND n.state <> 'SENT'")),
     }
 }
 
-/// A filter that is tested one row at a time. Given a label or a recipient, [`apply_filter`] makes
-/// SQLite list every row that has it, and a scan would do that again for each page.
-///
-/// A send block stores this as JSON.
+/// A filter that is tested one row at a time. A send block stores this as JSON.
 #[derive(Serialize, Deserialize)]
 pub(in crate::ledger) struct RowFilter {
     pub(super) address: Option<String>,
@@ -98,14 +82,12 @@ impl RowFilter {
         }
     }
 
-    /// Adds the conditions to a query of `notifications AS n`.
+    /// Adds the conditions to a query of a table of notifications named `n`.
     pub fn add_to<'a>(&'a self, sql: Sql<'a>) -> Sql<'a> {
-        let mut sql = apply_filter(sql, &self.columns).and(
-            "EXISTS (SELECT 1 FROM contents WHERE seq = n.seq AND address = ?)",
-            self.address.as_ref(),
-        );
+        let mut sql = apply_filter(sql, &self.columns)
+            .and("(SELECT address FROM contents WHERE seq = n.seq) = ?", self.address.as_ref());
         if let Some((name, value)) = &self.label {
-            let labelled = "EXISTS (SELECT 1 FROM labels WHERE seq = n.seq AND name = ?";
+            let labelled = "1 = (SELECT 1 FROM labels WHERE seq = n.seq AND name = ?";
             sql = sql.and(labelled, Some(name)).and("value = ?)", Some(value));
         }
         sql

@@ -1,13 +1,14 @@
 //! Searches and counts, which only read. None gets slower as finished notifications pile up, unless
 //! it lists those notifications.
 //!
-//! This module may use `store`, `rows`, `queues` and `error` from the ledger, and `model`.
+//! This module may use `store` and the small files beside it, and `model`.
 //!
 //! | File | Contents |
 //! |---|---|
 //! | `filter` | The conditions of a search, and their SQL |
 //! | `page` | One page of a list |
-//! | `notifications` | Lists of notifications, and the history and message of one |
+//! | `search` | Finding the matches of a filter in both tables of notifications |
+//! | `notifications` | Lists and counts of notifications |
 //! | `scan` | Going through every match of a filter, oldest first |
 //! | `matching` | Finding a notification by its key or by the vendor's message ID |
 //! | `backlogs` | What the alerts look for |
@@ -19,12 +20,11 @@ mod matching;
 mod notifications;
 mod page;
 mod scan;
+mod search;
 mod trends;
 
 pub use self::{
-    backlogs::AlertBacklog,
-    filter::NotificationFilter,
-    notifications::{StoredEntry, StoredNotification},
+    backlogs::AlertBacklog, filter::NotificationFilter, notifications::StoredNotification,
     page::ResultPage,
 };
-pub(super) use self::{filter::RowFilter, matching::MATCH, scan::ScannedNotification};
+pub(super) use self::{filter::RowFilter, scan::ScannedNotification};

@@ -1,19 +1,21 @@
-//! Lists notifications, and reads the history and the message of one.
+//! Lists and counts notifications.
 
 use std::collections::BTreeMap;
 
 use super::{
-    filter::{NotificationFilter, apply_filter},
+    filter::{NotificationFilter, RowFilter},
     page::ResultPage,
+    search::Cursor,
 };
 use crate::{
     ledger::{
         error::Result,
-        queues::{ALL_QUEUES, SET_ASIDE},
+        notification_table::{LAST_SEQ, column_of, in_both_tables, open_in_state},
+        queues::SET_ASIDE,
         rows::{RECORD, RECORD_WIDTH},
-        store::{Sql, SqlRow, Store},
+        store::{Sql, SqlRow, Store, row},
     },
-    model::{HistoryEntry, HistoryEvent, Message, Record, Seq, State, Tenant, Time, VendorName},
+    model::{Record, Seq, State, Tenant, Time, VendorName},
 };
 
 /// A record, with the parts of its content that operators search by.
@@ -23,12 +25,6 @@ pub struct StoredNotification {
     /// Empty in a bare cancellation, and after an erasure.
     pub to: String,
     pub labels: BTreeMap<String, String>,
-}
-
-/// A history entry, with the start of the vendor's reply if one is stored.
-pub struct StoredEntry {
-    pub entry: HistoryEntry,
-    pub reply: Option<String>,
 }
 
 pub struct StateCount {
@@ -47,17 +43,8 @@ impl Store {
         before: Option<i64>,
         limit: u32,
     ) -> Result<ResultPage<StoredNotification>> {
-        let sql = select_stored("true");
-        // For a rare value, `+ 0` stops PostgreSQL from walking the whole table in order.
-        let is_rare = filter.id.is_some()
-            || filter.key.is_some()
-            || filter.order.is_some()
-            || filter.vendor_message_id.is_some();
-        let order = if is_rare { "n.seq + 0" } else { "n.seq" };
-        let newest = format!(" ORDER BY {order} DESC LIMIT {}", u64::from(limit) + 1);
-        let found = self
-            .fetch_all(apply_filter(sql, filter).and("n.seq < ?", before).push(&newest))
-            .await?;
+        let cursor = Cursor::Before(before.unwrap_or(i64::MAX));
+        let found = self.search(filter, &stored_columns(), cursor, limit as usize + 1).await?;
         if filter.id.is_some() {
             found.iter().try_for_each(|row| row.named_record().map(drop))?;
         }
@@ -72,54 +59,20 @@ impl Store {
         after: Option<(Time, Seq)>,
         limit: u32,
     ) -> Result<ResultPage<StoredNotification>> {
-        const ORDER: &str = "ORDER BY n.unknown_since, n.seq";
         // Only the index's entries are sorted, and only the page's rows are read.
-        let sql = select_stored(
-            "n.seq IN (SELECT n.seq FROM notifications AS n @by(notifications_unknown)
+        let page = Sql::new(
+            "SELECT n.seq, n.unknown_since FROM open_notifications AS n @by(open_unknown)
              WHERE n.unknown_since IS NOT NULL AND (n.unknown_since, n.seq) > ($1, $2)",
         );
         let (since, seq) = after.unwrap_or((Time::from_millis(0), Seq(0)));
-        let end = format!(" {ORDER} LIMIT {}) {ORDER}", u64::from(limit) + 1);
-        let found =
-            self.fetch_all(apply_filter(sql.bind(since).bind(seq), filter).push(&end)).await?;
-        page_of(&found, limit)
-    }
-
-    /// The history, oldest first, without any entry that was added after `record` was read.
-    pub async fn history(&self, record: &Record) -> Result<Vec<StoredEntry>> {
-        let sql = Sql::new(
-            "SELECT position, at, reason, event, body
-             FROM history LEFT JOIN replies USING (seq, position)
-             WHERE seq = $1 AND position <= $2 ORDER BY position",
-        );
-        let entry = |row: &SqlRow| {
-            // One damaged entry does not hide the others. `ledger verify` reports it.
-            let position = row.count(0)?;
-            let at = row.time(1)?;
-            let reason = record.reason();
-            let entry = row.entry().unwrap_or(HistoryEntry {
-                position,
-                at,
-                reason,
-                event: HistoryEvent::Other,
-            });
-            Ok(StoredEntry { entry, reply: row.get(4).unwrap_or_default() })
-        };
-        self.fetch_all(sql.bind(record.seq).bind(record.delivery_state.history_len))
-            .await?
-            .iter()
-            .map(entry)
-            .collect()
-    }
-
-    /// `None` after an erasure.
-    pub async fn message(&self, seq: Seq) -> Result<Option<Message>> {
-        let sql = "SELECT c.message, n.id FROM contents AS c CROSS JOIN notifications AS n
-                   WHERE c.seq = $1 AND n.seq = c.seq";
-        let found = self.fetch_all(Sql::new(sql).bind(seq)).await?.pop();
-        found
-            .map(|row| row.json_of("content", 0).map_err(|error| error.in_row(row.text(1))))
-            .transpose()
+        let row_filter = RowFilter::of(filter);
+        let page = row_filter.add_to(page.bind(since).bind(seq));
+        let page = page.push(" ORDER BY n.unknown_since, n.seq").limit(limit as usize + 1);
+        let seqs = self.fetch_all(page).await?;
+        let seqs = seqs.iter().map(|row| Ok(row! { seq: row.seq()? })).collect::<Result<_>>()?;
+        let columns = stored_columns();
+        let rows = in_both_tables(&format!("SELECT {columns} FROM @table AS n WHERE n.seq = $1"));
+        page_of(&self.fetch_for_rows(seqs, &format!("@each {rows}")).await?, limit)
     }
 
     pub async fn state_counts(&self) -> Result<Vec<StateCount>> {
@@ -140,18 +93,16 @@ impl Store {
     /// Whether any notification has a next step planned.
     pub async fn has_next_step(&self) -> Result<bool> {
         let sql = format!(
-            "SELECT seq FROM notifications @by(notifications_due)
-             WHERE queue IN ({ALL_QUEUES}) AND due_at IS NOT NULL LIMIT 1"
+            "SELECT seq FROM open_notifications @by(open_due)
+             WHERE queue <> {SET_ASIDE} AND due_at IS NOT NULL LIMIT 1"
         );
         Ok(!self.fetch_all(Sql::new(sql)).await?.is_empty())
     }
 
     /// SENDING notifications whose lease has lapsed without any gateway noticing yet.
     pub async fn lapsed_calls(&self) -> Result<Vec<Seq>> {
-        let sql = format!(
-            "SELECT seq FROM notifications @by(notifications_unsent)
-             WHERE state = 'SENDING' AND state <> 'SENT' AND due_at <= $1 AND queue <> {SET_ASIDE}"
-        );
+        let (rows, _) = open_in_state(State::Sending);
+        let sql = format!("SELECT seq FROM {rows} AND due_at <= $1 AND queue <> {SET_ASIDE}");
         self.fetch_all(Sql::new(sql).bind(self.now())).await?.iter().map(SqlRow::seq).collect()
     }
 
@@ -162,27 +113,26 @@ impl Store {
         after: Seq,
         limit: u32,
     ) -> Result<Vec<Seq>> {
+        let (rows, seq) = open_in_state(state);
         let sql = Sql::new(format!(
-            "SELECT seq FROM notifications @by(notifications_unsent)
-             WHERE state = '{state}' AND state <> 'SENT' AND coalesce(queue, 0) = 0 AND seq > $1
-             ORDER BY seq LIMIT $2"
+            "SELECT seq FROM {rows} AND coalesce(queue, 0) = 0 AND {seq} > $1 ORDER BY {seq} LIMIT $2"
         ));
         self.fetch_all(sql.bind(after).bind(limit)).await?.iter().map(SqlRow::seq).collect()
     }
 
     /// When the newest notification arrived. The ledger was still being written at that time.
     pub async fn last_intake(&self) -> Result<Option<Time>> {
-        let sql = Sql::new("SELECT created_at FROM notifications ORDER BY seq DESC LIMIT 1");
-        self.fetch_all(sql).await?.first().map(|row| row.time(0)).transpose()
+        let sql = Sql::new(format!("SELECT {}", column_of("created_at", LAST_SEQ)));
+        Ok(self.fetch_one(sql).await?.get::<Option<i64>>(0)?.map(Time::from_millis))
     }
 }
 
-/// Selects the columns that [`read_stored`] reads.
-fn select_stored<'a>(condition: &str) -> Sql<'a> {
-    Sql::new(format!(
-        "SELECT {RECORD}, coalesce(c.recipient, ''), coalesce(c.labels, '{{}}')
-         FROM notifications AS n LEFT JOIN contents AS c ON c.seq = n.seq WHERE {condition}"
-    ))
+/// The columns that [`read_stored`] reads.
+fn stored_columns() -> String {
+    format!(
+        "{RECORD}, coalesce((SELECT recipient FROM contents WHERE seq = n.seq), ''),
+         (SELECT labels FROM contents WHERE seq = n.seq)"
+    )
 }
 
 /// `rows` comes from a query for `limit + 1` rows. Unreadable rows still count towards the page.
@@ -196,7 +146,7 @@ fn page_of(rows: &[SqlRow], limit: u32) -> Result<ResultPage<StoredNotification>
 }
 
 fn read_stored(row: &SqlRow) -> Result<StoredNotification> {
-    // Damaged labels are no reason to hide a notification.
+    // A notification with no labels has null. Damaged labels are no reason to hide a notification.
     let labels = row.json(RECORD_WIDTH + 1).unwrap_or_default();
     Ok(StoredNotification { record: row.record()?, to: row.text(RECORD_WIDTH), labels })
 }

@@ -1,13 +1,13 @@
 //! Goes through the notifications that match a filter, oldest first, however many there are.
 
-use super::filter::{NotificationFilter, RowFilter};
+use super::{filter::NotificationFilter, search::Cursor};
 use crate::{
     ledger::{
         error::Result,
         rows::{RECORD, RECORD_WIDTH},
-        store::{Sql, SqlRow, Store},
+        store::{SqlRow, Store},
     },
-    model::{Record, Seq, State},
+    model::{Record, Seq},
 };
 
 const ROWS_AT_ONCE: usize = 500;
@@ -43,28 +43,8 @@ impl Store {
         filter: &NotificationFilter,
         after: Seq,
     ) -> Result<Vec<ScannedNotification>> {
-        let row_filter = RowFilter::of(filter);
-        let select = |from: &str| Sql::new(format!("SELECT {RECORD}, n.size FROM {from}"));
-        let joined = |table: &str| {
-            select(&format!("{table} AS s CROSS JOIN notifications AS n WHERE n.seq = s.seq"))
-        };
-        let whole = || select("notifications AS n WHERE true");
-        let is_unsent = filter.state.is_some_and(|state| state != State::Sent);
-        // Follow the index that is likely to have the fewest rows.
-        let (sql, order) = match (&row_filter.address, &row_filter.label) {
-            (Some(address), _) => (joined("contents").and("s.address = ?", Some(address)), "s.seq"),
-            _ if filter.order.is_some() || filter.vendor_message_id.is_some() => {
-                (whole(), "n.seq + 0")
-            }
-            (None, Some((name, value))) if !is_unsent => {
-                let sql = joined("labels").and("s.name = ?", Some(name));
-                (sql.and("s.value = ?", Some(value)), "s.seq")
-            }
-            (None, _) => (whole(), "n.seq"),
-        };
-        let sql = row_filter.add_to(sql).and(&format!("{order} > ?"), Some(after));
-        let found =
-            self.fetch_all(sql.push(&format!(" ORDER BY {order} LIMIT {ROWS_AT_ONCE}"))).await?;
+        let columns = format!("{RECORD}, n.size");
+        let found = self.search(filter, &columns, Cursor::After(after.0), ROWS_AT_ONCE).await?;
         found.iter().map(ScannedNotification::read).collect()
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::{
     ledger::{
         error::Result,
+        notification_table::{LAST_SEQ, column_of},
         store::{Sql, SqlRow, Store},
     },
     model::{Seq, State, Time},
@@ -23,19 +24,20 @@ pub struct Arrivals {
 impl Store {
     /// Counts the notifications that have arrived since `since`, in time steps of length `step`.
     pub async fn arrivals(&self, since: Time, step: Duration) -> Result<Arrivals> {
-        let last =
-            self.fetch_one(Sql::new("SELECT coalesce(max(seq), 0) FROM notifications")).await?;
+        let last = self.fetch_one(Sql::new(format!("SELECT {LAST_SEQ}"))).await?;
         let last = last.get(0)?;
         let first = self.first_since(since, last).await?;
         // The stride is odd, so that it does not line up with traffic that comes in pairs or tens.
         let stride = ((last - first + MAX_ROWS_READ) / MAX_ROWS_READ) | 1;
-        let sql = Sql::new(
+        let created_at = column_of("created_at", "picks.seq");
+        let state = column_of("state", "picks.seq");
+        let sql = Sql::new(format!(
             "WITH RECURSIVE picks (seq) AS (
-                 SELECT CAST($1 AS BIGINT) UNION ALL SELECT seq + $2 FROM picks WHERE seq + $2 <= $3)
+                 SELECT CAST($1 AS BIGINT) UNION ALL SELECT seq + $2 FROM picks WHERE seq + $2 <= $3),
+             picked AS MATERIALIZED (SELECT {created_at} AS created_at, {state} AS state FROM picks)
              SELECT (created_at - $4) / $5, state, count(*) * $2
-             FROM picks CROSS JOIN notifications AS n
-             WHERE n.seq = picks.seq AND created_at >= $4 GROUP BY 1, 2",
-        );
+             FROM picked WHERE created_at >= $4 GROUP BY 1, 2"
+        ));
         let step = i64::try_from(step.as_millis()).unwrap_or(i64::MAX);
         let rows =
             self.fetch_all(sql.bind(first).bind(stride).bind(last).bind(since).bind(step)).await?;
@@ -67,9 +69,10 @@ impl Store {
     }
 
     /// The first notification numbered `seq` or higher, and when it arrived.
-    async fn arrival_from(&self, seq: i64) -> Result<Option<(Seq, Time)>> {
-        let sql = "SELECT seq, created_at FROM notifications WHERE seq >= $1 ORDER BY seq LIMIT 1";
-        self.fetch_all(Sql::new(sql).bind(seq))
+    pub(in crate::ledger) async fn arrival_from(&self, seq: i64) -> Result<Option<(Seq, Time)>> {
+        let sql =
+            Sql::new("SELECT seq, created_at FROM @table WHERE seq >= $1 ORDER BY seq LIMIT 1");
+        self.fetch_all(sql.bind(seq).in_both_tables().push(" ORDER BY 1 LIMIT 1"))
             .await?
             .first()
             .map(|row| Ok((row.seq()?, row.time(1)?)))
@@ -81,7 +84,7 @@ impl Store {
         let count = |place| format!("count(*) FILTER (WHERE unknown_since <= ${place})");
         let counts: Vec<_> = (1..=times.len()).map(count).collect();
         let sql = Sql::new(format!(
-            "SELECT {} FROM notifications @by(notifications_unknown) WHERE unknown_since IS NOT NULL",
+            "SELECT {} FROM open_notifications @by(open_unknown) WHERE unknown_since IS NOT NULL",
             counts.join(", ")
         ));
         let row = self.fetch_one(times.iter().fold(sql, |sql, time| sql.bind(*time))).await?;

@@ -1,18 +1,22 @@
 //! Erases archive entries, together with the copies of their hashes in events and in notifications.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::Value;
 
 use crate::{
     ledger::{
         audit_entry::{AuditEntry, ResourceKind},
+        encoding::json,
         error::Result,
-        rows::json,
         store::{Sql, Store, Transaction, row},
-        tables::{bulk::split_by_size, erasure::IS_CORRECTED},
+        tables::{
+            bulk::split_by_size,
+            notifications::LockedRow,
+            row_writes::{RowWrite, row_statements},
+        },
     },
-    model::Time,
+    model::{Namespace, NotificationId, Original, Time},
 };
 
 /// An error text may quote the message, so it is erased too. The `sha256` column must stay unique.
@@ -41,7 +45,9 @@ impl Store {
         for batch in split_by_size(entries.iter().copied(), |(_, size)| *size) {
             let mut transaction = self.begin().await?;
             for (number, _) in batch {
-                dropped.extend(transaction.erase_entry(number, cutoff, audit_entry).await?);
+                dropped.extend(
+                    transaction.erase_entry(number, cutoff, audit_entry, self.namespace).await?,
+                );
             }
             transaction.record_erasure().await?;
             transaction.commit().await?;
@@ -78,30 +84,47 @@ impl Store {
 }
 
 impl Transaction<'_> {
+    /// Removes an entry's hashes from the notification `id` that was redriven from it.
+    async fn forget_correction_hashes(
+        &mut self,
+        entry: i64,
+        id: &NotificationId,
+        namespace: Namespace,
+    ) -> Result<()> {
+        // The notification belongs to the source's tenant at the time of the redrive, which may
+        // differ from the entry's tenant. So search every tenant.
+        let tenants = self.fetch_all(Sql::new("SELECT DISTINCT tenant FROM counts")).await?;
+        let tenants = tenants.iter().filter_map(|row| row.parsed(0).ok());
+        let keys: Vec<_> = tenants.map(|tenant| namespace.key(&tenant, id)).collect();
+        let taken_ids = self.taken_ids(&keys.iter().collect::<Vec<_>>()).await?;
+        let seqs = taken_ids.values().map(|taken| taken.seq).collect();
+        let mut rows = Vec::new();
+        for LockedRow { mut record, extras } in self.lock_records(&seqs).await? {
+            if let Some(Original::Archived(correction)) = &record.delivery_state.replay_of
+                && correction.archive_entry == entry
+            {
+                Arc::make_mut(&mut record).forget_correction_hashes();
+                rows.push(RowWrite { record, extras, new_entries: Vec::new() });
+            }
+        }
+        self.execute_together(row_statements(&rows)).await.map(drop)
+    }
+
     /// Returns the number of the approval request that it dropped, if one was waiting.
     async fn erase_entry(
         &mut self,
         number: i64,
         cutoff: Option<Time>,
         audit_entry: Option<&AuditEntry>,
+        namespace: Option<Namespace>,
     ) -> Result<Option<i64>> {
         let erase = Sql::new(ERASE_ENTRY).bind(number).and("last_at <= ?", cutoff);
         let Some(entry) = self.fetch_all(erase.push(" RETURNING replayed_as, tenant")).await?.pop()
         else {
             return Ok(None);
         };
-        if let Some(id) = entry.get::<Option<String>>(0)? {
-            // The redriven notification belongs to the source's tenant at the time of the redrive,
-            // which may differ from the entry's tenant. So search every tenant.
-            let select = format!(
-                "SELECT n.seq, n.facts FROM @set CROSS JOIN notifications AS n
-                 WHERE n.seq IN (SELECT seq FROM names
-                                 WHERE id = j.id AND tenant IN (SELECT tenant FROM counts))
-                   AND {IS_CORRECTED} @lock"
-            );
-            let redriven =
-                self.fetch_for_rows([row! { id: id }].into_iter().collect(), &select).await?;
-            self.erase_correction_hashes(redriven, Some(number)).await?;
+        if let (Some(id), Some(namespace)) = (entry.optional(0)?, namespace) {
+            self.forget_correction_hashes(number, &id, namespace).await?;
         }
         let Some(audit_entry) = audit_entry else { return Ok(None) };
         let tenant = Some(entry.parsed(1)?);

@@ -4,10 +4,10 @@
 //!
 //! | File | Contents |
 //! |---|---|
-//! | `old_data` | Notifications, archive entries, approval requests and audit entries past their time |
+//! | `old_notifications` | Notifications past their time |
+//! | `old_data` | Archive entries, approval requests and audit entries past their time |
 //! | `archive_erasure` | Erasing archive entries, and the copies of their hashes |
-//! | `leftover_hashes` | Hashes that are still stored for data that has been erased |
 
 mod archive_erasure;
-mod leftover_hashes;
 mod old_data;
+mod old_notifications;

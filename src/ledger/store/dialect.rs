@@ -3,8 +3,10 @@
 //! | Marker | Stands for |
 //! |---|---|
 //! | `@skip_locked` | Locks the rows of `n`, and skips any that are locked. SQLite needs no row locks |
+//! | `@locked` | Locks the rows of `n`, and waits for any that are locked |
 //! | `@by(index)` | The index to use. Only SQLite takes such a hint |
 //! | `@now` | The database's clock, in milliseconds |
+//! | `@new_seq` | A sequence number for a new notification, or null on SQLite, which has no sequences |
 //! | `@shard` | The shard of a counter that this connection updates |
 //!
 //! A statement that runs for a set of rows has these as well:
@@ -16,6 +18,10 @@
 //! | `@listed` | The condition that a table's row equals one of the rows |
 //! | `@changes` | What follows `UPDATE … AS n`. It finds rows by the first column, and sets the rest |
 //! | `@lock` | Locks the rows of `n`, in the order of the first column |
+//! | `@each` | Starts a query that runs once for each row, in order. `$1` is the row's first column |
+//!
+//! Prefer `@each` to a join with `@set` when the table is `open_notifications`. That table is often
+//! empty when PostgreSQL takes its statistics, and the planner would then read all of it.
 
 pub const POSTGRES_NOW: &str = "floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint";
 
@@ -32,6 +38,9 @@ pub struct Columns(Vec<(&'static str, &'static str)>);
 impl Dialect {
     /// Returns `text` as this database needs it.
     pub fn expand(self, text: &str, columns: &Columns) -> String {
+        if let Some(query) = text.trim_start().strip_prefix("@each") {
+            return self.expand_each(query, columns);
+        }
         let mut pieces = text.split('@');
         let mut expanded = pieces.next().unwrap_or_default().to_owned();
         for piece in pieces {
@@ -56,15 +65,44 @@ impl Dialect {
         if self == Self::Sqlite { expanded.replace('$', "?") } else { expanded }
     }
 
+    fn expand_each(self, query: &str, columns: &Columns) -> String {
+        let query = self.expand(query, columns);
+        if self == Self::Sqlite {
+            return query;
+        }
+        let query = replace_parameters(&query, |number| format!("j.{}", columns.0[number - 1].0));
+        let rows = columns.expand_marker("set", self);
+        // `OFFSET 0` keeps the planner from turning the subquery into a join.
+        format!(
+            "SELECT found.* FROM {rows}
+             CROSS JOIN LATERAL (SELECT * FROM ({query}) AS one_row OFFSET 0) AS found"
+        )
+    }
+
     fn expand_marker(self, marker: &str) -> Option<&'static str> {
         let (sqlite, postgres) = match marker {
             "skip_locked" => ("", "FOR NO KEY UPDATE OF n SKIP LOCKED"),
+            "locked" => ("", "FOR NO KEY UPDATE OF n"),
+            "new_seq" => ("NULL", "nextval('notification_numbers')"),
             "now" => ("CAST(round(unixepoch('subsec') * 1000) AS BIGINT)", POSTGRES_NOW),
             "shard" => ("0", "pg_backend_pid() % 16"),
             _ => return None,
         };
         Some(if self == Self::Sqlite { sqlite } else { postgres })
     }
+}
+
+/// Replaces each parameter, such as `$2`, with the text that `replacement` gives for its number.
+pub fn replace_parameters(text: &str, replacement: impl Fn(usize) -> String) -> String {
+    let mut pieces = text.split('$');
+    let mut replaced = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let end = piece.find(|c: char| !c.is_ascii_digit()).unwrap_or(piece.len());
+        let (number, rest) = piece.split_at(end);
+        replaced += &replacement(number.parse().expect("a number follows each `$`"));
+        replaced += rest;
+    }
+    replaced
 }
 
 impl Columns {
@@ -103,6 +141,9 @@ impl Columns {
             ("values", _, Sqlite) => format!("VALUES ({})", placeholders()),
             ("values", _, Postgres) => format!("SELECT * FROM {}", arrays()),
             ("listed", _, Sqlite) => format!("({}) = ({})", names(), placeholders()),
+            ("listed", Some((name, kind)), Postgres) if self.0.len() == 1 => {
+                format!("{name} = ANY($1::{kind}[])")
+            }
             ("listed", _, Postgres) => format!("({}) IN (SELECT * FROM {})", names(), arrays()),
             ("changes", Some((key, _)), Sqlite) => {
                 format!("SET {} WHERE {key} = $1", list(1, |at, name, _| format!("{name} = ${at}")))

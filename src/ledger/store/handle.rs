@@ -11,33 +11,38 @@ use super::{
     database::Database,
     postgres::{self, Postgres},
     row_set::RowSet,
-    schema::{OpenMode, latest_version},
+    schema::{FORMAT, OpenMode, latest_version},
     sql::Sql,
     sql_row::SqlRow,
     sqlite::{self, SqliteDriver},
     transaction::{BackendTransaction, Transaction},
+    writer_role::WriterRole,
 };
 use crate::{
     ledger::{
         error::{LedgerError, Result},
         postgres_server::describe_error,
     },
-    model::Time,
+    model::{Namespace, Time},
 };
 
 const OLDEST_READER: &str = "SELECT oldest_reader FROM format";
 
-/// An open database, with one connection that writes and a few that read.
+/// An open database, with one or two connections that write and a few that read.
 pub struct Store {
     backend: Backend,
     location: String,
-    /// The newest format that this version of didsend knows.
-    newest_format: i64,
+    /// The schema's version when the store was opened.
+    pub(in crate::ledger) version: i64,
+    latest_version: i64,
+    /// `None` until [`Self::load_namespace`].
+    pub(in crate::ledger) namespace: Option<Namespace>,
     /// The latest time that any transaction has seen since [`Self::take_latest_time`], in
     /// milliseconds.
     latest_time: AtomicI64,
-    /// Held by each transaction, so that this process runs one at a time.
+    /// Held by each transaction, so that a connection runs one at a time.
     pub(super) write_lock: Mutex<()>,
+    intake_write_lock: Mutex<()>,
 }
 
 enum Backend {
@@ -46,7 +51,16 @@ enum Backend {
 }
 
 impl Store {
+    /// Fails unless the schema is up to date.
     pub(in crate::ledger) async fn open(database: &Database, open_mode: OpenMode) -> Result<Self> {
+        let store = Self::open_any_version(database, open_mode).await?;
+        if store.is_outdated() { Err(LedgerError::Outdated(store.location)) } else { Ok(store) }
+    }
+
+    pub(in crate::ledger) async fn open_any_version(
+        database: &Database,
+        open_mode: OpenMode,
+    ) -> Result<Self> {
         let backend = match database {
             Database::Sqlite(disk) => Backend::Sqlite(disk.driver()),
             Database::Postgres(server) => Backend::Postgres(Box::new(Postgres::at(server))),
@@ -55,22 +69,23 @@ impl Store {
             Backend::Sqlite(driver) => (driver.prepare(open_mode).await, &sqlite::MIGRATOR),
             Backend::Postgres(postgres) => (postgres.prepare(open_mode).await, &postgres::MIGRATOR),
         };
-        let newest_format = latest_version(migrator);
         let at = database.to_string();
-        match version {
+        let version = match version {
             Err(error) => {
                 return Err(LedgerError::CannotOpen { at, cause: describe_error(&error) });
             }
             Ok(0) => return Err(LedgerError::Missing(at)),
-            Ok(version) if version < newest_format => return Err(LedgerError::Outdated(at)),
-            Ok(_) => {}
-        }
+            Ok(version) => version,
+        };
         let store = Self {
             backend,
             location: at,
-            newest_format,
+            version,
+            latest_version: latest_version(migrator),
+            namespace: None,
             latest_time: AtomicI64::default(),
             write_lock: Mutex::default(),
+            intake_write_lock: Mutex::default(),
         };
         let format = store.fetch_one(Sql::new("SELECT oldest_reader, @now FROM format")).await?;
         store.set_clock(Time::from_millis(format.get(1)?));
@@ -78,9 +93,26 @@ impl Store {
         Ok(store)
     }
 
+    pub(in crate::ledger) fn is_outdated(&self) -> bool {
+        self.version < self.latest_version
+    }
+
+    /// Returns the name of the ledger's namespace. If it has none yet, `proposed` is stored first.
+    pub(in crate::ledger) async fn load_namespace(&mut self, proposed: &str) -> Result<String> {
+        let select = || Sql::new("SELECT namespace FROM ledger");
+        if self.fetch_all(select()).await?.is_empty() {
+            let insert =
+                "INSERT INTO ledger (only_row, namespace) VALUES (1, $1) ON CONFLICT DO NOTHING";
+            self.write(Sql::new(insert).bind(proposed)).await?;
+        }
+        let name: String = self.fetch_one(select()).await?.get(0)?;
+        self.namespace = Some(Namespace::named(&name));
+        Ok(name)
+    }
+
     /// Fails if the ledger has been upgraded to a format that this version must not use.
     pub(in crate::ledger) fn check_format(&self, oldest_reader: i64) -> Result<()> {
-        if oldest_reader > self.newest_format {
+        if oldest_reader > FORMAT {
             return Err(LedgerError::TooNew(self.location.clone()));
         }
         Ok(())
@@ -125,6 +157,11 @@ impl Store {
         matches!(&self.backend, Backend::Sqlite(driver) if driver.is_blocking())
     }
 
+    /// Whether [`WriterRole::Intake`] has a connection of its own.
+    pub(in crate::ledger) fn has_intake_connection(&self) -> bool {
+        matches!(self.backend, Backend::Postgres(_))
+    }
+
     /// The ledger's file, if it is a SQLite file.
     pub(in crate::ledger) fn sqlite_path(&self) -> Option<&Path> {
         match &self.backend {
@@ -167,30 +204,45 @@ impl Store {
         Ok(changed)
     }
 
-    /// Every transaction checks the format, so none writes to a ledger that has been upgraded.
     pub(in crate::ledger) async fn begin(&self) -> Result<Transaction<'_>> {
-        let write_guard = self.write_lock.lock().await;
-        let (transaction, oldest_reader) = match &self.backend {
+        Ok(self.begin_as(WriterRole::General, None).await?.0)
+    }
+
+    /// Begins a transaction, and returns the rows of `first_query`, which costs no round trip of
+    /// its own. Every transaction checks the format, so none writes to a ledger that has been
+    /// upgraded.
+    pub(in crate::ledger) async fn begin_as(
+        &self,
+        role: WriterRole,
+        first_query: Option<&'static str>,
+    ) -> Result<(Transaction<'_>, Vec<SqlRow>)> {
+        let role = if self.has_intake_connection() { role } else { WriterRole::General };
+        let write_guard = match role {
+            WriterRole::General => self.write_lock.lock().await,
+            WriterRole::Intake => self.intake_write_lock.lock().await,
+        };
+        let (transaction, rows) = match &self.backend {
             Backend::Sqlite(driver) => {
                 let sqlite = driver.begin().await?;
-                let rows = sqlite.run(&Sql::new(OLDEST_READER))?.rows;
-                let oldest_reader = rows.first().ok_or(sqlx::Error::RowNotFound)?.get(0)?;
+                let format = sqlite.run(&Sql::new(OLDEST_READER))?.rows;
+                self.check_format(format.first().ok_or(sqlx::Error::RowNotFound)?.get(0)?)?;
+                let rows = match first_query {
+                    Some(query) => sqlite.run(&Sql::new(query))?.rows,
+                    None => Vec::new(),
+                };
                 let began = Instant::now();
                 let backend = BackendTransaction::Sqlite(sqlite);
-                (Transaction::new(backend, write_guard, began, driver.now()), oldest_reader)
+                (Transaction::new(backend, write_guard, role, began, driver.now()), rows)
             }
             Backend::Postgres(postgres) => {
-                let (postgres, start) = postgres.begin().await?;
+                let (postgres, start) = postgres.begin(role, first_query).await?;
+                self.check_format(start.oldest_reader)?;
                 let backend = BackendTransaction::Postgres(postgres);
-                (
-                    Transaction::new(backend, write_guard, start.began, start.now),
-                    start.oldest_reader,
-                )
+                (Transaction::new(backend, write_guard, role, start.began, start.now), start.rows)
             }
         };
-        self.check_format(oldest_reader)?;
         self.set_clock(transaction.now);
         self.note_time(transaction.now);
-        Ok(transaction)
+        Ok((transaction, rows))
     }
 }

@@ -7,6 +7,7 @@
 //! |---|---|
 //! | `handle` | [`Store`], which reads, and begins transactions |
 //! | `transaction` | [`Transaction`] |
+//! | `writer_role` | [`WriterRole`], which chooses the connection for a transaction |
 //! | `database` | [`Database`], which says where a ledger is |
 //! | `schema` | [`OpenMode`], and schema versions |
 //! | `postgres`, `sqlite` | What is particular to each database |
@@ -30,10 +31,13 @@ mod sql_value;
 pub mod sqlite;
 mod transaction;
 mod wal;
+mod writer_role;
 
 pub use self::{database::Database, handle::Store, schema::OpenMode, sql::Sql, sql_row::SqlRow};
 pub(super) use self::{
     row_set::RowSet,
+    schema::COPYING_VERSION,
     sql_value::{SqlValue, row},
     transaction::Transaction,
+    writer_role::WriterRole,
 };

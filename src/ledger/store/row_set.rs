@@ -7,7 +7,7 @@
 use super::{dialect::Columns, sql::Sql, sql_value::SqlValue};
 
 /// The size at which a set is split. It is far below PostgreSQL's limit for one message.
-const CHUNK_BYTES: usize = 16 << 20;
+pub(super) const CHUNK_BYTES: usize = 16 << 20;
 
 /// Collect it from rows that are made with `row!`.
 #[derive(Default)]
@@ -31,10 +31,9 @@ impl<'a, R: IntoIterator<Item = (&'static str, SqlValue<'a>)>> FromIterator<R> f
             }
             for (name, value) in row {
                 if is_first_row {
-                    let is_integer = matches!(value, SqlValue::Integer(_));
-                    set.columns.push(name, if is_integer { "bigint" } else { "text" });
+                    set.columns.push(name, value.postgres_type());
                 }
-                chunk_bytes += value.as_text().map_or(size_of::<i64>(), str::len);
+                chunk_bytes += value.size();
                 chunk.push(value);
             }
             if is_first_row {
@@ -51,7 +50,7 @@ impl<'a, R: IntoIterator<Item = (&'static str, SqlValue<'a>)>> FromIterator<R> f
 
 impl<'a> RowSet<'a> {
     /// One statement for each chunk. An empty set has none, so it costs no round trip.
-    pub(super) fn statements(self, text: &str) -> Vec<Sql<'a>> {
+    pub fn statements(self, text: &str) -> Vec<Sql<'a>> {
         let statement = |values| {
             let mut sql = Sql::new(text);
             sql.parameters = values;
@@ -59,6 +58,16 @@ impl<'a> RowSet<'a> {
             sql
         };
         self.chunks.into_iter().map(statement).collect()
+    }
+
+    /// Statements that insert the rows into `table`.
+    pub fn insert_into(self, table: &str) -> Vec<Sql<'a>> {
+        self.statements(&format!("INSERT INTO {table} (@columns) @values"))
+    }
+
+    /// Statements that delete each row of `table` that equals one of these in all their columns.
+    pub fn delete_from(self, table: &str) -> Vec<Sql<'a>> {
+        self.statements(&format!("DELETE FROM {table} WHERE @listed"))
     }
 }
 

@@ -53,6 +53,16 @@ impl<'a> Sql<'a> {
         self.push(&clause).bind(limit)
     }
 
+    /// Replaces the text, and keeps the parameters.
+    pub fn map_text(self, map: impl FnOnce(&str) -> String) -> Self {
+        Self { text: map(&self.text), ..self }
+    }
+
+    /// About how many bytes its parameters take.
+    pub(super) fn size(&self) -> usize {
+        self.parameters.iter().map(SqlValue::size).sum()
+    }
+
     pub(super) fn into_owned(self) -> Sql<'static> {
         let Self { text, parameters, columns, is_reused } = self;
         let parameters = parameters.into_iter().map(SqlValue::into_owned).collect();

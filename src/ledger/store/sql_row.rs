@@ -45,9 +45,15 @@ impl FromColumn<'_> for String {
     }
 }
 
+impl<'r> FromColumn<'r> for &'r [u8] {
+    fn from_sqlite(value: &'r Value) -> Option<Self> {
+        if let Value::Blob(bytes) = value { Some(bytes) } else { None }
+    }
+}
+
 impl FromColumn<'_> for Vec<u8> {
     fn from_sqlite(value: &Value) -> Option<Self> {
-        if let Value::Blob(bytes) = value { Some(bytes.clone()) } else { None }
+        <&[u8]>::from_sqlite(value).map(Self::from)
     }
 }
 

@@ -3,15 +3,15 @@
 use std::borrow::Cow;
 
 use crate::model::{
-    IdentityFingerprint, NotificationId, Rank, RouteName, Seq, SourceName, SubscriberName, Tenant,
-    Time, VendorName,
+    IdempotencyKey, IdentityFingerprint, NotificationId, Rank, RouteName, Seq, SourceName,
+    SubscriberName, Tenant, Time, VendorName,
 };
 
 /// A parameter, or one value of a row set. A null has a type too, because PostgreSQL needs one.
 pub enum SqlValue<'a> {
     Integer(Option<i64>),
     Text(Option<Cow<'a, str>>),
-    Bytes(Cow<'a, [u8]>),
+    Bytes(Option<Cow<'a, [u8]>>),
 }
 
 impl SqlValue<'_> {
@@ -23,11 +23,36 @@ impl SqlValue<'_> {
         if let Self::Text(text) = self { text.as_deref() } else { None }
     }
 
+    pub fn as_bytes(&self) -> Option<&[u8]> {
+        if let Self::Bytes(bytes) = self { bytes.as_deref() } else { None }
+    }
+
+    pub(super) fn is_null(&self) -> bool {
+        matches!(self, Self::Integer(None) | Self::Text(None) | Self::Bytes(None))
+    }
+
+    /// About how many bytes it takes to send the value.
+    pub(super) fn size(&self) -> usize {
+        match self {
+            Self::Text(Some(text)) => text.len(),
+            Self::Bytes(Some(bytes)) => bytes.len(),
+            _ => size_of::<i64>(),
+        }
+    }
+
+    pub(super) fn postgres_type(&self) -> &'static str {
+        match self {
+            Self::Integer(_) => "bigint",
+            Self::Text(_) => "text",
+            Self::Bytes(_) => "bytea",
+        }
+    }
+
     pub(super) fn into_owned(self) -> SqlValue<'static> {
         match self {
             Self::Integer(integer) => SqlValue::Integer(integer),
             Self::Text(text) => text.map(Cow::into_owned).into(),
-            Self::Bytes(bytes) => SqlValue::Bytes(bytes.into_owned().into()),
+            Self::Bytes(bytes) => bytes.map(Cow::into_owned).into(),
         }
     }
 }
@@ -69,6 +94,12 @@ values_from!(Text:
     &'a RouteName => |name| name.as_str().into(),
     &'a SourceName => |name| name.as_str().into(),
     &'a SubscriberName => |name| name.as_str().into(),
+);
+
+values_from!(Bytes:
+    Vec<u8> => Cow::Owned,
+    &'a [u8] => Cow::Borrowed,
+    &'a IdempotencyKey => |key| Cow::Borrowed(key.as_bytes()),
 );
 
 /// Makes one row of a row set: `row! { seq: record.seq, id: &record.id }`. The names become SQL

@@ -5,8 +5,12 @@ use std::collections::BTreeSet;
 use tokio::{sync::MutexGuard, time::Instant};
 
 use super::{
-    postgres::PostgresTransaction, row_set::RowSet, sql::Sql, sql_row::SqlRow,
+    postgres::PostgresTransaction,
+    row_set::{CHUNK_BYTES, RowSet},
+    sql::Sql,
+    sql_row::SqlRow,
     sqlite::SqliteTransaction,
+    writer_role::WriterRole,
 };
 use crate::{
     ledger::error::Result,
@@ -23,6 +27,7 @@ pub(in crate::ledger) struct Transaction<'a> {
     backend: BackendTransaction<'a>,
     /// Declared after `backend`, so that a rollback happens before the next transaction begins.
     _write_guard: MutexGuard<'a, ()>,
+    pub role: WriterRole,
     /// When the transaction began, on this process's clock. It is no later than `now`.
     pub began: Instant,
     /// When the transaction began, on the ledger's clock.
@@ -37,12 +42,14 @@ impl<'a> Transaction<'a> {
     pub(super) fn new(
         backend: BackendTransaction<'a>,
         write_guard: MutexGuard<'a, ()>,
+        role: WriterRole,
         began: Instant,
         now: Time,
     ) -> Self {
         Self {
             backend,
             _write_guard: write_guard,
+            role,
             began,
             now,
             is_careful: false,
@@ -50,13 +57,13 @@ impl<'a> Transaction<'a> {
         }
     }
 
-    pub(super) fn is_postgres(&self) -> bool {
+    pub fn is_postgres(&self) -> bool {
         matches!(self.backend, BackendTransaction::Postgres(_))
     }
 
     /// Trades speed for safety, after the database has rejected a statement. A careful transaction
-    /// checks each notification against its history, and claims fewer bytes. It is also exempt from
-    /// the server's `statement_timeout`, because one large message cannot be split. Our own timeout
+    /// checks each notification against the whole of its history. It is also exempt from the
+    /// server's `statement_timeout`, because one large message cannot be split. Our own timeout
     /// on the server's reply still applies.
     pub async fn make_careful(&mut self) -> Result<()> {
         self.is_careful = true;
@@ -99,33 +106,30 @@ impl<'a> Transaction<'a> {
         Ok(rows)
     }
 
+    /// Runs statements that write, in order, and returns how many rows each changed. PostgreSQL
+    /// gets them in one round trip, so they must not change the same row or need each other's
+    /// changes.
+    pub async fn execute_together(&mut self, statements: Vec<Sql<'_>>) -> Result<Vec<u64>> {
+        if let BackendTransaction::Postgres(postgres) = &mut self.backend
+            && statements.len() > 1
+            && statements.iter().map(Sql::size).sum::<usize>() < CHUNK_BYTES
+        {
+            return Ok(postgres.execute_joined(statements).await?);
+        }
+        let mut changed = Vec::with_capacity(statements.len());
+        for sql in statements {
+            changed.push(self.execute(sql).await?);
+        }
+        Ok(changed)
+    }
+
     pub async fn insert(&mut self, table: &str, set: RowSet<'_>) -> Result<()> {
-        self.execute_for_rows(set, &format!("INSERT INTO {table} (@columns) @values"))
-            .await
-            .map(drop)
+        self.execute_together(set.insert_into(table)).await.map(drop)
     }
 
     /// Deletes each row that equals a row of `set` in all of the set's columns.
     pub async fn delete(&mut self, table: &str, set: RowSet<'_>) -> Result<()> {
-        self.execute_for_rows(set, &format!("DELETE FROM {table} WHERE @listed")).await.map(drop)
-    }
-
-    /// Reserves sequence numbers for `count` new notifications, in ascending order.
-    pub async fn reserve_seqs(&mut self, count: usize) -> Result<Vec<Seq>> {
-        if count == 0 {
-            return Ok(Vec::new());
-        }
-        if self.is_postgres() {
-            let sql =
-                "SELECT nextval('notification_numbers') FROM generate_series(1, $1) ORDER BY 1";
-            let rows = self.fetch_all(Sql::new(sql).bind(count)).await?;
-            return rows.iter().map(|row| row.get(0).map(Seq)).collect();
-        }
-        let last = Sql::new(
-            "SELECT max(last_seq, (SELECT coalesce(max(seq), 0) FROM notifications)) FROM ledger",
-        );
-        let last: i64 = self.fetch_all(last).await?.first().map_or(Ok(0), |row| row.get(0))?;
-        Ok((last + 1..).map(Seq).take(count).collect())
+        self.execute_together(set.delete_from(table)).await.map(drop)
     }
 
     pub async fn commit(self) -> Result<()> {

@@ -6,9 +6,9 @@ use serde_json::Value;
 use crate::{
     ledger::{
         audit_entry::{AuditEntry, ResourceKind},
+        encoding::json,
         error::Result,
         query::ResultPage,
-        rows::json,
         store::{Sql, SqlRow, Store, Transaction},
     },
     model::{Actor, Tenant, Time},

@@ -10,10 +10,10 @@ use sha2::{Digest, Sha256};
 use crate::{
     ledger::{
         audit_entry::AuditEntry,
+        encoding::json,
         error::Result,
         query::ResultPage,
-        rows::json,
-        store::{Sql, SqlRow, SqlValue, Store, Transaction, row},
+        store::{Sql, SqlRow, Store, Transaction, row},
     },
     model::{NotificationId, Original, SourceName, Tenant, Time},
 };
@@ -259,7 +259,7 @@ impl Transaction<'_> {
             .bind(env!("CARGO_PKG_VERSION"))
             .bind(error)
             .bind(self.now)
-            .bind(SqlValue::Bytes((*raw).into()))
+            .bind(*raw)
             .bind(outbox_id.unwrap_or_default())
             .bind(raw.len())
             .bind(json(signature));

@@ -27,7 +27,7 @@ pub fn split_by_size<T>(
     for item in items {
         bytes = bytes.saturating_add(size(&item));
         match batches.last_mut() {
-            Some(batch) if bytes <= BATCH_BYTES => batch.push(item),
+            Some(batch) if bytes <= BATCH_BYTES && batch.len() < ROWS_AT_ONCE => batch.push(item),
             _ => {
                 bytes = size(&item);
                 batches.push(vec![item]);

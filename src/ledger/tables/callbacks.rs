@@ -4,16 +4,42 @@ use std::{collections::BTreeMap, time::Duration};
 
 use crate::{
     ledger::{
+        encoding::json,
         error::Result,
-        rows::json,
         store::{Sql, SqlRow, Store, Transaction, row},
     },
-    model::{Callback, IdempotencyKey, Input, Record, Seq, VendorName},
+    model::{Callback, IdempotencyKey, Input, Record, Seq, Time, VendorName},
 };
 
 const KEPT_FOR: Duration = Duration::from_secs(86_400);
+const ROWS_AT_ONCE: usize = 1000;
+
+pub struct StoredCallback {
+    pub number: i64,
+    pub received_at: Time,
+    /// `None` if it is damaged.
+    pub callback: Option<(VendorName, Callback)>,
+}
 
 impl Store {
+    /// The next few stored callbacks after the one with this time of arrival and this number.
+    pub(in crate::ledger) async fn callbacks_after(
+        &self,
+        (received_at, number): (Time, i64),
+    ) -> Result<Vec<StoredCallback>> {
+        let sql = Sql::new(
+            "SELECT received_at, number, callback, vendor FROM callbacks
+             WHERE received_at >= $1 AND (received_at > $1 OR number > $2)
+             ORDER BY received_at, number",
+        );
+        let read = |row: &SqlRow| {
+            let callback = read_callback(row);
+            Ok(StoredCallback { received_at: row.time(0)?, number: row.get(1)?, callback })
+        };
+        let sql = sql.bind(received_at).bind(number).limit(ROWS_AT_ONCE);
+        self.fetch_all(sql).await?.iter().map(read).collect()
+    }
+
     pub(in crate::ledger) async fn store_unmatched_callbacks(
         &self,
         vendor: &VendorName,
@@ -62,7 +88,7 @@ impl Transaction<'_> {
     pub async fn take_callbacks(&mut self, records: &[&Record]) -> Result<Vec<(Seq, Input)>> {
         let references = records.iter().map(|record| {
             let key = record.key.to_string();
-let message_id = record.vendor_message_id();
+            let message_id = record.vendor_message_id();
             row! { seq: record.seq, vendor: &record.vendor, idempotency_key: key, message_id: message_id }
         });
         let sql = "
@@ -76,23 +102,24 @@ let message_id = record.vendor_message_id();
         for row in self.fetch_for_rows(references.collect(), sql).await? {
             in_order.insert((row.get::<i64>(1)?, row.seq()?), row);
         }
-        let found: Vec<_> = in_order.into_values().collect();
-        self.delete_callbacks(&found).await?;
-        Ok(callback_inputs(&found).collect())
+        let numbers: Vec<_> = in_order.keys().map(|(number, _)| *number).collect();
+        self.delete_callbacks(&numbers).await?;
+        let inputs = in_order.into_iter().filter_map(|((_, seq), row)| {
+            let (vendor, callback) = read_callback(&row)?;
+            Some((seq, Input::CalledBack(vendor, callback)))
+        });
+        Ok(inputs.collect())
     }
 
-    /// Deletes the callbacks whose numbers are in the second column of `found`.
-    pub async fn delete_callbacks(&mut self, found: &[SqlRow]) -> Result<()> {
-        let numbers = found.iter().map(|row| Ok(row! { number: row.get::<i64>(1)? }));
-        self.delete("callbacks", numbers.collect::<Result<_>>()?).await
+    pub async fn delete_callbacks(&mut self, numbers: &[i64]) -> Result<()> {
+        self.delete("callbacks", numbers.iter().map(|&number| row! { number: number }).collect())
+            .await
     }
 }
 
-/// Reads rows of `seq, number, callback, vendor`. A damaged callback is logged and skipped, because
-/// it is not evidence, and must not fail the commit that takes it.
-pub fn callback_inputs(found: &[SqlRow]) -> impl Iterator<Item = (Seq, Input)> {
-    let read = |row: &SqlRow| Ok((row.seq()?, Input::CalledBack(row.parsed(3)?, row.json(2)?)));
-    found.iter().map(read).filter_map(|result: Result<_>| {
-        result.inspect_err(|error| tracing::error!(%error, "a kept callback is dropped")).ok()
-    })
+/// Reads the callback and its vendor from the third and fourth columns. A damaged callback is
+/// logged and skipped, because it is not evidence, and must not fail the commit that takes it.
+fn read_callback(row: &SqlRow) -> Option<(VendorName, Callback)> {
+    let read = row.parsed(3).and_then(|vendor| Ok((vendor, row.json(2)?)));
+    read.inspect_err(|error| tracing::error!(%error, "a kept callback is dropped")).ok()
 }

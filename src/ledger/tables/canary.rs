@@ -1,8 +1,10 @@
 //! Chooses a canary: a message that the vendor is known to have accepted, which tests its lookup.
 
+use super::contents::read_message;
 use crate::{
     ledger::{
         error::Result,
+        notification_table::in_both_tables,
         rows::{RECORD, RECORD_WIDTH},
         store::{Sql, Store},
     },
@@ -18,22 +20,31 @@ impl Store {
         after: Time,
         oldest: Time,
     ) -> Result<Option<(Record, Message)>> {
-        // The `witness_` columns describe a canary: `witness_terms` is its identity fingerprint,
-        // and `witness_at` is the time of its first call. Each `+ 0` keeps the database from
-        // choosing an index by that condition.
-        let candidates =
-            "SELECT seq FROM notifications WHERE witness_terms = $1 AND witness_at <= $4
-                          AND (seq + 0 > $5 OR witness_at + 0 NOT BETWEEN $6 AND $7)";
+        // Each `+ 0` keeps the database from choosing an index by that condition.
+        let first = |condition: &str, direction: &str| {
+            let candidates = in_both_tables(&format!(
+                "SELECT seq, canary_at FROM @table @by(@index_canaries)
+                 WHERE canary_fingerprint = $1 AND canary_at <= $4 AND {condition}
+                   AND (seq + 0 > $5 OR canary_at + 0 NOT BETWEEN $6 AND $7)
+                 ORDER BY canary_at {direction} LIMIT 1"
+            ));
+            format!("(SELECT seq FROM ({candidates}) AS c ORDER BY canary_at {direction} LIMIT 1)")
+        };
         let sql = Sql::new(format!(
-            "SELECT {RECORD}, message FROM notifications AS n LEFT JOIN contents USING (seq) WHERE seq = coalesce(
-                 ({candidates} AND witness_at > $2 ORDER BY witness_at LIMIT 1),
-                 ({candidates} AND witness_at > $3 ORDER BY witness_at DESC LIMIT 1))"
+            "WITH chosen AS (SELECT coalesce({}, {}) AS seq) {}",
+            first("canary_at > $2", "ASC"),
+            first("canary_at > $3", "DESC"),
+            in_both_tables(&format!(
+                "SELECT {RECORD}, (SELECT message FROM contents WHERE seq = n.seq)
+                 FROM @table AS n WHERE n.seq = (SELECT seq FROM chosen)"
+            ))
         ));
         let step = self.last_clock_step().await?;
         let sql = sql.bind(fingerprint).bind(after).bind(oldest).bind(self.now() + CLOCK_TOLERANCE);
         let sql = sql.bind(step.last_seq).bind(step.to).bind(step.from);
         let Some(row) = self.fetch_all(sql).await?.pop() else { return Ok(None) };
-        let canary = row.record().and_then(|record| Ok((record, row.json(RECORD_WIDTH)?)));
+        let canary =
+            row.record().and_then(|record| Ok((record, read_message(&row, RECORD_WIDTH)?)));
         // Set an unreadable canary aside. Otherwise every later lookup would choose it again, and
         // no absence could be believed.
         if let Err(error) = &canary {

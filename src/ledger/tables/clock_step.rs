@@ -9,6 +9,7 @@ use super::shared_state::SharedState;
 use crate::{
     ledger::{
         error::Result,
+        notification_table::open_in_state,
         rows::RECORD,
         store::{Sql, SqlRow, Store},
     },
@@ -86,19 +87,17 @@ impl Store {
         state: State,
         after: Seq,
     ) -> Result<Option<WaitingNotifications>> {
-        let rows = format!(
-            "FROM notifications AS n @by(notifications_unsent)
-             WHERE state = '{state}' AND state <> 'SENT' AND seq > $1"
-        );
+        let (rows, seq) = open_in_state(state);
+        let rows = format!("FROM {rows} AND {seq} > $1");
         let page = format!(
-            "SELECT max(seq) FROM (SELECT seq {rows} ORDER BY seq LIMIT {ROWS_AT_ONCE}) AS page"
+            "SELECT max(seq) FROM (SELECT seq {rows} ORDER BY {seq} LIMIT {ROWS_AT_ONCE}) AS page"
         );
         let Some(last) = self.fetch_one(Sql::new(page).bind(after)).await?.get::<Option<i64>>(0)?
         else {
             return Ok(None);
         };
         let mut sql =
-            Sql::new(format!("SELECT {RECORD} {rows} AND seq <= $2")).bind(after).bind(last);
+            Sql::new(format!("SELECT {RECORD} {rows} AND {seq} <= $2")).bind(after).bind(last);
         // A call that may have had an effect has time windows to correct, however soon its next
         // step is due. Other notifications matter only if their next step is in the future.
         if !matches!(state, State::Sending | State::Unknown) {

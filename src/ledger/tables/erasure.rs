@@ -5,29 +5,23 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::notifications::seq_rows;
 use crate::{
     ledger::{
         error::Result,
-        rows::json,
-        store::{RowSet, SqlRow, Store, Transaction, row},
+        store::{RowSet, Sql, SqlRow, Store, Transaction, row},
     },
-    model::{DeliveryState, Original, Seq},
+    model::{IdempotencyKey, Seq},
 };
 
-/// What an erased notification has in place of its payload hash.
-pub const ERASED_HASH: &str = "";
-
-/// A SQL condition: the delivery state of `n` may hold the hashes of a corrected archive entry.
-pub const IS_CORRECTED: &str = "n.facts LIKE '%original_sha256%'";
-
 impl Store {
-    /// Returns those of the IDs whose notifications are erased.
-    pub async fn erased_among(&self, tenant: &str, ids: &[&str]) -> Result<BTreeSet<String>> {
-        let set =
-            ids.iter().map(|&id| row! { tenant: tenant, id: id, hash: ERASED_HASH }).collect();
-        let sql = "SELECT n.id FROM @set CROSS JOIN names AS n
-                   WHERE n.tenant = j.tenant AND n.id = j.id AND n.payload_hash = j.hash";
-        self.fetch_for_rows(set, sql).await?.iter().map(|row| row.get(0)).collect()
+    /// Returns those of the keys whose notifications are erased.
+    pub async fn erased_among(&self, keys: &[IdempotencyKey]) -> Result<BTreeSet<IdempotencyKey>> {
+        let set = keys.iter().map(|key| row! { idempotency_key: key }).collect();
+        let sql = "@each SELECT k.idempotency_key FROM notification_keys AS k
+            WHERE k.idempotency_key = $1
+              AND (SELECT payload_hash FROM contents WHERE seq = k.seq) IS NULL";
+        self.fetch_for_rows(set, sql).await?.iter().map(|row| row.key(0)).collect()
     }
 }
 
@@ -36,81 +30,34 @@ impl Transaction<'_> {
         if seqs.is_empty() {
             return Ok(());
         }
-        self.erase_labels(seqs).await?;
-        self.delete_by_seq(&["contents", "requests", "replies"], seqs).await?;
-        self.erase_hashes(seqs).await
-    }
-
-    /// The `labels` table is indexed by name and value, so those are first read from `contents`.
-    async fn erase_labels(&mut self, seqs: &[Seq]) -> Result<()> {
-        let labelled =
-            "SELECT c.seq, c.labels FROM @set CROSS JOIN contents AS c WHERE c.seq = j.seq";
-        let mut labels = Vec::new();
-        let mut unreadable = Vec::new();
-        for row in self.fetch_for_rows(seq_rows(seqs), labelled).await? {
-            let seq = row.seq()?;
-            let Ok(pairs) = row.json::<BTreeMap<String, String>>(1) else {
-                unreadable.push(seq);
-                continue;
-            };
-            for (name, value) in pairs {
-                labels.push(row! { name: name, value: value, seq: seq });
-            }
+        let delete = "DELETE FROM contents WHERE @listed RETURNING seq, labels";
+        let deleted = self.fetch_for_rows(seq_rows(seqs), delete).await?;
+        let mut statements = delete_labels(&deleted)?;
+        for table in ["attachments", "requests", "replies"] {
+            statements.extend(seq_rows(seqs).delete_from(table));
         }
-        self.delete("labels", labels.into_iter().collect()).await?;
-        self.delete_by_seq(&["labels"], &unreadable).await
-    }
-
-    pub async fn erase_hashes(&mut self, seqs: &[Seq]) -> Result<()> {
-        let select = format!(
-            "SELECT n.seq, CASE WHEN {IS_CORRECTED} THEN n.facts END, n.tenant, n.id
-             FROM @set CROSS JOIN notifications AS n WHERE n.seq = j.seq @lock"
-        );
-        let rows = self.fetch_for_rows(seq_rows(seqs), &select).await?;
-        let mut names = Vec::new();
-        for row in &rows {
-            let tenant: String = row.get(2)?;
-            let id: String = row.get(3)?;
-            names.push(row! { tenant: tenant, id: id, hash: ERASED_HASH });
-        }
-        let update = "UPDATE names AS n SET payload_hash = j.hash FROM @set
-                      WHERE n.tenant = j.tenant AND n.id = j.id";
-        self.execute_for_rows(names.into_iter().collect(), update).await?;
-        self.erase_correction_hashes(rows, None).await?;
+        self.execute_together(statements).await?;
         self.record_erasure().await
-    }
-
-    /// `rows` must be locked, and start with a sequence number and a delivery state. Given the
-    /// number of an archive `entry`, this changes only the notification that was redriven from that
-    /// entry.
-    pub async fn erase_correction_hashes(
-        &mut self,
-        rows: Vec<SqlRow>,
-        entry: Option<i64>,
-    ) -> Result<()> {
-        let mut changed = Vec::new();
-        for row in rows {
-            if let Ok(Some(mut state)) = row.json::<Option<DeliveryState>>(1)
-                && let Some(Original::Archived(correction)) = &mut state.replay_of
-                && entry.is_none_or(|entry| entry == correction.archive_entry)
-            {
-                *correction = correction.without_hashes();
-                changed.push(row! { seq: row.seq()?, facts: json(&state) });
-            }
-        }
-        let update = "UPDATE notifications AS n @changes";
-        self.execute_for_rows(changed.into_iter().collect(), update).await.map(drop)
-    }
-
-    /// Deletes these notifications' rows from each of the tables.
-    pub async fn delete_by_seq(&mut self, tables: &[&str], seqs: &[Seq]) -> Result<()> {
-        for table in tables {
-            self.delete(table, seq_rows(seqs)).await?;
-        }
-        Ok(())
     }
 }
 
-fn seq_rows(seqs: &[Seq]) -> RowSet<'static> {
-    seqs.iter().map(|&seq| row! { seq: seq }).collect()
+/// The `labels` table is indexed by name and value, so those are read from the `seq` and `labels`
+/// of the deleted contents.
+fn delete_labels(contents: &[SqlRow]) -> Result<Vec<Sql<'static>>> {
+    let mut labels = Vec::new();
+    let mut unreadable = Vec::new();
+    for row in contents {
+        let seq = row.seq()?;
+        match row.json::<Option<BTreeMap<String, String>>>(1) {
+            Ok(pairs) => {
+                let pairs = pairs.into_iter().flatten();
+                labels
+                    .extend(pairs.map(|(name, value)| row! { name: name, value: value, seq: seq }));
+            }
+            Err(_) => unreadable.push(seq),
+        }
+    }
+    let mut statements = labels.into_iter().collect::<RowSet>().delete_from("labels");
+    statements.extend(seq_rows(&unreadable).delete_from("labels"));
+    Ok(statements)
 }

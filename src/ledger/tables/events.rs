@@ -6,9 +6,9 @@ use serde_json::Value;
 
 use crate::{
     ledger::{
+        encoding::json,
         error::Result,
-        rows::json,
-        store::{Sql, SqlRow, Store, Transaction, row},
+        store::{RowSet, Sql, SqlRow, Store, row},
     },
     model::{SubscriberEvent, SubscriberName, Time},
 };
@@ -40,18 +40,12 @@ pub struct EventBacklog {
     pub oldest_since: Option<Time>,
 }
 
-impl Transaction<'_> {
-    /// Events are numbered while their notification is locked, so its later events get higher
-    /// numbers.
-    pub async fn queue_events(
-        &mut self,
-        events: &[(&SubscriberName, SubscriberEvent)],
-    ) -> Result<()> {
-        let rows = events.iter().map(|(subscriber, event)| {
-            row! { subscriber: *subscriber, due_at: event.timestamp, attempts: 0_u32, body: json(event) }
-        });
-        self.insert("events", rows.collect()).await
-    }
+/// Events are numbered while their notification is locked, so its later events get higher numbers.
+pub fn event_rows<'a>(events: &[(&'a SubscriberName, SubscriberEvent)]) -> RowSet<'a> {
+    let rows = events.iter().map(|(subscriber, event)| {
+        row! { subscriber: *subscriber, due_at: event.timestamp, attempts: 0_u32, body: json(event) }
+    });
+    rows.collect()
 }
 
 impl Store {

@@ -4,18 +4,22 @@
 //! step of a larger commit, such as a write batch.
 //!
 //! To avoid deadlocks on PostgreSQL, every transaction takes its locks in the same sequence: shared
-//! state and orders by name, notifications and archive entries by number, due notifications that
-//! are not locked, new IDs by name, and counts.
+//! state and orders by name, open and then finished notifications by number, archive entries by
+//! number, due notifications that are not locked, new keys in order, and counts.
 //!
 //! This module may use `query`, `requests`, `store` and the small files beside them, and `model`.
 //!
 //! | File | Tables | Contents |
 //! |---|---|---|
-//! | `notifications` | `notifications`, `names`, `contents` | Loading what a write batch needs |
+//! | `batch_context` | `ledger`, `gates` | What a write batch reads as it begins |
+//! | `notifications` | Both tables of notifications, `notification_keys` | Finding, locking and loading notifications |
 //! | `pending_writes` | Most | Storing what a write batch has changed |
-//! | `due` | `notifications` | Finding the notifications whose next step is due |
-//! | `unreadable` | `notifications` | Setting aside a damaged notification |
-//! | `canary` | `notifications` | Choosing the canary for a lookup |
+//! | `row_writes` | Both tables of notifications, `history_overflow` | Storing a notification's row and its new history |
+//! | `history` | `history_overflow`, `vendor_identities`, `replies` | Reading histories |
+//! | `contents` | `contents`, `attachments`, `requests` | Reading what a notification sends |
+//! | `due` | `open_notifications` | Finding the notifications whose next step is due |
+//! | `unreadable` | Both tables of notifications | Setting aside a damaged notification |
+//! | `canary` | Both tables of notifications | Choosing the canary for a lookup |
 //! | `erasure` | Those with personal data | Erasing a notification's personal data |
 //! | `orders` | `orders` | Each order's lock and watermarks |
 //! | `shared_state` | `gates` | Vendor controls and rate limits |
@@ -35,18 +39,22 @@ pub mod alerts;
 pub mod approvals;
 pub mod archive;
 pub mod audit_log;
+pub mod batch_context;
 pub mod bulk;
 pub mod callbacks;
 mod canary;
 pub mod clock_step;
+pub mod contents;
 pub mod due;
-pub mod erasure;
+mod erasure;
 pub mod events;
+pub mod history;
 mod leader_lease;
 pub mod mode;
 pub mod notifications;
 pub mod orders;
 pub mod pending_writes;
+pub mod row_writes;
 pub mod send_blocks;
-mod shared_state;
+pub mod shared_state;
 mod unreadable;

@@ -1,6 +1,6 @@
 //! The ledger's mode: whether it is the live ledger, and whether it has lost data in a restore.
 //!
-//! The mode is stored as JSON in the column `ledger.standing`.
+//! The mode is stored as JSON in the column `ledger.mode`.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -8,14 +8,14 @@ use serde::{Deserialize, Serialize};
 use crate::{
     ledger::{
         audit_entry::AuditEntry,
+        encoding::json,
         error::{LedgerError, Result},
-        rows::json,
         store::{Sql, SqlRow, Store, Transaction},
     },
     model::{DataLossWindow, Time},
 };
 
-const SELECT_MODE: &str = "SELECT standing FROM ledger";
+const SELECT_MODE: &str = "SELECT mode FROM ledger";
 
 // Stored as JSON, so the names of the variants and fields must not change.
 /// Whether the ledger is live, a copy that takes no writes, or recovering from a restore.
@@ -66,7 +66,8 @@ impl LedgerMode {
         if *self == Self::Live { None } else { Some(json(self)) }
     }
 
-    fn read(rows: &[SqlRow]) -> Result<Self> {
+    /// Reads the mode from the first column of the first row.
+    pub(super) fn read(rows: &[SqlRow]) -> Result<Self> {
         let Some(row) = rows.first() else { return Ok(Self::Live) };
         Ok(row.json::<Option<Self>>(0)?.unwrap_or_default())
     }
@@ -85,7 +86,7 @@ impl Store {
         audit_entry: Option<&AuditEntry>,
     ) -> Result<()> {
         let mut transaction = self.begin().await?;
-        let update = Sql::new("UPDATE ledger SET standing = $1 WHERE coalesce(standing, '') = $2");
+        let update = Sql::new("UPDATE ledger SET mode = $1 WHERE coalesce(mode, '') = $2");
         let update = update.bind(to.to_column()).bind(from.to_column().unwrap_or_default());
         if transaction.execute(update).await? == 0 {
             let why = "another command has just changed the ledger's standing; see `didsend ledger status`";

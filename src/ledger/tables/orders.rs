@@ -3,10 +3,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::notifications::seq_rows;
 use crate::{
     ledger::{
+        encoding::json,
         error::Result,
-        rows::json,
+        notification_table::{NotificationTable, in_both_tables},
         store::{Sql, SqlRow, Store, Transaction, row},
     },
     model::{OrderingKey, Rank, Seq, Tenant, Watermarks},
@@ -35,10 +37,9 @@ impl Store {
 impl Transaction<'_> {
     /// An ordering key never changes, so it can be read before any lock is taken.
     pub async fn ordering_keys(&mut self, seqs: &[Seq]) -> Result<Vec<(Tenant, OrderingKey)>> {
-        let set = seqs.iter().map(|&seq| row! { seq: seq }).collect();
-        let sql = "SELECT n.tenant, n.purpose FROM @set CROSS JOIN notifications AS n
-                   WHERE n.seq = j.seq";
-        let rows = self.fetch_for_rows(set, sql).await?;
+        // Only a prepared message can be committed, and it is open.
+        let sql = "@each SELECT tenant, ordering_key FROM open_notifications WHERE seq = $1";
+        let rows = self.fetch_for_rows(seq_rows(seqs), sql).await?;
         // A notification that cannot be read is skipped here, and set aside when it is locked.
         Ok(rows.iter().filter_map(|row| Some((row.parsed(0).ok()?, row.json(1).ok()?))).collect())
     }
@@ -86,25 +87,19 @@ impl Transaction<'_> {
                 })
             });
         // This is one statement, so a notification that is just becoming SENT cannot be missed.
-        let sql = "
-            SELECT n.seq FROM @set CROSS JOIN notifications AS n @by(notifications_by_order)
-            WHERE j.state <> 'SENT' AND j.cancels = 0
-              AND n.order_id = j.id AND n.tenant = j.tenant AND n.state = j.state
-              AND n.effect = j.effect
-            UNION ALL
-            SELECT n.seq FROM @set CROSS JOIN notifications AS n @by(notifications_by_order)
-            WHERE j.state <> 'SENT' AND j.cancels = 1
-              AND n.order_id = j.id AND n.tenant = j.tenant AND n.state = j.state
-            UNION ALL
-            SELECT (SELECT n.seq FROM notifications AS n @by(notifications_by_order)
-                    WHERE n.order_id = j.id AND n.tenant = j.tenant AND n.state = j.state
-                      AND n.effect = j.effect ORDER BY n.order_rank DESC LIMIT 1)
-            FROM @set WHERE j.state = 'SENT'";
-        let rows = self.fetch_for_rows(set.collect(), sql).await?;
-        rows.iter()
-            .filter_map(|row| row.get::<Option<i64>>(0).transpose())
-            .map(|seq| seq.map(Seq))
-            .collect()
+        let same = "FROM @table AS n @by(@index_by_order)
+                    WHERE n.tenant = $1 AND n.order_id = $2 AND n.state = $5";
+        let open = NotificationTable::Open.fill_in(same);
+        let highest_sent = in_both_tables(&format!(
+            "SELECT n.seq {same} AND $5 = 'SENT' AND n.effect = $3
+             ORDER BY n.order_rank DESC LIMIT 1"
+        ));
+        let sql = format!(
+            "@each SELECT n.seq {open} AND $5 <> 'SENT' AND $4 = 0 AND n.effect = $3
+             UNION ALL SELECT n.seq {open} AND $5 <> 'SENT' AND $4 = 1
+             UNION ALL {highest_sent}"
+        );
+        self.fetch_for_rows(set.collect(), &sql).await?.iter().map(SqlRow::seq).collect()
     }
 
     /// Watermarks that stand in for these unreadable notifications, from their indexed columns. An
@@ -113,13 +108,12 @@ impl Transaction<'_> {
         &mut self,
         seqs: &BTreeSet<Seq>,
     ) -> Result<BTreeMap<OrderId, Watermarks>> {
-        let sql = "SELECT n.tenant, n.order_id, n.effect, n.order_rank, n.id
-            FROM @set CROSS JOIN notifications AS n WHERE n.seq = j.seq AND n.effect IS NOT NULL
-              AND n.order_id IS NOT NULL AND n.state IN ('PENDING', 'SENDING', 'UNKNOWN', 'SENT')";
+        // A notification that is set aside is always in this table.
+        let sql = "@each SELECT tenant, order_id, effect, order_rank, id FROM open_notifications
+            WHERE seq = $1 AND effect IS NOT NULL AND order_rank IS NOT NULL
+              AND state IN ('PENDING', 'SENDING', 'UNKNOWN', 'SENT')";
         let mut orders = BTreeMap::<_, Watermarks>::new();
-        for row in
-            self.fetch_for_rows(seqs.iter().map(|&seq| row! { seq: seq }).collect(), sql).await?
-        {
+        for row in self.fetch_for_rows(seq_rows(seqs), sql).await? {
             let watermarks = orders.entry((row.parsed(0)?, row.get(1)?)).or_default();
             watermarks.count_as_sent(row.get(2)?, Rank(row.get(3)?), &row.parsed(4)?);
         }

@@ -1,42 +1,47 @@
-//! Stores what a write batch has changed, with one statement for each table.
+//! Stores what a transaction has changed. On PostgreSQL, the usual changes take one round trip.
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::orders::OrderId;
+use super::{
+    contents::{attachment_rows, labels_column},
+    events::event_rows,
+    notifications::seq_rows,
+    orders::OrderId,
+    row_writes::{RowWrite, row_statements},
+};
 use crate::{
     ledger::{
         audit_entry::AuditEntry,
+        encoding::{content::EncodedMessage, json},
         error::{LedgerError, Result},
         requests::Routing,
-        rows::{json, mutable_columns},
-        store::{RowSet, Sql, Transaction, row},
+        store::{RowSet, Sql, Transaction, WriterRole, row},
     },
     model::{
-        HistoryEntry, IdentityFingerprint, Notification, NotificationId, Record, Seq, State,
+        IdempotencyKey, IdentityFingerprint, Notification, NotificationId, Record, Seq, State,
         SubscriberEvent, SubscriberName, Tenant, VendorName, Watermarks, canonical_address,
     },
 };
 
-const UPDATE: &str = "UPDATE notifications AS n @changes";
+const TAKE_KEYS: &str = "INSERT INTO notification_keys (@columns) @values ON CONFLICT DO NOTHING";
 
 const STORE_REQUESTS: &str = "INSERT INTO requests (@columns) @values
-    ON CONFLICT (seq, terms) DO UPDATE SET request = excluded.request";
-
-/// `WHERE true` tells SQLite's parser that `ON CONFLICT` is not a join condition.
-const ADD_TO_COUNTS: &str = "
-    INSERT INTO counts (@columns, shard) SELECT @columns, @shard FROM @set WHERE true
-    ON CONFLICT (tenant, vendor, state, shard) DO UPDATE SET total = counts.total + excluded.total";
+    ON CONFLICT (seq, fingerprint) DO UPDATE SET request = excluded.request";
 
 /// Everything that a transaction writes at its end.
 #[derive(Default)]
 pub struct PendingWrites<'a> {
-    pub inserted: Vec<NewNotification<'a>>,
-    pub updated: Vec<Arc<Record>>,
-    pub history: Vec<(Seq, HistoryEntry)>,
+    pub rows: Vec<RowWrite>,
+    /// What the new notifications among `rows` store in other tables.
+    pub new: Vec<NewContent<'a>>,
     /// Each vendor reply, with the position of its entry in the history.
     pub replies: Vec<(Seq, u32, &'a str)>,
-    /// Each rendered request, as JSON.
-    pub requests: Vec<(Seq, IdentityFingerprint, String)>,
+    /// The encoded requests to store, by notification and vendor identity.
+    pub requests: BTreeMap<(Seq, IdentityFingerprint), Arc<str>>,
+    /// The notifications whose stored requests are no longer needed.
+    pub done_with_requests: Vec<Seq>,
+    /// Updates of the states that gateways share.
+    pub shared_states: Vec<Sql<'static>>,
     pub watermarks: BTreeMap<OrderId, Watermarks>,
     /// The notifications whose personal data is to be erased.
     pub erased: Vec<Seq>,
@@ -50,10 +55,13 @@ pub struct PendingWrites<'a> {
     pub checks_writable: bool,
 }
 
-pub struct NewNotification<'a> {
-    pub record: Arc<Record>,
+#[derive(Clone, Copy)]
+pub struct NewContent<'a> {
+    pub seq: Seq,
+    pub key: &'a IdempotencyKey,
     pub notification: &'a Notification,
     pub routing: &'a Routing,
+    pub encoded: &'a EncodedMessage,
 }
 
 impl PendingWrites<'_> {
@@ -65,99 +73,82 @@ impl PendingWrites<'_> {
 }
 
 impl Transaction<'_> {
-    pub async fn write_all(&mut self, writes: &PendingWrites<'_>) -> Result<()> {
-        self.insert_new(&writes.inserted).await?;
-        let updated = writes.updated.iter().map(|record| mutable_columns(record));
-        self.execute_for_rows(updated.collect(), UPDATE).await?;
-        let history =
-            writes.history.iter().map(|(seq, HistoryEntry { position, at, reason, event })| {
-                let reason = <&str>::from(reason);
-                row! { seq: *seq, position: *position, at: *at, reason: reason, event: json(event) }
-            });
-        self.insert("history", history.collect()).await?;
-        let replies = writes.replies.iter();
-        let replies = replies.map(|&(seq, at, body)| row! { seq: seq, position: at, body: body });
-        self.insert("replies", replies.collect()).await?;
-        let requests = writes.requests.iter().map(|(seq, fingerprint, request)| {
-            row! { seq: *seq, terms: *fingerprint, request: request }
-        });
-        self.execute_for_rows(requests.collect(), STORE_REQUESTS).await?;
-        self.erase_notifications(&writes.erased).await?;
+    /// Fails with [`LedgerError::Contended`] if another gateway has just taken one of the new IDs.
+    pub async fn write_all(&mut self, writes: &mut PendingWrites<'_>) -> Result<()> {
         self.store_watermarks(&writes.watermarks).await?;
         self.mark_redriven(&writes.redriven).await?;
         self.append_audit_entries(writes.audit_entries.iter().copied()).await?;
-        self.queue_events(&writes.events).await?;
-        let counts = writes.counts.iter().filter(|(_, change)| **change != 0);
-        let counts = counts.map(|((tenant, vendor, state), change)| {
-            row! { tenant: tenant, vendor: vendor, state: <&str>::from(state), total: *change }
+
+        let mut statements = key_rows(&writes.new).statements(TAKE_KEYS);
+        let key_statements = statements.len();
+        statements.extend::<Vec<Sql>>(std::mem::take(&mut writes.shared_states));
+        statements.extend(row_statements(&writes.rows));
+        statements.extend(content_statements(&writes.new));
+        let replies = writes.replies.iter();
+        let replies = replies.map(|&(seq, at, body)| row! { seq: seq, position: at, body: body });
+        statements.extend(replies.collect::<RowSet>().insert_into("replies"));
+        let requests = writes.requests.iter().map(|(&(seq, fingerprint), request)| {
+            row! { seq: seq, fingerprint: fingerprint, request: &**request }
         });
-        self.execute_for_rows(counts.collect(), ADD_TO_COUNTS).await?;
+        statements.extend(requests.collect::<RowSet>().statements(STORE_REQUESTS));
+        statements.extend(seq_rows(&writes.done_with_requests).delete_from("requests"));
+        statements.extend(event_rows(&writes.events).insert_into("events"));
+        statements.extend(count_statements(writes, self.role));
+        let changed = self.execute_together(statements).await?;
+        if changed[..key_statements].iter().sum::<u64>() < writes.new.len() as u64 {
+            return Err(LedgerError::Contended);
+        }
+
+        self.erase_notifications(&writes.erased).await?;
         if writes.checks_writable {
             // The value always differs, because SQLite skips a write that changes nothing.
             self.execute(Sql::new("UPDATE ledger SET probes = probes + 1")).await?;
         }
         Ok(())
     }
-
-    async fn insert_new(&mut self, inserted: &[NewNotification<'_>]) -> Result<()> {
-        self.take_ids(inserted).await?;
-        let notifications =
-            inserted.iter().map(|NewNotification { record, notification, .. }| {
-                let fixed_columns = row! {
-                    tenant: &record.tenant,
-                    id: &record.id,
-                    idempotency_key: record.key.to_string(),
-                    route: record.route.as_ref(),
-                    size: notification.size,
-                    created_at: record.created_at,
-                    send_at: record.send_at,
-                    expires_at: record.expires_at,
-                    priority: <&str>::from(record.priority),
-                    purpose: json(&record.ordering_key),
-                    order_id: record.ordering_key.order.as_ref().map(|order| &order.id),
-                    order_rank: record.rank(),
-                    effect: record.ordering_key.effect.as_ref(),
-                };
-                fixed_columns.into_iter().chain(mutable_columns(record))
-            });
-        self.insert("notifications", notifications.collect()).await?;
-        let contents = inserted.iter().map(|NewNotification { record, notification, .. }| {
-            row! {
-                seq: record.seq,
-                recipient: &notification.message.to,
-                address: canonical_address(&notification.message.to),
-                labels: json(&notification.labels),
-                message: json(&notification.message),
-            }
-        });
-        self.insert("contents", contents.collect()).await?;
-        self.insert("labels", label_rows(inserted)).await
-    }
-
-    /// Fails with [`LedgerError::Contended`] if another gateway has just taken one of the IDs.
-    async fn take_ids(&mut self, inserted: &[NewNotification<'_>]) -> Result<()> {
-        let mut in_lock_order: Vec<_> = inserted.iter().collect();
-        in_lock_order.sort_by_key(|new| (&new.record.tenant, &new.record.id));
-        let names = in_lock_order.into_iter().map(|NewNotification { record, routing, .. }| {
-            row! {
-                seq: record.seq,
-                tenant: &record.tenant,
-                id: &record.id,
-                idempotency_key: record.key.to_string(),
-                payload_hash: &routing.hash.0,
-                defaults: json(&routing.defaults),
-            }
-        });
-        let take = "INSERT INTO names (@columns) @values ON CONFLICT (tenant, id) DO NOTHING";
-        let taken = self.execute_for_rows(names.collect(), take).await?;
-        if taken < inserted.len() as u64 { Err(LedgerError::Contended) } else { Ok(()) }
-    }
 }
 
-fn label_rows<'a>(inserted: &[NewNotification<'a>]) -> RowSet<'a> {
-    let rows = inserted.iter().flat_map(|NewNotification { record, notification, .. }| {
-        let labels = notification.labels.iter();
-        labels.map(|(name, value)| row! { name: name, value: value, seq: record.seq })
+/// The keys are sorted, so that two gateways which take the same ones cannot deadlock.
+fn key_rows<'a>(new: &[NewContent<'a>]) -> RowSet<'a> {
+    let mut keys: Vec<_> = new.iter().map(|new| (new.key, new.seq)).collect();
+    keys.sort_unstable();
+    keys.into_iter().map(|(key, seq)| row! { idempotency_key: key, seq: seq }).collect()
+}
+
+fn content_statements<'a>(new: &[NewContent<'a>]) -> Vec<Sql<'a>> {
+    let contents = new.iter().map(|&NewContent { seq, notification, routing, encoded, .. }| {
+        row! {
+            seq: seq,
+            recipient: &notification.message.to,
+            address: canonical_address(&notification.message.to),
+            labels: labels_column(&notification.labels),
+            payload_hash: &*routing.hash.0,
+            defaults: json(&routing.defaults),
+            message: &encoded.json,
+        }
     });
-    rows.collect()
+    let attachments = new.iter().flat_map(|new| attachment_rows(new.seq, new.encoded));
+    let labels = new.iter().flat_map(|&NewContent { seq, notification, .. }| {
+        let labels = notification.labels.iter();
+        labels.map(move |(name, value)| row! { name: name, value: value, seq: seq })
+    });
+    let mut statements = contents.collect::<RowSet>().insert_into("contents");
+    statements.extend(attachments.collect::<RowSet>().insert_into("attachments"));
+    statements.extend(labels.collect::<RowSet>().insert_into("labels"));
+    statements
+}
+
+/// Intake has shards of its own, so that it never waits for another kind of transaction.
+fn count_statements<'w>(writes: &'w PendingWrites, role: WriterRole) -> Vec<Sql<'w>> {
+    let counts = writes.counts.iter().filter(|(_, change)| **change != 0);
+    let counts = counts.map(|((tenant, vendor, state), change)| {
+        row! { tenant: tenant, vendor: vendor, state: <&str>::from(state), total: *change }
+    });
+    let shard = if role == WriterRole::Intake { "@shard + 16" } else { "@shard" };
+    // `WHERE true` tells SQLite's parser that `ON CONFLICT` is not a join condition.
+    counts.collect::<RowSet>().statements(&format!(
+        "INSERT INTO counts (@columns, shard) SELECT @columns, {shard} FROM @set WHERE true
+         ON CONFLICT (tenant, vendor, state, shard)
+         DO UPDATE SET total = counts.total + excluded.total"
+    ))
 }

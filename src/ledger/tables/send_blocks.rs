@@ -14,19 +14,20 @@ use std::{
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::due::DueNotification;
+use super::due::{DueNotification, due_columns};
 use crate::{
     ledger::{
+        encoding::json,
         error::Result,
+        notification_table::LAST_SEQ,
         query::{NotificationFilter, RowFilter},
-        rows::{RECORD, json},
-        store::{Sql, SqlRow, Store, Transaction},
+        store::{Sql, SqlRow, Store, Transaction, row},
     },
     model::{Seq, Time},
 };
 
 /// The kind under which send blocks are stored in `gates`.
-pub const KIND: &str = "fence";
+const KIND: &str = "fence";
 
 const LEASE: Duration = Duration::from_secs(5);
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
@@ -52,9 +53,9 @@ enum BlockedRows {
 }
 
 impl SendBlock {
-    /// Reads a block from the second column. `None` if it is damaged, or if its lease has run out.
+    /// Reads a block from the first column. `None` if it is damaged, or if its lease has run out.
     fn read_if_active(row: &SqlRow, now: Time) -> Option<Self> {
-        let block: Self = row.json(1).ok()?;
+        let block: Self = row.json(0).ok()?;
         // A lease that ends far ahead was written before the clock stepped back.
         if now < block.until && block.until <= now + LEASE * 2 { Some(block) } else { None }
     }
@@ -65,6 +66,10 @@ impl SendBlock {
 pub struct SendBlocks(Vec<SendBlock>);
 
 impl SendBlocks {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn read(rows: &[SqlRow], now: Time) -> Self {
         Self(rows.iter().filter_map(|row| SendBlock::read_if_active(row, now)).collect())
     }
@@ -98,7 +103,7 @@ impl Store {
         let name = uuid::Uuid::new_v4().to_string();
         let mut transaction = self.begin().await?;
         transaction.mode().await?.ensure_writable()?;
-        let last = Sql::new("SELECT coalesce(max(seq), 0) FROM notifications");
+        let last = Sql::new(format!("SELECT {LAST_SEQ}"));
         let last_seq =
             transaction.fetch_all(last).await?.first().map_or(Ok(0), |row| row.get(0))?;
         let mut block =
@@ -142,10 +147,10 @@ impl Store {
 
     /// Removes the blocks that dead processes have left, because they can hold personal data.
     pub async fn remove_expired_send_blocks(&self) -> Result<()> {
-        let select = Sql::new("SELECT name, gate, @now FROM gates WHERE kind = $1").bind(KIND);
+        let select = Sql::new("SELECT gate, name, @now FROM gates WHERE kind = $1").bind(KIND);
         for row in self.fetch_all(select).await? {
             if SendBlock::read_if_active(&row, row.time(2)?).is_none() {
-                self.remove_send_block(&row.get::<String>(0)?).await?;
+                self.remove_send_block(&row.get::<String>(1)?).await?;
             }
         }
         Ok(())
@@ -163,22 +168,23 @@ impl Transaction<'_> {
         self.execute(sql.bind(KIND).bind(name).bind(json(block))).await.map(drop)
     }
 
-    /// Removes the blocked notifications from `due`, and adds newer ones in their place.
+    /// Removes the blocked notifications from `due`, which are all from one tenant's queue, and
+    /// adds newer ones in their place. Returns whether any was blocked.
     pub async fn replace_blocked(
         &mut self,
         SendBlocks(blocks): &SendBlocks,
-        mut due: Vec<DueNotification>,
-    ) -> Result<Vec<DueNotification>> {
+        due: &mut Vec<DueNotification>,
+    ) -> Result<bool> {
         let mut blocked = BTreeSet::new();
         for block in blocks {
-            blocked.append(&mut self.blocked_by(block, &due).await?);
+            blocked.append(&mut self.blocked_by(block, due).await?);
         }
         if !blocked.is_empty() {
-            let already_locked: BTreeSet<_> = due.iter().map(|row| row.record.seq).collect();
-            due.retain(|row| !blocked.contains(&row.record.seq));
+            let already_locked: BTreeSet<_> = due.iter().map(DueNotification::seq).collect();
+            due.retain(|row| !blocked.contains(&row.seq()));
             due.extend(self.lock_newer(blocks, &blocked, &already_locked).await?);
         }
-        Ok(due)
+        Ok(!blocked.is_empty())
     }
 
     async fn blocked_by(
@@ -187,7 +193,7 @@ impl Transaction<'_> {
         due: &[DueNotification],
     ) -> Result<BTreeSet<Seq>> {
         let older =
-            due.iter().map(|row| &row.record).filter(|record| record.seq.0 <= block.last_seq);
+            due.iter().map(|due| &due.row.record).filter(|record| record.seq.0 <= block.last_seq);
         match &block.rows {
             BlockedRows::WithIds(ids) => Ok(older
                 .filter(|record| ids.contains(record.id.as_str()))
@@ -215,38 +221,52 @@ impl Transaction<'_> {
         let since = blocks.iter().map(|block| block.since).max();
         let last_seq = blocks.iter().map(|block| block.last_seq).max();
         let mut blocked_per_queue = BTreeMap::<_, usize>::new();
-        for row in self.fetch_all(select_among("n.queue, n.vendor, n.movable_on", blocked)).await? {
-            let queue: (Option<i64>, String, Option<String>) =
-                (row.get(0)?, row.get(1)?, row.get(2)?);
+        let queues = select_among("n.queue, n.vendor, n.tenant, n.movable_on", blocked);
+        for row in self.fetch_all(queues).await? {
+            let queue: (Option<i64>, String, String, Option<String>) =
+                (row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?);
             *blocked_per_queue.entry(queue).or_default() += 1;
         }
         let mut newer = BTreeMap::new();
-        for ((queue, vendor, route), count) in blocked_per_queue {
-            // `+ 0` keeps the outer query from walking the queue's index itself.
-            let sql = Sql::new(format!(
-                "SELECT {RECORD}, n.size FROM notifications AS n WHERE n.seq IN (
-                     SELECT seq FROM notifications @by(notifications_due)
-                     WHERE queue = $1 AND vendor = $2 AND due_at IS NOT NULL AND due_at >= $3
-                     ORDER BY due_at LIMIT {LOOK_AHEAD})
-                 AND n.queue + 0 = $1 AND n.due_at + 0 <= $4 AND n.seq + 0 > $5"
+        for ((queue, vendor, tenant, route), count) in blocked_per_queue {
+            let candidates = Sql::new(format!(
+                "SELECT seq FROM (
+                     SELECT seq, due_at, movable_on FROM open_notifications @by(open_due)
+                     WHERE queue = $1 AND vendor = $2 AND tenant = $3
+                       AND due_at IS NOT NULL AND due_at >= $4 AND due_at <= $5
+                     ORDER BY due_at LIMIT {LOOK_AHEAD}) AS later
+                 WHERE seq > $6"
             ));
-            let sql = sql.bind(queue).bind(vendor).bind(since).bind(self.now).bind(last_seq);
+            let candidates = candidates.bind(queue).bind(&vendor).bind(tenant).bind(since);
             // The claim may be for a backup vendor, which can take only that route's notifications.
-            let sql = sql.and("n.movable_on || '' = ?", route);
-            let sql = sql.push(" ORDER BY n.due_at + 0, n.seq").limit(count).push(" @skip_locked");
-            for row in self.fetch_due(sql).await? {
-                if !already_locked.contains(&row.record.seq) {
-                    newer.insert(row.record.seq, row);
+            let candidates = candidates.bind(self.now).bind(last_seq).and("movable_on = ?", route);
+            let candidates = candidates.push(" ORDER BY due_at, seq").limit(count);
+            let mut set = Vec::new();
+            for row in self.fetch_all(candidates).await? {
+                if !already_locked.contains(&row.seq()?) {
+                    set.push(row! { seq: row.seq()?, queue: queue, vendor: &vendor });
                 }
+            }
+            // Another gateway may have claimed a candidate since. `+ 0` and `|| ''` keep the
+            // database on the primary key.
+            let lock = format!(
+                "@each SELECT {} FROM open_notifications AS n
+                 WHERE n.seq = $1 AND n.queue + 0 = $2 AND n.vendor || '' = $3 @skip_locked",
+                due_columns()
+            );
+            let rows = self.fetch_for_rows(set.into_iter().collect(), &lock).await?;
+            for due in self.read_due(rows).await?.into_iter().flatten() {
+                newer.insert(due.seq(), due);
             }
         }
         Ok(newer.into_values().collect())
     }
 }
 
-/// Selects `columns` from the notifications with these sequence numbers.
+/// Selects `columns` from the open notifications with these sequence numbers.
 fn select_among<'a>(columns: &str, seqs: &BTreeSet<Seq>) -> Sql<'a> {
     let list: Vec<_> = seqs.iter().map(|seq| seq.0.to_string()).collect();
     let list = list.join(", ");
-    Sql::new(format!("SELECT {columns} FROM notifications AS n WHERE n.seq IN ({list})")).once()
+    Sql::new(format!("SELECT {columns} FROM open_notifications AS n WHERE n.seq IN ({list})"))
+        .once()
 }

@@ -7,20 +7,19 @@ use std::{collections::BTreeMap, fmt::Display, str::FromStr, time::Duration};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::send_blocks::{self, SendBlocks};
 use crate::{
     ledger::{
         audit_entry::AuditEntry,
+        encoding::json,
         error::Result,
-        rows::json,
-        store::{Sql, SqlRow, Store, Transaction, row},
+        store::{RowSet, Sql, SqlRow, Store, Transaction, row},
     },
     model::{
         Actor, Paused, Rate, RateLimiter, Tenant, Time, VendorControl, VendorControls, VendorName,
     },
 };
 
-const SELECT_VENDOR_CONTROLS: &str = "SELECT name, gate FROM gates WHERE kind = 'vendor'";
+const SELECT_VENDOR_CONTROLS: &str = "SELECT gate, name FROM gates WHERE kind = 'vendor'";
 
 /// A type that is stored in `gates` under one kind.
 pub trait SharedState: Default + Serialize + DeserializeOwned {
@@ -100,16 +99,6 @@ impl Store {
 }
 
 impl Transaction<'_> {
-    /// Reads everything that can hold back a claim, in one statement and without locks.
-    pub async fn controls_and_send_blocks(&mut self) -> Result<(VendorControls, SendBlocks)> {
-        let sql = Sql::new("SELECT name, gate, kind FROM gates WHERE kind IN ('vendor', $1)");
-        let rows = self.fetch_all(sql.bind(send_blocks::KIND)).await?;
-        let is_send_block =
-            |row: &SqlRow| row.get::<&str>(2).is_ok_and(|kind| kind == send_blocks::KIND);
-        let (blocks, vendors): (Vec<_>, Vec<_>) = rows.into_iter().partition(is_send_block);
-        Ok((read_states(&vendors), SendBlocks::read(&blocks, self.now)))
-    }
-
     /// Locks and reads these states, and creates any that are missing. `names` must be sorted, so
     /// that two gateways cannot deadlock.
     pub async fn lock_shared<'n, T: SharedState<Name: 'n>>(
@@ -121,7 +110,7 @@ impl Transaction<'_> {
             row! { kind: T::KIND, name: name.to_string(), gate: state }
         };
         let sql = "INSERT INTO gates (@columns) @values
-                   ON CONFLICT (kind, name) DO UPDATE SET gate = gates.gate RETURNING name, gate";
+                   ON CONFLICT (kind, name) DO UPDATE SET gate = gates.gate RETURNING gate, name";
         let set = names.into_iter().map(default_row).collect();
         Ok(read_states(&self.fetch_for_rows(set, sql).await?))
     }
@@ -130,17 +119,24 @@ impl Transaction<'_> {
         &mut self,
         states: impl IntoIterator<Item = (&'n T::Name, &'n T)>,
     ) -> Result<()> {
-        let set = states
-            .into_iter()
-            .map(|(name, state)| row! { kind: T::KIND, name: name.to_string(), gate: json(state) })
-            .collect();
-        let sql = "UPDATE gates AS g SET gate = j.gate FROM @set WHERE g.kind = j.kind AND g.name = j.name";
-        self.execute_for_rows(set, sql).await.map(drop)
+        self.execute_together(shared_state_updates(states)).await.map(drop)
     }
 }
 
-/// Reads rows that start with `name, gate`.
-fn read_states<T: SharedState>(rows: &[SqlRow]) -> BTreeMap<T::Name, T> {
-    let state = |row: &SqlRow| row.json(1).unwrap_or_else(|_| T::when_unreadable());
-    rows.iter().filter_map(|row| Some((row.parsed(0).ok()?, state(row)))).collect()
+/// Statements that store these states, which must be locked.
+pub fn shared_state_updates<'n, T: SharedState + 'n>(
+    states: impl IntoIterator<Item = (&'n T::Name, &'n T)>,
+) -> Vec<Sql<'static>> {
+    let rows = states
+        .into_iter()
+        .map(|(name, state)| row! { kind: T::KIND, name: name.to_string(), gate: json(state) });
+    rows.collect::<RowSet>().statements(
+        "UPDATE gates AS g SET gate = j.gate FROM @set WHERE g.kind = j.kind AND g.name = j.name",
+    )
+}
+
+/// Reads rows that start with `gate, name`.
+pub(super) fn read_states<T: SharedState>(rows: &[SqlRow]) -> BTreeMap<T::Name, T> {
+    let state = |row: &SqlRow| row.json(0).unwrap_or_else(|_| T::when_unreadable());
+    rows.iter().filter_map(|row| Some((row.parsed(1).ok()?, state(row)))).collect()
 }

@@ -3,68 +3,93 @@
 //! Its row moves to a queue that no worker claims from, and its stored state is left as it is.
 //! `Ledger::put_back` returns it to work as soon as it can be read again.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
+use super::notifications::{LockedRow, seq_rows};
 use crate::{
     ledger::{
+        encoding::request,
         error::{LedgerError, Result},
+        notification_table::NotificationTable,
         queues::SET_ASIDE,
-        rows::{RECORD, RECORD_WIDTH},
+        rows::{AFTER_EXTRAS, EXTRAS, RECORD},
         store::{Sql, SqlRow, Store, Transaction, row},
     },
-    model::{Message, Record, RenderedRequest, Seq, State},
+    model::{Record, Seq, State},
 };
 
-const HISTORY_IS_AHEAD: &str = "its history has entries that its stored state does not know of";
+/// A record that is behind its history can be read, but it may have forgotten a call.
+fn history_is_ahead() -> LedgerError {
+    LedgerError::Unreadable("its history has entries that its stored state does not know of".into())
+}
+
+/// Reads a row that starts with [`RECORD`] and [`EXTRAS`].
+fn read_row(row: &SqlRow, table: NotificationTable) -> Result<LockedRow> {
+    let record = row.record()?;
+    let extras = row.extras(table);
+    if extras.history.entry_count() > record.delivery_state.history_len as usize {
+        return Err(history_is_ahead());
+    }
+    Ok(LockedRow { record: record.into(), extras })
+}
 
 impl Transaction<'_> {
-    /// Reads a record from each locked row, in order. A row that cannot be read is set aside, and
+    /// Reads each locked row of `table`, in order. A row that cannot be read is set aside, and
     /// gives `None`.
-    pub async fn read_or_set_aside(&mut self, rows: &[SqlRow]) -> Result<Vec<Option<Record>>> {
-        let mut records = Vec::with_capacity(rows.len());
+    pub async fn read_or_set_aside(
+        &mut self,
+        rows: &[SqlRow],
+        table: NotificationTable,
+    ) -> Result<Vec<Option<LockedRow>>> {
+        let mut read = Vec::with_capacity(rows.len());
         for row in rows {
-            match row.record() {
-                Ok(record) => records.push(Some(record)),
+            match read_row(row, table) {
+                Ok(locked) => read.push(Some(locked)),
                 Err(error) => {
                     self.set_aside(row.seq()?, &error).await?;
-                    records.push(None);
+                    read.push(None);
                 }
             }
         }
-        // A record that is behind its history can be read, but its next history entry would
-        // collide with a stored one, and fail the whole commit.
+        // If the unknown entries are in the overflow table, the record's next entry would collide
+        // with one of them, and fail the whole commit.
         if self.is_careful {
-            let outdated = self.behind_their_history(records.iter().flatten()).await?;
+            let records: Vec<_> = read.iter().flatten().map(|locked| &*locked.record).collect();
+            let outdated = self.behind_their_overflow(&records).await?;
             for &seq in &outdated {
-                self.set_aside(seq, &LedgerError::Unreadable(HISTORY_IS_AHEAD.into())).await?;
+                self.set_aside(seq, &history_is_ahead()).await?;
             }
-            for record in &mut records {
-                record.take_if(|record| outdated.contains(&record.seq));
+            for locked in &mut read {
+                locked.take_if(|locked| outdated.contains(&locked.record.seq));
             }
         }
-        Ok(records)
+        Ok(read)
     }
 
-    async fn behind_their_history(
-        &mut self,
-        records: impl Iterator<Item = &Record>,
-    ) -> Result<BTreeSet<Seq>> {
+    async fn behind_their_overflow(&mut self, records: &[&Record]) -> Result<BTreeSet<Seq>> {
         let set = records
+            .iter()
             .map(|record| row! { seq: record.seq, entries: record.delivery_state.history_len })
             .collect();
-        let sql = "SELECT j.seq FROM @set WHERE EXISTS
-                   (SELECT 1 FROM history AS h WHERE h.seq = j.seq AND h.position > j.entries)";
+        let sql = "@each SELECT seq FROM history_overflow WHERE seq = $1 AND position > $2 LIMIT 1";
         self.fetch_for_rows(set, sql).await?.iter().map(SqlRow::seq).collect()
     }
 
     pub async fn set_aside(&mut self, seq: Seq, error: &LedgerError) -> Result<()> {
         self.rows_set_aside.insert(seq);
-        let sql = Sql::new(format!(
-            "UPDATE notifications SET queue = {SET_ASIDE}, due_at = $2, movable_on = NULL,
-                 expiring_at = NULL, witness_at = NULL
+        let update = format!(
+            "UPDATE @table SET queue = {SET_ASIDE}, due_at = $2, movable_on = NULL,
+                 expiring_at = NULL, canary_at = NULL
              WHERE seq = $1 AND coalesce(queue, 0) <> {SET_ASIDE} RETURNING tenant, id"
-        ));
-        for row in self.fetch_all(sql.bind(seq).bind(self.now)).await? {
+        );
+        for table in NotificationTable::BOTH {
+            let update = Sql::new(table.fill_in(&update)).bind(seq).bind(self.now);
+            let Some(row) = self.fetch_all(update).await?.pop() else { continue };
+            if table == NotificationTable::Finished {
+                let reopen = "INSERT INTO open_notifications SELECT * FROM finished_notifications WHERE seq = $1";
+                self.execute(Sql::new(reopen).bind(seq)).await?;
+                self.delete(table.name(), seq_rows(&[seq])).await?;
+            }
             let tenant = row.text(0);
             let id = row.text(1);
             tracing::error!(tenant, id, seq = seq.0, %error, "a notification is set aside");
@@ -84,7 +109,7 @@ impl Store {
     pub async fn rows_set_aside(&self, after: Seq, limit: usize) -> Result<Vec<Seq>> {
         // `+ 0` keeps PostgreSQL from walking the whole table in order.
         let sql = Sql::new(format!(
-            "SELECT seq FROM notifications @by(notifications_due)
+            "SELECT seq FROM open_notifications @by(open_due)
              WHERE queue = {SET_ASIDE} AND due_at IS NOT NULL AND seq + 0 > $1 ORDER BY seq + 0"
         ));
         self.fetch_all(sql.bind(after).limit(limit)).await?.iter().map(SqlRow::seq).collect()
@@ -94,25 +119,28 @@ impl Store {
     /// it is damaged. Returns `None` if there is no such notification.
     pub(in crate::ledger) async fn check_readable(&self, seq: Seq) -> Result<Option<Record>> {
         let sql = Sql::new(format!(
-            "SELECT {RECORD}, (SELECT message FROM contents WHERE seq = n.seq),
-                    (SELECT coalesce(max(position), 0) FROM history WHERE seq = n.seq), n.state
-             FROM notifications AS n WHERE n.seq = $1"
+            "SELECT {RECORD}, {EXTRAS}, n.state,
+                    (SELECT coalesce(max(position), 0) FROM history_overflow WHERE seq = n.seq)
+             FROM @table AS n WHERE n.seq = $1"
         ));
-        let Some(row) = self.fetch_all(sql.bind(seq)).await?.pop() else { return Ok(None) };
-        let record = row.record()?;
-        if row.count::<u32>(RECORD_WIDTH + 1)? > record.delivery_state.history_len {
-            return Err(LedgerError::Unreadable(HISTORY_IS_AHEAD.into()));
+        let Some(row) = self.fetch_all(sql.bind(seq).in_both_tables()).await?.pop() else {
+            return Ok(None);
+        };
+        // Nothing is written, so it does not matter which table the row came from.
+        let record = read_row(&row, NotificationTable::Open)?.record;
+        if row.count::<u32>(AFTER_EXTRAS + 1)? > record.delivery_state.history_len {
+            return Err(history_is_ahead());
         }
-        if row.parsed::<State>(RECORD_WIDTH + 2)? != record.state() {
+        if row.parsed::<State>(AFTER_EXTRAS)? != record.state() {
             return Err(LedgerError::Unreadable("its stored state has been replaced".into()));
         }
         if !record.is_erased() {
-            row.json_of::<Message>("content", RECORD_WIDTH)?;
+            let message = self.content(seq, None).await?.message;
+            let requests = Sql::new("SELECT request FROM requests WHERE seq = $1").bind(seq);
+            for stored in self.fetch_all(requests).await? {
+                request::decode(stored.get(0)?, &message)?;
+            }
         }
-        let requests = Sql::new("SELECT request FROM requests WHERE seq = $1").bind(seq);
-        for request in self.fetch_all(requests).await? {
-            request.json_of::<RenderedRequest>("request", 0)?;
-        }
-        Ok(Some(record))
+        Ok(Some(Arc::unwrap_or_clone(record)))
     }
 }

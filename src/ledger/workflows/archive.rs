@@ -6,9 +6,11 @@ use crate::{
     ledger::{
         error::Result,
         handle::Ledger,
+        store::WriterRole,
         tables::{
             archive::{ArchiveReason, ArchivedMessage, PoisonMessage, sha256_hex},
             bulk::split_by_size,
+            events::event_rows,
         },
     },
     model::{SourceName, SubscriberEvent, Tenant, Topic},
@@ -40,7 +42,7 @@ impl Ledger {
             messages.into_iter().map(|message| (sha256_hex(message.raw), message)).collect();
         // Every gateway writes them in the same sequence, so that two cannot deadlock.
         messages.sort_by_cached_key(|(sha256, message)| (sha256.clone(), message.outbox_id));
-        let mut transaction = self.begin().await?;
+        let (mut transaction, _) = self.begin_as(WriterRole::Intake, None).await?;
         transaction.mode().await?.ensure_writable()?;
         let mut entries = Vec::new();
         for (sha256, message) in messages {
@@ -56,7 +58,7 @@ impl Ledger {
                 }
             }
         }
-        transaction.queue_events(&events).await?;
+        transaction.insert("events", event_rows(&events)).await?;
         transaction.commit().await?;
         Ok(entries)
     }

@@ -1,18 +1,15 @@
 //! Applies each callback to the notification that it is about, or stores it until there is one.
 
+use std::collections::BTreeMap;
+
 use crate::{
     ledger::{
         error::Result,
         handle::Ledger,
-        query::MATCH,
         requests::{Change, WorkRequest},
-        store::Sql,
-        tables::callbacks::callback_inputs,
     },
     model::{Callback, Input, Time, VendorName},
 };
-
-const ROWS_AT_ONCE: u32 = 1000;
 
 impl Ledger {
     /// Returns once every callback is durable. The count is of those that matched no notification.
@@ -47,21 +44,45 @@ impl Ledger {
     /// A write batch applies the early callbacks for the notifications that it makes matchable.
     /// This catches a callback that was being stored at that very moment.
     pub async fn apply_unmatched_callbacks(&self, since: Time) -> Result<()> {
-        let sql = format!(
-            "SELECT {MATCH}, number, callback, vendor FROM callbacks AS j
-             WHERE received_at >= $1 AND {MATCH} IS NOT NULL LIMIT {ROWS_AT_ONCE}"
-        );
+        let mut after = (since, 0);
         loop {
-            let found = self.fetch_all(Sql::new(&sql).bind(since)).await?;
-            if found.is_empty() {
-                return Ok(());
+            let stored = self.callbacks_after(after).await?;
+            let Some(last) = stored.last() else { return Ok(()) };
+            after = (last.received_at, last.number);
+
+            let mut by_vendor = BTreeMap::<_, Vec<_>>::new();
+            for one in &stored {
+                if let Some((vendor, callback)) = &one.callback {
+                    by_vendor.entry(vendor).or_default().push((one.number, callback));
+                }
             }
-            let changes =
-                callback_inputs(&found).map(|(seq, input)| Change::new(seq, input)).collect();
-            self.work(WorkRequest { changes, claim: None }).await?;
-            let mut transaction = self.begin().await?;
-            transaction.delete_callbacks(&found).await?;
-            transaction.commit().await?;
+            for (vendor, callbacks) in by_vendor {
+                self.apply_stored(vendor, &callbacks).await?;
+            }
         }
+    }
+
+    /// Applies and deletes those of the numbered callbacks that match a notification.
+    async fn apply_stored(&self, vendor: &VendorName, stored: &[(i64, &Callback)]) -> Result<()> {
+        let references: Vec<_> = stored
+            .iter()
+            .map(|(_, callback)| (callback.key, callback.message_id.as_ref()))
+            .collect();
+        let matches = self.match_notifications(vendor, &references).await?;
+        let mut changes = Vec::new();
+        let mut applied = Vec::new();
+        for (&(number, callback), seq) in stored.iter().zip(matches) {
+            if let Some(seq) = seq {
+                changes.push(Change::new(seq, Input::CalledBack(vendor.clone(), callback.clone())));
+                applied.push(number);
+            }
+        }
+        if changes.is_empty() {
+            return Ok(());
+        }
+        self.work(WorkRequest { changes, claim: None }).await?;
+        let mut transaction = self.begin().await?;
+        transaction.delete_callbacks(&applied).await?;
+        transaction.commit().await
     }
 }

@@ -6,6 +6,7 @@ use crate::{
     ledger::{
         error::Result,
         handle::Ledger,
+        notification_table::{LAST_SEQ, column_of, in_both_tables},
         store::Sql,
         tables::clock_step::{ClockStep, LAST_STEP},
     },
@@ -27,17 +28,19 @@ impl Ledger {
     /// `seen` is the latest time that this process has read from the clock. The times that other
     /// processes have read are found in the notifications that they wrote.
     async fn compare_clock_with(&self, seen: Time) -> Result<Option<Duration>> {
-        let newest = "FROM notifications ORDER BY seq DESC LIMIT 1";
+        let newest_arrival = column_of("created_at", LAST_SEQ);
         let mut sql = Sql::new(format!(
-            "SELECT oldest_reader, @now, ({LAST_STEP}), coalesce((SELECT seq {newest}), 0),
-                    coalesce((SELECT created_at {newest}), 0)"
+            "SELECT oldest_reader, @now, ({LAST_STEP}), {LAST_SEQ}, coalesce({newest_arrival}, 0)"
         ));
         let vendors: Vec<_> = self.context.policies.configured().collect();
         for (place, (_, policy)) in (1..).zip(&vendors) {
-            sql = sql.bind(policy.identity.fingerprint).push(&format!(
-                ", coalesce((SELECT witness_at FROM notifications WHERE witness_terms = ${place}
-                             AND witness_at IS NOT NULL ORDER BY witness_at DESC LIMIT 1), 0)"
+            let latest = in_both_tables(&format!(
+                "SELECT canary_at FROM @table WHERE canary_fingerprint = ${place}
+                 AND canary_at IS NOT NULL ORDER BY canary_at DESC LIMIT 1"
             ));
+            let latest =
+                format!(", (SELECT coalesce(max(canary_at), 0) FROM ({latest}) AS latest)");
+            sql = sql.bind(policy.identity.fingerprint).push(&latest);
         }
         let row = self.fetch_one(sql.push(" FROM format")).await?;
         self.check_format(row.get(0)?)?;

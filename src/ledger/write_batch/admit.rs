@@ -4,14 +4,15 @@ use super::unit_of_work::{LoadedRecord, RecordOrigin, UnitOfWork};
 use crate::{
     ledger::{
         error::{LedgerError, Result},
-        requests::{Admission, AdmissionPayload, AdmissionRequest, ReplayOrigin, Routing},
+        requests::{Admission, AdmissionPayload, AdmissionRequest, EncodedAdmission, ReplayOrigin},
+        rows::RowExtras,
         tables::{
-            erasure::ERASED_HASH,
             notifications::{TakenId, TakenIds},
+            pending_writes::NewContent,
         },
     },
     model::{
-        DeliveryState, Input, Notification, NotificationId, Original, PreparedMessage, Record, Seq,
+        DeliveryState, Input, NotificationId, Original, PreparedMessage, Record, Seq,
         TransitionError,
     },
 };
@@ -21,7 +22,7 @@ impl<'a> UnitOfWork<'a> {
     /// ID.
     pub fn admit(
         &mut self,
-        callers: &'a [Vec<AdmissionRequest>],
+        callers: &'a [Vec<EncodedAdmission>],
         mut taken_ids: TakenIds,
         seqs: Vec<Seq>,
     ) -> Result<Vec<Vec<Admission>>> {
@@ -32,11 +33,11 @@ impl<'a> UnitOfWork<'a> {
 
     fn admit_one(
         &mut self,
-        request: &'a AdmissionRequest,
+        EncodedAdmission { request, key, message }: &'a EncodedAdmission,
         taken_ids: &mut TakenIds,
         seqs: &mut impl Iterator<Item = Seq>,
     ) -> Result<Admission> {
-        if let Some(taken) = taken_ids.get(&request.tenant_and_id()) {
+        if let Some(taken) = taken_ids.get(key) {
             if !is_duplicate(&request.payload, taken) {
                 return Ok(Admission::Conflict);
             }
@@ -52,7 +53,7 @@ impl<'a> UnitOfWork<'a> {
             && let Err(backpressure) = self.intake_limits.take_slot(
                 &request.tenant,
                 limits,
-                notification.priority,
+                limits.allowed_priority(notification.priority),
                 self.now,
             )
         {
@@ -64,12 +65,15 @@ impl<'a> UnitOfWork<'a> {
             }
             self.writes.audit_entries.push(&origin.audit_entry);
         }
-        self.create_record(seq, request, notification, routing)?;
+        self.create_record(
+            request,
+            NewContent { seq, key, notification, routing, encoded: message },
+        )?;
         self.record_source_delivery(seq, request, false)?;
         self.place_in_order(seq)?;
         // A later request in this batch may have the same ID.
-        let taken = TakenId { seq, hash: routing.hash.clone(), defaults: routing.defaults.clone() };
-        taken_ids.insert(request.tenant_and_id(), taken);
+        let hash = Some(routing.hash.clone());
+        taken_ids.insert(*key, TakenId { seq, hash, defaults: routing.defaults.clone() });
         Ok(Admission::New(self.record(seq)?.clone()))
     }
 
@@ -103,19 +107,14 @@ impl<'a> UnitOfWork<'a> {
         }
     }
 
-    fn create_record(
-        &mut self,
-        seq: Seq,
-        request: &AdmissionRequest,
-        notification: &'a Notification,
-        routing: &'a Routing,
-    ) -> Result<()> {
+    fn create_record(&mut self, request: &AdmissionRequest, content: NewContent<'a>) -> Result<()> {
+        let NewContent { seq, key, notification, routing, .. } = content;
         let AdmissionRequest { tenant, id, replay_origin, .. } = request;
         let mut current = Record {
             seq,
             tenant: tenant.clone(),
             id: id.clone(),
-            key: self.context.namespace.key(tenant, id),
+            key: *key,
             vendor: routing.vendor.clone(),
             route: routing.route.clone(),
             created_at: self.now,
@@ -144,8 +143,10 @@ impl<'a> UnitOfWork<'a> {
         self.records.insert(
             seq,
             LoadedRecord {
-                origin: RecordOrigin::New(notification, routing),
+                origin: RecordOrigin::New(content),
                 current: current.into(),
+                extras: RowExtras { size: notification.size, ..RowExtras::default() },
+                new_entries: Vec::new(),
             },
         );
         self.queue_history_and_events(seq, &applied, [None; 2], None)
@@ -172,16 +173,16 @@ impl<'a> UnitOfWork<'a> {
 
 /// Whether the payload has the same content as the notification that has taken its ID.
 fn is_duplicate(payload: &AdmissionPayload, taken: &TakenId) -> bool {
+    // If the stored notification is erased, nothing is left to compare the payload with.
+    let Some(stored_hash) = &taken.hash else { return true };
     match payload {
         AdmissionPayload::IdOnly => true,
-        // The stored notification is erased, so nothing is left to compare the payload with.
-        _ if taken.hash.0 == ERASED_HASH => true,
         AdmissionPayload::Routed(_, routing) if routing.defaults == taken.defaults => {
-            routing.hash == taken.hash
+            routing.hash == *stored_hash
         }
         // The config's defaults may have changed, so hash the payload with the stored defaults.
         AdmissionPayload::Routed(notification, _) | AdmissionPayload::Refused(notification) => {
-            notification.message.hash(&taken.defaults) == taken.hash
+            notification.message.hash(&taken.defaults) == *stored_hash
         }
     }
 }

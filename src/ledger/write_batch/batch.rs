@@ -3,16 +3,21 @@
 use std::collections::BTreeSet;
 
 use super::{
-    context::WriteContext, intake_limits::IntakeLimits, orders::ordering_keys_to_lock,
+    context::WriteContext,
+    intake_limits::IntakeLimits,
+    orders::{ordering_key_of, ordering_keys_to_lock},
     unit_of_work::UnitOfWork,
 };
 use crate::{
     ledger::{
         error::Result,
         polling::poll_interval,
-        requests::{Admission, AdmissionRequest, WorkRequest, WorkResult},
+        requests::{Admission, EncodedAdmission, WorkRequest, WorkResult},
         store::Transaction,
-        tables::pending_writes::PendingWrites,
+        tables::{
+            batch_context::BatchContext, pending_writes::PendingWrites,
+            shared_state::shared_state_updates,
+        },
     },
     model::{
         Policies, Time, VendorControls, VendorName, WorkKind, claim_planner::possible_claimants,
@@ -23,7 +28,7 @@ use crate::{
 #[derive(Default)]
 pub(in crate::ledger) struct WriteBatch {
     /// One list for each caller.
-    pub admissions: Vec<Vec<AdmissionRequest>>,
+    pub admissions: Vec<Vec<EncodedAdmission>>,
     pub work: Vec<WorkRequest>,
     /// Whether a caller wants to know that a write can be committed.
     pub checks_writable: bool,
@@ -52,21 +57,24 @@ impl WriteBatch {
     pub async fn apply(
         &self,
         transaction: &mut Transaction<'_>,
+        start: BatchContext,
         context: &WriteContext,
     ) -> Result<BatchResult> {
-        let mode = transaction.mode().await?;
-        let mut unit = UnitOfWork::new(context, transaction, &mode)?;
+        let mut unit = UnitOfWork::new(context, transaction, start)?;
         unit.writes.checks_writable = self.checks_writable;
-        let locked_controls = unit.load_vendor_controls(transaction, &self.work).await?;
+        let locked_controls = unit.lock_vendor_controls(transaction, &self.work).await?;
 
         // Find the requests with new IDs, and the stored notifications that the batch will change.
-        let requests: Vec<_> = self.admissions.iter().flatten().collect();
-        let ids: Vec<_> = requests.iter().map(|request| (&request.tenant, &request.id)).collect();
-        let taken_ids = transaction.taken_ids(&ids).await?;
+        let admissions = || self.admissions.iter().flatten();
+        let keys: Vec<_> = admissions().map(|admission| &admission.key).collect();
+        // An order's notifications are numbered under its lock, so that they are numbered in turn.
+        let has_orders =
+            admissions().any(|admission| ordering_key_of(&admission.request).is_some());
+        let (taken_ids, mut seqs) = transaction.taken_ids_and_new_seqs(&keys, !has_orders).await?;
         let mut new = Vec::new();
         let mut to_lock = BTreeSet::new();
-        for request in requests {
-            match taken_ids.get(&request.tenant_and_id()) {
+        for EncodedAdmission { request, key, .. } in admissions() {
+            match taken_ids.get(key) {
                 None => new.push(request),
                 // A source's redelivery goes into the history of the stored notification.
                 Some(taken) if request.receipt.is_some() => {
@@ -88,7 +96,8 @@ impl WriteBatch {
         let originals: Vec<_> = origins.iter().map(|origin| &origin.original).collect();
         unit.redrivable_entries = transaction.lock_redrivable(&originals).await?;
         // A write check reserves a number too, because that needs a database privilege of its own.
-        let seqs = transaction.reserve_seqs(new.len() + usize::from(self.checks_writable)).await?;
+        let wanted = new.len() + usize::from(self.checks_writable);
+        seqs.extend(transaction.reserve_seqs(wanted - seqs.len()).await?);
 
         // Every change comes before any claim, so that a cancellation in the same batch wins.
         let admissions = unit.admit(&self.admissions, taken_ids, seqs)?;
@@ -103,26 +112,34 @@ impl WriteBatch {
             }
         }
 
-        let breaker_changes = store_controls(transaction, &locked_controls, &unit.controls).await?;
-        transaction.store_shared(&unit.intake_limits.rate_limiters).await?;
-        let writes = unit.into_writes();
-        transaction.write_all(&writes).await?;
+        let breaker_changes = store_controls(&mut unit.writes, &locked_controls, &unit.controls);
+        unit.writes.shared_states.extend(shared_state_updates(&unit.intake_limits.rate_limiters));
+        let mut writes = unit.into_writes();
+        transaction.write_all(&mut writes).await?;
+        // This comes last, because writing a row puts it back in its queue.
+        for (change, result) in changes.iter().zip(work.iter().flat_map(|work| &work.changed)) {
+            if let (Some(error), Some(result)) = (&change.content_error, result)
+                && !result.record.is_erased()
+            {
+                transaction.set_aside(change.seq, error).await?;
+            }
+        }
         Ok(BatchResult {
             admissions,
             work,
             breaker_changes,
             wakeups: wakeups(&writes, &context.policies, transaction.now),
-            wrote_history: !writes.history.is_empty(),
+            wrote_history: writes.rows.iter().any(|row| !row.new_entries.is_empty()),
         })
     }
 }
 
 /// Stores each control that was `locked` and has changed since. Returns the breakers that changed.
-async fn store_controls(
-    transaction: &mut Transaction<'_>,
+fn store_controls(
+    writes: &mut PendingWrites,
     locked: &VendorControls,
     current: &VendorControls,
-) -> Result<Vec<BreakerChange>> {
+) -> Vec<BreakerChange> {
     let mut changed = Vec::new();
     let mut breaker_changes = Vec::new();
     for (vendor, control) in current {
@@ -136,14 +153,14 @@ async fn store_controls(
             }
         }
     }
-    transaction.store_shared(changed).await?;
-    Ok(breaker_changes)
+    writes.shared_states.extend(shared_state_updates(changed));
+    breaker_changes
 }
 
 /// The workers that might claim one of the written notifications before their next poll.
 fn wakeups(writes: &PendingWrites, policies: &Policies, now: Time) -> Vec<(VendorName, WorkKind)> {
     let mut wakeups = Vec::new();
-    for record in writes.inserted.iter().map(|new| &new.record).chain(&writes.updated) {
+    for record in writes.rows.iter().map(|row| &row.record) {
         let Some(next) = record.delivery_state.next else { continue };
         let kind = next.step.work_kind();
         if next.at >= now + poll_interval(kind) {

@@ -46,7 +46,12 @@ impl<'a> UnitOfWork<'a> {
             }
             let record = self.record(seq)?.clone();
             if started.is_some() {
-                result.jobs.push(self.job_for_requested_repeat(transaction, record.clone()).await?);
+                result.jobs.push(self.job_for_requested_repeat(record.clone()));
+            }
+            if let Some(request) = &change.request
+                && request.call == record.last_call_number()
+            {
+                self.writes.requests.insert((seq, request.fingerprint), request.encoded.clone());
             }
             result.changed.push(Some(ChangeResult { record, entries, error }));
         }
@@ -56,17 +61,21 @@ impl<'a> UnitOfWork<'a> {
     /// Applies callbacks that arrived early, to the notifications that this batch has inserted or
     /// has given a vendor message ID.
     pub async fn apply_early_callbacks(&mut self, transaction: &mut Transaction<'_>) -> Result<()> {
-        let newly_matchable = self.records.values().filter(|LoadedRecord { origin, current }| {
-            if !self.context.policies.of(&current.vendor).calls_back {
-                return false;
-            }
-            match origin {
-                RecordOrigin::New(..) => true,
-                RecordOrigin::Stored(stored) => {
-                    stored.vendor_message_id() != current.vendor_message_id()
+        if !self.has_unmatched_callbacks {
+            return Ok(());
+        }
+        let newly_matchable =
+            self.records.values().filter(|LoadedRecord { origin, current, .. }| {
+                if !self.context.policies.of(&current.vendor).calls_back {
+                    return false;
                 }
-            }
-        });
+                match origin {
+                    RecordOrigin::New(..) => true,
+                    RecordOrigin::Stored(stored) => {
+                        stored.vendor_message_id() != current.vendor_message_id()
+                    }
+                }
+            });
         let records: Vec<_> = newly_matchable.map(|loaded| &*loaded.current).collect();
         for (seq, input) in transaction.take_callbacks(&records).await? {
             self.apply_with_consequences(transaction, seq, &input, None).await?;
@@ -147,10 +156,10 @@ impl<'a> UnitOfWork<'a> {
                 return Ok(Some(current.seq));
             }
         }
-        let taken_ids = transaction.taken_ids(&[(tenant, id)]).await?;
+        let taken_ids = transaction.taken_ids(&[&self.context.namespace.key(tenant, id)]).await?;
         let seqs = taken_ids.into_values().map(|taken| taken.seq).collect();
         let found = transaction.lock_records(&seqs).await?;
-        let replay = found.first().map(|record| record.seq);
+        let replay = found.first().map(|row| row.record.seq);
         self.add_stored(found);
         Ok(replay)
     }

@@ -5,13 +5,10 @@ use std::sync::Arc;
 use super::unit_of_work::UnitOfWork;
 use crate::{
     ledger::{
-        error::Result,
-        requests::{ClaimedJob, Task},
-        rows::json,
-        store::Transaction,
-        tables::notifications::Content,
+        byte_budget::Reservation,
+        requests::{ClaimedJob, Content, FixedRequest, Task},
     },
-    model::{Record, RefusalGroup, RenderRequest, Time},
+    model::{Message, Record, RefusalGroup, RenderRequest, Time},
 };
 
 /// The step that has started for one notification.
@@ -32,49 +29,30 @@ pub(super) enum StartedStep {
 pub(super) struct StartedNotification {
     pub step: StartedStep,
     pub record: Arc<Record>,
-    pub content: Content,
+    /// Without its attachments' content. `None` if it was too large to read with the claim.
+    pub message: Option<Message>,
+    pub reservation: Option<Reservation>,
 }
 
 impl UnitOfWork<'_> {
     /// The only call that a change can start is a repeat that an operator has asked for.
-    pub async fn job_for_requested_repeat(
-        &mut self,
-        transaction: &mut Transaction<'_>,
-        record: Arc<Record>,
-    ) -> Result<ClaimedJob> {
-        let fingerprint = self.context.policies.of(&record.vendor).identity.fingerprint;
-        let content =
-            transaction.contents(&[(record.seq, fingerprint)]).await?.take(&record, fingerprint)?;
-        let step = StartedStep::Call { size: 0, tested_groups: Vec::new() };
-        Ok(self.create_job(StartedNotification { step, record, content }, None))
+    pub fn job_for_requested_repeat(&self, record: Arc<Record>) -> ClaimedJob {
+        let task = self.call_task(&record, 0, Vec::new());
+        ClaimedJob { record, content: None, task, reservation: None }
     }
 
-    /// Without a `renderer`, a call can only reuse a stored request.
     pub fn create_job(
         &mut self,
         started: StartedNotification,
-        renderer: Option<&dyn RenderRequest>,
+        renderer: &dyn RenderRequest,
     ) -> ClaimedJob {
-        let StartedNotification { step, record, content: Content { message, request_to_reuse } } =
-            started;
-        let policy = self.context.policies.of(&record.vendor);
+        let StartedNotification { step, record, message, reservation } = started;
+        let mut content = message.map(|message| Content { message, stored_request: None });
         let task = match step {
             StartedStep::Call { size, tested_groups } => {
-                // A new request is stored with the claim, in case this call ends in doubt.
-                let request = request_to_reuse.or_else(|| {
-                    let request = renderer?.render(&record, &message)?;
-                    let fingerprint = policy.identity.fingerprint;
-                    self.writes.requests.push((record.seq, fingerprint, json(&request)));
-                    Some(request)
-                });
-                let lease = self.context.local_calls.hold(&record);
-                Task::Call {
-                    request,
-                    deadline: self.began + policy.timeout,
-                    lease,
-                    size,
-                    tested_groups,
-                }
+                content =
+                    content.and_then(|content| self.ready_for_call(&record, content, renderer));
+                self.call_task(&record, size, tested_groups)
             }
             StartedStep::Lookup { not_before } => {
                 Task::Lookup { began: self.now, wait: not_before.since(self.now) }
@@ -82,6 +60,41 @@ impl UnitOfWork<'_> {
             StartedStep::CheckBack => Task::CheckBack,
             StartedStep::ReadProbe => Task::ReadProbe,
         };
-        ClaimedJob { record, message, task }
+        ClaimedJob { record, content, task, reservation }
+    }
+
+    fn call_task(&self, record: &Record, size: usize, tested_groups: Vec<RefusalGroup>) -> Task {
+        Task::Call {
+            deadline: self.began + self.context.policies.of(&record.vendor).timeout,
+            lease: self.context.local_calls.hold(record),
+            size,
+            tested_groups,
+        }
+    }
+
+    /// Returns `None` if the call needs more than the claim has read: attachments, or an earlier
+    /// call's request.
+    fn ready_for_call(
+        &mut self,
+        record: &Record,
+        mut content: Content,
+        renderer: &dyn RenderRequest,
+    ) -> Option<Content> {
+        let policy = self.context.policies.of(&record.vendor);
+        let message = &content.message;
+        if !message.attachments.is_empty() || record.must_reuse_request(policy.identity.fingerprint)
+        {
+            return None;
+        }
+        // A repeat under the key must send the same bytes, even after a crash. Storing them with
+        // the claim saves the job a commit of its own.
+        if policy.has_idempotency_key()
+            && let Some(request) = renderer.render(record, message)
+            && let Some(fixed) = FixedRequest::new(record, &request, message)
+        {
+            self.writes.requests.insert((record.seq, fixed.fingerprint), fixed.encoded);
+            content.stored_request = Some(request);
+        }
+        Some(content)
     }
 }

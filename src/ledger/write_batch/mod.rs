@@ -14,7 +14,10 @@
 //! | `intake_limits` | Each tenant's backlog limit and rate limit |
 //! | `changes` | Applying inputs to stored notifications |
 //! | `orders` | Loading an order's notifications, so that the model can compare them |
+//! | `vendor_controls` | Locking the breakers and rate limits that the claims can change |
 //! | `claim` | Claiming due notifications |
+//! | `turns` | Reading one queue, with the tenants taking turns |
+//! | `start` | Starting one due notification's step |
 //! | `jobs` | Turning a claimed notification into a job for a worker |
 
 mod admit;
@@ -25,7 +28,10 @@ mod context;
 mod intake_limits;
 mod jobs;
 mod orders;
+mod start;
+mod turns;
 mod unit_of_work;
+mod vendor_controls;
 
 pub(super) use self::{
     batch::{BatchResult, BreakerChange, WriteBatch},

@@ -26,14 +26,18 @@ pub(super) async fn ordering_keys_to_lock(
     let commits = changes.iter().filter(|change| change.input.is_commit());
     let committed: Vec<_> = commits.map(|change| change.seq).collect();
     let mut keys = transaction.ordering_keys(&committed).await?;
-    for AdmissionRequest { tenant, payload, .. } in new {
-        if let AdmissionPayload::Routed(notification, _) = payload
-            && notification.message.order.is_some()
-        {
-            keys.push((tenant.clone(), notification.message.ordering_key()));
-        }
-    }
+    keys.extend(new.iter().filter_map(|request| ordering_key_of(request)));
     Ok(keys)
+}
+
+/// `None` unless the request can store a notification that is about an order.
+pub(super) fn ordering_key_of(request: &AdmissionRequest) -> Option<(Tenant, OrderingKey)> {
+    match &request.payload {
+        AdmissionPayload::Routed(notification, _) if notification.message.order.is_some() => {
+            Some((request.tenant.clone(), notification.message.ordering_key()))
+        }
+        _ => None,
+    }
 }
 
 impl UnitOfWork<'_> {

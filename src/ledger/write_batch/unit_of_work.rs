@@ -11,25 +11,22 @@ use super::{context::WriteContext, intake_limits::IntakeLimits};
 use crate::{
     ledger::{
         error::{LedgerError, Result},
-        requests::Routing,
+        rows::RowExtras,
         store::Transaction,
         tables::{
-            mode::LedgerMode,
+            batch_context::BatchContext,
+            notifications::LockedRow,
             orders::OrderId,
-            pending_writes::{NewNotification, PendingWrites},
+            pending_writes::{NewContent, PendingWrites},
+            row_writes::RowWrite,
             send_blocks::SendBlocks,
         },
     },
     model::{
-        Applied, DataLossWindow, Input, Notification, Record, Seq, Time, Topic, TransitionError,
-        VendorControls, Watermarks, supersession::OrderMembers,
+        Applied, DataLossWindow, HistoryEntry, Input, Policies, Record, Seq, Time, Topic,
+        TransitionError, VendorControls, Watermarks, supersession::OrderMembers,
     },
 };
-
-/// How many bytes of content one transaction may claim. The limit keeps a transaction far shorter
-/// than the time after which the database treats its gateway as frozen.
-const CLAIM_BYTES: usize = 8 << 20;
-const CAREFUL_CLAIM_BYTES: usize = 1 << 20;
 
 /// The working set of one write batch. The other files in this folder add its steps as methods.
 pub(super) struct UnitOfWork<'a> {
@@ -41,8 +38,7 @@ pub(super) struct UnitOfWork<'a> {
     /// Present during a recovery.
     pub data_loss_window: Option<DataLossWindow>,
     pub may_claim: bool,
-    /// How much more content the batch's claims may read.
-    pub claim_bytes_left: usize,
+    pub has_unmatched_callbacks: bool,
     pub records: BTreeMap<Seq, LoadedRecord<'a>>,
     /// Notifications that are written even if they are unchanged, because their indexed columns may
     /// be wrong. They were put back, or they seemed due and started nothing.
@@ -62,12 +58,14 @@ pub(super) struct LoadedRecord<'a> {
     pub origin: RecordOrigin<'a>,
     /// Shared with the answers, and copied only when it changes.
     pub current: Arc<Record>,
+    pub extras: RowExtras,
+    pub new_entries: Vec<HistoryEntry>,
 }
 
 pub(super) enum RecordOrigin<'a> {
     /// The record as it was read from the database.
     Stored(Arc<Record>),
-    New(&'a Notification, &'a Routing),
+    New(NewContent<'a>),
 }
 
 #[derive(Default)]
@@ -84,26 +82,23 @@ impl<'a> UnitOfWork<'a> {
     pub fn new(
         context: &'a WriteContext,
         transaction: &Transaction<'_>,
-        mode: &LedgerMode,
+        start: BatchContext,
     ) -> Result<Self> {
+        let BatchContext { mode, controls, send_blocks, has_unmatched_callbacks } = start;
         Ok(Self {
             context,
             now: transaction.now,
             began: transaction.began,
             data_loss_window: mode.ensure_writable()?,
             may_claim: !mode.is_marking(),
-            claim_bytes_left: if transaction.is_careful {
-                CAREFUL_CLAIM_BYTES
-            } else {
-                CLAIM_BYTES
-            },
+            has_unmatched_callbacks,
             records: BTreeMap::new(),
             to_reindex: BTreeSet::new(),
             unreadable: BTreeSet::new(),
             redrivable_entries: BTreeMap::new(),
             orders: LoadedOrders::default(),
-            controls: VendorControls::new(),
-            send_blocks: SendBlocks::default(),
+            controls,
+            send_blocks,
             intake_limits: IntakeLimits::default(),
             writes: PendingWrites::default(),
         })
@@ -111,11 +106,13 @@ impl<'a> UnitOfWork<'a> {
 
     /// Adds records that were read from the database. A record that is already loaded is kept,
     /// because it is at least as new as the stored one.
-    pub fn add_stored(&mut self, records: impl IntoIterator<Item = Arc<Record>>) {
-        for current in records {
+    pub fn add_stored(&mut self, rows: impl IntoIterator<Item = LockedRow>) {
+        for LockedRow { record: current, extras } in rows {
             self.records.entry(current.seq).or_insert_with(|| LoadedRecord {
                 origin: RecordOrigin::Stored(current.clone()),
                 current,
+                extras,
+                new_entries: Vec::new(),
             });
         }
     }
@@ -163,7 +160,8 @@ impl<'a> UnitOfWork<'a> {
         topics_before: [Option<Topic>; 2],
         reply: Option<&'a str>,
     ) -> Result<()> {
-        let record = &self.records.get(&seq).ok_or_else(|| missing(seq))?.current;
+        let LoadedRecord { current: record, new_entries, .. } =
+            self.records.get_mut(&seq).ok_or_else(|| missing(seq))?;
         for entry in &applied.entries {
             if let Some(reply) = reply
                 && entry.event.has_reply()
@@ -171,7 +169,7 @@ impl<'a> UnitOfWork<'a> {
             {
                 self.writes.replies.push((seq, entry.position, reply));
             }
-            self.writes.history.push((seq, entry.clone()));
+            new_entries.push(entry.clone());
         }
         for subscription in &self.context.subscriptions {
             for topic in record.topics().into_iter().flatten() {
@@ -187,7 +185,14 @@ impl<'a> UnitOfWork<'a> {
 
     /// Adds every new or changed record to the pending writes, and returns them.
     pub fn into_writes(mut self) -> PendingWrites<'a> {
-        for LoadedRecord { origin, current } in self.records.into_values() {
+        // A request that was rendered in this batch may already be of no use.
+        self.writes.requests.retain(|(seq, _), _| {
+            self.records.get(seq).is_some_and(|loaded| {
+                !loaded.current.is_erased() && !loaded.current.is_done_with_requests()
+            })
+        });
+        for LoadedRecord { origin, mut current, extras, new_entries } in self.records.into_values()
+        {
             match origin {
                 RecordOrigin::Stored(stored) => {
                     let is_unchanged = stored.delivery_state == current.delivery_state
@@ -196,20 +201,35 @@ impl<'a> UnitOfWork<'a> {
                         continue;
                     }
                     if current.is_erased() && !stored.is_erased() {
+                        Arc::make_mut(&mut current).forget_correction_hashes();
                         self.writes.erased.push(current.seq);
+                    } else if current.is_done_with_requests()
+                        && !stored.is_done_with_requests()
+                        && may_have_stored_request(&current, &self.context.policies)
+                    {
+                        self.writes.done_with_requests.push(current.seq);
                     }
                     self.writes.add_to_count(&stored, -1);
-                    self.writes.add_to_count(&current, 1);
-                    self.writes.updated.push(current);
                 }
-                RecordOrigin::New(notification, routing) => {
-                    self.writes.add_to_count(&current, 1);
-                    let new = NewNotification { record: current, notification, routing };
-                    self.writes.inserted.push(new);
-                }
+                RecordOrigin::New(content) => self.writes.new.push(content),
             }
+            self.writes.add_to_count(&current, 1);
+            self.writes.rows.push(RowWrite { record: current, extras, new_entries });
         }
         self.writes
+    }
+}
+
+/// False for the usual case of one call, to a vendor with no idempotency key, that raised no doubt.
+fn may_have_stored_request(record: &Record, policies: &Policies) -> bool {
+    match record.last_call_number() {
+        0 => false,
+        1 => {
+            let has_key = |call| policies.of(record.vendor_of(call)).has_idempotency_key();
+            record.delivery_state.first_doubt.is_some()
+                || record.delivery_state.calls.iter().any(has_key)
+        }
+        _ => true,
     }
 }
 

@@ -167,8 +167,8 @@ fn keys_and_payload_hashes_are_the_same_in_every_release() {
     assert_eq!(key.to_string(), "3e84b139-2057-5f33-b4c9-df57b8bca11c");
     let message = Message { to: "+15550100".into(), body: Some("Hi".into()), ..Message::default() };
     assert_eq!(
-        message.hash(&MessageDefaults { route: Some("acme".into()), from: None }).0,
-        "1:cac50d360a55c148f5c91737638f0768"
+        hex::encode(message.hash(&MessageDefaults { route: Some("acme".into()), from: None }).0),
+        "01cac50d360a55c148f5c91737638f0768"
     );
 }
 

@@ -15,6 +15,7 @@ impl Record {
         let mut transition = Transition::new(self, CallLease::MayLapse, policies, now);
         transition.stop_if_bare_cancellation();
         transition.add_history(HistoryEvent::Received);
+        transition.limit_priority();
         transition.applied.error =
             inputs.iter().try_for_each(|input| transition.apply_input(input)).err();
         transition.pass_time();
@@ -59,6 +60,15 @@ fn goes_before_timers(input: &Input) -> bool {
 }
 
 impl Transition<'_> {
+    fn limit_priority(&mut self) {
+        let from = self.record.priority;
+        let to = self.policies.limits_of(&self.record.tenant).allowed_priority(from);
+        if to != from {
+            self.record.priority = to;
+            self.add_history(HistoryEvent::PriorityLowered { from, to });
+        }
+    }
+
     fn apply_input(&mut self, input: &Input) -> Result<(), TransitionError> {
         match input {
             Input::TimePassed | Input::PutBack => {}

@@ -136,11 +136,12 @@ async fn repeat_call(
     // `_lease` is bound so that the lease is held until the call ends.
     if let Some(ClaimedJob {
         record,
-        message,
-        task: Task::Call { request, deadline, lease: _lease, .. },
+        content,
+        task: Task::Call { deadline, lease: _lease, .. },
+        ..
     }) = committed.jobs.pop()
     {
-        return Ok(Asked::Yes(Box::new(client.call(&record, &message, request, deadline).await)));
+        return Ok(Asked::Yes(Box::new(client.call(ledger, &record, content, deadline).await)));
     }
     let why = committed.only_change()?.error.map(|error| error.to_string()).unwrap_or_default();
     Ok(Asked::No(format!("the vendor has no lookup, and the call cannot be repeated: {why}")))

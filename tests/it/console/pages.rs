@@ -101,7 +101,7 @@ async fn the_charts_count_what_falls_in_each_window_and_each_age() {
         let doubted = earlier("unknown_since");
         rig.open_ledger()
             .await
-            .run(&format!("UPDATE notifications SET {created}, {doubted} WHERE id = '{id}'"))
+            .update_notifications(&format!("{created}, {doubted} WHERE id = '{id}'"))
             .await;
     }
     let vic = Session::sign_in(&gateway, "vic").await;

@@ -59,7 +59,12 @@ pub async fn judge(rig: &Rig, plan: &Plan) {
         violations.left_unknown += usize::from(!["SENT", "FAILED"].contains(&state));
     }
 
-    let history_with = |event| format!("history WHERE event LIKE '%{event}%'");
+    let history_with = |event| {
+        format!(
+            "notifications AS n WHERE history LIKE '%{event}%'
+             OR EXISTS (SELECT 1 FROM history_overflow WHERE seq = n.seq AND event LIKE '%{event}%')"
+        )
+    };
     println!("{} notifications, {} faults, seed {}", plan.notifications, plan.faults, plan.seed);
     println!("The vendor got {} calls and {} lookups.", vendor_record.calls, vendor_record.lookups);
     println!(
@@ -69,12 +74,12 @@ pub async fn judge(rig: &Rig, plan: &Plan) {
     );
     println!(
         "{} were in doubt at some time.",
-        ledger.count("notifications WHERE facts LIKE '%first_doubt%'").await
+        ledger.count("notifications WHERE delivery_state LIKE '%first_doubt%'").await
     );
     let lapsed = ledger.count(&history_with("\"event\":\"lease_lapsed\"")).await;
-    println!("{lapsed} calls lost their worker.");
+    println!("{lapsed} had a call that lost its worker.");
     println!(
-        "{} deliveries from a source came again.",
+        "{} were delivered again by their source.",
         ledger.count(&history_with("\"duplicate\":true")).await
     );
     println!("{violations:?}");

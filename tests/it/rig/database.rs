@@ -1,5 +1,6 @@
 //! The test's own SQL connection, to a ledger or to an application's database.
 
+use serde_json::Value;
 use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection, SqliteConnection};
 
 use super::wait::wait_until;
@@ -7,6 +8,13 @@ use super::wait::wait_until;
 pub enum Database {
     Sqlite(SqliteConnection),
     Postgres(PgConnection),
+}
+
+/// The statement twice, with each table of notifications in place of `@table`.
+pub fn in_both_tables(sql: &str) -> String {
+    ["open_notifications", "finished_notifications"]
+        .map(|table| sql.replace("@table", table))
+        .join(";")
 }
 
 impl Database {
@@ -32,6 +40,26 @@ impl Database {
 
     pub async fn run(&mut self, sql: &str) {
         self.try_run(sql).await.unwrap();
+    }
+
+    /// Runs `UPDATE … SET change` on both tables of notifications. `change` may end with a WHERE
+    /// clause.
+    pub async fn update_notifications(&mut self, change: &str) {
+        self.run(&in_both_tables(&format!("UPDATE @table SET {change}"))).await;
+    }
+
+    /// How many notifications had their first call later than the time that `query` selects.
+    pub async fn count_first_calls_after(&mut self, query: &str) -> usize {
+        let time = self.select_texts(&format!("SELECT CAST(({query}) AS TEXT)")).await;
+        let time: i64 = time[0].parse().unwrap();
+        let rows = "SELECT created_at || ' ' || history FROM notifications WHERE history LIKE '%\"called\"%'";
+        let is_later = |row: &&String| {
+            let (created_at, history) = row.split_once(' ').unwrap();
+            let lines = history.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+            let mut offsets = lines.filter_map(|line| line["called"][0].as_i64());
+            created_at.parse::<i64>().unwrap() + offsets.next().unwrap() > time
+        };
+        self.select_texts(rows).await.iter().filter(is_later).count()
     }
 
     /// Runs a query, and returns the first column of each row. That column must be text.
@@ -60,20 +88,35 @@ impl Database {
     }
 
     /// Makes the ledger act as if it were read-only, until [`Self::allow_writes`]. Triggers refuse
-    /// new history entries, and the write that a gateway makes to check its own health.
+    /// every write of a notification, and the write that a gateway makes to check its own health.
     pub async fn refuse_writes(&mut self) {
+        self.refuse_notifications("true").await;
         self.run(self.sqlite_or_postgres(
-            "CREATE TRIGGER no_history BEFORE INSERT ON history BEGIN SELECT RAISE(FAIL, 'read-only'); END;
-             CREATE TRIGGER no_probe BEFORE UPDATE ON ledger BEGIN SELECT RAISE(FAIL, 'read-only'); END",
-            "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'read-only'; END $$;
-             CREATE TRIGGER no_history BEFORE INSERT ON history EXECUTE FUNCTION refuse();
-             CREATE TRIGGER no_probe BEFORE UPDATE ON ledger EXECUTE FUNCTION refuse()",
+            "CREATE TRIGGER no_probe BEFORE UPDATE ON ledger BEGIN SELECT RAISE(FAIL, 'read-only'); END",
+            "CREATE TRIGGER no_probe BEFORE UPDATE ON ledger EXECUTE FUNCTION refuse()",
         ))
         .await;
     }
 
+    /// Refuses to write a notification whose `NEW` row meets `condition`, until
+    /// [`Self::allow_writes`]. An update is written as an upsert, so it fires these triggers too.
+    pub async fn refuse_notifications(&mut self, condition: &str) {
+        let (function, action) = self.sqlite_or_postgres(
+            ("", "BEGIN SELECT RAISE(FAIL, 'read-only'); END"),
+            (
+                "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql
+                 AS $$ BEGIN RAISE 'read-only'; END $$;",
+                "EXECUTE FUNCTION refuse()",
+            ),
+        );
+        let triggers = in_both_tables(&format!(
+            "CREATE TRIGGER no_@table BEFORE INSERT ON @table FOR EACH ROW WHEN ({condition}) {action}"
+        ));
+        self.run(&format!("{function}{triggers}")).await;
+    }
+
     pub async fn allow_writes(&mut self) {
-        let sqlite = "DROP TRIGGER no_history; DROP TRIGGER no_probe";
-        self.run(self.sqlite_or_postgres(sqlite, "DROP FUNCTION refuse CASCADE")).await;
+        let sqlite = in_both_tables("DROP TRIGGER no_@table; DROP TRIGGER IF EXISTS no_probe");
+        self.run(self.sqlite_or_postgres(&*sqlite, "DROP FUNCTION refuse CASCADE")).await;
     }
 }

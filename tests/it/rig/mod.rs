@@ -6,6 +6,7 @@
 //! - `process`, `gateway`, `operators`: a running `didsend`, its API, and commands sent through it.
 //! - `scenarios`: starting points, such as a gateway with one UNKNOWN notification.
 //! - `builders`, `inspect`, `statement`: making inputs, and reading results.
+//! - `frozen`: the ledgers that earlier releases have made.
 //! - `wait`: waiting for a condition.
 //! - `servers`, `database`, `queue`: real PostgreSQL, RabbitMQ, nginx and PgBouncer, and clients.
 //! - `endpoint`, `alerts`: HTTP endpoints that receive what didsend posts.
@@ -19,6 +20,7 @@ mod builders;
 mod database;
 mod endpoint;
 mod fixture;
+mod frozen;
 mod gateway;
 mod inspect;
 mod network;
@@ -47,6 +49,7 @@ pub use self::{
     database::Database,
     endpoint::{Endpoint, OTHER_SECRET, SECRET},
     fixture::{Rig, VendorOffers},
+    frozen::{FROZEN_CONFIG, assert_compatible, frozen_folder, postgres_tool},
     gateway::Gateway,
     inspect::{
         assert_contains, history_entries, pick, pick_each, recipients_of, state_history, timestamp,

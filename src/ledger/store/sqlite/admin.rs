@@ -8,7 +8,7 @@ use sqlx::{
 use tokio::time::Instant;
 
 use super::connection::{LOCK_RETRY, LOCK_TIMEOUT, SESSION};
-use crate::ledger::store::schema::{OpenMode, SCHEMA_VERSION};
+use crate::ledger::store::schema::{COPYING_VERSION, IS_COPY_COMPLETE, OpenMode, SCHEMA_VERSION};
 
 pub static MIGRATOR: Migrator = sqlx::migrate!("migrations/sqlite");
 
@@ -22,12 +22,25 @@ pub async fn prepare(path: &Path, open_mode: OpenMode) -> sqlx::Result<i64> {
         switch_to_wal(&mut connection).await?;
         // The migrator takes no lock on SQLite, so this keeps two processes from migrating at once.
         let mut transaction = connection.begin_with("BEGIN IMMEDIATE").await?;
-        MIGRATOR.run_direct(None, &mut *transaction, false).await?;
+        if open_mode.should_migrate(version(&mut transaction).await?, &MIGRATOR) {
+            migrate(&mut transaction).await?;
+        }
         transaction.commit().await?;
     }
     let version = version(&mut connection).await?;
     connection.close().await?;
     Ok(version)
+}
+
+/// Runs every migration that does not have to wait for notifications to be copied.
+async fn migrate(connection: &mut SqliteConnection) -> sqlx::Result<()> {
+    MIGRATOR.run_direct(Some(COPYING_VERSION), connection, false).await?;
+    if version(connection).await? > COPYING_VERSION
+        || sqlx::query_scalar(IS_COPY_COMPLETE).fetch_one(&mut *connection).await?
+    {
+        MIGRATOR.run_direct(None, connection, false).await?;
+    }
+    Ok(())
 }
 
 /// Opens a separate connection to a file that exists.

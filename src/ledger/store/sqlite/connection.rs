@@ -115,6 +115,6 @@ fn to_value_ref<'a>(value: &'a SqlValue) -> ValueRef<'a> {
     match value {
         SqlValue::Integer(integer) => integer.map_or(ValueRef::Null, ValueRef::Integer),
         SqlValue::Text(text) => text.as_deref().map_or(ValueRef::Null, ValueRef::from),
-        SqlValue::Bytes(bytes) => ValueRef::Blob(bytes),
+        SqlValue::Bytes(bytes) => bytes.as_deref().map_or(ValueRef::Null, ValueRef::Blob),
     }
 }

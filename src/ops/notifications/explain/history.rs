@@ -21,6 +21,11 @@ pub fn describe_entries(entries: &[HistoryEntry]) -> String {
 pub fn describe_event(event: &HistoryEvent) -> String {
     match event {
         HistoryEvent::Received => "Received and stored.".into(),
+        HistoryEvent::PriorityLowered { from, to } => format!(
+            "Its priority was lowered from {} to {}, which is the tenant's `max_priority`.",
+            <&str>::from(from),
+            <&str>::from(to)
+        ),
         HistoryEvent::SourceDelivery { receipt, duplicate } => {
             let repetition = match (duplicate, receipt.redelivered) {
                 (false, _) => "",

@@ -1,0 +1,222 @@
+//! Holds one process's connections to the server, and runs its reads and transactions.
+
+use std::{
+    io::ErrorKind,
+    sync::{Mutex, PoisonError},
+    time::{Duration, SystemTime},
+};
+
+use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection, Row as _};
+use tokio::time::{Instant, timeout};
+
+use super::{
+    admin,
+    query::{joined_query, query},
+    session::{READER, WRITER, connect},
+};
+use crate::{
+    ledger::{
+        error::Result,
+        postgres_server::{PostgresServer, with_timeout},
+        store::{
+            dialect::POSTGRES_NOW, reader_pool::ReaderPool, schema::OpenMode, sql::Sql,
+            sql_row::SqlRow, writer_role::WriterRole,
+        },
+    },
+    model::Time,
+};
+
+/// How long a read waits for a free connection.
+const READER_TIMEOUT: Duration = Duration::from_secs(4);
+
+/// Cached plans go stale as tables grow. They are discarded after this long without a transaction,
+/// since a table may have grown unseen.
+const PLAN_IDLE_LIMIT: Duration = Duration::from_secs(1);
+/// Cached plans are also discarded after a transaction this slow, which suggests a stale plan.
+const SLOW_TRANSACTION: Duration = Duration::from_millis(20);
+
+pub struct Postgres {
+    server: PostgresServer,
+    readers: ReaderPool<PgConnection>,
+    /// One for each [`WriterRole`].
+    idle_writers: [IdleWriter; 2],
+    /// The server's time at the last reading, and an instant of ours that is no earlier.
+    server_clock: Mutex<Option<(Time, Instant)>>,
+}
+
+/// Empty during a transaction, and after a failed one. Closing the connection is the only sure way
+/// to roll back.
+type IdleWriter = Mutex<Option<WriteConnection>>;
+
+struct WriteConnection {
+    connection: PgConnection,
+    /// When its prepared statements must be planned again.
+    plans_expire: Instant,
+}
+
+pub struct PostgresTransaction<'a> {
+    /// Where the connection goes when the transaction has ended.
+    idle_writer: &'a IdleWriter,
+    connection: PgConnection,
+    began: Instant,
+}
+
+/// What a transaction learns as it begins.
+pub struct TransactionStart {
+    /// On this process's clock, and no later than `now`.
+    pub began: Instant,
+    /// On the server's clock.
+    pub now: Time,
+    pub oldest_reader: i64,
+    /// The result of the caller's first query.
+    pub rows: Vec<SqlRow>,
+}
+
+impl Postgres {
+    pub fn at(server: &PostgresServer) -> Self {
+        Self {
+            server: server.clone(),
+            readers: ReaderPool::new(),
+            idle_writers: Default::default(),
+            server_clock: Mutex::default(),
+        }
+    }
+
+    /// Migrates the schema if `open_mode` allows. Returns its version, or 0 if there is no schema.
+    pub async fn prepare(&self, open_mode: OpenMode) -> sqlx::Result<i64> {
+        let (version, reader) = admin::prepare(&self.server, open_mode).await?;
+        if let Some(reader) = reader {
+            self.readers.acquire().await.release(reader);
+        }
+        Ok(version)
+    }
+
+    /// The server's time, estimated from the last reading.
+    pub fn now(&self) -> Time {
+        match *self.server_clock.lock().unwrap_or_else(PoisonError::into_inner) {
+            Some((time, read_at)) => time + read_at.elapsed(),
+            None => SystemTime::now().into(),
+        }
+    }
+
+    pub fn set_clock(&self, reading: Time) {
+        let mut clock = self.server_clock.lock().unwrap_or_else(PoisonError::into_inner);
+        *clock = Some((reading, Instant::now()));
+    }
+
+    /// `first_query` has no parameters, and runs in the same round trip as `BEGIN`.
+    pub async fn begin(
+        &self,
+        role: WriterRole,
+        first_query: Option<&str>,
+    ) -> sqlx::Result<(PostgresTransaction<'_>, TransactionStart)> {
+        let idle_writer = &self.idle_writers[role as usize];
+        let idle = idle_writer.lock().unwrap_or_else(PoisonError::into_inner).take();
+        // If the idle connection fails, the server may only have restarted, so try a new one.
+        if let Some(writer) = idle
+            && let Ok(begun) = begin_on(writer, idle_writer, first_query).await
+        {
+            return Ok(begun);
+        }
+        let connection = connect(&self.server, WRITER).await?;
+        let writer = WriteConnection { connection, plans_expire: Instant::now() };
+        begin_on(writer, idle_writer, first_query).await
+    }
+
+    /// The query runs in a task of its own, so a caller that gives up does not cost a connection.
+    pub async fn read(&self, sql: Sql<'_>) -> Result<Vec<SqlRow>> {
+        let permit = timeout(READER_TIMEOUT, self.readers.acquire()).await;
+        let permit = permit.map_err(|_| sqlx::Error::PoolTimedOut)?;
+        let server = self.server.clone();
+        let sql = sql.into_owned();
+        let reading = tokio::spawn(async move {
+            let mut idle = permit.take_idle();
+            loop {
+                let (was_idle, mut reader) = match idle.take() {
+                    Some(idle) => (true, idle),
+                    None => (false, connect(&server, READER).await?),
+                };
+                match fetch_all(&mut reader, &sql).await {
+                    Ok(rows) => {
+                        reader.shrink_buffers();
+                        permit.release(reader);
+                        return Ok(rows);
+                    }
+                    // The server may only have restarted since, so a new connection gets one try.
+                    Err(error) if was_idle && !is_timeout(&error) => {}
+                    Err(error) => return Err(error.into()),
+                }
+            }
+        });
+        reading.await?
+    }
+}
+
+async fn begin_on<'a>(
+    writer: WriteConnection,
+    idle_writer: &'a IdleWriter,
+    first_query: Option<&str>,
+) -> sqlx::Result<(PostgresTransaction<'a>, TransactionStart)> {
+    let WriteConnection { mut connection, plans_expire } = writer;
+    let began = Instant::now();
+    let discard = if began < plans_expire { "" } else { "DISCARD PLANS;" };
+    let first_query = first_query.unwrap_or_default();
+    let begin = AssertSqlSafe(format!(
+        "BEGIN; {discard} SELECT {POSTGRES_NOW}, oldest_reader::bigint FROM format; {first_query}"
+    ));
+    let mut rows = with_timeout(connection.fetch_all(begin)).await?.into_iter();
+    let row = rows.next().ok_or(sqlx::Error::RowNotFound)?;
+    let start = TransactionStart {
+        began,
+        now: Time::from_millis(row.try_get(0)?),
+        oldest_reader: row.try_get(1)?,
+        rows: rows.map(SqlRow::Postgres).collect(),
+    };
+    Ok((PostgresTransaction { idle_writer, connection, began }, start))
+}
+
+impl PostgresTransaction<'_> {
+    pub async fn fetch_all(&mut self, sql: &Sql<'_>) -> sqlx::Result<Vec<SqlRow>> {
+        fetch_all(&mut self.connection, sql).await
+    }
+
+    /// Returns how many rows the statement changed.
+    pub async fn execute(&mut self, sql: &Sql<'_>) -> sqlx::Result<u64> {
+        Ok(with_timeout(query(sql).execute(&mut self.connection)).await?.rows_affected())
+    }
+
+    /// Runs the statements in one round trip. Returns how many rows each of them changed.
+    pub async fn execute_joined(&mut self, statements: Vec<Sql<'_>>) -> sqlx::Result<Vec<u64>> {
+        let query = joined_query(&statements);
+        // The query has its own copy of the parameters, which can be large.
+        drop(statements);
+        let rows = with_timeout(query.fetch_all(&mut self.connection)).await?;
+        let row = rows.first().ok_or(sqlx::Error::RowNotFound)?;
+        (0..row.len()).map(|column| row.try_get(column).map(i64::unsigned_abs)).collect()
+    }
+
+    /// Runs `COMMIT` or `ROLLBACK`. If that works, the connection is kept for the next transaction.
+    pub async fn end(mut self, statement: &'static str) -> sqlx::Result<()> {
+        self.execute(&Sql::new(statement)).await?;
+        let Self { idle_writer, mut connection, began } = self;
+        // Otherwise the buffers would keep the size of the largest message for ever.
+        connection.shrink_buffers();
+        let was_quick = began.elapsed() < SLOW_TRANSACTION;
+        let plans_expire = if was_quick { began + PLAN_IDLE_LIMIT } else { began };
+        let mut idle = idle_writer.lock().unwrap_or_else(PoisonError::into_inner);
+        *idle = Some(WriteConnection { connection, plans_expire });
+        Ok(())
+    }
+}
+
+fn is_timeout(error: &sqlx::Error) -> bool {
+    matches!(error, sqlx::Error::Io(error) if error.kind() == ErrorKind::TimedOut)
+}
+
+async fn fetch_all(connection: &mut PgConnection, sql: &Sql<'_>) -> sqlx::Result<Vec<SqlRow>> {
+    Ok(with_timeout(query(sql).fetch_all(connection))
+        .await?
+        .into_iter()
+        .map(SqlRow::Postgres)
+        .collect())
+}

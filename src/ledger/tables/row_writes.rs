@@ -1,0 +1,93 @@
+//! The statements that put changed notifications into their tables, with their new history.
+
+use std::sync::Arc;
+
+use super::{history::store_identities, notifications::seq_rows};
+use crate::{
+    ledger::{
+        encoding::{history::Identities, json},
+        notification_table::NotificationTable,
+        rows::{RowExtras, fixed_columns, mutable_columns},
+        store::{RowSet, Sql, SqlValue, row},
+    },
+    model::{HistoryEntry, Record},
+};
+
+/// A notification to insert, update, or move to the other table.
+pub struct RowWrite {
+    pub record: Arc<Record>,
+    /// The row as it was read.
+    pub extras: RowExtras,
+    pub new_entries: Vec<HistoryEntry>,
+}
+
+pub fn row_statements(writes: &[RowWrite]) -> Vec<Sql<'_>> {
+    let mut identities = Identities::default();
+    let mut overflow = Vec::new();
+    let mut histories = Vec::with_capacity(writes.len());
+    for RowWrite { record, extras, new_entries } in writes {
+        let mut history = extras.history.clone();
+        for entry in new_entries {
+            if !history.append(entry, record.created_at, &mut identities) {
+                overflow.push(row! {
+                    seq: record.seq,
+                    position: entry.position,
+                    at: entry.at,
+                    reason: <&str>::from(entry.reason),
+                    event: json(&entry.event),
+                });
+            }
+        }
+        histories.push(history.0);
+    }
+
+    let mut statements = store_identities(&identities);
+    for table in NotificationTable::BOTH {
+        let mut arriving = Vec::new();
+        let mut staying = Vec::new();
+        let mut leaving = Vec::new();
+        for (write, history) in writes.iter().zip(&mut histories) {
+            let was_here = write.extras.table == Some(table);
+            match (was_here, NotificationTable::of(&write.record) == table) {
+                (false, true) => arriving.push((write, std::mem::take(history))),
+                // An update is given only the new lines, which it appends to the stored ones.
+                (true, true) => {
+                    staying.push((write, history.split_off(write.extras.history.0.len())))
+                }
+                (true, false) => leaving.push(write.record.seq),
+                (false, false) => {}
+            }
+        }
+        if let Some((first, _)) = staying.first() {
+            let update = update_text(table, &first.record);
+            statements.extend(whole_rows(staying).statements(&update));
+        }
+        statements.extend(whole_rows(arriving).insert_into(table.name()));
+        statements.extend(seq_rows(&leaving).delete_from(table.name()));
+    }
+    statements.extend(overflow.into_iter().collect::<RowSet>().insert_into("history_overflow"));
+    statements
+}
+
+fn whole_rows(writes: Vec<(&RowWrite, String)>) -> RowSet<'_> {
+    let rows = writes.into_iter().map(|(RowWrite { record, extras, .. }, history)| {
+        let history = ("history", SqlValue::from(history));
+        fixed_columns(record, extras.size)
+            .into_iter()
+            .chain(mutable_columns(record))
+            .chain([history])
+    });
+    rows.collect()
+}
+
+/// The update is written as an upsert, because that always finds a row by its primary key. An
+/// `UPDATE` would be planned from the table's statistics, which for a queue are always stale.
+fn update_text(table: NotificationTable, any_record: &Record) -> String {
+    let changes = mutable_columns(any_record).map(|(name, _)| format!("{name} = excluded.{name}"));
+    format!(
+        "INSERT INTO {} AS n (@columns) @values
+         ON CONFLICT (seq) DO UPDATE SET {}, history = n.history || excluded.history",
+        table.name(),
+        changes.join(", ")
+    )
+}
