@@ -1,33 +1,25 @@
-//! A running `didsend serve` process, and its memory and processor time.
+//! A running `didsend serve`.
 
-use std::{
-    fs,
-    net::SocketAddr,
-    path::PathBuf,
-    process::{Child, Command},
-    time::Duration,
-};
+use std::net::SocketAddr;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use serde_json::Value;
 
-use crate::{client::Client, until};
+use crate::{client::Client, process::Process, until};
 
 pub struct Gateway {
     pub address: SocketAddr,
-    process: Child,
-    log: PathBuf,
+    pub process: Process,
 }
 
 impl Gateway {
-    pub async fn once_ready(process: Child, address: SocketAddr, log: PathBuf) -> Result<Self> {
-        let mut gateway = Self { address, process, log };
+    pub async fn once_ready(mut process: Process, address: SocketAddr) -> Result<Self> {
         until("the gateway listens", async || {
-            ensure!(gateway.process.try_wait()?.is_none(), fs::read_to_string(&gateway.log)?);
+            process.ensure_running()?;
             Ok(Client::to(address).await.is_ok())
         })
         .await?;
-        Ok(gateway)
+        Ok(Self { address, process })
     }
 
     pub async fn until_count(&self, state: &str, count: usize) -> Result<()> {
@@ -39,31 +31,7 @@ impl Gateway {
         .await
     }
 
-    pub fn peak_mebibytes(&self) -> Result<f64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.process.id()))?;
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-        Ok(peak.context("the kernel reports no peak memory")?.trim().parse::<f64>()? / 1024.0)
-    }
-
-    /// The processor time of all its threads, in user and kernel mode.
-    pub fn processor_time(&self) -> Result<Duration> {
-        const TICK: Duration = Duration::from_millis(10);
-        let stat = fs::read_to_string(format!("/proc/{}/stat", self.process.id()))?;
-        let ticks = stat.split(' ').skip(13).take(2).map(str::parse::<u32>);
-        Ok(TICK * ticks.sum::<Result<u32, _>>()?)
-    }
-
-    /// Stops the gateway with SIGTERM, and waits for it to exit.
-    pub async fn stop(mut self) -> Result<()> {
-        Command::new("kill").arg(self.process.id().to_string()).status()?;
-        until("the gateway has stopped", async || Ok(self.process.try_wait()?.is_some())).await?;
-        ensure!(self.process.wait()?.success(), fs::read_to_string(&self.log)?);
-        Ok(())
-    }
-}
-
-impl Drop for Gateway {
-    fn drop(&mut self) {
-        drop(self.process.kill().and_then(|()| self.process.wait()));
+    pub async fn stop(self) -> Result<()> {
+        self.process.stop().await
     }
 }

@@ -2,20 +2,17 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
-use hyper::Method;
-use sqlx::{Connection, PgConnection};
+use anyhow::{Result, bail};
 
 use crate::{
     Bench,
     client::Client,
+    ledger::Ledger,
     report::Report,
     sending::{drain_more, drain_new},
-    setup::{Setup, id, notification, recipient},
+    setup::{Setup, id, notifications, recipient},
     vendor::VendorBehaviour,
 };
-
-const DRAINED: usize = 50_000;
 
 pub async fn scheduled(bench: &Bench) -> Result<()> {
     let count = bench.rows_or(1_000_000);
@@ -46,6 +43,8 @@ async fn compare(
     mut sent: usize,
     mut report: Report,
 ) -> Result<()> {
+    // A small ledger gets a small comparison, so that building it is most of the time.
+    let count = bench.rows.map_or(50_000, |rows| rows.div_ceil(10).min(50_000));
     let id = id(0);
     let to = recipient(0);
     let commands: [(_, &[&str]); 5] = [
@@ -56,10 +55,10 @@ async fn compare(
         ("check", &["check"]),
     ];
     for _ in 0..bench.runs {
-        let large = drain_more(setup, DRAINED, sent).await?;
-        let empty = drain_new(bench, VendorBehaviour::Prompt, DRAINED).await?;
-        sent += DRAINED;
-        report.add(&format!("a second, draining {DRAINED} more"), large.rate);
+        let large = drain_more(setup, count, sent).await?;
+        let empty = drain_new(bench, VendorBehaviour::Prompt, count).await?;
+        sent += count;
+        report.add(&format!("a second, draining {count} more"), large.rate);
         report.add("% of an empty ledger's rate", 100.0 * large.rate / empty);
         report.add("MiB at the peak", large.peak_mebibytes);
 
@@ -85,12 +84,14 @@ pub async fn soak(bench: &Bench) -> Result<()> {
     const MINUTES: usize = 10;
     const BATCHES_A_MINUTE: usize = 600;
     const DEAD: &str = "SELECT n_dead_tup::float8, autovacuum_count::float8,
-            pg_relation_size('didsend.notifications_due')::float8 / 1048576
-        FROM pg_stat_user_tables WHERE relname = 'notifications'";
+            pg_relation_size('didsend.open_due')::float8 / 1048576
+        FROM pg_stat_user_tables WHERE relname = 'open_notifications'";
     let batch = bench.rows_or(600_000) / MINUTES / BATCHES_A_MINUTE;
     let mut setup = Setup::new(bench, VendorBehaviour::Prompt).await?;
-    let url = setup.postgres.as_ref().context("`soak` is about PostgreSQL; add --postgres")?;
-    let mut database = PgConnection::connect(url).await?;
+    let Ledger::Postgres(database) = &setup.ledger else {
+        bail!("`soak` is about PostgreSQL; add --postgres");
+    };
+    let mut database = database.connect().await?;
     let gateway = setup.serve().await?;
     let mut client = Client::to(gateway.address).await?;
     let mut report = Report::new(format!("{} a second for {MINUTES} minutes", batch * 10));
@@ -98,9 +99,7 @@ pub async fn soak(bench: &Bench) -> Result<()> {
     for _ in 0..MINUTES {
         for _ in 0..BATCHES_A_MINUTE {
             ticker.tick().await;
-            let items: Vec<_> =
-                setup.numbers(batch).map(|number| notification(number, "")).collect();
-            client.ask(Method::POST, "/v1/batches", format!("[{}]", items.join(","))).await?;
+            client.submit_batch(notifications(setup.numbers(batch))).await?;
         }
         report.add("sent a second", setup.vendor.receive(batch * BATCHES_A_MINUTE).await?);
         let (dead, vacuums, index) = sqlx::query_as(DEAD).fetch_one(&mut database).await?;
@@ -108,7 +107,7 @@ pub async fn soak(bench: &Bench) -> Result<()> {
         report.add("autovacuums so far", vacuums);
         report.add("MiB in the index of due rows", index);
     }
-    report.add("MiB at the gateway's peak", gateway.peak_mebibytes()?);
+    report.add("MiB at the gateway's peak", gateway.process.peak_mebibytes()?);
     report.print();
     gateway.stop().await
 }

@@ -2,10 +2,20 @@
 //! `benches/run`.
 
 mod client;
+mod database;
+mod fairness;
 mod gateway;
 mod intake;
 mod large;
+mod large_mail;
+mod ledger;
+mod migration;
+mod peers;
+mod process;
+mod queue;
 mod report;
+mod retention;
+mod round_trips;
 mod sending;
 mod setup;
 mod vendor;
@@ -16,14 +26,15 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use clap::{Parser, ValueEnum};
+use clap::{Parser, ValueEnum, builder::RangedU64ValueParser};
+use tempfile::TempDir;
 
 /// The longest that a benchmark waits for anything.
 const WAIT_LIMIT: Duration = Duration::from_secs(3600);
 
 #[derive(Parser)]
 struct Bench {
-    /// [default: all but `soak`]
+    /// [default: all but `soak` and `migration`]
     measures: Vec<Benchmark>,
     /// Keep the ledger in PostgreSQL
     #[arg(long)]
@@ -32,17 +43,27 @@ struct Bench {
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     runs: u8,
     /// Use this many notifications, in place of each benchmark's default
-    #[arg(long)]
+    #[arg(long, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     rows: Option<usize>,
     /// The binary to measure [default: the one beside this]
     #[arg(long)]
     binary: Option<PathBuf>,
+    /// A build of an earlier release, for `migration`
+    ///
+    /// To make one from the last commit that wrote format 1:
+    ///   git worktree add ../didsend-previous 80cc6e4
+    ///   (cd ../didsend-previous && cargo build --locked --release --target-dir target)
+    ///   benches/run migration --previous ../didsend-previous/target/release/didsend
+    #[arg(long, value_name = "PATH", verbatim_doc_comment)]
+    previous: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Benchmark {
     /// Draining 20,000 and 200,000, and the bytes that they take
     Drain,
+    /// Draining 50,000, beside pg-boss and Graphile Worker. It uses both databases, and Node.js 22
+    Peers,
     /// A vendor that takes 100 ms to answer
     SlowVendor,
     /// A vendor that loses 5% of its replies
@@ -55,6 +76,14 @@ enum Benchmark {
     Posts,
     /// From a POST to its call, at 100 a second
     Latency,
+    /// Round trips for one message. It always uses PostgreSQL
+    RoundTrips,
+    /// Peak memory with 64 e-mails of 4 MiB
+    LargeMail,
+    /// One tenant's wait behind another's 100,000, and two tenants' shares by weight
+    Fairness,
+    /// Retention beside 2,000 a second, and on a backlog of 200,000
+    Retention,
     /// Processor time with nothing to do
     Idle,
     /// A million scheduled for later
@@ -63,35 +92,54 @@ enum Benchmark {
     Finished,
     /// Ten minutes of steady traffic, and PostgreSQL's dead rows
     Soak,
+    /// Migrating a million from the ledger of an earlier release. It needs --previous
+    Migration,
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let bench = Bench::parse();
-    let usual = Benchmark::value_variants()
-        .iter()
-        .copied()
-        .filter(|benchmark| *benchmark != Benchmark::Soak);
-    for measure in if bench.measures.is_empty() { usual.collect() } else { bench.measures.clone() }
-    {
+    let measures = bench.measures();
+    // A missing tool should fail now, and not after the measures before it.
+    if measures.contains(&Benchmark::Peers) {
+        peers::check_node()?;
+    }
+    if measures.contains(&Benchmark::Migration) {
+        migration::previous(&bench)?;
+    }
+    for measure in measures {
         match measure {
             Benchmark::Drain => sending::drain(&bench).await?,
+            Benchmark::Peers => peers::peers(&bench).await?,
             Benchmark::SlowVendor => sending::slow_vendor(&bench).await?,
             Benchmark::Lost => sending::lost_replies(&bench).await?,
             Benchmark::Settle => sending::settle(&bench).await?,
             Benchmark::Rabbitmq => intake::rabbitmq(&bench).await?,
             Benchmark::Posts => intake::posts(&bench).await?,
             Benchmark::Latency => intake::latency(&bench).await?,
+            Benchmark::RoundTrips => round_trips::round_trips(&bench).await?,
+            Benchmark::LargeMail => large_mail::large_mail(&bench).await?,
+            Benchmark::Fairness => fairness::fairness(&bench).await?,
+            Benchmark::Retention => retention::retention(&bench).await?,
             Benchmark::Idle => sending::idle(&bench).await?,
             Benchmark::Scheduled => large::scheduled(&bench).await?,
             Benchmark::Finished => large::finished(&bench).await?,
             Benchmark::Soak => large::soak(&bench).await?,
+            Benchmark::Migration => migration::migration(&bench).await?,
         }
     }
     Ok(())
 }
 
 impl Bench {
+    fn measures(&self) -> Vec<Benchmark> {
+        if !self.measures.is_empty() {
+            return self.measures.clone();
+        }
+        let all = Benchmark::value_variants().iter().copied();
+        all.filter(|measure| !matches!(measure, Benchmark::Soak | Benchmark::Migration)).collect()
+    }
+
     fn rows_or(&self, usual: usize) -> usize {
         self.rows.unwrap_or(usual)
     }
@@ -99,6 +147,11 @@ impl Bench {
     fn binary(&self) -> Result<PathBuf> {
         let beside = std::env::current_exe()?.with_file_name("didsend");
         Ok(std::path::absolute(self.binary.as_ref().unwrap_or(&beside))?)
+    }
+
+    /// Makes a folder beside the binary. /tmp may be memory, where fsync costs nothing.
+    fn new_folder(&self) -> Result<TempDir> {
+        Ok(TempDir::new_in(self.binary()?.with_file_name(""))?)
     }
 }
 

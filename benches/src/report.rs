@@ -19,10 +19,11 @@ impl Report {
 
     pub fn print(self) {
         println!("{}", self.title);
+        let width = self.figures.iter().map(|(name, _)| name.chars().count()).fold(46, usize::max);
         for (name, values) in self.figures {
             let runs: Vec<_> = values.iter().copied().map(format_figure).collect();
             println!(
-                "  {name:<46}{:>9}   ({})",
+                "  {name:<width$}{:>9}   ({})",
                 format_figure(quantile(values, 0.5)),
                 runs.join(", ")
             );
@@ -37,5 +38,5 @@ pub fn quantile(mut values: Vec<f64>, share: f64) -> f64 {
 }
 
 fn format_figure(value: f64) -> String {
-    format!("{value:.*}", usize::from(value < 100.0))
+    format!("{value:.*}", usize::from(value < 100.0) + usize::from(value < 10.0))
 }

@@ -16,10 +16,16 @@ pub struct Drained {
 /// that were SENT before.
 pub async fn drain_more(setup: &mut Setup, count: usize, sent: usize) -> Result<Drained> {
     setup.load(count, "").await?;
+    drain_stored(setup, count, sent).await
+}
+
+pub async fn drain_stored(setup: &Setup, count: usize, sent: usize) -> Result<Drained> {
     let gateway = setup.serve().await?;
+    // Waiting at the vendor first keeps our polling from slowing the gateway.
+    setup.vendor.until_arrived(count).await?;
     gateway.until_count("SENT", sent + count).await?;
-    let peak_mebibytes = gateway.peak_mebibytes()?;
-    let processor_time = gateway.processor_time()?;
+    let peak_mebibytes = gateway.process.peak_mebibytes()?;
+    let processor_time = gateway.process.processor_time()?;
     gateway.stop().await?;
     Ok(Drained { rate: setup.vendor.receive(count).await?, peak_mebibytes, processor_time })
 }
@@ -34,14 +40,14 @@ pub async fn drain(bench: &Bench) -> Result<()> {
         for _ in 0..bench.runs {
             let mut setup = Setup::new(bench, VendorBehaviour::Prompt).await?;
             setup.load(0, "").await?;
-            let empty = setup.stored_bytes().await?;
+            let empty = setup.ledger.bytes().await?;
             let drained = drain_more(&mut setup, count, 0).await?;
             report.add("a second", drained.rate);
             let micros = drained.processor_time.as_micros() as f64;
             report.add("µs of the gateway's processor time for each", micros / count as f64);
             report.add("MiB at the peak", drained.peak_mebibytes);
             report
-                .add("bytes stored for each", (setup.stored_bytes().await? - empty) / count as f64);
+                .add("bytes stored for each", (setup.ledger.bytes().await? - empty) / count as f64);
         }
         report.print();
     }
@@ -107,9 +113,9 @@ pub async fn idle(bench: &Bench) -> Result<()> {
     let gateway = setup.serve().await?;
     for _ in 0..bench.runs {
         let began = Instant::now();
-        let used = gateway.processor_time()?;
+        let used = gateway.process.processor_time()?;
         tokio::time::sleep(Duration::from_secs(10)).await;
-        let share = (gateway.processor_time()? - used).div_duration_f64(began.elapsed());
+        let share = (gateway.process.processor_time()? - used).div_duration_f64(began.elapsed());
         report.add("% of a core", 100.0 * share);
     }
     report.print();

@@ -2,36 +2,40 @@
 
 use std::{
     fs::{self, File},
-    io::{BufWriter, Write},
-    net::{SocketAddr, TcpListener},
+    io::{BufRead, BufReader, BufWriter, Write},
+    net::TcpListener,
     ops::Range,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{Command, Stdio},
 };
 
-use anyhow::{Result, ensure};
-use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
+use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
 use crate::{
     Bench,
+    database::Database,
     gateway::Gateway,
-    server_url,
+    ledger::Ledger,
+    process::Process,
     vendor::{Vendor, VendorBehaviour},
 };
 
-const CONCURRENCY: usize = 500;
+pub const CONCURRENCY: usize = 500;
 
 pub struct Setup {
     pub vendor: Vendor,
-    /// The ledger's URL, if it is in PostgreSQL.
-    pub postgres: Option<String>,
+    pub ledger: Ledger,
+    /// Another way to reach the ledger than its own URL, such as through a proxy.
+    pub ledger_url: Option<String>,
+    pub binary: PathBuf,
     /// Extra TOML for the config. It is placed inside the vendor's table.
     pub settings: String,
+    /// The fields that a call carries, beside its reference.
+    pub fields: &'static [&'static str],
     pub has_lookup: bool,
-    address: SocketAddr,
+    pub lookup_retention: String,
     folder: TempDir,
-    binary: PathBuf,
     made: usize,
 }
 
@@ -42,6 +46,10 @@ pub fn notification(number: usize, more: &str) -> String {
     format!(r#"{{"id":"{id}","to":"{to}","body":"{}"{more}}}"#, "x".repeat(120))
 }
 
+pub fn notifications(numbers: Range<usize>) -> impl Iterator<Item = String> {
+    numbers.map(|number| notification(number, ""))
+}
+
 pub fn id(number: usize) -> String {
     format!("{:016x}", fastrand::Rng::with_seed(number as u64).u64(..))
 }
@@ -50,26 +58,36 @@ pub fn recipient(number: usize) -> String {
     format!("+1555{:07}", fastrand::Rng::with_seed(number as u64).u32(..10_000_000))
 }
 
-pub async fn new_database() -> Result<String> {
-    let server = server_url("postgres")?;
-    let name = format!("bench_{}", fastrand::u64(..));
-    let mut connection = PgConnection::connect(&format!("{server}/postgres")).await?;
-    connection.execute(AssertSqlSafe(format!("CREATE DATABASE {name}"))).await?;
-    Ok(format!("{server}/{name}"))
+pub fn write_lines(path: &Path, lines: impl Iterator<Item = String>) -> Result<()> {
+    let mut file = BufWriter::new(File::create(path)?);
+    for line in lines {
+        writeln!(file, "{line}")?;
+    }
+    Ok(file.flush()?)
 }
 
 impl Setup {
+    /// The ledger is in the database that `--postgres` chooses.
     pub async fn new(bench: &Bench, behaviour: VendorBehaviour) -> Result<Self> {
-        let binary = bench.binary()?;
+        let ledger = if bench.postgres {
+            Ledger::Postgres(Database::new().await?)
+        } else {
+            Ledger::Sqlite(bench.new_folder()?)
+        };
+        Self::with_ledger(bench, behaviour, ledger)
+    }
+
+    pub fn with_ledger(bench: &Bench, behaviour: VendorBehaviour, ledger: Ledger) -> Result<Self> {
         Ok(Self {
             vendor: Vendor::start(behaviour)?,
-            postgres: if bench.postgres { Some(new_database().await?) } else { None },
+            ledger,
+            ledger_url: None,
+            binary: bench.binary()?,
             settings: String::new(),
+            fields: &["to", "body"],
             has_lookup: true,
-            address: TcpListener::bind("127.0.0.1:0")?.local_addr()?,
-            // Not in /tmp, which may be memory, where fsync costs nothing.
-            folder: TempDir::new_in(binary.with_file_name(""))?,
-            binary,
+            lookup_retention: "1d".into(),
+            folder: bench.new_folder()?,
             made: 0,
         })
     }
@@ -82,36 +100,54 @@ impl Setup {
 
     /// Stores new notifications, each with `more` fields, as `didsend send` does.
     pub async fn load(&mut self, count: usize, more: &str) -> Result<()> {
-        let mut file = BufWriter::new(File::create(self.folder.path().join("load.jsonl"))?);
-        for number in self.numbers(count) {
-            writeln!(file, "{}", notification(number, more))?;
-        }
-        file.flush()?;
-        self.run(&["migrate"]).await?;
-        self.run(&["send", "--file", "load.jsonl"]).await
+        let numbers = self.numbers(count);
+        self.store("default", numbers.map(|number| notification(number, more))).await
     }
 
-    pub async fn run(&self, args: &[&str]) -> Result<()> {
-        let mut command = self.command(args)?;
-        let output = tokio::task::spawn_blocking(move || command.output()).await??;
-        let errors = String::from_utf8_lossy(&output.stderr);
-        ensure!(output.status.success(), "{args:?} ended with {}: {errors}", output.status);
+    pub async fn store(&self, tenant: &str, lines: impl Iterator<Item = String>) -> Result<()> {
+        write_lines(&self.folder.path().join("load.jsonl"), lines)?;
+        self.run(&["migrate"]).await?;
+        self.run(&["send", "--tenant", tenant, "--file", "load.jsonl"]).await?;
         Ok(())
     }
 
-    pub async fn serve(&self) -> Result<Gateway> {
-        let log = self.folder.path().join("serve.log");
-        let process = self.command(&["serve"])?.stderr(File::create(&log)?).spawn()?;
-        Gateway::once_ready(process, self.address, log).await
+    /// Runs a command to its end, and returns its output.
+    pub async fn run(&self, args: &[&str]) -> Result<String> {
+        let mut command = self.command(args)?;
+        let output = tokio::task::spawn_blocking(move || command.output()).await??;
+        let text = String::from_utf8(output.stdout)?;
+        let errors = String::from_utf8_lossy(&output.stderr);
+        ensure!(output.status.success(), "{args:?} ended with {}: {text}{errors}", output.status);
+        Ok(text)
     }
 
-    /// Call this while no gateway runs, so that SQLite has moved its write-ahead log into the file.
-    pub async fn stored_bytes(&self) -> Result<f64> {
-        let Some(url) = &self.postgres else {
-            return Ok(fs::metadata(self.folder.path().join("didsend.db"))?.len() as f64);
-        };
-        let size = sqlx::query_scalar("SELECT pg_database_size(current_database())::float8");
-        Ok(size.fetch_one(&mut PgConnection::connect(url).await?).await?)
+    /// Runs a command whose output may be too large for memory. This blocks the vendor, so no
+    /// gateway may be running.
+    pub fn for_each_line(
+        &self,
+        args: &[&str],
+        mut take: impl FnMut(&str) -> Result<()>,
+    ) -> Result<()> {
+        let mut child = self.command(args)?.stdout(Stdio::piped()).spawn()?;
+        let output = BufReader::new(child.stdout.take().context("the output was not piped")?);
+        let taken = output.lines().try_for_each(|line| take(&line?));
+        let status = child.wait()?;
+        taken?;
+        ensure!(status.success(), "{args:?} ended with {status}");
+        Ok(())
+    }
+
+    pub fn start(&self, args: &[&str]) -> Result<Process> {
+        Process::start(self.command(args)?, self.folder.path())
+    }
+
+    /// Starts a gateway on a port of its own, so that several can run together.
+    pub async fn serve(&self) -> Result<Gateway> {
+        let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+        let name = format!("gateway-{}.toml", address.port());
+        let config = format!("listen = '{address}'\n{}", self.config());
+        fs::write(self.folder.path().join(&name), config)?;
+        Gateway::once_ready(self.start(&["serve", "--config", &name])?, address).await
     }
 
     fn command(&self, args: &[&str]) -> Result<Command> {
@@ -122,8 +158,8 @@ impl Setup {
     }
 
     fn config(&self) -> String {
-        let Self { address, settings, vendor: Vendor { address: vendor, .. }, .. } = self;
-        let database = self.postgres.as_deref().unwrap_or("sqlite://didsend.db");
+        let Self { settings, lookup_retention, vendor: Vendor { address: vendor, .. }, .. } = self;
+        let database = self.ledger_url.clone().unwrap_or_else(|| self.ledger.url());
         let lookup = format!(
             "[vendors.acme.lookup]
              url = 'http://{vendor}/messages?{{{{ idempotency_key }}}}'
@@ -132,13 +168,14 @@ impl Setup {
              sent = ['accepted']
              failed = []
              settle = '1s'
-             retention = '1d'"
+             retention = '{lookup_retention}'"
         );
         let lookup = if self.has_lookup { &lookup } else { "" };
-        let body = "{ reference = '{{ idempotency_key }}', to = '{{ to }}', body = '{{ body }}' }";
+        let fields: Vec<_> =
+            self.fields.iter().map(|field| format!("{field} = '{{{{ {field} }}}}'")).collect();
+        let body = format!("{{ reference = '{{{{ idempotency_key }}}}', {} }}", fields.join(", "));
         format!(
-            "listen = '{address}'
-             database = '{database}'
+            "database = '{database}'
              reconcile.delays = ['1s']
              [vendors.acme]
              kind = 'http'

@@ -7,14 +7,18 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use axum::body::{Body, to_bytes};
 use hyper::{Request, Response, body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use serde::Deserialize;
+use serde_json::Value;
 use tokio::{net::TcpSocket, task::JoinHandle};
 
 use crate::until;
+
+/// If no message comes for this long, those that are still awaited count as missed.
+const SILENCE_LIMIT: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy)]
 pub enum VendorBehaviour {
@@ -35,12 +39,23 @@ pub struct Vendor {
 #[derive(Clone)]
 struct Shared(Arc<Mutex<Record>>);
 
+#[derive(Default)]
 pub struct Record {
     /// When the message with each reference arrived.
     pub arrivals: HashMap<String, Instant>,
     pub duplicates: usize,
+    /// The calls that named each tenant. Only some benchmarks put the tenant in the call.
+    pub calls_by_tenant: HashMap<String, usize>,
+    /// The size of all the calls' bodies.
+    pub bytes: usize,
     pub first_lookup: Option<Instant>,
     rng: fastrand::Rng,
+}
+
+#[derive(Deserialize)]
+struct Message {
+    reference: String,
+    tenant: Option<String>,
 }
 
 impl Vendor {
@@ -49,8 +64,7 @@ impl Vendor {
         socket.bind(([127, 0, 0, 1], 0).into())?;
         let address = socket.local_addr()?;
         let listener = socket.listen(4096)?;
-        let rng = fastrand::Rng::with_seed(1);
-        let record = Record { arrivals: HashMap::new(), duplicates: 0, first_lookup: None, rng };
+        let record = Record { rng: fastrand::Rng::with_seed(1), ..Record::default() };
         let record = Shared(Arc::new(Mutex::new(record)));
         let shared = record.clone();
         let listening = tokio::spawn(async move {
@@ -68,12 +82,41 @@ impl Vendor {
         self.record.lock()
     }
 
+    /// When the message arrived, if it has. `record` is the API's JSON for a notification.
+    pub fn arrival_of(&self, record: &[u8]) -> Result<Option<Instant>> {
+        let record: Value = serde_json::from_slice(record)?;
+        let key = record["idempotency_key"].as_str().context("a record has no key")?;
+        Ok(self.record().arrivals.get(key).copied())
+    }
+
+    pub fn millis_to_call(&self, began: Instant, record: &[u8]) -> Result<f64> {
+        let called = self.arrival_of(record)?.context("a message never arrived")?;
+        Ok((called - began).as_secs_f64() * 1000.0)
+    }
+
+    /// Waits until it has `count` messages or more, counting from the last `receive`.
+    pub async fn until_arrived(&self, count: usize) -> Result<()> {
+        let mut arrived = 0;
+        let mut silent_since = Instant::now();
+        until("all have arrived", async || {
+            let record = self.record();
+            ensure!(record.duplicates == 0, "the vendor got {} messages twice", record.duplicates);
+            if record.arrivals.len() > arrived {
+                arrived = record.arrivals.len();
+                silent_since = Instant::now();
+            }
+            ensure!(silent_since.elapsed() < SILENCE_LIMIT, "the vendor got {arrived} of {count}");
+            Ok(arrived >= count)
+        })
+        .await
+    }
+
     /// Waits for `count` messages, and forgets them. Returns how many came a second, from the first
     /// to the last.
     pub async fn receive(&self, count: usize) -> Result<f64> {
-        until("all have arrived", async || Ok(self.record().arrivals.len() >= count)).await?;
+        self.until_arrived(count).await?;
         let arrivals = std::mem::take(&mut self.record().arrivals);
-        ensure!(arrivals.len() == count && self.record().duplicates == 0, "too many were sent");
+        ensure!(arrivals.len() == count, "the vendor got {}, and not {count}", arrivals.len());
         let span = arrivals.values().min().zip(arrivals.values().max());
         Ok(span.map_or(0.0, |(first, last)| count as f64 / (*last - *first).as_secs_f64()))
     }
@@ -95,17 +138,12 @@ impl Shared {
         request: Request<Incoming>,
         behaviour: VendorBehaviour,
     ) -> Result<Response<String>> {
-        #[derive(Deserialize)]
-        struct Message {
-            reference: String,
-        }
-
         if let Some(reference) = request.uri().query() {
             return Ok(Response::new(self.lock().look_up(reference)));
         }
         let body = to_bytes(Body::new(request.into_body()), usize::MAX).await?;
-        let Message { reference } = serde_json::from_slice(&body)?;
-        let luck = self.lock().send(reference);
+        let message = serde_json::from_slice(&body)?;
+        let luck = self.lock().send(message, body.len());
         // Most vendors' IDs are random, and random IDs cost the most to index.
         let reply = format!(r#"{{"id":"{:032x}","status":"accepted"}}"#, fastrand::u128(..));
         match behaviour {
@@ -122,7 +160,11 @@ impl Shared {
 
 impl Record {
     /// Records the message, and returns a random number that decides whether its reply is lost.
-    fn send(&mut self, reference: String) -> f64 {
+    fn send(&mut self, Message { reference, tenant }: Message, bytes: usize) -> f64 {
+        self.bytes += bytes;
+        if let Some(tenant) = tenant {
+            *self.calls_by_tenant.entry(tenant).or_default() += 1;
+        }
         self.duplicates += usize::from(self.arrivals.insert(reference, Instant::now()).is_some());
         self.rng.f64()
     }
