@@ -9,8 +9,6 @@ use std::{
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-const READERS: usize = 4;
-
 pub struct ReaderPool<C> {
     idle: Arc<Mutex<VecDeque<C>>>,
     slots: Arc<Semaphore>,
@@ -24,8 +22,8 @@ pub struct ReaderPermit<C> {
 }
 
 impl<C> ReaderPool<C> {
-    pub fn new() -> Self {
-        Self { idle: Arc::default(), slots: Semaphore::new(READERS).into() }
+    pub fn new(size: usize) -> Self {
+        Self { idle: Arc::default(), slots: Semaphore::new(size).into() }
     }
 
     pub async fn acquire(&self) -> ReaderPermit<C> {

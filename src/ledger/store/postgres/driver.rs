@@ -26,6 +26,8 @@ use crate::{
     model::Time,
 };
 
+/// With the two writers, a process has five connections. Deployments size their pools by that.
+const READERS: usize = 3;
 /// How long a read waits for a free connection.
 const READER_TIMEOUT: Duration = Duration::from_secs(4);
 
@@ -76,7 +78,7 @@ impl Postgres {
     pub fn at(server: &PostgresServer) -> Self {
         Self {
             server: server.clone(),
-            readers: ReaderPool::new(),
+            readers: ReaderPool::new(READERS),
             idle_writers: Default::default(),
             server_clock: Mutex::default(),
         }

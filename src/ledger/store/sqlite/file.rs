@@ -23,6 +23,7 @@ use crate::{
     model::Time,
 };
 
+const READERS: usize = 4;
 const READER: &str = "PRAGMA query_only = ON; PRAGMA cache_size = -1024";
 const WRITER: &str = "
     PRAGMA cache_size = -4096;
@@ -54,7 +55,7 @@ impl SqliteDisk for SqlitePath {
     fn driver(&self) -> Box<dyn SqliteDriver> {
         Box::new(FileDriver {
             path: self.0.clone(),
-            readers: ReaderPool::new(),
+            readers: ReaderPool::new(READERS),
             idle_writer: Mutex::default(),
         })
     }
