@@ -1,6 +1,6 @@
 //! Runs a source inside the gateway: connects the source driver to intake, the ledger and metrics.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
@@ -12,8 +12,8 @@ use crate::{
     model::{Input, Notification, Seq, SourceName, SourceReceipt, Tenant, Time},
     providers::storable_text,
     sources::{
-        ConfiguredSource, SourceContext, SourceMessage, SourceOutcome, SourceRejection,
-        SourceStatus,
+        ByteBudget, ConfiguredSource, SourceBudget, SourceContext, SourceMessage, SourceOutcome,
+        SourceRejection, SourceStatus,
     },
 };
 
@@ -23,13 +23,17 @@ const ERROR_LIMIT: usize = 2048;
 const TENANT_LIMIT: usize = 2048;
 const SIGNATURE_LIMIT: usize = 4096;
 
+/// The budget protects the process's memory, so every source in the process shares it.
+static BUDGET: LazyLock<ByteBudget> = LazyLock::new(ByteBudget::default);
+
 /// Runs one source until `stop` is cancelled.
 pub async fn run(
     gateway: Arc<Gateway>,
     source: ConfiguredSource,
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
-    let context = GatewayContext { gateway: &gateway, source: &source, stop };
+    let budget = BUDGET.add_source();
+    let context = GatewayContext { gateway: &gateway, source: &source, budget, stop };
     let running = source.config.run(&context, &gateway.config().sources);
     running.await;
     Ok(())
@@ -38,6 +42,7 @@ pub async fn run(
 struct GatewayContext<'a> {
     gateway: &'a Gateway,
     source: &'a ConfiguredSource,
+    budget: SourceBudget,
     stop: CancellationToken,
 }
 
@@ -52,6 +57,10 @@ impl SourceContext for GatewayContext<'_> {
 
     fn now(&self) -> Time {
         self.gateway.ledger.now()
+    }
+
+    fn budget(&self) -> &SourceBudget {
+        &self.budget
     }
 
     fn stop(&self) -> &CancellationToken {

@@ -3,6 +3,7 @@
 
 use super::{
     backoff::RetryBackoff,
+    budget::MAX_BATCH_BYTES,
     context::SourceContext,
     health::SourceStatus,
     message::{SourceMessage, SourceOutcome, SourceRejection},
@@ -11,9 +12,6 @@ use crate::{
     formats::json,
     model::{Seq, SourceReceipt},
 };
-
-/// About how much memory the messages of one commit may take once they are parsed.
-const MAX_COMMIT_WEIGHT: usize = 16 << 20;
 
 /// The source was told to stop while it was waiting.
 pub struct Stopped;
@@ -125,6 +123,7 @@ impl<'a> Committer<'a> {
 }
 
 /// The first messages that have no outcome yet, as many as fit in one commit and at least one.
+/// They are measured by the memory that they take once they are parsed.
 fn next_commit<'m>(
     messages: &[&'m SourceMessage],
     outcomes: &[Option<SourceOutcome>],
@@ -132,13 +131,14 @@ fn next_commit<'m>(
     let mut chosen = Vec::new();
     let mut weight = 0;
     for (message, outcome) in messages.iter().zip(outcomes) {
-        if weight >= MAX_COMMIT_WEIGHT {
+        if outcome.is_some() {
+            continue;
+        }
+        weight += json::weight(&message.body);
+        if weight > MAX_BATCH_BYTES && !chosen.is_empty() {
             break;
         }
-        if outcome.is_none() {
-            weight += json::weight(&message.body);
-            chosen.push(*message);
-        }
+        chosen.push(*message);
     }
     chosen
 }

@@ -4,6 +4,7 @@ use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    budget::SourceBudget,
     health::SourceStatus,
     message::{SourceMessage, SourceOutcome, SourceRejection},
 };
@@ -12,8 +13,8 @@ use crate::{
     model::{Seq, SourceName, SourceReceipt, Tenant, Time},
 };
 
-/// One source's view of the gateway. A source may read its name, its tenant and the time. The other
-/// methods are for the driver.
+/// One source's view of the gateway. A source may use its name, its tenant, the time and its
+/// budget. The other methods are for the driver.
 ///
 /// Each write is tried once, and is durable when it returns `Ok`.
 pub trait SourceContext: Sync {
@@ -23,6 +24,9 @@ pub trait SourceContext: Sync {
 
     /// The time by the ledger's clock.
     fn now(&self) -> Time;
+
+    /// Where the source reserves room for the messages that it reads.
+    fn budget(&self) -> &SourceBudget;
 
     /// Cancelled when the source must stop.
     fn stop(&self) -> &CancellationToken;

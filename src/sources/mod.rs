@@ -11,6 +11,7 @@
 //! - `source`: the `Source` trait, which each kind implements.
 //! - `driver`: the loop that connects, receives, commits, archives and acknowledges.
 //! - `committer`: the driver's writes to the ledger, with retries and backpressure.
+//! - `budget`: bounds the bytes that all the sources hold together.
 //! - `context`: what the driver needs from the gateway.
 //! - `message`: a received message, and its outcome.
 //! - `health`: whether a source is working.
@@ -18,6 +19,7 @@
 
 pub mod amqp;
 mod backoff;
+mod budget;
 mod committer;
 mod config;
 mod context;
@@ -32,6 +34,7 @@ mod tests;
 
 pub use self::{
     backoff::RetryBackoff,
+    budget::{ByteBudget, SourceBudget},
     config::{CheckContext, ConfiguredSource, SourceKind, SourceSettings},
     context::SourceContext,
     health::{HealthCell, SourceStatus},

@@ -1,6 +1,9 @@
 //! The `Source` trait: what the driver needs from a queue, a table or a listener.
 
-use super::message::{SourceMessage, SourceOutcome};
+use super::{
+    budget::Reservation,
+    message::{SourceMessage, SourceOutcome},
+};
 use crate::ledger::ArchiveReason;
 
 /// Speaks one protocol. The driver decides when each method is called, and does all the
@@ -25,8 +28,9 @@ pub trait Source: Send {
     /// stops.
     fn wait_for_messages(&mut self) -> impl Future<Output = anyhow::Result<()>> + Send;
 
-    /// Returns the next batch, in order. It may be empty, and its size in bytes must be bounded.
-    /// This future always runs to its end, so it must not wait for new messages.
+    /// Returns the next batch, in order. It may be empty. It should hold a single message, or at
+    /// most `MAX_BATCH_BYTES`. This future always runs to its end, so it must wait neither for new
+    /// messages nor for room in the budget.
     fn receive(
         &mut self,
     ) -> impl Future<Output = Result<Vec<Delivery<Self::Handle>>, ReceiveError>> + Send;
@@ -89,6 +93,8 @@ pub enum ReceiveError {
 pub struct Delivery<H> {
     pub message: SourceMessage,
     pub handle: H,
+    /// The message's room in the budget. Reserve it before the message is read into memory.
+    pub reservation: Reservation,
 }
 
 /// A delivery, and what intake did with it.

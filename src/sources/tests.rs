@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    budget::{ByteBudget, SourceBudget},
     context::SourceContext,
     driver,
     health::SourceStatus,
@@ -48,6 +49,8 @@ struct Scenario {
 struct Trace {
     events: Vec<String>,
     statuses: Vec<SourceStatus>,
+    /// How many messages each commit had.
+    commit_sizes: Vec<usize>,
 }
 
 /// Runs the driver, and tells it to stop after a minute.
@@ -55,6 +58,7 @@ async fn run<const DEFERS: bool>(scenario: Scenario) -> Trace {
     let gateway = FakeGateway {
         name: "orders".parse().unwrap(),
         tenant: Tenant::default(),
+        budget: ByteBudget::default().add_source(),
         stop: CancellationToken::new(),
         start: Instant::now(),
         trace: Mutex::default(),
@@ -179,6 +183,16 @@ async fn an_acknowledgement_that_cannot_be_sent_is_recorded_for_stored_messages(
     assert_eq!(trace.events, ["connect", "commit a", "archive bad", "ack_failed a", "disconnect"]);
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_commit_holds_at_most_8_mib_or_else_a_single_message() {
+    let of_mib = |size: usize| &*"x".repeat(size << 20).leak();
+    let batches = vec![vec!["a", of_mib(3), of_mib(3), of_mib(3), of_mib(9), "b", "c"]];
+
+    let trace = run_waiting_source(Scenario { batches, ..Default::default() }).await;
+
+    assert_eq!(trace.commit_sizes, [3, 1, 1, 2]);
+}
+
 impl Trace {
     fn without_heartbeats(&self) -> Vec<&str> {
         self.events.iter().map(String::as_str).filter(|event| *event != "heartbeat").collect()
@@ -188,6 +202,7 @@ impl Trace {
 struct FakeGateway {
     name: SourceName,
     tenant: Tenant,
+    budget: SourceBudget,
     stop: CancellationToken,
     start: Instant,
     scenario: Scenario,
@@ -241,6 +256,10 @@ impl SourceContext for FakeGateway {
         "2031-01-31T09:00:00Z".parse().unwrap()
     }
 
+    fn budget(&self) -> &SourceBudget {
+        &self.budget
+    }
+
     fn stop(&self) -> &CancellationToken {
         &self.stop
     }
@@ -258,6 +277,7 @@ impl SourceContext for FakeGateway {
     ) -> BoxFuture<'a, Result<Vec<SourceOutcome>, LedgerError>> {
         Box::pin(async move {
             self.write(&self.scenario.ledger_down).await?;
+            self.trace().commit_sizes.push(messages.len());
             Ok(messages.iter().map(|message| self.admit(message)).collect())
         })
     }
@@ -327,7 +347,12 @@ impl<const DEFERS: bool> Source for FakeSource<'_, DEFERS> {
                 delivery_count: None,
                 received_at: self.gateway.now(),
             };
-            Delivery { message: SourceMessage::new(body.into(), receipt), handle: body }
+            let reservation = self.gateway.budget.charge(body.len());
+            Delivery {
+                message: SourceMessage::new(body.into(), receipt),
+                handle: body,
+                reservation,
+            }
         });
         Ok(deliveries.collect())
     }

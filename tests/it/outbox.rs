@@ -430,6 +430,42 @@ async fn rows_too_large_in_total_for_one_batch_are_all_sent() {
     rig.serve().await.wait_for_count("SENT", 6).await;
 
     assert_eq!(rig.recipients(), ids(6));
+    let mut ledger = rig.open_ledger().await;
+    assert_eq!(ledger.select_texts("SELECT id FROM notifications ORDER BY seq").await, ids(6));
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn sources_lease_no_more_bytes_than_their_shared_budget_and_each_gets_a_row() {
+    const LEASED: &str = "didsend_outbox WHERE attempts > 0";
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
+    let ids = ids(20);
+    let mut shops = Vec::new();
+    for number in 0..5 {
+        let shop = Shop::open(&rig).await;
+        rig.set(&shop.source_config().replace("orders", &format!("shop{number}")));
+        shops.push(shop);
+    }
+    let gateway = rig.serve().await;
+    let mut ledger = rig.open_ledger().await;
+    ledger.refuse_writes().await;
+
+    // Each row is just under 2 MiB, so four fill a batch and twelve fill the budget.
+    let mut leased = Vec::new();
+    for (shop, ids) in shops.iter_mut().zip(ids.chunks(4)) {
+        let row = |id: &String| format!("('{id}', '{}' || repeat(' ', 2097000))", notification(id));
+        let rows: Vec<_> = ids.iter().map(row).collect();
+        let insert = format!("INSERT INTO didsend_outbox (id, payload) VALUES {}", rows.join(", "));
+        shop.database.run(&insert).await;
+        wait_until("a row is leased", async || shop.database.count(LEASED).await > 0).await;
+        leased.push(shop.database.count(LEASED).await);
+    }
+
+    // Two of the sources may each take one row beyond the budget.
+    assert!(leased.iter().sum::<usize>() <= 12 + 2, "{leased:?}");
+    ledger.allow_writes().await;
+    gateway.wait_for_count("SENT", ids.len()).await;
+    assert_eq!(rig.recipients(), ids);
 }
 
 #[tokio::test]

@@ -307,6 +307,98 @@ async fn stalled_traffic_shows_in_readyz_and_a_metric_and_consumption_resumes() 
     assert_eq!(rig.recipients(), ["n"]);
 }
 
+const MIB: u64 = 1 << 20;
+
+/// Publishes a message of just over 1 MiB for each ID. The padding is not stored or sent.
+async fn publish_large(queue: &Queue, ids: &[String]) {
+    let padding = " ".repeat(MIB as usize);
+    let bodies = ids.iter().map(|id| (notification(id).to_string() + &padding).into_bytes());
+    queue.publish_raw(bodies.map(|body| (body, BasicProperties::default()))).await;
+}
+
+/// The size of the gateway's open files that have no name, as its spool's have none.
+fn spooled_bytes(gateway: &Gateway) -> u64 {
+    use std::os::unix::fs::MetadataExt;
+    let open = std::fs::read_dir(format!("/proc/{}/fd", gateway.process.id())).unwrap();
+    let files = open.filter_map(|entry| std::fs::metadata(entry.ok()?.path()).ok());
+    files.filter(|file| file.is_file() && file.nlink() == 0).map(|file| file.len()).sum()
+}
+
+/// Waits until so much of 30 large messages is on disk that at most 24 MiB can be in memory.
+async fn wait_until_spooled(gateway: &Gateway) {
+    wait_until("the excess is on disk", async || spooled_bytes(gateway) >= 6 * MIB).await;
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn large_messages_after_small_ones_wait_outside_memory_and_keep_their_connection_and_order() {
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
+    let queue = Queue::new();
+    // The spool is used after 5 s, and lapin would give up after 2 s without a heartbeat.
+    let settings = format!("url = '{}?heartbeat=1'\nqueue_type = 'quorum'", queue.url);
+    let gateway = serve_consuming(&mut rig, &queue, &settings).await;
+    let ids = ids(1040);
+    queue.publish(ids[..1000].iter().map(|id| notification(id))).await;
+    gateway.wait_for_count("SENT", 1000).await;
+    let mut ledger = rig.open_ledger().await;
+    ledger.refuse_writes().await;
+
+    publish_large(&queue, &ids[1000..1030]).await;
+    queue.publish(ids[1030..].iter().map(|id| notification(id))).await;
+
+    wait_until_spooled(&gateway).await;
+    ledger.allow_writes().await;
+    gateway.wait_for_count("SENT", ids.len()).await;
+    assert_eq!(ledger.select_texts("SELECT id FROM notifications ORDER BY seq").await, ids);
+    let deliveries = wait_for_deliveries(&gateway, &ids[1039], 1).await;
+    assert_eq!((deliveries.len(), &deliveries[0][1]), (1, &json!(false)));
+    wait_until("the spool is given back", async || spooled_bytes(&gateway) == 0).await;
+    gateway.stop().await;
+    assert_eq!((rig.recipients(), queue.messages_left().await), (ids, 0));
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn a_source_that_is_stuck_with_the_whole_budget_starves_no_other_and_gives_all_back() {
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
+    let (stuck, other) = (Queue::new(), Queue::new());
+    other.declare(&[]).await;
+    rig.set("tenants = { full = { max_backlog = 1 }, free = {} }")
+        .set(&(other.source_config().replace("orders", "other") + "tenant = 'free'"));
+    let gateway = serve_consuming(&mut rig, &stuck, "tenant = 'full'").await;
+    rig.run("vendor pause acme").await.expect_exit(0);
+    let mut ledger = rig.open_ledger().await;
+    stuck.publish([notification("first")]).await;
+    ledger.wait_for_count("notifications", 1).await;
+    publish_large(&stuck, &ids(30)).await;
+    wait_until_spooled(&gateway).await;
+
+    publish_large(&other, &["a".into(), "b".into()]).await;
+
+    ledger.wait_for_count("notifications", 3).await;
+    gateway.stop().await;
+    assert_eq!((stuck.messages_left().await, other.messages_left().await), (30, 0));
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn without_a_temporary_folder_large_messages_wait_in_the_broker_and_none_is_lost() {
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
+    let queue = Queue::new();
+    let missing = rig.path("missing").display().to_string();
+    rig.env.push(("TMPDIR", missing));
+    let gateway = serve_consuming(&mut rig, &queue, "").await;
+    let mut ledger = rig.open_ledger().await;
+    ledger.refuse_writes().await;
+
+    publish_large(&queue, &ids(26)).await;
+
+    wait_for_some("the log names the fix", async || gateway.logged("set TMPDIR").pop()).await;
+    ledger.allow_writes().await;
+    gateway.wait_for_count("SENT", 26).await;
+    assert_eq!((rig.recipients(), ledger.count("archive").await), (ids(26), 0));
+}
+
 #[tokio::test]
 #[ignore = "needs servers; run scripts/test"]
 async fn binary_bytes_in_a_property_or_a_routing_key_block_nothing() {

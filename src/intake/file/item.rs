@@ -23,7 +23,8 @@ impl FileItem {
     }
 
     pub(super) fn rejected(line: u64, rejection: Rejection) -> Self {
-        Self { line, weight: 0, parsed: Err(rejection) }
+        // The rejection may quote a cell of any size.
+        Self { line, weight: rejection.to_string().len(), parsed: Err(rejection) }
     }
 }
 

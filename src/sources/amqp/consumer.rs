@@ -2,7 +2,8 @@
 //!
 //! While the ledger is down, deliveries are held and never requeued: each requeue counts against a
 //! quorum queue's delivery limit, past which the broker drops the message. lapin sends heartbeats
-//! by itself, so this source needs no `keep_alive`.
+//! by itself, and the broker's `flow_control` keeps the connection open while the budget is spent,
+//! so this source needs no `keep_alive`.
 
 use anyhow::{Context as _, anyhow, bail};
 use futures_util::{FutureExt, StreamExt, future::join_all};
@@ -11,7 +12,10 @@ use lapin::{
     options::{BasicAckOptions, BasicConsumeOptions, BasicQosOptions},
     types::FieldTable,
 };
-use tokio::time::{Instant, sleep_until};
+use tokio::{
+    sync::mpsc::UnboundedReceiver,
+    time::{Instant, sleep_until},
+};
 
 use super::{
     broker::{BrokerConnection, with_timeout},
@@ -22,13 +26,12 @@ use super::{
 use crate::{
     ledger::ArchiveReason,
     sources::{
+        budget::{MAX_BATCH_BYTES, Reservation},
         context::SourceContext,
         outbox::table::{FoundRows, Outbox},
         source::{Connected, Delivery, Processed, ReceiveError, Source},
     },
 };
-
-const MAX_BATCH_BYTES: usize = 16 << 20;
 
 pub struct AmqpSource<'a> {
     config: &'a AmqpConfig,
@@ -43,6 +46,8 @@ pub struct AmqpSource<'a> {
 struct Subscription {
     connection: BrokerConnection,
     consumer: Consumer,
+    /// One for each of the consumer's deliveries, in the same order.
+    reservations: UnboundedReceiver<Reservation>,
 }
 
 impl<'a> AmqpSource<'a> {
@@ -51,19 +56,34 @@ impl<'a> AmqpSource<'a> {
         Self { config, context, subscription: None, outbox, held: Vec::new() }
     }
 
-    /// Reads the outbox rows for the references that are due.
-    async fn find_referenced_rows(&mut self, now: Instant) -> anyhow::Result<FoundRows> {
-        let mut ids = Vec::new();
-        for Delivery { handle, .. } in &self.held {
-            if let Some(id) = &handle.reference
-                && handle.due <= now
-            {
-                ids.push(id.as_str());
+    /// The handles of the first deliveries that are due: as many as fit in a batch, and at least
+    /// one.
+    fn next_batch(&self, now: Instant) -> Vec<&AmqpHandle> {
+        let mut handles = Vec::new();
+        let mut bytes = 0;
+        for held in self.held.iter().filter(|held| held.handle.due <= now) {
+            bytes += held.reservation.bytes();
+            if bytes > MAX_BATCH_BYTES && !handles.is_empty() {
+                break;
             }
+            handles.push(&held.handle);
         }
+        handles
+    }
+
+    /// Reads the outbox rows that the batch refers to. It reads the first reference's rows even if
+    /// the budget is spent, since the messages that spent it may be waiting behind that reference.
+    /// The reservation covers the rows until their messages are charged for them.
+    async fn find_rows(
+        &mut self,
+        ids: &[String],
+    ) -> anyhow::Result<(FoundRows, Option<Reservation>)> {
         match &mut self.outbox {
-            Some(outbox) if !ids.is_empty() => outbox.find(&ids).await,
-            _ => Ok(FoundRows::default()),
+            Some(outbox) if !ids.is_empty() => {
+                let room = self.context.budget().reserve_batch();
+                Ok((outbox.find(ids, room.bytes()).await?, Some(room)))
+            }
+            _ => Ok((FoundRows::default(), None)),
         }
     }
 }
@@ -73,7 +93,9 @@ impl Source for AmqpSource<'_> {
 
     async fn connect(&mut self) -> anyhow::Result<Connected> {
         let AmqpConfig { broker, queue, queue_type, prefetch, .. } = self.config;
-        let mut connection = broker.connect(&format!("source {}", self.context.name())).await?;
+        let purpose = format!("source {}", self.context.name());
+        let (mut connection, reservations) =
+            broker.connect_consumer(&purpose, self.context.budget()).await?;
         connection.ensure_queue(queue, *queue_type).await?;
         let channel = &connection.channel;
         with_timeout(channel.basic_qos(*prefetch, BasicQosOptions::default())).await?;
@@ -81,13 +103,14 @@ impl Source for AmqpSource<'_> {
         let consume =
             channel.basic_consume(queue.clone(), "".into(), options, FieldTable::default());
         let consumer = with_timeout(consume).await?;
-        self.subscription = Some(Subscription { connection, consumer });
+        self.subscription = Some(Subscription { connection, consumer, reservations });
         Ok(Connected::Now)
     }
 
     /// Waits until a delivery arrives or a held one is due, and then holds all that have arrived.
     async fn wait_for_messages(&mut self) -> anyhow::Result<()> {
-        let consumer = &mut self.subscription.as_mut().context("it is not connected")?.consumer;
+        let Subscription { consumer, reservations, .. } =
+            self.subscription.as_mut().context("it is not connected")?;
         let first_due = self.held.iter().map(|held| held.handle.due).min();
         let mut next = tokio::select! {
             biased;
@@ -96,18 +119,14 @@ impl Source for AmqpSource<'_> {
                 return Ok(());
             }
         };
-        let mut bytes = 0;
         loop {
             let arrived = match next {
                 Some(Ok(arrived)) => arrived,
                 Some(Err(error)) => return Err(anyhow!("{error}")),
                 None => bail!("the broker ended the subscription; was the queue deleted?"),
             };
-            bytes += arrived.data.len();
-            self.held.push(delivery::read(arrived, self.config, self.context));
-            if bytes >= MAX_BATCH_BYTES {
-                return Ok(());
-            }
+            let reservation = reservations.try_recv().context("a delivery has no reservation")?;
+            self.held.push(delivery::read(arrived, reservation, self.config, self.context));
             match consumer.next().now_or_never() {
                 Some(ready) => next = ready,
                 None => return Ok(()),
@@ -117,18 +136,29 @@ impl Source for AmqpSource<'_> {
 
     async fn receive(&mut self) -> Result<Vec<Delivery<AmqpHandle>>, ReceiveError> {
         let now = Instant::now();
-        let found = self.find_referenced_rows(now).await.map_err(ReceiveError::Blocked)?;
-        // A reference whose row did not fit in this read stays held, for the next batch.
-        let is_ready = |handle: &AmqpHandle| match &handle.reference {
-            Some(id) if found.unread_ids.iter().any(|unread| unread == id.as_str()) => false,
-            _ => handle.due <= now,
-        };
-        let mut batch: Vec<_> = self.held.extract_if(.., |held| is_ready(&held.handle)).collect();
-        for Delivery { message, handle } in &mut batch {
+        let handles = self.next_batch(now);
+        let mut count = handles.len();
+        let mut ids = Vec::new();
+        let mut indexes = Vec::new();
+        for (index, handle) in handles.into_iter().enumerate() {
+            if let Some(id) = &handle.reference {
+                ids.push(id.as_str().to_owned());
+                indexes.push(index);
+            }
+        }
+        let (found, _room) = self.find_rows(&ids).await.map_err(ReceiveError::Blocked)?;
+        // The batch ends before the first reference whose row did not fit, which keeps the order.
+        if let Some(first_unread) = indexes.get(found.id_count) {
+            count = *first_unread;
+        }
+        let due = self.held.extract_if(.., |held| held.handle.due <= now);
+        let mut batch: Vec<_> = due.take(count).collect();
+        for Delivery { message, handle, reservation } in &mut batch {
             if let Some(id) = &handle.reference
                 && reference::resolve(message, id, &found.rows, self.context.tenant())
             {
                 handle.reference = None;
+                *reservation = self.context.budget().charge(message.body.len());
             }
         }
         Ok(batch)
@@ -170,8 +200,10 @@ impl Source for AmqpSource<'_> {
 
     async fn disconnect(&mut self) {
         self.held.clear();
-        if let Some(Subscription { connection, consumer }) = self.subscription.take() {
+        if let Some(Subscription { connection, consumer, reservations }) = self.subscription.take()
+        {
             drop(consumer);
+            drop(reservations);
             connection.close().await;
         }
     }

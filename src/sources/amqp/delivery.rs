@@ -13,6 +13,7 @@ use crate::{
     ledger::ArchiveReason,
     model::{NotificationId, SourceReceipt},
     sources::{
+        budget::Reservation,
         context::SourceContext,
         message::{SourceMessage, SourceRejection},
         source::Delivery,
@@ -31,6 +32,7 @@ pub struct AmqpHandle {
 
 pub fn read(
     delivery: lapin::message::Delivery,
+    reservation: Reservation,
     config: &AmqpConfig,
     context: &dyn SourceContext,
 ) -> Delivery<AmqpHandle> {
@@ -54,7 +56,7 @@ pub fn read(
         let text =
             "its AMQP properties cannot be read; make every ID and header name in them UTF-8 text";
         message.rejection = Some(SourceRejection::new(ArchiveReason::Unparsable, text));
-        return Delivery { message, handle };
+        return Delivery { message, handle, reservation };
     }
     if let Some(keys) = &config.signing_keys
         && let Err(text) = signature::verify(keys, header, &message.body)
@@ -71,5 +73,5 @@ pub fn read(
         let text = format!("its {size} bytes were too many to relay, and are only in the outbox");
         message.rejection = Some(SourceRejection::new(ArchiveReason::TooLarge, text));
     }
-    Delivery { message, handle }
+    Delivery { message, handle, reservation }
 }

@@ -6,7 +6,7 @@ use crate::{
     model::{NotificationId, Tenant},
     sources::{
         message::{SourceMessage, SourceRejection},
-        outbox::{message::copy_content, table::OutboxRow},
+        outbox::{message::set_content, table::OutboxRow},
     },
 };
 
@@ -49,7 +49,7 @@ pub fn resolve(
     if is_foreign(row) {
         message.claimed_tenant = row.tenant.clone();
     } else {
-        copy_content(row, message);
+        set_content(message, row.id.clone(), row.payload.clone());
     }
     // An earlier search may have missed the row.
     message.rejection = None;

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// `is_shared` says whether another tenant has a source on the same table.
-pub fn from_row(row: &OutboxRow, is_shared: bool, context: &dyn SourceContext) -> SourceMessage {
+pub fn from_row(row: OutboxRow, is_shared: bool, context: &dyn SourceContext) -> SourceMessage {
     let receipt = SourceReceipt {
         source: context.name().clone(),
         message_id: Some(row.position.to_string()),
@@ -20,7 +20,7 @@ pub fn from_row(row: &OutboxRow, is_shared: bool, context: &dyn SourceContext) -
         received_at: context.now(),
     };
     let mut message = SourceMessage::new(Vec::new(), receipt);
-    copy_content(row, &mut message);
+    set_content(&mut message, row.id, row.payload);
     message.claimed_tenant = row.tenant.clone();
     if is_shared && row.tenant.is_none() {
         let text = "tenants share this outbox, and the row names none; set its `tenant`";
@@ -29,11 +29,11 @@ pub fn from_row(row: &OutboxRow, is_shared: bool, context: &dyn SourceContext) -
     message
 }
 
-/// Makes the row's payload the message's body. The payload must have the row's ID.
-pub fn copy_content(row: &OutboxRow, message: &mut SourceMessage) {
-    message.body = row.payload.clone();
+/// Makes a row's payload the message's body. The payload must have the row's ID.
+pub fn set_content(message: &mut SourceMessage, id: String, payload: Vec<u8>) {
+    message.body = payload;
     message.declared_id = Some(DeclaredId {
-        id: row.id.clone(),
+        id,
         mismatch_error: "is not its outbox row's `id`; write the same in both",
     });
 }

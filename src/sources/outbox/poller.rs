@@ -65,12 +65,16 @@ impl Source for OutboxSource<'_> {
 
     async fn receive(&mut self) -> Result<Vec<Delivery<i64>>, ReceiveError> {
         let other_tenants: Vec<_> = self.other_tenants.iter().map(Tenant::as_str).collect();
-        let rows = self.outbox.lease(&other_tenants).await.map_err(ReceiveError::Disconnected)?;
+        let budget = self.context.budget();
+        let room = budget.reserve_batch();
+        let lease = self.outbox.lease_up_to(room.bytes(), &other_tenants);
+        let rows = lease.await.map_err(ReceiveError::Disconnected)?;
         self.last_batch_size = Some(rows.len());
         let is_shared = !other_tenants.is_empty();
-        let deliveries = rows.iter().map(|row| Delivery {
-            message: message::from_row(row, is_shared, self.context),
+        let deliveries = rows.into_iter().map(|row| Delivery {
             handle: row.position,
+            reservation: budget.charge(row.payload.len()),
+            message: message::from_row(row, is_shared, self.context),
         });
         Ok(deliveries.collect())
     }

@@ -4,19 +4,21 @@
 //! A row is leased, handed on, and then marked. There is no cursor, because a row can commit long
 //! after rows with higher positions. No transaction stays open while we talk to another system.
 
-use std::{str::FromStr, time::Duration};
+use std::{collections::HashMap, str::FromStr, time::Duration};
 
 use anyhow::anyhow;
 use sqlx::{
-    AssertSqlSafe, PgConnection, Postgres, Row,
+    AssertSqlSafe, Connection, PgConnection, Postgres, Row,
     postgres::{PgArguments, PgRow},
 };
 use tokio::time::Instant;
 
-use crate::ledger::postgres_server::{PostgresServer, describe_error, with_timeout};
+use crate::{
+    ledger::postgres_server::{PostgresServer, describe_error, with_timeout},
+    sources::budget::MAX_BATCH_BYTES,
+};
 
 const MAX_BATCH_ROWS: i64 = 500;
-const MAX_BATCH_BYTES: i64 = 16 << 20;
 /// A row that is not marked within this time is taken again, from the back of the queue.
 const LEASE: Duration = Duration::from_secs(5);
 const PRUNE_INTERVAL: Duration = Duration::from_secs(60);
@@ -77,8 +79,8 @@ pub struct OutboxRow {
 #[derive(Default)]
 pub struct FoundRows {
     pub rows: Vec<OutboxRow>,
-    /// The IDs whose rows did not fit in this read. The rows of at least one ID always fit.
-    pub unread_ids: Vec<String>,
+    /// How many of the IDs were searched for, from the first. The rows of the rest did not fit.
+    pub id_count: usize,
 }
 
 /// The columns of an [`OutboxRow`]. The ID and the payload are read as bytes, because a SQL_ASCII
@@ -110,22 +112,34 @@ impl Outbox {
         Self { location: location.clone(), connection: None, pruned_at: None }
     }
 
-    /// Leases the oldest rows that are due, except those of `other_tenants`, and returns them in
-    /// order of position.
+    /// Leases a full batch, for a caller that shares no budget with others.
     pub async fn lease(&mut self, other_tenants: &[&str]) -> anyhow::Result<Vec<OutboxRow>> {
+        self.lease_up_to(MAX_BATCH_BYTES, other_tenants).await
+    }
+
+    /// Leases the oldest rows that are due, except those of `other_tenants`, and returns them in
+    /// order of position. It takes the first row even if that is larger than `max_bytes`.
+    pub async fn lease_up_to(
+        &mut self,
+        max_bytes: usize,
+        other_tenants: &[&str],
+    ) -> anyhow::Result<Vec<OutboxRow>> {
         let query = self.query(&format!(
             "WITH due AS (
                  SELECT position, due_at, octet_length(payload) AS size FROM @table
                  WHERE marked_at IS NULL AND due_at <= now() AND coalesce(tenant, '') <> ALL ($2)
                  ORDER BY due_at, position LIMIT {MAX_BATCH_ROWS} FOR NO KEY UPDATE SKIP LOCKED
              ), sized AS (
-                 SELECT position, sum(size) OVER (ORDER BY due_at, position) - size AS before FROM due
+                 SELECT position, row_number() OVER queue AS place, sum(size) OVER queue AS total
+                 FROM due WINDOW queue AS (ORDER BY due_at, position)
              )
              UPDATE @table SET due_at = now() + $1, attempts = attempts + 1
-             WHERE position = ANY (ARRAY (SELECT position FROM sized WHERE before < {MAX_BATCH_BYTES}))
+             WHERE position = ANY (ARRAY (
+                 SELECT position FROM sized WHERE place = 1 OR total <= $3))
              RETURNING {COLUMNS}"
         ));
-        let mut rows = self.fetch_rows(query.bind(LEASE).bind(other_tenants)).await?;
+        let query = query.bind(LEASE).bind(other_tenants).bind(i64::try_from(max_bytes)?);
+        let mut rows = self.fetch_rows(query).await?;
         rows.sort_by_key(|row| row.position);
         Ok(rows)
     }
@@ -136,24 +150,31 @@ impl Outbox {
         self.run(query.bind(positions)).await.map(drop)
     }
 
-    /// Reads every tenant's rows with these IDs, marked or not, up to the size of one batch.
-    pub async fn find(&mut self, ids: &[&str]) -> anyhow::Result<FoundRows> {
-        let sizes =
+    /// Reads every tenant's rows, marked or not, for the first of these IDs: as many as fit in
+    /// `max_bytes`, and at least one. An ID counts each time that it is given, because each message
+    /// gets a copy of its row.
+    pub async fn find(&mut self, ids: &[String], max_bytes: usize) -> anyhow::Result<FoundRows> {
+        let query =
             "SELECT id, sum(octet_length(payload)) FROM @table WHERE id = ANY ($1) GROUP BY id";
-        let mut bytes_left = MAX_BATCH_BYTES;
+        let mut sizes: HashMap<String, usize> = HashMap::new();
+        for row in self.run(self.query(query).bind(ids)).await? {
+            sizes.insert(row.try_get(0)?, row.try_get::<i64, _>(1)?.try_into()?);
+        }
         let mut ids_to_read = Vec::new();
-        let mut unread_ids = Vec::new();
-        for row in self.run(self.query(sizes).bind(ids)).await? {
-            let id: String = row.try_get(0)?;
-            if bytes_left > 0 {
-                ids_to_read.push(id);
-            } else {
-                unread_ids.push(id);
+        let mut id_count = 0;
+        let mut bytes = 0;
+        for id in ids {
+            if let Some(size) = sizes.get(id) {
+                bytes += size;
+                if bytes > max_bytes && !ids_to_read.is_empty() {
+                    break;
+                }
+                ids_to_read.push(id.as_str());
             }
-            bytes_left -= row.try_get::<i64, _>(1)?;
+            id_count += 1;
         }
         let query = self.query(&format!("SELECT {COLUMNS} FROM @table WHERE id = ANY ($1)"));
-        Ok(FoundRows { rows: self.fetch_rows(query.bind(ids_to_read)).await?, unread_ids })
+        Ok(FoundRows { rows: self.fetch_rows(query.bind(ids_to_read)).await?, id_count })
     }
 
     /// Deletes some of the rows that were marked more than `keep` ago. It does nothing if a recent
@@ -208,7 +229,7 @@ impl Outbox {
 
     /// Runs a query that selects [`COLUMNS`].
     async fn fetch_rows(&mut self, query: Query) -> anyhow::Result<Vec<OutboxRow>> {
-        let decode = |row: &PgRow| {
+        let decode = |row: PgRow| {
             Ok(OutboxRow {
                 position: row.try_get(0)?,
                 id: String::from_utf8_lossy(row.try_get(1)?).into(),
@@ -217,7 +238,12 @@ impl Outbox {
                 lease_count: row.try_get(4)?,
             })
         };
-        self.run(query).await?.iter().map(decode).collect()
+        let rows = self.run(query).await?;
+        // Otherwise the connection keeps a buffer as large as the largest row, outside the budget.
+        if let Some(connection) = &mut self.connection {
+            connection.shrink_buffers();
+        }
+        rows.into_iter().map(decode).collect()
     }
 
     async fn run(&mut self, query: Query) -> anyhow::Result<Vec<PgRow>> {

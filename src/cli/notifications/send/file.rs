@@ -28,6 +28,8 @@ const ROWS_PER_COMMIT: usize = 1000;
 const BYTES_PER_COMMIT: usize = 8 << 20;
 /// Standard error names every bad row. `--json` lists only this many, to bound memory.
 const MAX_JSON_PROBLEMS: usize = 1000;
+/// A problem may quote megabytes of its row, so `--json` keeps only the start of each text.
+const MAX_PROBLEM_CHARACTERS: usize = 2048;
 
 /// What `--json` prints.
 #[derive(Default, Serialize)]
@@ -227,7 +229,9 @@ impl Import<'_> {
         let text = escape_controls(&format!("{}, line {line}: {detail}", self.name));
         self.bar.suspend(|| to_stderr(&text));
         if self.summary.problems.len() < MAX_JSON_PROBLEMS {
-            let problem = Problem { line, id: rejection.id, field: rejection.field, detail };
+            let shorten = |text: String| text.chars().take(MAX_PROBLEM_CHARACTERS).collect();
+            let field = rejection.field.map(shorten);
+            let problem = Problem { line, id: rejection.id, field, detail: shorten(detail) };
             self.summary.problems.push(problem);
         }
     }

@@ -16,8 +16,10 @@ use lapin::{
     uri::AMQPUri,
 };
 use serde::Deserialize;
+use tokio::sync::mpsc::{self, UnboundedReceiver};
 
-use super::{frame_sanitizer, headers::field_table, timeout::with_timeout};
+use super::{flow_control::Reserver, frame_sanitizer, headers::field_table, timeout::with_timeout};
+use crate::sources::budget::{Reservation, SourceBudget};
 
 /// A connection that is silent for twice this long is treated as lost.
 const HEARTBEAT_SECONDS: u16 = 10;
@@ -68,6 +70,27 @@ pub enum PublishOutcome {
 impl Broker {
     /// `purpose` goes into the connection's name, which the broker's operators see.
     pub async fn connect(&self, purpose: &str) -> anyhow::Result<BrokerConnection> {
+        self.open(purpose, None).await
+    }
+
+    /// Connects for one consumer, whose deliveries wait for room in `budget`. The receiver gets
+    /// each delivery's reservation before the consumer gets the delivery. Drop the receiver before
+    /// you close the connection.
+    pub async fn connect_consumer(
+        &self,
+        purpose: &str,
+        budget: &SourceBudget,
+    ) -> anyhow::Result<(BrokerConnection, UnboundedReceiver<Reservation>)> {
+        let (consumer, reservations) = mpsc::unbounded_channel();
+        let reserver = Reserver { budget: budget.clone(), consumer };
+        Ok((self.open(purpose, Some(reserver)).await?, reservations))
+    }
+
+    async fn open(
+        &self,
+        purpose: &str,
+        reserver: Option<Reserver>,
+    ) -> anyhow::Result<BrokerConnection> {
         let mut uri = self.uri.clone();
         uri.query.heartbeat.get_or_insert(HEARTBEAT_SECONDS);
         let address = format!("{}:{}", uri.authority.host, uri.authority.port);
@@ -75,7 +98,7 @@ impl Broker {
         let properties = ConnectionProperties::default().with_connection_name(name.into());
         let tls = OwnedTLSConfig { identity: None, cert_chain: self.ca_certificates.clone() };
         let connecting = with_timeout(async {
-            let connection = frame_sanitizer::connect(uri, tls, properties).await?;
+            let connection = frame_sanitizer::connect(uri, tls, properties, reserver).await?;
             Ok(BrokerConnection { channel: connection.create_channel().await?, connection })
         });
         connecting.await.map_err(|error| {

@@ -3,10 +3,14 @@
 //! RabbitMQ passes on whatever bytes a producer put in a message ID, a header's name or a routing
 //! key. lapin drops the connection over any that are not UTF-8, so one such message would block its
 //! queue for good.
+//!
+//! This is the only place that sees frames, so it also holds each message back for
+//! [`FlowControl`].
 
 use std::{
     io::{self, Read, Write},
     net::SocketAddr,
+    ops::Range,
     pin::{Pin, pin},
     task::{Context, Poll, ready},
     time::{Duration, Instant},
@@ -20,7 +24,11 @@ use futures_util::{
 };
 use lapin::{AsyncTcpStream, Connection, ConnectionProperties, tcp::OwnedTLSConfig, uri::AMQPUri};
 
-use super::{headers::UNREADABLE_HEADER, timeout::TIMEOUT};
+use super::{
+    flow_control::{FlowControl, Reserver},
+    headers::UNREADABLE_HEADER,
+    timeout::TIMEOUT,
+};
 
 // The types of frame.
 const METHOD: u8 = 1;
@@ -31,16 +39,20 @@ const HEARTBEAT: u8 = 8;
 /// A frame starts with its type, its channel and the length of its payload.
 const PREFIX_LENGTH: usize = 7;
 const FRAME_END: u8 = 0xce;
+const HEARTBEAT_FRAME: [u8; 8] = [HEARTBEAT, 0, 0, 0, 0, 0, 0, FRAME_END];
+/// Where a content header gives the size of the body, after a class ID and an unused field.
+const BODY_SIZE: Range<usize> = PREFIX_LENGTH + 4..PREFIX_LENGTH + 12;
 /// The class ID and method ID of `basic.deliver`.
 const BASIC_DELIVER: [u8; 4] = [0, 60, 0, 60];
 /// The property flags of a message that has headers and no other property.
 const ONLY_HEADERS: [u8; 2] = [0x20, 0];
 
-/// Connects through a [`FrameSanitizer`].
+/// Connects through a [`FrameSanitizer`]. Only a consumer's connection has a `reserver`.
 pub async fn connect(
     uri: AMQPUri,
     tls: OwnedTLSConfig,
     properties: ConnectionProperties,
+    reserver: Option<Reserver>,
 ) -> lapin::Result<Connection> {
     let open = async move |uri: AMQPUri, _| {
         let tokio = Runtime::tokio_current();
@@ -52,6 +64,7 @@ pub async fn connect(
             socket: socket?,
             raw: Vec::new(),
             sanitized: Default::default(),
+            flow: reserver.clone().map(FlowControl::new),
         }))
     };
     let runtime =
@@ -60,8 +73,15 @@ pub async fn connect(
 }
 
 /// Moves the whole frames at the start of `raw` to `sanitized`, and repairs those that need it.
-fn sanitize(raw: &mut Vec<u8>, sanitized: &mut Vec<u8>) {
+/// Returns `Pending` if it stopped at a message for which the budget has no room.
+fn sanitize(
+    cx: &mut Context,
+    raw: &mut Vec<u8>,
+    sanitized: &mut Vec<u8>,
+    flow: &mut Option<FlowControl>,
+) -> Poll<()> {
     let mut rest = &raw[..];
+    let mut polled = Poll::Ready(());
     while let [frame_type, _, _, a, b, c, d, ..] = *rest {
         let frame_length = match frame_type {
             METHOD | CONTENT_HEADER | BODY | HEARTBEAT => {
@@ -71,6 +91,20 @@ fn sanitize(raw: &mut Vec<u8>, sanitized: &mut Vec<u8>) {
             _ => rest.len(),
         };
         let Some((frame, after)) = rest.split_at_checked(frame_length) else { break };
+        if frame_type == CONTENT_HEADER
+            && let Some(flow) = flow
+        {
+            polled = flow.poll_reserve(cx, message_size(frame));
+            if polled.is_pending() {
+                break;
+            }
+        }
+        rest = after;
+        let is_discarding = flow.as_ref().is_some_and(FlowControl::is_discarding);
+        if is_discarding && frame_type == BODY {
+            continue;
+        }
+        let start = sanitized.len();
         if matches!(frame_type, METHOD | CONTENT_HEADER)
             && parse_frame(frame).is_err()
             && let Some(repaired) = repair(frame)
@@ -79,9 +113,24 @@ fn sanitize(raw: &mut Vec<u8>, sanitized: &mut Vec<u8>) {
         } else {
             sanitized.extend_from_slice(frame);
         }
-        rest = after;
+        // lapin has seen the `basic.deliver` already, so a discarded message becomes an empty one.
+        if is_discarding
+            && frame_type == CONTENT_HEADER
+            && let Some(body_size) = sanitized[start..].get_mut(BODY_SIZE)
+        {
+            body_size.fill(0);
+        }
     }
     raw.drain(..raw.len() - rest.len());
+    polled
+}
+
+/// The bytes of the properties and the body of the message that has this content header.
+fn message_size(header: &[u8]) -> usize {
+    let body_size = header.get(BODY_SIZE).and_then(|bytes| bytes.try_into().ok());
+    let body_size = body_size.map_or(0, u64::from_be_bytes);
+    // No broker allows a larger body, and the cap keeps the budget's sums from overflowing.
+    header.len() + body_size.min(u32::MAX.into()) as usize
 }
 
 /// Rebuilds a content header or a `basic.deliver` frame without the text that a producer chose.
@@ -109,10 +158,11 @@ fn encode_length(bytes: &[u8]) -> Option<[u8; 4]> {
 /// A socket whose incoming bytes pass through [`sanitize`].
 struct FrameSanitizer {
     socket: AsyncTcpStream<<Tokio as Reactor>::TcpStream>,
-    /// The start of a frame whose end has not arrived.
+    /// The start of a frame whose end has not arrived, or of a message that waits for room.
     raw: Vec<u8>,
     /// Whole frames that lapin has yet to read.
     sanitized: io::Cursor<Vec<u8>>,
+    flow: Option<FlowControl>,
 }
 
 impl AsyncRead for FrameSanitizer {
@@ -121,17 +171,30 @@ impl AsyncRead for FrameSanitizer {
         cx: &mut Context,
         buffer: &mut [u8],
     ) -> Poll<io::Result<usize>> {
-        let Self { socket, raw, sanitized } = self.get_mut();
+        let Self { socket, raw, sanitized, flow } = self.get_mut();
         loop {
             match sanitized.read(buffer)? {
                 0 if !buffer.is_empty() => *sanitized = io::Cursor::default(),
                 count => return Poll::Ready(Ok(count)),
             }
-            match ready!(Pin::new(&mut *socket).poll_read(cx, buffer))? {
+            let is_paused = sanitize(cx, raw, sanitized.get_mut(), flow).is_pending();
+            if !sanitized.get_ref().is_empty() {
+                continue;
+            }
+            let socket = Pin::new(&mut *socket);
+            let polled = match flow {
+                Some(flow) if is_paused => {
+                    ready!(flow.poll_paused(cx, socket))?;
+                    sanitized.get_mut().extend_from_slice(&HEARTBEAT_FRAME);
+                    continue;
+                }
+                Some(flow) => flow.poll_read(cx, socket, buffer),
+                None => socket.poll_read(cx, buffer),
+            };
+            match ready!(polled)? {
                 0 => return Poll::Ready(Ok(0)),
                 arrived => raw.extend_from_slice(&buffer[..arrived]),
             }
-            sanitize(raw, sanitized.get_mut());
         }
     }
 }
@@ -206,7 +269,8 @@ mod tests {
             let mut sanitized = Vec::new();
             for piece in sent.chunks(7) {
                 raw.extend_from_slice(piece);
-                sanitize(&mut raw, &mut sanitized);
+                let mut cx = Context::from_waker(std::task::Waker::noop());
+                let _ = sanitize(&mut cx, &mut raw, &mut sanitized, &mut None);
             }
             assert!(raw.is_empty() && sanitized.ends_with(&frames.concat()));
             true
