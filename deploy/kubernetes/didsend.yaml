@@ -76,7 +76,7 @@ spec:
             requests: { cpu: 250m, memory: 256Mi }
           volumeMounts:
             - { name: config, mountPath: /etc/didsend }
-            # For statements that come through the API.
+            # For statements that come through the API, and prefetched messages that must wait.
             - { name: scratch, mountPath: /tmp }
           securityContext:
             allowPrivilegeEscalation: false

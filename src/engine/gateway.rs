@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     config::Config,
-    ledger::Ledger,
+    ledger::{ByteBudget, Ledger},
     model::SourceName,
     providers::{Network, RealNetwork},
     sources::HealthCell,
@@ -25,6 +25,8 @@ pub struct Gateway {
     pub vendor_clients: Arc<VendorClients>,
     pub metrics: Metrics,
     pub source_health: BTreeMap<SourceName, HealthCell>,
+    /// Limits the bytes that all the sources have prefetched.
+    pub(super) source_budget: ByteBudget,
     pub ledger_down_alert: LedgerDownAlert,
     pub(super) unsaved_reports: UnsavedReports,
     /// Cancel this to stop the gateway cleanly. Readiness then fails, and nothing more is claimed.
@@ -41,6 +43,7 @@ impl Gateway {
         let source_health = sources.map(|source| (source.name.clone(), HealthCell::default()));
         Arc::new(Self {
             source_health: source_health.collect(),
+            source_budget: ByteBudget::default(),
             config: Arc::new(config),
             ledger,
             vendor_clients: Arc::new(VendorClients::new(network.clone())),

@@ -1,6 +1,6 @@
 //! Runs a source inside the gateway: connects the source driver to intake, the ledger and metrics.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
@@ -8,12 +8,12 @@ use tokio_util::sync::CancellationToken;
 use super::gateway::Gateway;
 use crate::{
     intake::{self, IntakeItem, IntakeOutcome, Rejection},
-    ledger::{ArchiveReason, Change, LedgerError, PoisonMessage, WorkRequest},
+    ledger::{ArchiveReason, BudgetShare, Change, LedgerError, PoisonMessage, WorkRequest},
     model::{Input, Notification, Seq, SourceName, SourceReceipt, Tenant, Time},
     providers::storable_text,
     sources::{
-        ByteBudget, ConfiguredSource, SourceBudget, SourceContext, SourceMessage, SourceOutcome,
-        SourceRejection, SourceStatus,
+        ConfiguredSource, SourceContext, SourceMessage, SourceOutcome, SourceRejection,
+        SourceStatus,
     },
 };
 
@@ -23,16 +23,13 @@ const ERROR_LIMIT: usize = 2048;
 const TENANT_LIMIT: usize = 2048;
 const SIGNATURE_LIMIT: usize = 4096;
 
-/// The budget protects the process's memory, so every source in the process shares it.
-static BUDGET: LazyLock<ByteBudget> = LazyLock::new(ByteBudget::default);
-
 /// Runs one source until `stop` is cancelled.
 pub async fn run(
     gateway: Arc<Gateway>,
     source: ConfiguredSource,
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
-    let budget = BUDGET.add_source();
+    let budget = gateway.source_budget.add_holder();
     let context = GatewayContext { gateway: &gateway, source: &source, budget, stop };
     let running = source.config.run(&context, &gateway.config().sources);
     running.await;
@@ -42,7 +39,7 @@ pub async fn run(
 struct GatewayContext<'a> {
     gateway: &'a Gateway,
     source: &'a ConfiguredSource,
-    budget: SourceBudget,
+    budget: BudgetShare,
     stop: CancellationToken,
 }
 
@@ -59,7 +56,7 @@ impl SourceContext for GatewayContext<'_> {
         self.gateway.ledger.now()
     }
 
-    fn budget(&self) -> &SourceBudget {
+    fn budget(&self) -> &BudgetShare {
         &self.budget
     }
 

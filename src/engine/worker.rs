@@ -18,8 +18,8 @@ use tokio_util::sync::CancellationToken;
 use super::due_watch::DueWatch;
 use crate::{
     ledger::{
-        Change, ClaimRequest, ClaimedJob, Content, LeaseGuard, Ledger, LedgerError, POLL_INTERVAL,
-        StandingClaim, WorkRequest, WorkResult, WorkerBudget,
+        BudgetShare, Change, ClaimRequest, ClaimedJob, Content, LeaseGuard, Ledger, LedgerError,
+        POLL_INTERVAL, StandingClaim, WorkRequest, WorkResult,
     },
     model::{HealthSignal, Input, Message, Record, State, UploadRoom, WorkKind},
     providers::VendorConfig,
@@ -86,7 +86,7 @@ pub struct Worker<H: JobHandler> {
     running: JoinSet<H::Output>,
     unrecorded: Unrecorded,
     due_watch: DueWatch,
-    budget: WorkerBudget,
+    budget: BudgetShare,
     last_write_failed: bool,
     warnings: WarningLimiter,
 }

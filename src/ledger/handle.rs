@@ -11,7 +11,7 @@ use tokio::{
 };
 
 use super::{
-    byte_budget::{ByteBudget, WorkerBudget},
+    byte_budget::{BudgetShare, ByteBudget},
     error::{LedgerError, Result},
     local_calls::LocalCalls,
     requests::{
@@ -40,7 +40,7 @@ pub struct Ledger {
     intake_writer: mpsc::Sender<WriteRequest>,
     wakers: Arc<Wakers>,
     standing_claims: StandingClaims,
-    budget: Arc<ByteBudget>,
+    budget: ByteBudget,
     write_counts: watch::Receiver<WriteCounts>,
 }
 
@@ -91,7 +91,7 @@ impl Ledger {
         } else {
             writer.clone()
         };
-        let budget = Arc::default();
+        let budget = ByteBudget::default();
         Ok(Self {
             store,
             context,
@@ -123,8 +123,8 @@ impl Ledger {
     }
 
     /// A new worker's access to the byte budget that all workers share.
-    pub fn worker_budget(&self) -> WorkerBudget {
-        self.budget.for_worker()
+    pub fn worker_budget(&self) -> BudgetShare {
+        self.budget.add_holder()
     }
 
     pub async fn change(&self, change: Change) -> Result<ChangeResult> {

@@ -22,7 +22,7 @@
 //! | `requests` | What the writer can be asked, and what it answers |
 //! | `audit_entry` | An operator's action, as the audit log records it |
 //! | `local_calls` | The calls that this process has in flight |
-//! | `byte_budget` | The limit on the bytes of messages that workers hold |
+//! | `byte_budget` | The limit on the bytes of messages that workers or sources hold |
 //! | `polling` | How often idle workers check for work |
 //! | `rows`, `notification_table`, `queues` | How a record maps to columns, to a table, and to a queue |
 //! | `encoding` | How states, histories, messages and requests are written |
@@ -55,7 +55,7 @@ mod writer;
 
 pub use self::{
     audit_entry::{AuditEntry, ResourceKind},
-    byte_budget::WorkerBudget,
+    byte_budget::{BudgetShare, ByteBudget, Reservation},
     error::LedgerError,
     handle::Ledger,
     local_calls::LeaseGuard,

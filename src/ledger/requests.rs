@@ -6,7 +6,7 @@ use tokio::{sync::oneshot, time::Instant};
 
 use super::{
     audit_entry::AuditEntry,
-    byte_budget::{Reservation, WorkerBudget},
+    byte_budget::{BudgetShare, Reservation},
     encoding::{
         content::{self, EncodedMessage},
         request,
@@ -227,7 +227,7 @@ pub struct ClaimRequest {
     pub kind: WorkKind,
     pub limit: usize,
     pub uploads: UploadRoom,
-    pub budget: WorkerBudget,
+    pub budget: BudgetShare,
     /// What the worker has seen of the vendor since its last commit.
     pub health_signals: Vec<HealthSignal>,
     pub renderer: Arc<dyn RenderRequest>,

@@ -4,7 +4,7 @@ use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    budget::SourceBudget,
+    budget::BudgetShare,
     health::SourceStatus,
     message::{SourceMessage, SourceOutcome, SourceRejection},
 };
@@ -26,7 +26,7 @@ pub trait SourceContext: Sync {
     fn now(&self) -> Time;
 
     /// Where the source reserves room for the messages that it reads.
-    fn budget(&self) -> &SourceBudget;
+    fn budget(&self) -> &BudgetShare;
 
     /// Cancelled when the source must stop.
     fn stop(&self) -> &CancellationToken;

@@ -34,7 +34,6 @@ mod tests;
 
 pub use self::{
     backoff::RetryBackoff,
-    budget::{ByteBudget, SourceBudget},
     config::{CheckContext, ConfiguredSource, SourceKind, SourceSettings},
     context::SourceContext,
     health::{HealthCell, SourceStatus},

@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    budget::{ByteBudget, SourceBudget},
+    budget::BudgetShare,
     context::SourceContext,
     driver,
     health::SourceStatus,
@@ -21,7 +21,7 @@ use super::{
     source::{Connected, Delivery, Processed, ReceiveError, Source},
 };
 use crate::{
-    ledger::{ArchiveReason, Backpressure, LedgerError},
+    ledger::{ArchiveReason, Backpressure, ByteBudget, LedgerError},
     model::{Seq, SourceName, SourceReceipt, Tenant, Time},
 };
 
@@ -58,7 +58,7 @@ async fn run<const DEFERS: bool>(scenario: Scenario) -> Trace {
     let gateway = FakeGateway {
         name: "orders".parse().unwrap(),
         tenant: Tenant::default(),
-        budget: ByteBudget::default().add_source(),
+        budget: ByteBudget::default().add_holder(),
         stop: CancellationToken::new(),
         start: Instant::now(),
         trace: Mutex::default(),
@@ -202,7 +202,7 @@ impl Trace {
 struct FakeGateway {
     name: SourceName,
     tenant: Tenant,
-    budget: SourceBudget,
+    budget: BudgetShare,
     stop: CancellationToken,
     start: Instant,
     scenario: Scenario,
@@ -256,7 +256,7 @@ impl SourceContext for FakeGateway {
         "2031-01-31T09:00:00Z".parse().unwrap()
     }
 
-    fn budget(&self) -> &SourceBudget {
+    fn budget(&self) -> &BudgetShare {
         &self.budget
     }
 

@@ -118,11 +118,17 @@ async fn a_gateway_frozen_inside_a_transaction_does_not_keep_its_locks() {
     let rig = Rig::on_postgres(VendorOffers::Nothing).await;
     let [frozen, other] = two_gateways(&rig).await;
     let mut ledger = rig.open_ledger().await;
-    ledger.run("BEGIN; LOCK notification_keys IN SHARE MODE").await;
+    // The trigger stops the gateway's write after it has taken the notification's key.
+    let stop_writes = "CREATE FUNCTION wait() RETURNS trigger LANGUAGE plpgsql
+        AS $$ BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NEW; END $$;
+        CREATE TRIGGER wait BEFORE INSERT ON contents FOR EACH ROW EXECUTE FUNCTION wait()";
+    ledger.run(stop_writes).await;
+    ledger.run("BEGIN; SELECT pg_advisory_xact_lock(1)").await;
     let unanswered = tokio::spawn(frozen.post("/v1/notifications").json(&notification("n")).send());
     ledger
         .wait_for_count(
-            "pg_locks WHERE NOT granted AND relation = 'notification_keys'::regclass",
+            "pg_locks JOIN pg_database AS d ON d.oid = database
+        WHERE NOT granted AND locktype = 'advisory' AND datname = current_database()",
             1,
         )
         .await;

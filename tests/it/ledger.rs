@@ -211,8 +211,9 @@ async fn a_gateway_runs_on_a_newer_schema_unless_the_schema_requires_a_newer_rea
                CREATE TABLE novelties (name TEXT);
                INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time)
                SELECT 9999, 'later', success, checksum, 0 FROM _sqlx_migrations WHERE version = 1;
+               UPDATE open_notifications SET delivery_state = '{"queued":[2,0]}';
                INSERT INTO history_overflow
-               SELECT seq, 0, created_at, reason, '{"event":"novel","x":1}' FROM notifications"#,
+               SELECT seq, 2, created_at, reason, '{"event":"novel","x":1}' FROM notifications"#,
         )
         .await;
 

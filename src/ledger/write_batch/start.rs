@@ -84,7 +84,7 @@ impl<'c> ClaimProgress<'c> {
         // Once a large notification has not fitted, smaller ones must not overtake it for ever.
         if (due.is_small() || !self.waits_for_room)
             && uploads.take(size)
-            && let Some(reservation) = self.request.budget.reserve(size)
+            && let Some(reservation) = self.request.budget.try_reserve(size)
         {
             return Some(reservation);
         }

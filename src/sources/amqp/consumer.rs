@@ -80,7 +80,7 @@ impl<'a> AmqpSource<'a> {
     ) -> anyhow::Result<(FoundRows, Option<Reservation>)> {
         match &mut self.outbox {
             Some(outbox) if !ids.is_empty() => {
-                let room = self.context.budget().reserve_batch();
+                let room = self.context.budget().reserve_batch(MAX_BATCH_BYTES);
                 Ok((outbox.find(ids, room.bytes()).await?, Some(room)))
             }
             _ => Ok((FoundRows::default(), None)),

@@ -8,6 +8,7 @@ use crate::{
     ledger::POLL_INTERVAL,
     model::Tenant,
     sources::{
+        budget::MAX_BATCH_BYTES,
         config::ConfiguredSource,
         context::SourceContext,
         source::{Connected, Delivery, Processed, ReceiveError, Source},
@@ -66,7 +67,7 @@ impl Source for OutboxSource<'_> {
     async fn receive(&mut self) -> Result<Vec<Delivery<i64>>, ReceiveError> {
         let other_tenants: Vec<_> = self.other_tenants.iter().map(Tenant::as_str).collect();
         let budget = self.context.budget();
-        let room = budget.reserve_batch();
+        let room = budget.reserve_batch(MAX_BATCH_BYTES);
         let lease = self.outbox.lease_up_to(room.bytes(), &other_tenants);
         let rows = lease.await.map_err(ReceiveError::Disconnected)?;
         self.last_batch_size = Some(rows.len());

@@ -19,7 +19,7 @@ use serde::Deserialize;
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 
 use super::{flow_control::Reserver, frame_sanitizer, headers::field_table, timeout::with_timeout};
-use crate::sources::budget::{Reservation, SourceBudget};
+use crate::sources::budget::{BudgetShare, Reservation};
 
 /// A connection that is silent for twice this long is treated as lost.
 const HEARTBEAT_SECONDS: u16 = 10;
@@ -79,7 +79,7 @@ impl Broker {
     pub async fn connect_consumer(
         &self,
         purpose: &str,
-        budget: &SourceBudget,
+        budget: &BudgetShare,
     ) -> anyhow::Result<(BrokerConnection, UnboundedReceiver<Reservation>)> {
         let (consumer, reservations) = mpsc::unbounded_channel();
         let reserver = Reserver { budget: budget.clone(), consumer };

@@ -21,7 +21,7 @@ use tokio::{
 };
 
 use super::spool::Spool;
-use crate::sources::budget::{Reservation, SourceBudget};
+use crate::sources::budget::{BudgetShare, Reservation};
 
 /// How long the broker may be kept waiting before the spool is used.
 const MAX_PAUSE: Duration = Duration::from_secs(5);
@@ -34,7 +34,7 @@ const SPOOL_CHUNK_BYTES: usize = 64 << 10;
 /// Reserves room for each message, and passes the reservations to the consumer in order.
 #[derive(Clone)]
 pub struct Reserver {
-    pub budget: SourceBudget,
+    pub budget: BudgetShare,
     pub consumer: UnboundedSender<Reservation>,
 }
 
