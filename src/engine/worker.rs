@@ -43,7 +43,7 @@ pub trait JobHandler {
     /// What a job returns.
     type Output: Send + 'static;
 
-    /// How many more jobs may start while `running` jobs are under way.
+    /// How many jobs the next claim may start while `running` jobs are under way.
     fn free_slots(&self, running: usize) -> usize;
 
     /// How many bytes of large messages the next claim may take.
@@ -274,6 +274,14 @@ impl<H: JobHandler> Worker<H> {
         self.due_watch.learn_from(&result);
         self.handler.start(result.jobs, &mut self.running);
     }
+}
+
+/// Lowers a number of free slots to what one claim should take. A busy worker claims half of its
+/// slots at a time, so that the jobs of one half run while the other half is being committed.
+pub fn claim_size(free_slots: usize, concurrency: usize) -> usize {
+    // A smaller commit than this would cost more than the overlap gains.
+    const WORTH_A_COMMIT: usize = 64;
+    free_slots.min(concurrency.div_ceil(2).max(WORTH_A_COMMIT))
 }
 
 /// The message for a lookup, from the claim if that read it. The error is the change to record in

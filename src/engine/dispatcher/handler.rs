@@ -13,7 +13,8 @@ use crate::{
         gateway::Gateway,
         vendor_client::VendorClient,
         worker::{
-            JobHandler, Unrecorded, WarningLimiter, log_if_doubt_resolved, message_to_look_up,
+            JobHandler, Unrecorded, WarningLimiter, claim_size, log_if_doubt_resolved,
+            message_to_look_up,
         },
     },
     ledger::{Change, ClaimedJob, LeaseGuard, Task},
@@ -122,7 +123,7 @@ impl JobHandler for Dispatcher {
     type Output = DispatchOutput;
 
     fn free_slots(&self, running: usize) -> usize {
-        self.concurrency.free_slots(running)
+        claim_size(self.concurrency.free_slots(running), self.client.config.concurrency)
     }
 
     fn upload_room(&self) -> UploadRoom {

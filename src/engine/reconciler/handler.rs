@@ -10,7 +10,8 @@ use crate::{
         gateway::Gateway,
         vendor_client::VendorClient,
         worker::{
-            JobHandler, Unrecorded, WarningLimiter, log_if_doubt_resolved, message_to_look_up,
+            JobHandler, Unrecorded, WarningLimiter, claim_size, log_if_doubt_resolved,
+            message_to_look_up,
         },
     },
     ledger::{Change, ClaimedJob, Task},
@@ -42,7 +43,8 @@ impl JobHandler for Reconciler {
     type Output = EndedLookup;
 
     fn free_slots(&self, running: usize) -> usize {
-        self.client.config.concurrency.saturating_sub(running)
+        let concurrency = self.client.config.concurrency;
+        claim_size(concurrency.saturating_sub(running), concurrency)
     }
 
     fn start(&mut self, jobs: Vec<ClaimedJob>, running: &mut JoinSet<EndedLookup>) {

@@ -74,7 +74,7 @@ impl Store {
                 let set = changed.iter().map(|(number, body)| row! { number: *number, body: body });
                 let set = set.collect();
                 let mut transaction = self.begin().await?;
-                transaction.execute_for_rows(set, "UPDATE events AS n @changes").await?;
+                transaction.execute_for_rows(set, "@update events AS n SET body = $2").await?;
                 transaction.commit().await?;
             }
             after = end;

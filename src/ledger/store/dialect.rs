@@ -16,14 +16,14 @@
 //! | `@set` | The rows, as a table named `j` |
 //! | `@columns`, `@values` | Their column names and values, for an `INSERT` |
 //! | `@listed` | The condition that a table's row equals one of the rows |
-//! | `@changes` | What follows `UPDATE … AS n`. It finds rows by the first column, and sets the rest |
 //! | `@lock` | Locks the rows of `n`, in the order of the first column |
 //! | `@each` | Starts a query that runs once for each row, in order. `$1` is the row's first column |
+//! | `@update` | Starts `table AS n SET …`, with the same parameters. Rows are found by the first column |
 //!
-//! Prefer `@each` to a join with `@set` when the table is `open_notifications`. That table is often
+//! Prefer those two to a join with `@set` when the table is `open_notifications`. That table is often
 //! empty when PostgreSQL takes its statistics, and the planner would then read all of it.
 
-pub const POSTGRES_NOW: &str = "floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint";
+const POSTGRES_NOW: &str = "floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Dialect {
@@ -40,6 +40,9 @@ impl Dialect {
     pub fn expand(self, text: &str, columns: &Columns) -> String {
         if let Some(query) = text.trim_start().strip_prefix("@each") {
             return self.expand_each(query, columns);
+        }
+        if let Some(update) = text.strip_prefix("@update") {
+            return self.expand_update(update, columns);
         }
         let mut pieces = text.split('@');
         let mut expanded = pieces.next().unwrap_or_default().to_owned();
@@ -70,13 +73,24 @@ impl Dialect {
         if self == Self::Sqlite {
             return query;
         }
-        let query = replace_parameters(&query, |number| format!("j.{}", columns.0[number - 1].0));
+        let query = columns.name_parameters(&query);
         let rows = columns.expand_marker("set", self);
         // `OFFSET 0` keeps the planner from turning the subquery into a join.
         format!(
             "SELECT found.* FROM {rows}
              CROSS JOIN LATERAL (SELECT * FROM ({query}) AS one_row OFFSET 0) AS found"
         )
+    }
+
+    fn expand_update(self, update: &str, columns: &Columns) -> String {
+        let (key, _) = columns.0[0];
+        if self == Self::Sqlite {
+            return self.expand(&format!("UPDATE{update} WHERE {key} = $1"), columns);
+        }
+        let update = columns.name_parameters(update);
+        let rows = columns.expand_marker("set", self);
+        // Given `=`, the planner could read the whole index instead of seeking each key in it.
+        format!("UPDATE{update} FROM {rows} WHERE n.{key} BETWEEN j.{key} AND j.{key}")
     }
 
     fn expand_marker(self, marker: &str) -> Option<&'static str> {
@@ -115,27 +129,28 @@ impl Columns {
         if self.0.is_empty() { None } else { Some(self.0.len()) }
     }
 
+    /// Replaces each parameter with the column of `j` that has its number.
+    fn name_parameters(&self, text: &str) -> String {
+        replace_parameters(text, |number| format!("j.{}", self.0[number - 1].0))
+    }
+
     fn expand_marker(&self, marker: &str, dialect: Dialect) -> String {
         use Dialect::{Postgres, Sqlite};
-        // Lists the columns after the first `skipped`, each described by its position, name and
-        // type.
-        let list = |skipped: usize, describe: fn(usize, &str, &str) -> String| {
-            let columns = self.0.iter().zip(1..).skip(skipped);
-            columns
-                .map(|((name, kind), at)| describe(at, name, kind))
-                .collect::<Vec<_>>()
-                .join(", ")
+        // Lists the columns, each described by its position, name and type.
+        let list = |describe: fn(usize, &str, &str) -> String| {
+            let columns = self.0.iter().zip(1..).map(|((name, kind), at)| describe(at, name, kind));
+            columns.collect::<Vec<_>>().join(", ")
         };
-        let names = || list(0, |_, name, _| name.into());
-        let placeholders = || list(0, |at, _, _| format!("${at}"));
+        let names = || list(|_, name, _| name.into());
+        let placeholders = || list(|at, _, _| format!("${at}"));
         let arrays = || {
-            let arrays = list(0, |at, _, kind| format!("${at}::{kind}[]"));
+            let arrays = list(|at, _, kind| format!("${at}::{kind}[]"));
             format!("unnest({arrays}) AS j ({})", names())
         };
         match (marker, self.0.first(), dialect) {
             ("columns", ..) => names(),
             ("set", _, Sqlite) => {
-                format!("(SELECT {}) AS j", list(0, |at, name, _| format!("${at} AS {name}")))
+                format!("(SELECT {}) AS j", list(|at, name, _| format!("${at} AS {name}")))
             }
             ("set", _, Postgres) => arrays(),
             ("values", _, Sqlite) => format!("VALUES ({})", placeholders()),
@@ -145,13 +160,6 @@ impl Columns {
                 format!("{name} = ANY($1::{kind}[])")
             }
             ("listed", _, Postgres) => format!("({}) IN (SELECT * FROM {})", names(), arrays()),
-            ("changes", Some((key, _)), Sqlite) => {
-                format!("SET {} WHERE {key} = $1", list(1, |at, name, _| format!("{name} = ${at}")))
-            }
-            ("changes", Some((key, _)), Postgres) => {
-                let changes = list(1, |_, name, _| format!("{name} = j.{name}"));
-                format!("SET {changes} FROM {} WHERE n.{key} = j.{key}", arrays())
-            }
             ("lock", _, Sqlite) => String::new(),
             ("lock", Some((key, _)), Postgres) => {
                 format!("ORDER BY j.{key} FOR NO KEY UPDATE OF n")

@@ -58,10 +58,7 @@ pub fn row_statements(writes: &[RowWrite]) -> Vec<Sql<'_>> {
                 (false, false) => {}
             }
         }
-        if let Some((first, _)) = staying.first() {
-            let update = update_text(table, &first.record);
-            statements.extend(whole_rows(staying).statements(&update));
-        }
+        statements.extend(updates(table, staying));
         statements.extend(whole_rows(arriving).insert_into(table.name()));
         statements.extend(seq_rows(&leaving).delete_from(table.name()));
     }
@@ -80,14 +77,13 @@ fn whole_rows(writes: Vec<(&RowWrite, String)>) -> RowSet<'_> {
     rows.collect()
 }
 
-/// The update is written as an upsert, because that always finds a row by its primary key. An
-/// `UPDATE` would be planned from the table's statistics, which for a queue are always stale.
-fn update_text(table: NotificationTable, any_record: &Record) -> String {
-    let changes = mutable_columns(any_record).map(|(name, _)| format!("{name} = excluded.{name}"));
-    format!(
-        "INSERT INTO {} AS n (@columns) @values
-         ON CONFLICT (seq) DO UPDATE SET {}, history = n.history || excluded.history",
-        table.name(),
-        changes.join(", ")
-    )
+fn updates(table: NotificationTable, writes: Vec<(&RowWrite, String)>) -> Vec<Sql<'_>> {
+    let Some((first, _)) = writes.first() else { return Vec::new() };
+    let changes = (3..).zip(mutable_columns(&first.record));
+    let changes: String = changes.map(|(at, (name, _))| format!(", {name} = ${at}")).collect();
+    let update = format!("@update {} AS n SET history = n.history || $2{changes}", table.name());
+    let rows = writes.into_iter().map(|(RowWrite { record, .. }, new_lines)| {
+        row! { seq: record.seq, new_lines: new_lines }.into_iter().chain(mutable_columns(record))
+    });
+    rows.collect::<RowSet>().statements(&update)
 }

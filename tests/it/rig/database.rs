@@ -99,7 +99,7 @@ impl Database {
     }
 
     /// Refuses to write a notification whose `NEW` row meets `condition`, until
-    /// [`Self::allow_writes`]. An update is written as an upsert, so it fires these triggers too.
+    /// [`Self::allow_writes`].
     pub async fn refuse_notifications(&mut self, condition: &str) {
         let (function, action) = self.sqlite_or_postgres(
             ("", "BEGIN SELECT RAISE(FAIL, 'read-only'); END"),
@@ -109,14 +109,19 @@ impl Database {
                 "EXECUTE FUNCTION refuse()",
             ),
         );
-        let triggers = in_both_tables(&format!(
-            "CREATE TRIGGER no_@table BEFORE INSERT ON @table FOR EACH ROW WHEN ({condition}) {action}"
-        ));
-        self.run(&format!("{function}{triggers}")).await;
+        let triggers = ["INSERT", "UPDATE"].map(|write| {
+            in_both_tables(&format!(
+                "CREATE TRIGGER no_{write}_@table BEFORE {write} ON @table
+                 FOR EACH ROW WHEN ({condition}) {action}"
+            ))
+        });
+        self.run(&format!("BEGIN; {function}{}; COMMIT", triggers.join(";"))).await;
     }
 
     pub async fn allow_writes(&mut self) {
-        let sqlite = in_both_tables("DROP TRIGGER no_@table; DROP TRIGGER IF EXISTS no_probe");
+        let sqlite = in_both_tables(
+            "DROP TRIGGER no_insert_@table; DROP TRIGGER no_update_@table; DROP TRIGGER IF EXISTS no_probe",
+        );
         self.run(self.sqlite_or_postgres(&*sqlite, "DROP FUNCTION refuse CASCADE")).await;
     }
 }

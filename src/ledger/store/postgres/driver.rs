@@ -19,8 +19,8 @@ use crate::{
         error::Result,
         postgres_server::{PostgresServer, with_timeout},
         store::{
-            dialect::POSTGRES_NOW, reader_pool::ReaderPool, schema::OpenMode, sql::Sql,
-            sql_row::SqlRow, writer_role::WriterRole,
+            dialect::Dialect, reader_pool::ReaderPool, schema::OpenMode, sql::Sql, sql_row::SqlRow,
+            writer_role::WriterRole,
         },
     },
     model::Time,
@@ -31,11 +31,11 @@ const READERS: usize = 3;
 /// How long a read waits for a free connection.
 const READER_TIMEOUT: Duration = Duration::from_secs(4);
 
-/// Cached plans go stale as tables grow. They are discarded after this long without a transaction,
-/// since a table may have grown unseen.
-const PLAN_IDLE_LIMIT: Duration = Duration::from_secs(1);
-/// Cached plans are also discarded after a transaction this slow, which suggests a stale plan.
-const SLOW_TRANSACTION: Duration = Duration::from_millis(20);
+/// Cached plans go stale as tables grow, so they are discarded at this age. Planning takes several
+/// milliseconds, which is too much to spend on each transaction.
+const PLAN_LIFETIME: Duration = Duration::from_secs(1);
+
+const CLOCK_AND_FORMAT: &str = "SELECT @now, oldest_reader FROM format";
 
 pub struct Postgres {
     server: PostgresServer,
@@ -54,13 +54,14 @@ struct WriteConnection {
     connection: PgConnection,
     /// When its prepared statements must be planned again.
     plans_expire: Instant,
+    /// The queries that it has prepared for running together with `BEGIN`.
+    first_queries: Vec<&'static str>,
 }
 
 pub struct PostgresTransaction<'a> {
     /// Where the connection goes when the transaction has ended.
     idle_writer: &'a IdleWriter,
-    connection: PgConnection,
-    began: Instant,
+    writer: WriteConnection,
 }
 
 /// What a transaction learns as it begins.
@@ -110,7 +111,7 @@ impl Postgres {
     pub async fn begin(
         &self,
         role: WriterRole,
-        first_query: Option<&str>,
+        first_query: Option<&'static str>,
     ) -> sqlx::Result<(PostgresTransaction<'_>, TransactionStart)> {
         let idle_writer = &self.idle_writers[role as usize];
         let idle = idle_writer.lock().unwrap_or_else(PoisonError::into_inner).take();
@@ -121,7 +122,8 @@ impl Postgres {
             return Ok(begun);
         }
         let connection = connect(&self.server, WRITER).await?;
-        let writer = WriteConnection { connection, plans_expire: Instant::now() };
+        let writer =
+            WriteConnection { connection, plans_expire: Instant::now(), first_queries: Vec::new() };
         begin_on(writer, idle_writer, first_query).await
     }
 
@@ -155,18 +157,29 @@ impl Postgres {
 }
 
 async fn begin_on<'a>(
-    writer: WriteConnection,
+    mut writer: WriteConnection,
     idle_writer: &'a IdleWriter,
-    first_query: Option<&str>,
+    first_query: Option<&'static str>,
 ) -> sqlx::Result<(PostgresTransaction<'a>, TransactionStart)> {
-    let WriteConnection { mut connection, plans_expire } = writer;
     let began = Instant::now();
-    let discard = if began < plans_expire { "" } else { "DISCARD PLANS;" };
-    let first_query = first_query.unwrap_or_default();
-    let begin = AssertSqlSafe(format!(
-        "BEGIN; {discard} SELECT {POSTGRES_NOW}, oldest_reader::bigint FROM format; {first_query}"
-    ));
-    let mut rows = with_timeout(connection.fetch_all(begin)).await?.into_iter();
+    let mut begin = String::from("BEGIN;");
+    if began >= writer.plans_expire {
+        begin += "DISCARD PLANS;";
+        writer.plans_expire = began + PLAN_LIFETIME;
+    }
+    // Only plain text can hold several statements, so these are prepared in SQL and not by sqlx.
+    for query in [Some(CLOCK_AND_FORMAT), first_query].into_iter().flatten() {
+        let known = writer.first_queries.iter().position(|known| *known == query);
+        let number = known.unwrap_or(writer.first_queries.len());
+        if known.is_none() {
+            let text = Sql::new(query).to_text(Dialect::Postgres);
+            begin += &format!("PREPARE first_{number} AS {text};");
+            writer.first_queries.push(query);
+        }
+        begin += &format!("EXECUTE first_{number};");
+    }
+    let mut rows =
+        with_timeout(writer.connection.fetch_all(AssertSqlSafe(begin))).await?.into_iter();
     let row = rows.next().ok_or(sqlx::Error::RowNotFound)?;
     let start = TransactionStart {
         began,
@@ -174,17 +187,17 @@ async fn begin_on<'a>(
         oldest_reader: row.try_get(1)?,
         rows: rows.map(SqlRow::Postgres).collect(),
     };
-    Ok((PostgresTransaction { idle_writer, connection, began }, start))
+    Ok((PostgresTransaction { idle_writer, writer }, start))
 }
 
 impl PostgresTransaction<'_> {
     pub async fn fetch_all(&mut self, sql: &Sql<'_>) -> sqlx::Result<Vec<SqlRow>> {
-        fetch_all(&mut self.connection, sql).await
+        fetch_all(&mut self.writer.connection, sql).await
     }
 
     /// Returns how many rows the statement changed.
     pub async fn execute(&mut self, sql: &Sql<'_>) -> sqlx::Result<u64> {
-        Ok(with_timeout(query(sql).execute(&mut self.connection)).await?.rows_affected())
+        Ok(with_timeout(query(sql).execute(&mut self.writer.connection)).await?.rows_affected())
     }
 
     /// Runs the statements in one round trip. Returns how many rows each of them changed.
@@ -192,7 +205,7 @@ impl PostgresTransaction<'_> {
         let query = joined_query(&statements);
         // The query has its own copy of the parameters, which can be large.
         drop(statements);
-        let rows = with_timeout(query.fetch_all(&mut self.connection)).await?;
+        let rows = with_timeout(query.fetch_all(&mut self.writer.connection)).await?;
         let row = rows.first().ok_or(sqlx::Error::RowNotFound)?;
         (0..row.len()).map(|column| row.try_get(column).map(i64::unsigned_abs)).collect()
     }
@@ -200,13 +213,9 @@ impl PostgresTransaction<'_> {
     /// Runs `COMMIT` or `ROLLBACK`. If that works, the connection is kept for the next transaction.
     pub async fn end(mut self, statement: &'static str) -> sqlx::Result<()> {
         self.execute(&Sql::new(statement)).await?;
-        let Self { idle_writer, mut connection, began } = self;
         // Otherwise the buffers would keep the size of the largest message for ever.
-        connection.shrink_buffers();
-        let was_quick = began.elapsed() < SLOW_TRANSACTION;
-        let plans_expire = if was_quick { began + PLAN_IDLE_LIMIT } else { began };
-        let mut idle = idle_writer.lock().unwrap_or_else(PoisonError::into_inner);
-        *idle = Some(WriteConnection { connection, plans_expire });
+        self.writer.connection.shrink_buffers();
+        *self.idle_writer.lock().unwrap_or_else(PoisonError::into_inner) = Some(self.writer);
         Ok(())
     }
 }
