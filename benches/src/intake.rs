@@ -19,7 +19,7 @@ use crate::{
     database::Database,
     queue,
     report::{Report, quantile},
-    setup::{Setup, notification, notifications},
+    setup::{FAR_FUTURE, Setup, notification, notifications},
     vendor::VendorBehaviour,
 };
 
@@ -48,7 +48,7 @@ pub async fn posts(bench: &Bench) -> Result<()> {
         let mut setup = Setup::new(bench, VendorBehaviour::Prompt).await?;
         let gateway = setup.serve().await?;
         let began = Instant::now();
-        let rate = post_all(gateway.address, setup.numbers(count)).await?;
+        let rate = post_all(gateway.address, setup.numbers(count), "").await?;
         report.add("accepted a second, while sending", rate);
         let share = setup.vendor.record().arrivals.len() as f64 / count as f64;
         report.add("% sent by the last answer", 100.0 * share);
@@ -56,6 +56,9 @@ pub async fn posts(bench: &Bench) -> Result<()> {
         gateway.until_count("SENT", count).await?;
         let sent_rate = count as f64 / began.elapsed().as_secs_f64();
         report.add("accepted and SENT a second", sent_rate);
+        // Like the baseline, the gateway now has nothing to send.
+        let stored_rate = post_all(gateway.address, setup.numbers(count), FAR_FUTURE).await?;
+        report.add("accepted a second, scheduled for later", stored_rate);
         gateway.stop().await?;
         setup.vendor.receive(count).await?;
 
@@ -63,17 +66,18 @@ pub async fn posts(bench: &Bench) -> Result<()> {
         report.add("a second, with a PostgreSQL commit for each", plain);
         report.add("times that, accepted", rate / plain);
         report.add("times that, accepted and SENT", sent_rate / plain);
+        report.add("times that, scheduled for later", stored_rate / plain);
     }
     report.print();
     Ok(())
 }
 
-async fn post_all(address: SocketAddr, numbers: Range<usize>) -> Result<f64> {
+async fn post_all(address: SocketAddr, numbers: Range<usize>, more: &str) -> Result<f64> {
     let began = Instant::now();
     let share = async |place| {
         let mut client = Client::to(address).await?;
         for number in numbers.clone().skip(place).step_by(CLIENTS) {
-            client.submit(notification(number, "")).await?;
+            client.submit(notification(number, more)).await?;
         }
         anyhow::Ok(())
     };
@@ -87,7 +91,7 @@ async fn with_a_commit_for_each(numbers: Range<usize>) -> Result<f64> {
     // The baseline gets its own threads, as the gateway does.
     let threads = Runtime::new()?;
     let service = threads.spawn(start_plain_service(database.url.clone()));
-    let rate = async { post_all(service.await??, numbers).await }.await;
+    let rate = async { post_all(service.await??, numbers, "").await }.await;
     threads.shutdown_background();
     rate
 }

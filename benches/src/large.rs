@@ -7,32 +7,32 @@ use anyhow::{Result, bail};
 use crate::{
     Bench,
     client::Client,
+    copied_rows,
     ledger::Ledger,
     report::Report,
     sending::{drain_more, drain_new},
-    setup::{Setup, id, notifications, recipient},
+    setup::{FAR_FUTURE, Setup, id, notifications, recipient},
     vendor::VendorBehaviour,
 };
 
 pub async fn scheduled(bench: &Bench) -> Result<()> {
     let count = bench.rows_or(1_000_000);
     let mut setup = Setup::new(bench, VendorBehaviour::Prompt).await?;
-    setup.load(count, r#","send_at":"2100-01-01T00:00:00Z""#).await?;
+    setup.load(count, FAR_FUTURE).await?;
     compare(bench, &mut setup, 0, Report::new(format!("With {count} scheduled for later"))).await
 }
 
 pub async fn finished(bench: &Bench) -> Result<()> {
-    const BACKLOGS: usize = 5;
-    let backlog = bench.rows_or(5_000_000) / BACKLOGS;
+    const TIMES: usize = 20;
+    let backlog = bench.rows_or(5_000_000).div_ceil(TIMES);
     let mut setup = Setup::new(bench, VendorBehaviour::Prompt).await?;
-    let mut report = Report::new(format!("Draining {backlog}, {BACKLOGS} times over"));
-    for done in 0..BACKLOGS {
-        let drained = drain_more(&mut setup, backlog, done * backlog).await?;
-        report.add("a second", drained.rate);
-        report.add("MiB at the peak", drained.peak_mebibytes);
-    }
+    let mut report = Report::new(format!("Draining {backlog}, in one run"));
+    let drained = drain_more(&mut setup, backlog, 0).await?;
+    report.add("a second", drained.rate);
+    report.add("MiB at the peak", drained.peak_mebibytes);
     report.print();
-    let count = backlog * BACKLOGS;
+    copied_rows::multiply(&setup.ledger, TIMES).await?;
+    let count = backlog * TIMES;
     compare(bench, &mut setup, count, Report::new(format!("With {count} finished"))).await
 }
 

@@ -2,6 +2,7 @@
 //! `benches/run`.
 
 mod client;
+mod copied_rows;
 mod database;
 mod fairness;
 mod gateway;
@@ -88,7 +89,7 @@ enum Benchmark {
     Idle,
     /// A million scheduled for later
     Scheduled,
-    /// A backlog of a million, and then five million finished
+    /// A backlog of 250,000, and then five million finished
     Finished,
     /// Ten minutes of steady traffic, and PostgreSQL's dead rows
     Soak,

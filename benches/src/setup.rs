@@ -22,6 +22,8 @@ use crate::{
 };
 
 pub const CONCURRENCY: usize = 500;
+/// The field that keeps a notification from being sent during a run.
+pub const FAR_FUTURE: &str = r#","send_at":"2100-01-01T00:00:00Z""#;
 
 pub struct Setup {
     pub vendor: Vendor,
