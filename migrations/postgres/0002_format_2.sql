@@ -138,7 +138,9 @@ CREATE VIEW notifications AS
 SELECT seq, tenant, id, route, priority, created_at, send_at, expires_at, order_id, effect, vendor,
        state, reason, due_at, unknown_since, vendor_message_id, assignee, delivery_state, history,
        coalesce(contradicted, 0) AS contradicted,
-       CAST(CAST(encode(idempotency_key, 'hex') AS UUID) AS TEXT) AS idempotency_key
+       CASE WHEN length(idempotency_key) = 16
+           THEN CAST(CAST(encode(idempotency_key, 'hex') AS UUID) AS TEXT)
+       END AS idempotency_key
 FROM (SELECT * FROM open_notifications UNION ALL SELECT * FROM finished_notifications) AS n;
 
 -- The key is derived from the tenant and the ID, so this one index finds a notification by either.

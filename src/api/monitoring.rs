@@ -38,7 +38,7 @@ async fn check_readiness(gateway: &Gateway) -> Result<(), Problem> {
     if gateway.draining.is_cancelled() {
         return not_ready("the gateway is draining");
     }
-    match timeout(TEST_WRITE_TIMEOUT, gateway.ledger.check_writable()).await {
+    match timeout(TEST_WRITE_TIMEOUT, gateway.ledger.check_intake_writable()).await {
         Ok(result) => Ok(result?),
         Err(_) => not_ready("the ledger is not taking writes"),
     }

@@ -10,7 +10,7 @@ use crate::ledger::{self, Database, PendingUpgrade};
 
 const LOG_INTERVAL: Duration = Duration::from_secs(5);
 const RESUME: &str =
-    "the upgrade has stopped, and nothing is lost; `didsend migrate` goes on with it";
+    "the upgrade has stopped, and nothing is lost; run `didsend migrate` to resume it";
 
 pub fn describe(PendingUpgrade { notifications, disk_bytes }: PendingUpgrade) -> String {
     format!(

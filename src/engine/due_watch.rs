@@ -22,7 +22,7 @@ pub struct DueWatch {
     /// The latest claim found that nothing is due before this, so the ledger need not be asked.
     nothing_due_until: Option<Instant>,
     /// Whether work may have become due since the latest claim began.
-    has_news: bool,
+    woken_since_claim: bool,
     /// Whether the only due notifications must wait until fewer bytes are in flight.
     waits_for_room: bool,
 }
@@ -36,25 +36,25 @@ impl DueWatch {
             kind,
             waker,
             nothing_due_until: None,
-            has_news: false,
+            woken_since_claim: false,
             waits_for_room: false,
         }
     }
 
     pub fn learn_from(&mut self, result: &WorkResult) {
         self.waits_for_room = result.waits_for_room && result.passed_over == 0;
-        if !std::mem::take(&mut self.has_news) && result.nothing_due_until.is_some() {
+        if !std::mem::take(&mut self.woken_since_claim) && result.nothing_due_until.is_some() {
             self.nothing_due_until = result.nothing_due_until;
         }
     }
 
-    /// Call this just before a claim.
-    pub fn knows_nothing_is_due(&mut self) -> bool {
-        self.has_news = false;
+    /// Call this just before a claim. Returns whether anything may be due.
+    pub fn begin_claim(&mut self) -> bool {
+        self.woken_since_claim = false;
         if self.waker.notified().now_or_never().is_some() {
             self.nothing_due_until = None;
         }
-        self.nothing_due_until.is_some_and(|until| Instant::now() < until)
+        self.nothing_due_until.is_none_or(|until| Instant::now() >= until)
     }
 
     /// It is safe to cancel.
@@ -74,7 +74,7 @@ impl DueWatch {
                 Err(_) => return sleep(POLL_INTERVAL).await,
             };
             if wait.is_zero() {
-                self.has_news = true;
+                self.woken_since_claim = true;
                 return;
             }
             self.sleep_until_woken(Instant::now() + wait).await;
@@ -82,6 +82,6 @@ impl DueWatch {
     }
 
     async fn sleep_until_woken(&mut self, at_latest: Instant) {
-        self.has_news |= timeout_at(at_latest, self.waker.notified()).await.is_ok();
+        self.woken_since_claim |= timeout_at(at_latest, self.waker.notified()).await.is_ok();
     }
 }

@@ -88,6 +88,8 @@ pub struct Worker<H: JobHandler> {
     due_watch: DueWatch,
     budget: BudgetShare,
     last_write_failed: bool,
+    /// What the latest claim found. While it holds, a standing claim would start nothing.
+    needs_vendor_lock: bool,
     warnings: WarningLimiter,
 }
 
@@ -108,6 +110,7 @@ impl<H: JobHandler> Worker<H> {
             running: JoinSet::new(),
             unrecorded: Unrecorded::default(),
             last_write_failed: false,
+            needs_vendor_lock: false,
             warnings: WarningLimiter::default(),
         }
     }
@@ -170,7 +173,7 @@ impl<H: JobHandler> Worker<H> {
             return self.commit(None).await;
         }
         // A claim for nothing still delivers the health signals.
-        let claims_nothing = self.stop.is_cancelled() || self.due_watch.knows_nothing_is_due();
+        let claims_nothing = self.stop.is_cancelled() || !self.due_watch.begin_claim();
         let limit = if claims_nothing { 0 } else { self.handler.free_slots(self.running.len()) };
         let result = self.commit(Some(self.claim_request(limit))).await;
         if result.is_err() && has_results {
@@ -183,10 +186,11 @@ impl<H: JobHandler> Worker<H> {
     /// anything to commit.
     async fn wait(&mut self) -> anyhow::Result<bool> {
         let free_slots = self.handler.free_slots(self.running.len());
-        // A rate limit and a health signal both need a lock, for which intake must not wait.
+        // Intake must never wait for the lock on the vendor's control.
         let may_stand = H::KIND == WorkKind::Calls
             && free_slots > 0
             && self.vendor.policy.rate.is_none()
+            && !self.needs_vendor_lock
             && self.unrecorded.health_signals.is_empty()
             && !self.last_write_failed;
         let mut standing =
@@ -271,6 +275,7 @@ impl<H: JobHandler> Worker<H> {
     }
 
     fn start_claimed(&mut self, result: WorkResult) {
+        self.needs_vendor_lock = result.needs_vendor_lock;
         self.due_watch.learn_from(&result);
         self.handler.start(result.jobs, &mut self.running);
     }

@@ -15,7 +15,8 @@ const BUDGET_BYTES: usize = 24 << 20;
 /// Small messages may go this far beyond the budget, so that they do not wait for large ones.
 const SMALL_MESSAGE_BYTES: usize = 8 << 20;
 /// A holder that has less than this may take one more message of any size, even if the budget is
-/// spent. So one that is stuck starves no other, and no message is too large to be taken.
+/// spent. So a stuck holder cannot block the others, and no message is too large to be taken. A
+/// large message is compared only with the holder's large ones, or small ones could keep it out.
 const GUARANTEED_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Default)]
@@ -30,13 +31,24 @@ struct Shared {
 #[derive(Default)]
 struct Usage {
     total: usize,
-    by_holder: Vec<usize>,
+    by_holder: Vec<Held>,
+}
+
+#[derive(Default)]
+struct Held {
+    all: usize,
+    large: usize,
+}
+
+/// How many of a reservation's bytes count as large.
+fn large_part(bytes: usize) -> usize {
+    if bytes <= SMALL_MESSAGE { 0 } else { bytes }
 }
 
 impl ByteBudget {
     pub fn add_holder(&self) -> BudgetShare {
         let mut usage = self.usage();
-        usage.by_holder.push(0);
+        usage.by_holder.push(Held::default());
         BudgetShare { budget: self.clone(), holder: usage.by_holder.len() - 1 }
     }
 
@@ -67,10 +79,14 @@ impl BudgetShare {
 
     /// `None` if there is no room now.
     pub fn try_reserve(&self, bytes: usize) -> Option<Reservation> {
-        let limit = BUDGET_BYTES + if bytes <= SMALL_MESSAGE { SMALL_MESSAGE_BYTES } else { 0 };
         let mut usage = self.budget.usage();
-        let fits = bytes <= limit.saturating_sub(usage.total);
-        if fits || usage.by_holder[self.holder] < GUARANTEED_BYTES {
+        let held = &usage.by_holder[self.holder];
+        let (limit, held) = if bytes <= SMALL_MESSAGE {
+            (BUDGET_BYTES + SMALL_MESSAGE_BYTES, held.all)
+        } else {
+            (BUDGET_BYTES, held.large)
+        };
+        if bytes <= limit.saturating_sub(usage.total) || held < GUARANTEED_BYTES {
             return Some(self.add(&mut usage, bytes));
         }
         None
@@ -82,7 +98,7 @@ impl BudgetShare {
     pub fn reserve_batch(&self, most: usize) -> Reservation {
         let mut usage = self.budget.usage();
         let free = BUDGET_BYTES.saturating_sub(usage.total);
-        let guaranteed = GUARANTEED_BYTES.saturating_sub(usage.by_holder[self.holder]);
+        let guaranteed = GUARANTEED_BYTES.saturating_sub(usage.by_holder[self.holder].all);
         self.add(&mut usage, free.max(guaranteed).min(most))
     }
 
@@ -93,7 +109,8 @@ impl BudgetShare {
 
     fn add(&self, usage: &mut Usage, bytes: usize) -> Reservation {
         usage.total += bytes;
-        usage.by_holder[self.holder] += bytes;
+        usage.by_holder[self.holder].all += bytes;
+        usage.by_holder[self.holder].large += large_part(bytes);
         Reservation { owner: self.clone(), bytes }
     }
 }
@@ -115,7 +132,8 @@ impl Drop for Reservation {
         let BudgetShare { budget, holder } = &self.owner;
         let mut usage = budget.usage();
         usage.total -= self.bytes;
-        usage.by_holder[*holder] -= self.bytes;
+        usage.by_holder[*holder].all -= self.bytes;
+        usage.by_holder[*holder].large -= large_part(self.bytes);
         drop(usage);
         budget.0.released.notify_waiters();
     }
@@ -168,6 +186,16 @@ mod tests {
         let large = fill(&holder, 4 * MIB);
 
         assert_eq!((large.len(), fill(&holder, SMALL_MESSAGE).len()), (6, 256));
+    }
+
+    #[test]
+    fn small_messages_cannot_keep_a_large_one_out() {
+        let budget = ByteBudget::default();
+        let _of_another = budget.add_holder().charge(BUDGET_BYTES);
+        let holder = budget.add_holder();
+        let _small = fill(&holder, SMALL_MESSAGE);
+
+        assert_eq!(fill(&holder, 4 * MIB).len(), 1);
     }
 
     #[test]

@@ -246,6 +246,8 @@ pub struct WorkResult {
     pub passed_over: usize,
     /// Slots are free, but the due notifications must wait until fewer bytes are in flight.
     pub waits_for_room: bool,
+    /// A claim at this vendor has to lock the vendor's control, which a standing claim never does.
+    pub needs_vendor_lock: bool,
     /// Present if no stored notification was due. None will be until this instant, which is no
     /// later than the worker's next poll.
     pub nothing_due_until: Option<Instant>,

@@ -161,6 +161,7 @@ async fn intake_goes_on_while_another_gateway_has_locked_a_vendors_rate_limit() 
         wait_for_some("the claim waits", async || observer.select_texts(waiting).await.pop()).await;
 
     gateway.accept(notification("third")).await;
+    gateway.fetch("/readyz").await;
 
     assert_eq!(observer.select_texts(waiting).await, [claim], "intake waited for the claim");
     other_gateway.run("COMMIT").await;

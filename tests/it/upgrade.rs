@@ -167,6 +167,29 @@ async fn an_upgrade_keeps_fixed_requests_attachments_and_a_damaged_notification(
 }
 
 #[tokio::test]
+async fn an_upgrade_drops_a_request_that_was_never_in_doubt_and_the_hashes_in_an_erased_history() {
+    let mut rig = Rig::new(VendorOffers::Lookup).await;
+    rig.restore_frozen(1);
+    let hashes =
+        json!({ "archive_entry": 1, "original_sha256": "guessable", "sha256": "guessable" });
+    let event = json!({ "event": "replay_of", "original": { "archived": hashes }, "warrant": { "by": "root" } });
+    let sql = format!(
+        "INSERT INTO requests SELECT seq, 1, 'outdated' FROM notifications WHERE id = 'queued';
+         INSERT INTO history SELECT seq, 99, 0, 'queued', '{event}' FROM notifications
+         WHERE id = 'erased'"
+    );
+    rig.open_ledger().await.run(&sql).await;
+
+    rig.run("migrate").await.expect_exit(0);
+
+    let mut ledger = rig.open_ledger().await;
+    assert_eq!(ledger.count("requests WHERE request = 'outdated'").await, 0);
+    let stored = "SELECT history FROM notifications UNION ALL SELECT event FROM history_overflow";
+    let stored = ledger.select_texts(stored).await.concat();
+    assert!(stored.contains("archive_entry") && !stored.contains("guessable"), "{stored}");
+}
+
+#[tokio::test]
 async fn a_backup_is_still_a_backup_after_an_upgrade_and_a_recovery_goes_on() {
     let since = "2026-01-01T00:00:00.000Z";
     let modes = [

@@ -10,10 +10,10 @@ use super::{
 use crate::{
     ledger::{
         error::Result,
-        notification_table::{LAST_SEQ, column_of, in_both_tables, open_in_state},
+        notification_table::{LAST_SEQ, column_of, open_in_state},
         queues::SET_ASIDE,
         rows::{RECORD, RECORD_WIDTH},
-        store::{Sql, SqlRow, Store, row},
+        store::{Sql, SqlRow, Store},
     },
     model::{Record, Seq, State, Tenant, Time, VendorName},
 };
@@ -60,19 +60,18 @@ impl Store {
         limit: u32,
     ) -> Result<ResultPage<StoredNotification>> {
         // Only the index's entries are sorted, and only the page's rows are read.
-        let page = Sql::new(
-            "SELECT n.seq, n.unknown_since FROM open_notifications AS n @by(open_unknown)
-             WHERE n.unknown_since IS NOT NULL AND (n.unknown_since, n.seq) > ($1, $2)",
-        );
+        let page = Sql::new(format!(
+            "SELECT {} FROM open_notifications AS n WHERE n.seq IN (
+                 SELECT n.seq FROM open_notifications AS n @by(open_unknown)
+                 WHERE n.unknown_since IS NOT NULL AND (n.unknown_since, n.seq) > ($1, $2)",
+            stored_columns()
+        ));
         let (since, seq) = after.unwrap_or((Time::from_millis(0), Seq(0)));
         let row_filter = RowFilter::of(filter);
         let page = row_filter.add_to(page.bind(since).bind(seq));
-        let page = page.push(" ORDER BY n.unknown_since, n.seq").limit(limit as usize + 1);
-        let seqs = self.fetch_all(page).await?;
-        let seqs = seqs.iter().map(|row| Ok(row! { seq: row.seq()? })).collect::<Result<_>>()?;
-        let columns = stored_columns();
-        let rows = in_both_tables(&format!("SELECT {columns} FROM @table AS n WHERE n.seq = $1"));
-        page_of(&self.fetch_for_rows(seqs, &format!("@each {rows}")).await?, limit)
+        let order = " ORDER BY n.unknown_since, n.seq";
+        let page = page.push(order).limit(limit as usize + 1).push(")").push(order);
+        page_of(&self.fetch_all(page).await?, limit)
     }
 
     pub async fn state_counts(&self) -> Result<Vec<StateCount>> {

@@ -46,7 +46,7 @@ impl Store {
     ) -> Result<Vec<SqlRow>> {
         let search = Search {
             filter,
-            // The keys stand for the ID, so that a row is found even if its own ID is damaged.
+            // Search by the keys derived from the ID, to find a row even if its own ID is damaged.
             row_filter: RowFilter::of(&NotificationFilter { id: None, ..filter.clone() }),
             keys: self.keys_for(filter).await?,
             columns,

@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// A claim reads the message of a notification up to this size. A larger one is read by its job,
-/// outside any transaction.
+/// outside any transaction, unless the claim must check whether the vendor refuses its group.
 pub const CLAIMED_CONTENT_LIMIT: usize = 16 << 10;
 
 /// The first notification that one tenant has in one queue.

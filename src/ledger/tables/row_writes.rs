@@ -43,24 +43,24 @@ pub fn row_statements(writes: &[RowWrite]) -> Vec<Sql<'_>> {
 
     let mut statements = store_identities(&identities);
     for table in NotificationTable::BOTH {
-        let mut arriving = Vec::new();
-        let mut staying = Vec::new();
-        let mut leaving = Vec::new();
+        let mut to_insert = Vec::new();
+        let mut to_update = Vec::new();
+        let mut to_delete = Vec::new();
         for (write, history) in writes.iter().zip(&mut histories) {
             let was_here = write.extras.table == Some(table);
             match (was_here, NotificationTable::of(&write.record) == table) {
-                (false, true) => arriving.push((write, std::mem::take(history))),
+                (false, true) => to_insert.push((write, std::mem::take(history))),
                 // An update is given only the new lines, which it appends to the stored ones.
                 (true, true) => {
-                    staying.push((write, history.split_off(write.extras.history.0.len())))
+                    to_update.push((write, history.split_off(write.extras.history.0.len())))
                 }
-                (true, false) => leaving.push(write.record.seq),
+                (true, false) => to_delete.push(write.record.seq),
                 (false, false) => {}
             }
         }
-        statements.extend(updates(table, staying));
-        statements.extend(whole_rows(arriving).insert_into(table.name()));
-        statements.extend(seq_rows(&leaving).delete_from(table.name()));
+        statements.extend(updates(table, to_update));
+        statements.extend(whole_rows(to_insert).insert_into(table.name()));
+        statements.extend(seq_rows(&to_delete).delete_from(table.name()));
     }
     statements.extend(overflow.into_iter().collect::<RowSet>().insert_into("history_overflow"));
     statements

@@ -55,7 +55,7 @@ impl Transaction<'_> {
         // with one of them, and fail the whole commit.
         if self.is_careful {
             let records: Vec<_> = read.iter().flatten().map(|locked| &*locked.record).collect();
-            let outdated = self.behind_their_overflow(&records).await?;
+            let outdated = self.with_unknown_overflow_entries(&records).await?;
             for &seq in &outdated {
                 self.set_aside(seq, &history_is_ahead()).await?;
             }
@@ -66,7 +66,10 @@ impl Transaction<'_> {
         Ok(read)
     }
 
-    async fn behind_their_overflow(&mut self, records: &[&Record]) -> Result<BTreeSet<Seq>> {
+    async fn with_unknown_overflow_entries(
+        &mut self,
+        records: &[&Record],
+    ) -> Result<BTreeSet<Seq>> {
         let set = records
             .iter()
             .map(|record| row! { seq: record.seq, entries: record.delivery_state.history_len })

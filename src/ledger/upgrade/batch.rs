@@ -21,7 +21,8 @@ const BATCH_BYTES: u64 = 8 << 20;
 const EMPTIED_TABLES: [&str; 4] = ["notifications", "history", "contents", "requests"];
 
 impl Store {
-    /// Returns how many notifications it copied, or `None` if none were left.
+    /// Returns how many notifications it copied, or `None` if none were left. The number is 0 if
+    /// another process copied the batch first.
     pub(super) async fn copy_next_batch(&self) -> Result<Option<u64>> {
         let progress = Sql::new("SELECT copied_up_to FROM upgrade_progress");
         let after = self.fetch_one(progress).await?.seq()?;
@@ -73,7 +74,7 @@ impl Store {
 
         type Part = fn(&mut OldNotification) -> &mut Vec<SqlRow>;
         let parts: [(&str, &str, Part); 4] = [
-            ("names", "tenant, id, payload_hash, defaults", |old| &mut old.name),
+            ("names", "tenant, id, payload_hash, defaults", |old| &mut old.dedupe_record),
             ("history", "position, at, reason, event", |old| &mut old.history),
             ("contents", "recipient, address, labels, message", |old| &mut old.content),
             ("requests", "terms, request, 0, 0", |old| &mut old.requests),

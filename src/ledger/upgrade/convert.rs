@@ -9,6 +9,7 @@ use crate::{
             content::{self, EncodedMessage},
             delivery_state::{self, wrap_json},
             history::{HistoryColumn, Identities},
+            json,
         },
         error::Result,
         notification_table::NotificationTable,
@@ -56,6 +57,9 @@ const SAME_TEXTS: [&str; 12] = [
 ];
 const CHANGED: [&str; 4] = ["idempotency_key", "purpose", "contradicted", "facts"];
 
+/// Put before a key that cannot be read. It makes the value too long to be taken for a key.
+const DAMAGED_KEY: &str = "damaged in format 1: ";
+
 /// About how many bytes one history entry takes while it is converted.
 const ENTRY_BYTES: u64 = 400;
 
@@ -77,7 +81,7 @@ pub struct OldNotification {
     row: SqlRow,
     /// `None` if the notification cannot be read.
     record: Option<Record>,
-    pub name: Vec<SqlRow>,
+    pub dedupe_record: Vec<SqlRow>,
     pub history: Vec<SqlRow>,
     pub content: Vec<SqlRow>,
     pub requests: Vec<SqlRow>,
@@ -88,7 +92,7 @@ impl OldNotification {
         Self {
             record: read_record(&row).ok(),
             row,
-            name: Vec::new(),
+            dedupe_record: Vec::new(),
             history: Vec::new(),
             content: Vec::new(),
             requests: Vec::new(),
@@ -152,18 +156,19 @@ impl Converted {
     ) -> Result<()> {
         let history = self.add_history(seq, old)?;
         self.add_row(old, history)?;
-        // The table `names` is what made an ID a duplicate, so its key is derived from there.
-        if let (Some(name), Some(namespace)) = (old.name.first(), namespace)
+        // Format 1 found duplicates through this row, so the key is derived from it.
+        if let (Some(name), Some(namespace)) = (old.dedupe_record.first(), namespace)
             && let (Ok(tenant), Ok(id)) = (name.parsed(0), name.parsed(1))
         {
             self.keys.push((namespace.key(&tenant, &id), seq));
         }
         self.add_content(seq, old);
-        // Format 1 kept the request of every call. One that was never in doubt was never fixed.
-        let is_fixed_or_open = old.record.as_ref().is_none_or(|record| {
-            record.delivery_state.first_doubt.is_some() || !record.is_done_with_requests()
+        // Format 1 kept the request of every call. A request is sent again only after a doubt, and a
+        // call that is still in flight will end in one.
+        let keeps_requests = old.record.as_ref().is_none_or(|record| {
+            record.delivery_state.first_doubt.is_some() || record.call_in_flight().is_some()
         });
-        if is_fixed_or_open {
+        if keeps_requests {
             for stored in &old.requests {
                 let fingerprint: i64 = stored.get(0)?;
                 let request = stored.lossy_text(1);
@@ -183,10 +188,13 @@ impl Converted {
             new.push((name, old.row.lossy_text(position).into()));
         }
         let key = old.text("idempotency_key").unwrap_or_default();
-        let key = key.parse().map_or(Vec::new(), |key: IdempotencyKey| key.as_bytes().to_vec());
+        let key = match key.parse::<IdempotencyKey>() {
+            Ok(key) => key.as_bytes().to_vec(),
+            Err(_) => format!("{DAMAGED_KEY}{key}").into_bytes(),
+        };
         let message_id = old.text("vendor_message_id");
         let delivery_state = match &old.record {
-            // A short form would take the message ID from its column.
+            // If the column and the state disagree on the message ID, the full JSON is kept.
             Some(record) if record.vendor_message_id() == message_id.as_deref() => {
                 delivery_state::encode(record)
             }
@@ -214,9 +222,17 @@ impl Converted {
         let created_at = old.row.time(column("created_at"))?;
         let mut rows: Vec<_> = old.history.iter().collect();
         rows.sort_by_key(|row| row.get::<i64>(0).ok());
+        let is_erased = old.record.as_ref().is_some_and(Record::is_erased);
         let mut history = HistoryColumn::default();
         for stored in rows {
-            let entry = stored.entry().ok().filter(|entry| entry.event != HistoryEvent::Other);
+            let mut entry = stored.entry().ok().filter(|entry| entry.event != HistoryEvent::Other);
+            let mut event = stored.lossy_text(3);
+            if let Some(entry) = entry.as_mut().filter(|_| is_erased)
+                && let HistoryEvent::ReplayOf { original, .. } = &mut entry.event
+            {
+                *original = original.without_hashes();
+                event = Some(json(&entry.event));
+            }
             if !entry.is_some_and(|entry| history.append(&entry, created_at, &mut self.identities))
             {
                 let entry = row! {
@@ -224,7 +240,7 @@ impl Converted {
                     position: stored.get::<i64>(0)?,
                     at: stored.get::<i64>(1)?,
                     reason: stored.lossy_text(2),
-                    event: stored.lossy_text(3),
+                    event: event,
                 };
                 self.overflow.push(entry.into());
             }
@@ -232,7 +248,7 @@ impl Converted {
         Ok(history)
     }
 
-    /// An erased notification has no content, so its payload hash is left behind.
+    /// An erased notification has no content, so its payload hash is not copied.
     fn add_content(&mut self, seq: Seq, old: &OldNotification) {
         let Some(stored) = old.content.first() else { return };
         let text = stored.lossy_text(3).unwrap_or_default();
@@ -240,7 +256,7 @@ impl Converted {
             Ok(mut message) if !message.attachments.is_empty() => content::encode(&mut message),
             _ => EncodedMessage { json: text, attachments: Vec::new() },
         };
-        let name = old.name.first();
+        let name = old.dedupe_record.first();
         let content = row! {
             seq: seq,
             recipient: stored.lossy_text(0),

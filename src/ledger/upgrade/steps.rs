@@ -13,7 +13,8 @@ use crate::ledger::{
 pub struct PendingUpgrade {
     /// How many notifications are yet to be copied.
     pub notifications: u64,
-    /// The most free disk space that the upgrade needs, which is the ledger's present size.
+    /// The free disk space that the upgrade needs, without PostgreSQL's write-ahead log. It is the
+    /// ledger's present size.
     pub disk_bytes: u64,
 }
 
@@ -44,7 +45,7 @@ pub async fn pending_upgrade(database: &Database) -> Result<Option<PendingUpgrad
         Ok(row) => {
             Ok(Some(PendingUpgrade { notifications: row.count(0)?, disk_bytes: row.count(1)? }))
         }
-        Err(error) => unless_up_to_date(database, error).await.map(|()| None),
+        Err(error) => ignore_error_if_upgraded(database, error).await.map(|()| None),
     }
 }
 
@@ -55,7 +56,7 @@ pub async fn upgrade(database: &Database, on_copied: impl FnMut(u64)) -> Result<
         return Ok(());
     }
     if let Err(error) = store.copy_format_1(on_copied).await {
-        return unless_up_to_date(database, error).await;
+        return ignore_error_if_upgraded(database, error).await;
     }
     drop(store);
     let store = Store::open(database, OpenMode::Migrate).await?;
@@ -66,7 +67,7 @@ pub async fn upgrade(database: &Database, on_copied: impl FnMut(u64)) -> Result<
 }
 
 /// Another process may have finished the upgrade, and so dropped the tables that this one needed.
-async fn unless_up_to_date(database: &Database, error: LedgerError) -> Result<()> {
+async fn ignore_error_if_upgraded(database: &Database, error: LedgerError) -> Result<()> {
     Store::open(database, OpenMode::Existing).await.map(drop).map_err(|_| error)
 }
 
@@ -83,13 +84,15 @@ impl Store {
 
     /// Format 1 kept the hash of an archive entry whose bytes were erased.
     async fn erase_leftover_archive_hashes(&self) -> Result<()> {
-        let entries = "SELECT number, CAST(0 AS BIGINT) FROM archive
-                       WHERE raw IS NULL AND sha256 NOT LIKE 'erased-%'";
+        let select = "SELECT number, CAST(0 AS BIGINT) FROM archive
+                      WHERE number > $1 AND raw IS NULL AND sha256 NOT LIKE 'erased-%'
+                      ORDER BY number";
+        let mut after = 0;
         loop {
-            let entries = self.fetch_sizes(Sql::new(entries).limit(ROWS_AT_ONCE)).await?;
-            if entries.is_empty() {
-                return Ok(());
-            }
+            let entries =
+                self.fetch_sizes(Sql::new(select).bind(after).limit(ROWS_AT_ONCE)).await?;
+            let Some(&(last, _)) = entries.last() else { return Ok(()) };
+            after = last;
             self.erase_archive_entries(&entries, None, None).await?;
         }
     }

@@ -67,7 +67,7 @@ impl WriteBatch {
         // Find the requests with new IDs, and the stored notifications that the batch will change.
         let admissions = || self.admissions.iter().flatten();
         let keys: Vec<_> = admissions().map(|admission| &admission.key).collect();
-        // An order's notifications are numbered under its lock, so that they are numbered in turn.
+        // In an order, sequence numbers must follow commit order, so they are taken under its lock.
         let has_orders =
             admissions().any(|admission| ordering_key_of(&admission.request).is_some());
         let (taken_ids, mut seqs) = transaction.taken_ids_and_new_seqs(&keys, !has_orders).await?;

@@ -1,6 +1,6 @@
 //! Claims due notifications, as far as each vendor's control allows.
 //!
-//! `model::claim_planner` decides which notifications a worker may claim. The queues are served
+//! `model::claim_planner` decides which notifications a worker may claim. The queues are read
 //! from the most urgent down, and within a queue the tenants take turns.
 
 use std::collections::BTreeMap;
@@ -48,8 +48,8 @@ impl UnitOfWork<'_> {
         let policy = policies.of(vendor);
         let control = self.controls.get(vendor).cloned().unwrap_or_default();
         let limit = request.limit.min(control.allowance(kind, policy, now)).min(MAX_CLAIM);
-        let lacks_lock = request.is_standing && self.can_change_control(request);
-        if limit == 0 || !self.may_claim || lacks_lock {
+        result.needs_vendor_lock = self.can_change_control(request);
+        if limit == 0 || !self.may_claim || (request.is_standing && result.needs_vendor_lock) {
             return Ok(());
         }
         let planner = ClaimPlanner { policies, controls: &self.controls, now };
@@ -62,7 +62,8 @@ impl UnitOfWork<'_> {
         if let Some(query) = probe_query {
             let (queues, _) = self.due_queues(transaction, &[query]).await?;
             // A probe takes the least urgent notification.
-            self.serve(transaction, &mut progress, by_queue(queues).into_iter().rev()).await?;
+            self.fill_from_queues(transaction, &mut progress, by_queue(queues).into_iter().rev())
+                .await?;
         }
         let mut earliest = Some(now);
         if progress.seen.is_empty() {
@@ -72,7 +73,7 @@ impl UnitOfWork<'_> {
             if queries.contains(&own_calls) {
                 self.add_admitted(own_calls, &mut queues, limit);
             }
-            self.serve(transaction, &mut progress, by_queue(queues).into_iter()).await?;
+            self.fill_from_queues(transaction, &mut progress, by_queue(queues).into_iter()).await?;
         }
 
         let ClaimProgress { mut control, mut started, postponed, waits_for_room, .. } = progress;
@@ -158,7 +159,7 @@ impl UnitOfWork<'_> {
     }
 
     /// Fills the claim from each numbered queue in turn.
-    async fn serve<'q>(
+    async fn fill_from_queues<'q>(
         &mut self,
         transaction: &mut Transaction<'_>,
         progress: &mut ClaimProgress<'_>,
@@ -173,7 +174,7 @@ impl UnitOfWork<'_> {
                 let has_blocks = request.kind == WorkKind::Calls && !self.send_blocks.is_empty();
                 let send_blocks = has_blocks.then_some(&self.send_blocks);
                 let Some(due) = turns.next(transaction, send_blocks, demand).await? else { break };
-                if self.offer(transaction, progress, due).await? {
+                if self.try_start(transaction, progress, due).await? {
                     turns.end_turn();
                 }
             }

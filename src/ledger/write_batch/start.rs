@@ -72,8 +72,7 @@ impl<'c> ClaimProgress<'c> {
         if free == 0 || not_started >= LOOK_AHEAD || self.is_full {
             return None;
         }
-        // Notifications that must wait should not keep the free slots from those behind them. So
-        // the more of them there have been, the further ahead the next read looks.
+        // Read at least as many rows as were postponed, to get past a refused group quickly.
         Some(Demand { count: free.max(self.postponed), only_small: self.waits_for_room })
     }
 
@@ -97,7 +96,7 @@ impl<'c> ClaimProgress<'c> {
 impl UnitOfWork<'_> {
     /// Returns whether the notification has used up its tenant's turn. It has not if it must wait
     /// for room.
-    pub async fn offer(
+    pub async fn try_start(
         &mut self,
         transaction: &mut Transaction<'_>,
         progress: &mut ClaimProgress<'_>,
@@ -115,13 +114,13 @@ impl UnitOfWork<'_> {
         }
         let Some(reservation) = progress.reserve(&due) else { return Ok(false) };
         progress.seen.insert(seq);
-        let started = async {
+        let message_and_groups = async {
             let message = due.message.transpose()?;
             let groups =
                 self.refused_groups(transaction, progress, &due.row, message.as_ref()).await?;
             Ok((message, groups))
         };
-        match started.await {
+        match message_and_groups.await {
             Ok((message, groups)) => self.start(progress, due.row, message, groups, reservation)?,
             Err(error @ LedgerError::Unreadable(_)) => transaction.set_aside(seq, &error).await?,
             Err(error) => return Err(error),

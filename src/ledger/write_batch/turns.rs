@@ -1,7 +1,7 @@
 //! Hands out the due notifications of one queue, with the tenants taking turns.
 //!
-//! Rows are read and locked only as they are needed. Each read asks for as many of a tenant's rows
-//! as that tenant would get if all had plenty, and the places that one cannot fill go to the others.
+//! Rows are read and locked only as they are needed. Each read takes a tenant's weighted share of
+//! the free slots. The slots that a tenant cannot fill go to the others.
 
 use std::collections::VecDeque;
 

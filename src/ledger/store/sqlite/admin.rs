@@ -21,6 +21,8 @@ pub async fn prepare(path: &Path, open_mode: OpenMode) -> sqlx::Result<i64> {
     if open_mode.should_migrate(version(&mut connection).await?, &MIGRATOR) {
         switch_to_wal(&mut connection).await?;
         // The migrator takes no lock on SQLite, so this keeps two processes from migrating at once.
+        // The other process may need minutes for a large ledger.
+        connection.execute("PRAGMA busy_timeout = 600000").await?;
         let mut transaction = connection.begin_with("BEGIN IMMEDIATE").await?;
         if open_mode.should_migrate(version(&mut transaction).await?, &MIGRATOR) {
             migrate(&mut transaction).await?;

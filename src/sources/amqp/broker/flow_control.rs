@@ -25,7 +25,7 @@ use crate::sources::budget::{BudgetShare, Reservation};
 
 /// How long the broker may be kept waiting before the spool is used.
 const MAX_PAUSE: Duration = Duration::from_secs(5);
-/// Reading this much lets the broker's blocked write finish, even if more is waiting behind it.
+/// After this much has been read, the broker's blocked write has finished, and a new pause begins.
 const PROGRESS_BYTES: usize = 8 << 20;
 /// Short enough for the lowest heartbeat setting, with which lapin gives up after 2 s of silence.
 const TICK: Duration = Duration::from_millis(500);
