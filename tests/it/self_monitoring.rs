@@ -146,9 +146,7 @@ async fn failing_writes_alert_even_though_the_health_checks_own_write_succeeds()
     let enough = ledger.select_texts(probes).await[0].parse::<u32>().unwrap() + 12;
     ledger.wait_for_count(&format!("ledger WHERE probes >= {enough}"), 1).await;
     assert_eq!(webhook.wait_for_summaries(1).await, [FIRING]);
-    ledger
-        .run(ledger.sqlite_or_postgres("DROP TRIGGER no_history", "DROP FUNCTION refuse CASCADE"))
-        .await;
+    ledger.allow_writes().await;
     gateway.wait_for("n", "SENT").await;
     assert_eq!(webhook.wait_for_summaries(2).await, [FIRING, RESOLVED]);
     assert_eq!(rig.calls_and_deliveries("n"), (1, 1));

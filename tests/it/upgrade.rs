@@ -172,7 +172,7 @@ async fn an_upgrade_drops_a_request_that_was_never_in_doubt_and_the_hashes_in_an
     rig.restore_frozen(1);
     let hashes =
         json!({ "archive_entry": 1, "original_sha256": "guessable", "sha256": "guessable" });
-    let event = json!({ "event": "replay_of", "original": { "archived": hashes }, "warrant": { "by": "root" } });
+    let event = json!({ "event": "replay_of", "original": { "archived": hashes }, "warrant": { "by": "root", "note": "fixed" } });
     let sql = format!(
         "INSERT INTO requests SELECT seq, 1, 'outdated' FROM notifications WHERE id = 'queued';
          INSERT INTO history SELECT seq, 99, 0, 'queued', '{event}' FROM notifications
