@@ -23,6 +23,9 @@ const MIN_BYTES_PER_SECOND: f64 = 4096.0;
 /// This much of each body takes nothing from the budget. The limit on connections bounds the total.
 const FREE_BYTES: usize = 64 << 10;
 const MAX_BUDGET_WAIT: Duration = Duration::from_secs(10);
+/// Less than the text may take, because a parsed message is copied several times on its way to the
+/// database.
+const MAX_PARSED_BYTES: usize = 16 << 20;
 
 pub static API_BUDGET: MemoryBudget = MemoryBudget::new(64 << 20);
 /// Callbacks are read before they are authenticated, so anyone can use up their budget. That must
@@ -31,7 +34,7 @@ pub static CALLBACK_BUDGET: MemoryBudget = MemoryBudget::new(16 << 20);
 
 /// The memory that request bodies share. A body keeps its part until the request is answered.
 pub struct MemoryBudget {
-    bytes: usize,
+    parsed_bytes: usize,
     /// For the raw text, as it arrives. A body never waits for these permits, because two half-read
     /// bodies could then wait for each other.
     text: Semaphore,
@@ -48,12 +51,14 @@ pub struct BufferedBody {
 
 impl MemoryBudget {
     const fn new(bytes: usize) -> Self {
-        Self { bytes, text: Semaphore::const_new(bytes), parsed: Semaphore::const_new(bytes) }
+        let parsed_bytes = if bytes < MAX_PARSED_BYTES { bytes } else { MAX_PARSED_BYTES };
+        let parsed = Semaphore::const_new(parsed_bytes);
+        Self { parsed_bytes, text: Semaphore::const_new(bytes), parsed }
     }
 
     /// Never more than the whole budget, so that even the largest body can be read.
     fn permits_for(&self, bytes: usize) -> u32 {
-        bytes.min(self.bytes).try_into().unwrap_or(u32::MAX)
+        bytes.min(self.parsed_bytes).try_into().unwrap_or(u32::MAX)
     }
 }
 

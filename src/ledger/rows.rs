@@ -160,9 +160,15 @@ impl SqlRow {
 
 /// What is indexed in place of a vendor's message ID. It is the same with or without the ID's angle
 /// brackets. Different IDs can share a hash, so a query must compare the ID itself too.
+///
+/// The ID's last two bytes are not hashed, but appended to the hash. Where a vendor numbers its
+/// messages, consecutive IDs are then neighbours in the index, and a commit writes fewer pages.
 pub fn message_id_hash(message_id: &str) -> i64 {
-    let digest = Sha256::digest(bare_message_id(message_id));
-    i32::from_be_bytes([digest[0], digest[1], digest[2], digest[3]]).into()
+    let id = bare_message_id(message_id).as_bytes();
+    let (start, end) = id.split_at(id.len().saturating_sub(2));
+    let digest = Sha256::digest(start);
+    let hash = i64::from(i32::from_be_bytes([digest[0], digest[1], digest[2], digest[3]]));
+    end.iter().fold(hash, |hash, byte| hash << 8 | i64::from(*byte))
 }
 
 /// The columns that never change, starting with the sequence number.
@@ -216,5 +222,21 @@ pub fn mutable_columns(record: &Record) -> [(&'static str, SqlValue<'_>); 19] {
         canary_fingerprint: canary.map(|(fingerprint, _)| fingerprint),
         canary_at: canary.map(|(_, at)| at),
         delivery_state: delivery_state::encode(record),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Ledgers store this hash, so it must never change.
+    #[test]
+    fn a_message_ids_hash_ignores_angle_brackets_and_keeps_consecutive_ids_together() {
+        let first = 63_831_325_356_080;
+
+        let hashes = ["msg-100", "<msg-100>", "msg-101"].map(message_id_hash);
+
+        assert_eq!(hashes, [first, first, first + 1]);
+        assert_ne!(message_id_hash("é"), message_id_hash(""));
     }
 }

@@ -26,7 +26,7 @@ use crate::{
 const READERS: usize = 4;
 const READER: &str = "PRAGMA query_only = ON; PRAGMA cache_size = -1024";
 const WRITER: &str = "
-    PRAGMA cache_size = -4096;
+    PRAGMA cache_size = -2048;
     -- In pages. The longer the log, the more versions of a page are copied back as one.
     PRAGMA wal_autocheckpoint = 8192";
 
