@@ -11,7 +11,8 @@
 //! proves nothing.
 //!
 //! A quiet vendor may have no later message. The canary is then an earlier message, if there is
-//! any, and absence is believed only after the longer wait of `settle_without_canary`.
+//! any, and absence is believed only after the longer wait of `settle_without_canary`. The config
+//! calls that wait `settle_unwitnessed`.
 
 use super::{
     call::{Call, Doubt, Verdict},
@@ -22,7 +23,7 @@ use super::{
     time::Time,
 };
 
-/// What it proves about `call` that `lookup` found no accepted message. Only
+/// Decides whether a lookup that found no accepted message proves that `call` sent nothing. Only
 /// [`LookupConclusion::Absent`] clears the doubt; every other answer says why the doubt remains.
 pub(super) fn judge_absence(
     call: &Call,

@@ -93,7 +93,7 @@ impl OpenBreaker {
 
     /// A probe may end in doubt, so it usually takes the least urgent notification. In every fifth
     /// minute it takes the most urgent instead. Otherwise the breaker would stay open if the least
-    /// urgent notifications were bad, or if there were only urgent ones.
+    /// urgent notifications always failed, or if there were only urgent ones.
     pub(super) fn probe_takes_least_urgent(&self, now: Time) -> bool {
         let minutes_open = now.since(self.since).as_secs() / 60;
         minutes_open % 5 != 4

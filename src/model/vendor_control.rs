@@ -78,7 +78,7 @@ pub struct Paused {
 /// What a gateway has seen of a vendor's health. `began` is when the calls in question began.
 #[derive(Clone, Debug, PartialEq)]
 pub enum HealthSignal {
-    /// The vendor accepted a message, or refused one because of the message itself.
+    /// The vendor accepted a message, or refused or throttled only one message or one group.
     Worked { began: Time },
     /// Of some calls that began together, none worked and `count` failed.
     Failed { began: Time, count: u32 },

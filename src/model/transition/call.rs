@@ -1,7 +1,8 @@
 //! The start of a call, and what its result does to the notification.
 //!
-//! This is where a timeout becomes UNKNOWN. The worker reports the verdict `Doubt::Timeout`,
-//! `end_call` stores it on the call, and `Record::reason` derives UNKNOWN from any call in doubt.
+//! This is the last step by which a timeout becomes UNKNOWN. The worker reports the verdict
+//! `Doubt::Timeout`, and `end_call` stores it on the call. `Record::state` is then UNKNOWN for as
+//! long as any call is in doubt.
 
 use std::time::Duration;
 

@@ -152,7 +152,7 @@ impl HttpVendor {
     }
 
     /// Adds credentials by the deadline. The request has not been made yet, so a failure here is
-    /// never doubt. Both reasons are about us and not the message, so neither spends an attempt.
+    /// never doubt. Refused or late credentials are not the message's fault, and spend no attempt.
     async fn authenticate(
         &self,
         request: Request,
