@@ -28,7 +28,8 @@ const KEY_SETTING: &str = "idempotency = { header = 'Idempotency-Key', window = 
 struct Case {
     intake: Intake,
     content: Content,
-    /// Whether the vendor has an idempotency key, so that the gateway must be able to repeat a call.
+    /// Whether the vendor has an idempotency key, so that the gateway must be able to repeat a
+    /// call.
     has_key: bool,
 }
 

@@ -64,7 +64,8 @@ impl DueWatch {
             self.sleep_until_woken(until).await;
             self.nothing_due_until = None;
         } else if self.waits_for_room {
-            // The notifications that are due cannot start, so only a new one is worth another claim.
+            // The notifications that are due cannot start, so only a new one is worth another
+            // claim.
             self.sleep_until_woken(Instant::now() + poll).await;
         }
         loop {

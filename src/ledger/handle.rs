@@ -156,8 +156,8 @@ impl Ledger {
         send(&self.writer, WriteRequest::CheckWritable).await
     }
 
-    /// Like [`Self::check_writable`], but through the writer that stores new notifications. That one
-    /// never waits for a vendor's control.
+    /// Like [`Self::check_writable`], but through the writer that stores new notifications. That
+    /// one never waits for a vendor's control.
     pub async fn check_intake_writable(&self) -> Result<()> {
         send(&self.intake_writer, WriteRequest::CheckWritable).await
     }

@@ -40,7 +40,8 @@ impl NotificationTable {
         }
     }
 
-    /// Replaces `@table` with this table's name, and `@index_` with the start of its indexes' names.
+    /// Replaces `@table` with this table's name, and `@index_` with the start of its indexes'
+    /// names.
     pub fn fill_in(self, text: &str) -> String {
         let index = if self == Self::Open { "open_" } else { "finished_" };
         text.replace("@table", self.name()).replace("@index_", index)

@@ -20,8 +20,8 @@
 //! | `@each` | Starts a query that runs once for each row, in order. `$1` is the row's first column |
 //! | `@update` | Starts `table AS n SET …`, with the same parameters. Rows are found by the first column |
 //!
-//! Prefer those two to a join with `@set` when the table is `open_notifications`. That table is often
-//! empty when PostgreSQL takes its statistics, and the planner would then read all of it.
+//! Prefer those two to a join with `@set` when the table is `open_notifications`. That table is
+//! often empty when PostgreSQL takes its statistics, and the planner would then read all of it.
 
 const POSTGRES_NOW: &str = "floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint";
 

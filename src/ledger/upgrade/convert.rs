@@ -163,8 +163,8 @@ impl Converted {
             self.keys.push((namespace.key(&tenant, &id), seq));
         }
         self.add_content(seq, old);
-        // Format 1 kept the request of every call. A request is sent again only after a doubt, and a
-        // call that is still in flight will end in one.
+        // Format 1 kept the request of every call. A request is sent again only after a doubt, and
+        // a call that is still in flight will end in one.
         let keeps_requests = old.record.as_ref().is_none_or(|record| {
             record.delivery_state.first_doubt.is_some() || record.call_in_flight().is_some()
         });

@@ -32,6 +32,18 @@ fn after_a_step_back_no_wait_is_longer_than_it_was_meant_to_be() {
 }
 
 #[test]
+fn a_doubt_that_is_reopened_after_a_step_back_does_not_wait_for_the_clock_to_catch_up() {
+    let mut case = Case::with_lookup();
+    case.call(TIMED_OUT).resolve(ManualResolution::Sent);
+    case.now = case.now - HOUR;
+
+    case.apply(Input::WithdrawResolution { by: operator(), note: "wrong row".into() });
+
+    assert_eq!(case.next(), Some((Step::Lookup, SECOND)));
+    assert_eq!(case.wait(TIMEOUT + SETTLE + SECOND).lookup_absent(), LookupConclusion::Absent);
+}
+
+#[test]
 fn a_step_back_does_not_shorten_settle() {
     let mut case = Case::with_lookup();
     case.call(TIMED_OUT).step_back(HOUR, true).wait(TIMEOUT + SETTLE - MILLI);

@@ -100,6 +100,8 @@ impl Transition<'_> {
             return Err(TransitionError::Closed);
         }
         delivery_state.resolution = None;
+        // A step back of the clock corrects only the notifications that are open at the time.
+        self.correct_for_clock_step(Duration::ZERO);
         let note = note.to_owned();
         self.add_history(HistoryEvent::ResolutionWithdrawn { by: by.clone(), note });
         Ok(())
