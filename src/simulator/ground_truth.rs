@@ -1,6 +1,6 @@
 //! What really happened to each message, and what its producer and the operators asked for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
@@ -20,6 +20,8 @@ pub struct GroundTruth {
     pub latest_clock_before_a_step: Option<Time>,
     /// For each damaged notification, the column that cannot be read.
     pub damaged: BTreeMap<String, &'static str>,
+    /// The notifications that were damaged, and have been corrected since.
+    pub corrected: BTreeSet<String>,
 }
 
 /// One message that a producer wants one recipient to get. The recipient is also its ID. A

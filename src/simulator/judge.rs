@@ -187,7 +187,12 @@ impl World {
 
     fn is_stuck_for_good_cause(&self, id: &str) -> bool {
         let message = &self.truth.messages[recipient(id)];
+        // A replay is put back only once its original can be read, as that may have been cancelled.
+        let waits_for_original = id != recipient(id)
+            && self.truth.corrected.contains(id)
+            && self.truth.damaged.keys().any(|damaged| recipient(damaged) == recipient(id));
         self.truth.damaged.contains_key(id)
+            || waits_for_original
             || message.keeps_mistyped_sender
             || message.send_at > Some(self.clock() + Duration::from_mins(1))
     }

@@ -87,6 +87,7 @@ pub async fn correct(file: &DatabaseFile, id: &str) {
     world(|world| {
         world.log(format_args!("{id}: its {column} is corrected"));
         world.truth.damaged.remove(id);
+        world.truth.corrected.insert(id.into());
     });
 }
 
