@@ -37,7 +37,11 @@ pub async fn with_progress_bar(database: &Database, output: Output) -> anyhow::R
     };
     let result = ledger::upgrade(database, on_copied).await;
     bar.finish_and_clear();
-    result.context(RESUME)
+    result.context(RESUME)?;
+    if !output.json {
+        output::to_stderr("The upgrade has finished.");
+    }
+    Ok(())
 }
 
 pub async fn with_log(database: &Database) -> anyhow::Result<()> {

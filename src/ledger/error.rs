@@ -11,7 +11,9 @@ pub enum LedgerError {
         "there is no ledger at {0}; check `database` in the config, or create one with `didsend migrate`"
     )]
     Missing(String),
-    #[error("the ledger at {0} has an older schema; upgrade it with `didsend migrate`")]
+    #[error(
+        "the ledger at {0} has an older schema; stop its gateways, back it up with the release that wrote it, and then run `didsend migrate`"
+    )]
     Outdated(String),
     #[error("the ledger at {0} has a newer format than this didsend can use; upgrade didsend")]
     TooNew(String),

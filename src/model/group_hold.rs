@@ -122,7 +122,9 @@ impl GroupHolds {
         // The retry schedule's jitter spreads a large group out. Otherwise the whole group would be
         // due at one moment, and delay other notifications.
         let delay = policy.retry.delay(hold.refusals, seq.0.cast_unsigned());
-        let until = hold.next_probe_at.max(now + delay.max(policy.breaker.first_probe));
+        // The clock may have stepped back, and the hold not been corrected yet.
+        let next_probe_at = hold.next_probe_at - hold.refused_at.since(now);
+        let until = next_probe_at.max(now + delay.max(policy.breaker.first_probe));
         hold.forget_at = hold.forget_at.max(until + KEPT_UNUSED);
         Some(until)
     }

@@ -52,6 +52,17 @@ fn a_hold_honours_retry_after_and_is_forgotten_five_minutes_after_its_last_notif
 }
 
 #[test]
+fn a_hold_from_before_a_step_back_of_the_clock_lengthens_no_wait() {
+    let Case { policy, now, .. } = Case::with_key();
+    let mut holds = GroupHolds::default();
+    holds.record(&news(), &refusal(now, Some(RetryAfter::Delay(SECOND * 20))), &policy, now);
+
+    let stepped = now - SECOND * 3600;
+
+    assert_eq!(holds.wait_until(&news(), Seq(1), &policy, stepped), Some(stepped + SECOND * 20));
+}
+
+#[test]
 fn a_hold_covers_only_its_own_group_and_leaves_the_breaker_closed() {
     let Case { policy, now, .. } = Case::with_key();
     let mut control = VendorControl::default();
