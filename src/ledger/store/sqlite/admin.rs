@@ -12,6 +12,12 @@ use crate::ledger::store::schema::{COPYING_VERSION, IS_COPY_COMPLETE, OpenMode, 
 
 pub static MIGRATOR: Migrator = sqlx::migrate!("migrations/sqlite");
 
+const MIGRATING: &str = "
+    -- Another process may need minutes to migrate a large ledger.
+    PRAGMA busy_timeout = 600000;
+    -- Otherwise the journal of each dropped table and index would be held in memory.
+    PRAGMA temp_store = FILE";
+
 /// Migrates the schema if `open_mode` allows. Returns its version, or 0 if there is no schema.
 pub async fn prepare(path: &Path, open_mode: OpenMode) -> sqlx::Result<i64> {
     if open_mode == OpenMode::Existing && !path.exists() {
@@ -20,9 +26,8 @@ pub async fn prepare(path: &Path, open_mode: OpenMode) -> sqlx::Result<i64> {
     let mut connection = connect(options(path).create_if_missing(true)).await?;
     if open_mode.should_migrate(version(&mut connection).await?, &MIGRATOR) {
         switch_to_wal(&mut connection).await?;
+        connection.execute(MIGRATING).await?;
         // The migrator takes no lock on SQLite, so this keeps two processes from migrating at once.
-        // The other process may need minutes for a large ledger.
-        connection.execute("PRAGMA busy_timeout = 600000").await?;
         let mut transaction = connection.begin_with("BEGIN IMMEDIATE").await?;
         if open_mode.should_migrate(version(&mut transaction).await?, &MIGRATOR) {
             migrate(&mut transaction).await?;
