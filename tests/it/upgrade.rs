@@ -97,7 +97,10 @@ async fn an_upgrade_that_is_killed_again_and_again_loses_nothing_and_no_gateway_
     let gateway = rig.serve().await;
     gateway.wait_for_count("PENDING", 1).await;
     gateway.wait_for_count("SENDING", 0).await;
-    assert_eq!(rig.recipients(), [ids(20), vec!["queued".into()]].concat());
+    let mut recipients = rig.recipients();
+    // The frozen doubt may have been proved absent by now, and then sent once.
+    recipients.pop_if(|last| last == "unknown");
+    assert_eq!(recipients, [ids(20), vec!["queued".into()]].concat());
 }
 
 #[tokio::test]
