@@ -23,8 +23,8 @@ const MIN_BYTES_PER_SECOND: f64 = 4096.0;
 /// This much of each body takes nothing from the budget. The limit on connections bounds the total.
 const FREE_BYTES: usize = 64 << 10;
 const MAX_BUDGET_WAIT: Duration = Duration::from_secs(10);
-/// Less than the text may take, because a parsed message is copied several times on its way to the
-/// database.
+/// The budget for parsed bodies is smaller than the one for raw text, because a parsed message is
+/// copied several times on its way to the database.
 const MAX_PARSED_BYTES: usize = 16 << 20;
 
 pub static API_BUDGET: MemoryBudget = MemoryBudget::new(64 << 20);

@@ -88,7 +88,7 @@ pub struct Worker<H: JobHandler> {
     due_watch: DueWatch,
     budget: BudgetShare,
     last_write_failed: bool,
-    /// What the latest claim found. While it holds, a standing claim would start nothing.
+    /// Whether the latest claim needed the vendor's lock. A standing claim would then start nothing.
     needs_vendor_lock: bool,
     warnings: WarningLimiter,
 }

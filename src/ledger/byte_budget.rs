@@ -15,8 +15,9 @@ const BUDGET_BYTES: usize = 24 << 20;
 /// Small messages may go this far beyond the budget, so that they do not wait for large ones.
 const SMALL_MESSAGE_BYTES: usize = 8 << 20;
 /// A holder that has less than this may take one more message of any size, even if the budget is
-/// spent. So a stuck holder cannot block the others, and no message is too large to be taken. A
-/// large message is compared only with the holder's large ones, or small ones could keep it out.
+/// spent. So a stuck holder cannot block the others, and no message is too large to be taken.
+/// For a large message, only the holder's large messages count towards this. Otherwise a stream of
+/// small ones could keep it waiting.
 const GUARANTEED_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Default)]

@@ -20,9 +20,10 @@ const COLUMN_LIMIT: usize = 1024;
 /// Milliseconds since the notification arrived.
 type Offset = i64;
 
+/// One entry, as it is written on a line of the column.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Line<'a> {
+enum StoredEntry<'a> {
     /// It arrived, and was queued.
     Received,
     /// The first call started, under the vendor identity with this hash.
@@ -86,14 +87,18 @@ impl HistoryColumn {
     }
 }
 
-fn to_line<'a>(entry: &'a HistoryEntry, created_at: Time, identities: &mut Identities) -> Line<'a> {
+fn to_line<'a>(
+    entry: &'a HistoryEntry,
+    created_at: Time,
+    identities: &mut Identities,
+) -> StoredEntry<'a> {
     let offset = entry.at.millis() - created_at.millis();
     match (entry.reason, &entry.event) {
-        (Reason::Queued, HistoryEvent::Received) if offset == 0 => Line::Received,
+        (Reason::Queued, HistoryEvent::Received) if offset == 0 => StoredEntry::Received,
         (
             Reason::InFlight,
             HistoryEvent::CallStarted { call: 1, why: CallReason::First, identity },
-        ) => Line::Called(offset, identities.intern(identity)),
+        ) => StoredEntry::Called(offset, identities.intern(identity)),
         (
             Reason::Accepted,
             HistoryEvent::CallEnded {
@@ -104,27 +109,27 @@ fn to_line<'a>(entry: &'a HistoryEntry, created_at: Time, identities: &mut Ident
                 message_id,
                 not_before: None,
             },
-        ) => Line::Sent(offset, *status, message_id.as_deref().map(Cow::Borrowed)),
-        (reason, event) => Line::Full(entry.at, reason, Box::new(Cow::Borrowed(event))),
+        ) => StoredEntry::Sent(offset, *status, message_id.as_deref().map(Cow::Borrowed)),
+        (reason, event) => StoredEntry::Full(entry.at, reason, Box::new(Cow::Borrowed(event))),
     }
 }
 
 fn from_line(
-    line: Line,
+    line: StoredEntry,
     position: u32,
     created_at: Time,
     identities: &Identities,
 ) -> Result<HistoryEntry> {
     let time = |offset: Offset| Time::from_millis(created_at.millis().saturating_add(offset));
     let (at, reason, event) = match line {
-        Line::Received => (created_at, Reason::Queued, HistoryEvent::Received),
-        Line::Called(offset, hash) => {
+        StoredEntry::Received => (created_at, Reason::Queued, HistoryEvent::Received),
+        StoredEntry::Called(offset, hash) => {
             let missing = || LedgerError::Unreadable("a call's vendor identity is missing".into());
             let identity = identities.0.get(&hash).ok_or_else(missing)?.clone();
             let event = HistoryEvent::CallStarted { call: 1, why: CallReason::First, identity };
             (time(offset), Reason::InFlight, event)
         }
-        Line::Sent(offset, status, message_id) => {
+        StoredEntry::Sent(offset, status, message_id) => {
             let event = HistoryEvent::CallEnded {
                 call: 1,
                 verdict: Verdict::Sent,
@@ -135,7 +140,7 @@ fn from_line(
             };
             (time(offset), Reason::Accepted, event)
         }
-        Line::Full(at, reason, event) => (at, reason, event.into_owned()),
+        StoredEntry::Full(at, reason, event) => (at, reason, event.into_owned()),
     };
     Ok(HistoryEntry { position, at, reason, event })
 }

@@ -57,7 +57,7 @@ const SAME_TEXTS: [&str; 12] = [
 ];
 const CHANGED: [&str; 4] = ["idempotency_key", "purpose", "contradicted", "facts"];
 
-/// Put before a key that cannot be read. It makes the value too long to be taken for a key.
+/// The prefix for a key that cannot be read. It makes the value too long to be mistaken for a key.
 const DAMAGED_KEY: &str = "damaged in format 1: ";
 
 /// About how many bytes one history entry takes while it is converted.
