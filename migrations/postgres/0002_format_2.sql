@@ -186,14 +186,17 @@ FOR EACH ROW WHEN (NOT starts_with(NEW.history, OLD.history)) EXECUTE FUNCTION k
 CREATE TRIGGER finished_history_is_append_only AFTER UPDATE OF history ON finished_notifications
 FOR EACH ROW WHEN (NOT starts_with(NEW.history, OLD.history)) EXECUTE FUNCTION keep_history();
 
--- A notification's personal data is in the next three tables, `labels` and `replies`, so it can be
+-- A notification's personal data is in the next four tables, `labels` and `replies`, so it can be
 -- erased while the history stays.
 
 CREATE TABLE contents (
     seq          BIGINT PRIMARY KEY,
+    -- The first recipient.
     recipient    TEXT NOT NULL,
-    -- The recipient, in the one spelling by which it is searched for.
+    -- That recipient, in the one spelling by which it is searched for.
     address      TEXT COLLATE "C" NOT NULL,
+    -- Every recipient as JSON, if there are several.
+    recipients   TEXT,
     labels       TEXT,
     -- These two tell a duplicate from a conflict. With no hash, every submission is a duplicate.
     payload_hash BYTEA,
@@ -203,6 +206,15 @@ CREATE TABLE contents (
 );
 
 CREATE INDEX contents_by_address ON contents (address, seq);
+
+-- Each recipient after the first, in the one spelling by which it is searched for.
+CREATE TABLE other_addresses (
+    seq     BIGINT NOT NULL,
+    address TEXT COLLATE "C" NOT NULL,
+    PRIMARY KEY (seq, address)
+);
+
+CREATE INDEX other_addresses_by_address ON other_addresses (address, seq);
 
 CREATE TABLE attachments (
     seq        BIGINT NOT NULL,

@@ -216,14 +216,17 @@ BEGIN
     SELECT RAISE(ABORT, 'the history is append-only');
 END;
 
--- A notification's personal data is in the next three tables, `labels` and `replies`, so it can be
+-- A notification's personal data is in the next four tables, `labels` and `replies`, so it can be
 -- erased while the history stays.
 
 CREATE TABLE contents (
     seq          INTEGER PRIMARY KEY,
+    -- The first recipient.
     recipient    TEXT NOT NULL,
-    -- The recipient, in the one spelling by which it is searched for.
+    -- That recipient, in the one spelling by which it is searched for.
     address      TEXT NOT NULL,
+    -- Every recipient as JSON, if there are several.
+    recipients   TEXT,
     labels       TEXT,
     -- These two tell a duplicate from a conflict. With no hash, every submission is a duplicate.
     payload_hash BLOB,
@@ -233,6 +236,15 @@ CREATE TABLE contents (
 ) STRICT;
 
 CREATE INDEX contents_by_address ON contents (address);
+
+-- Each recipient after the first, in the one spelling by which it is searched for.
+CREATE TABLE other_addresses (
+    seq     INTEGER NOT NULL,
+    address TEXT NOT NULL,
+    PRIMARY KEY (seq, address)
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX other_addresses_by_address ON other_addresses (address, seq);
 
 CREATE TABLE attachments (
     seq        INTEGER NOT NULL,

@@ -1,4 +1,4 @@
-//! A messaging vendor that loses requests and replies on purpose, and delivers_to its own record of
+//! A messaging vendor that loses requests and replies on purpose, and keeps its own record of
 //! what it really delivered. Tests check that record, and never trust the sender's own.
 //!
 //! | Route | What it does |
@@ -15,6 +15,8 @@
 //! proxy in front of it (`wire`) causes those faults. `vendor` decides what happens to each
 //! request, `dialects` speaks each vendor's API, and `message_log` holds what the lookup shows.
 //!
+//! With [`Dialect::Smtp`], `smtp` also takes mail on the port after the HTTP port.
+//!
 //! The mock uses no code of the gateway, so that the two do not share mistakes.
 
 mod callback;
@@ -22,6 +24,7 @@ mod dialects;
 mod faults;
 mod message_log;
 mod record;
+mod smtp;
 mod vendor;
 mod wire;
 
@@ -39,7 +42,7 @@ use wiremock::{Mock, MockServer, Request, matchers::any};
 use self::{callback::CallbackSender, vendor::Vendor};
 pub use self::{
     callback::{Post, Stage},
-    dialects::{Dialect, Refusal},
+    dialects::{Dialect, Refusal, sign_as_sns},
     faults::{Behaviour, Faults},
     record::{Delivered, Received, Record},
     vendor::{Act, Lookup},
@@ -47,12 +50,12 @@ pub use self::{
 };
 
 /// A running mock, which stops when it is dropped.
-/// wiremock delivers_to every request, so memory grows with their number.
+/// wiremock keeps every request, so memory grows with their number.
 pub struct MockProvider {
     address: SocketAddr,
     vendor: Arc<Mutex<Vendor>>,
     released: watch::Sender<()>,
-    relay: JoinHandle<()>,
+    listeners: Vec<JoinHandle<()>>,
     _server: MockServer,
 }
 
@@ -63,7 +66,10 @@ impl MockProvider {
     }
 
     pub async fn start_at(address: SocketAddr, behaviour: Behaviour) -> io::Result<Self> {
-        let listener = wire::listen(address)?;
+        let (listener, smtp_listener) = match behaviour.dialect {
+            Dialect::Smtp => smtp::listen_beside(address).map(|(http, smtp)| (http, Some(smtp)))?,
+            _ => (wire::listen(address)?, None),
+        };
         let address = listener.local_addr()?;
         let behind = TcpListener::into_std(wire::listen((Ipv4Addr::LOCALHOST, 0).into())?)?;
         let server =
@@ -74,11 +80,21 @@ impl MockProvider {
         Mock::given(any()).respond_with(answer).mount(&server).await;
         let (released, _) = watch::channel(());
         let relay = tokio::spawn(wire::relay(listener, *server.address(), released.clone()));
-        Ok(Self { address, vendor, released, relay, _server: server })
+        let mut listeners = vec![relay];
+        if let Some(listener) = smtp_listener {
+            let client = reqwest::Client::builder().no_proxy().build().map_err(io::Error::other)?;
+            listeners.push(tokio::spawn(smtp::serve(listener, client, address)));
+        }
+        Ok(Self { address, vendor, released, listeners, _server: server })
     }
 
     pub fn url(&self) -> String {
         format!("http://{}", self.address)
+    }
+
+    /// The port on which a mock of [`Dialect::Smtp`] takes mail.
+    pub fn smtp_port(&self) -> u16 {
+        self.address.port().saturating_add(1)
     }
 
     pub fn record(&self) -> Record {
@@ -146,7 +162,7 @@ impl MockProvider {
 
 impl Drop for MockProvider {
     fn drop(&mut self) {
-        self.relay.abort();
+        self.listeners.iter().for_each(JoinHandle::abort);
     }
 }
 

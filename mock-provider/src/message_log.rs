@@ -1,7 +1,10 @@
 //! The messages that the vendor's lookup can show. While the lookup lags, it shows fewer messages
 //! than the vendor has delivered.
 
-use std::{collections::HashMap, time::Instant};
+use std::{
+    collections::{BTreeSet, HashMap},
+    time::Instant,
+};
 
 use jiff::Timestamp;
 
@@ -13,7 +16,7 @@ pub(crate) struct LoggedMessage {
     pub message: Delivered,
     pub at: Timestamp,
     pub bounced: bool,
-    /// A value that only one dialect needs: Twilio's callback URL, or Postmark's message stream.
+    /// A value that only one dialect needs, such as Twilio's callback URL or Postmark's stream.
     pub extra: String,
 }
 
@@ -48,7 +51,7 @@ pub(crate) struct MessageLog {
 impl MessageLog {
     pub fn add(&mut self, entry: LoggedMessage, due: Instant) -> usize {
         let Delivered { id, reference, to, .. } = &entry.message;
-        for name in [id, reference, to] {
+        for name in BTreeSet::from([id, reference, to]) {
             self.names.entry(name.clone()).or_default().push(self.entries.len());
         }
         self.visible_at.push(self.visible_at.last().map_or(due, |&earlier| earlier.max(due)));

@@ -146,7 +146,10 @@ impl Vendor {
                 Err(why) => error(400, &why.to_string()),
             },
             _ if self.behaviour.dialect.api().is_send(request) => self.send(request),
-            _ => self.look_up(request).unwrap_or_else(|| error(404, "not_found")),
+            _ => {
+                let public = self.behaviour.dialect.api().answer_anyone(request);
+                public.or_else(|| self.look_up(request)).unwrap_or_else(|| error(404, "not_found"))
+            }
         }
     }
 
@@ -215,6 +218,8 @@ impl Vendor {
         match key.and_then(|key| self.keys.get(key)) {
             Some((first, _)) if first != bytes => return api.refusal(Refusal::KeyReused),
             Some((_, index)) => return api.accepted(&self.log.entries[*index]),
+            // At some vendors the sender chooses the ID.
+            None if !entry.message.id.is_empty() => {}
             None => entry.message.id = self.next_id(),
         }
         let reply = api.accepted(&entry);

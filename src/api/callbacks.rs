@@ -47,6 +47,10 @@ async fn receive(State(gateway): GatewayState, request: Request) -> Result<Statu
             StatusCode::BAD_REQUEST,
             "this is not a status callback of that vendor's",
         )),
+        CallbackOutcome::Unchecked => Err(Problem::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the vendor could not be reached to check this callback; post it again",
+        )),
         // This is not a 403, because some vendors never try again after a 403.
         CallbackOutcome::Forged => Err(Problem::new(
             StatusCode::UNAUTHORIZED,

@@ -32,8 +32,11 @@ pub fn add_routes(catalogue: &mut Catalogue) {
     let endpoint = CompareStatement::endpoint();
     let mut operation =
         describe_parameters(&endpoint, &ParameterSchema::of::<CompareStatement>(), false);
-    operation["requestBody"] =
-        content("The export: CSV or JSON Lines", "text/plain", json!({ "type": "string" }));
+    operation["requestBody"] = content(
+        "The export: CSV, JSON Lines, or a Postfix log",
+        "text/plain",
+        json!({ "type": "string" }),
+    );
     let line = catalogue.schema::<StatementLine>();
     operation["responses"]["200"] = content(
         "A line for each discrepancy, and then the summary",

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     config::Config,
     engine::Gateway,
-    model::{Attachment, Priority},
+    model::{Attachment, MAX_RECIPIENTS, Priority},
     ops::{
         ANYONE, EndpointSpec, NotificationView,
         archive::{AckEntry, Archive, redrive::Redrive},
@@ -157,6 +157,8 @@ fn notification_schema(api: &mut Catalogue) -> Value {
     let text = json!({ "type": "string" });
     let time = json!({ "type": "string", "format": "date-time" });
     let texts = json!({ "type": "object", "additionalProperties": text });
+    let list = json!({ "type": "array", "items": text, "maxItems": MAX_RECIPIENTS });
+    let recipients = json!({ "anyOf": [text, list] });
     let order = json!({
         "type": "object", "required": ["id"], "additionalProperties": false,
         "properties": { "id": identifier, "version": { "type": "integer" }, "cancelled": { "type": "boolean" } },
@@ -165,7 +167,8 @@ fn notification_schema(api: &mut Catalogue) -> Value {
         "description": "It needs `to` and some content, unless it only cancels its order.",
         "type": "object", "required": ["id"], "additionalProperties": false,
         "properties": {
-            "id": identifier, "to": text, "body": text, "subject": text, "html": text,
+            "id": identifier, "to": recipients, "cc": recipients, "bcc": recipients,
+            "body": text, "subject": text, "html": text,
             "vendor_template": text, "data": { "type": "object" },
             "from": text, "reply_to": text, "headers": texts,
             "attachments": { "type": "array", "items": api.schema::<Attachment>() },

@@ -45,14 +45,15 @@ pub async fn submit_one(
     let body = body::read(body, SIZE_LIMIT, "a notification", &API_BUDGET).await?;
     let parsed = intake::parse(&body);
     // The response shows these, and the record that intake returns does not hold them.
-    let to_and_labels = match &parsed {
-        Ok(Notification { message, labels, .. }) => Some((message.to.clone(), labels.clone())),
+    let recipients_and_labels = match &parsed {
+        Ok(Notification { message, labels, .. }) => Some((message.to_recipients(), labels.clone())),
         Err(_) => None,
     };
     let outcome = submit(&gateway, &caller, vec![parsed]).await?.pop();
-    match (outcome, to_and_labels) {
-        (Some(IntakeOutcome::New(record)), Some((to, labels))) => {
-            let stored = StoredNotification { record: Arc::unwrap_or_clone(record), to, labels };
+    match (outcome, recipients_and_labels) {
+        (Some(IntakeOutcome::New(record)), Some((recipients, labels))) => {
+            let stored =
+                StoredNotification { record: Arc::unwrap_or_clone(record), recipients, labels };
             Ok((StatusCode::ACCEPTED, Json(NotificationView::from(stored))).into_response())
         }
         (Some(IntakeOutcome::Duplicate(id, _)), _) => {

@@ -92,7 +92,7 @@ fn read_correction(path: PathBuf) -> anyhow::Result<String> {
     // Read one whole character past the limit, so that a longer file is noticed.
     let text = file.and_then(|file| io::read_to_string(file.take(SIZE_LIMIT as u64 + 4)));
     let text = text.with_context(|| format!("{} cannot be read as text", path.display()))?;
-    ensure!(text.len() <= SIZE_LIMIT, "a notification may be 5 MiB at most");
+    ensure!(text.len() <= SIZE_LIMIT, "a notification may be 14 MiB at most");
     Ok(text)
 }
 

@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, time::Duration};
 
 use anyhow::{Context, anyhow};
-use mock_provider::{Behaviour, Faults, MockProvider};
+use mock_provider::{Behaviour, Dialect, Faults, MockProvider};
 use serde_json::json;
 
 use super::{Output, gateway::service::StopSignals};
@@ -14,7 +14,7 @@ use crate::{config::parse_duration, providers::VendorKind};
     after_help = "A RATE is a share from 0 to 1. Each is 0 unless it is given, or --rough sets it."
 )]
 pub struct Args {
-    /// Where to listen
+    /// Where to listen. With `--vendor smtp`, mail is taken on the next port
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8090")]
     listen: SocketAddr,
     /// Whose API to play
@@ -98,7 +98,11 @@ pub async fn run(args: Args, output: Output) -> anyhow::Result<()> {
     }
     let url = mock.url();
     output.print(&json!({ "url": url, "faults": faults }), || {
-        format!("The mock vendor is at {url}, and what it really delivers is at {url}/record. Ctrl-C stops it.")
+        let address = match behaviour.dialect {
+            Dialect::Smtp => format!("smtp://{}", SocketAddr::new(args.listen.ip(), mock.smtp_port())),
+            _ => url.clone(),
+        };
+        format!("The mock vendor is at {address}, and what it really delivers is at {url}/record. Ctrl-C stops it.")
     })?;
 
     signals.next().await;

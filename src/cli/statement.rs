@@ -33,7 +33,8 @@ use crate::ops::statements::{
 pub struct Args {
     #[command(flatten)]
     statement: CompareStatement,
-    /// The vendor's export, as CSV, JSON Lines or a JSON array. Use `-` for standard input
+    /// The vendor's export, as CSV, JSON Lines or a JSON array. For an `smtp` vendor, it may be a
+    /// Postfix log. Use `-` for standard input
     file: PathBuf,
 }
 

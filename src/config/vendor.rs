@@ -104,13 +104,6 @@ impl VendorSection {
         warnings: &mut Vec<Diagnostic>,
     ) -> Result<VendorConfig, Diagnostic> {
         let Self { common, of_kind } = self;
-        let concurrency = common.concurrency.unwrap_or(64);
-        if !(1..=MAX_CONCURRENCY).contains(&concurrency) {
-            let text = format!("must be from 1 to {MAX_CONCURRENCY}");
-            return Err(Diagnostic::new("concurrency", text));
-        }
-        let timeout =
-            config_values::positive_duration("timeout", common.timeout, Duration::from_secs(10))?;
         let from = common.from.map(|from| from.0).filter(|from| !from.is_empty());
         let built = of_kind.build(&mut BuildContext {
             name: &name,
@@ -118,6 +111,13 @@ impl VendorSection {
             callback_url: shared.public_url.as_ref().map(|url| callback_url(url, &name)),
             warnings,
         })?;
+        let concurrency = common.concurrency.unwrap_or(built.default_concurrency);
+        if !(1..=MAX_CONCURRENCY).contains(&concurrency) {
+            let text = format!("must be from 1 to {MAX_CONCURRENCY}");
+            return Err(Diagnostic::new("concurrency", text));
+        }
+        let timeout =
+            config_values::positive_duration("timeout", common.timeout, built.default_timeout)?;
         let settle = match (&built.lookup, common.settle) {
             (Some(_), Some(_)) => {
                 let text = "this vendor has a lookup; set `lookup.settle` instead";
@@ -133,6 +133,7 @@ impl VendorSection {
         let policy = Policy {
             identity: identity(&name, common.kind, account, &built),
             timeout,
+            reply_timeout: built.reply_timeout,
             retry: common.retry.check(warnings)?,
             rate: common.rate.map(|rate| rate.0),
             breaker: common.breaker.check()?,

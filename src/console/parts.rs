@@ -40,7 +40,13 @@ pub fn notification_link(view: &NotificationView) -> Markup {
 }
 
 pub fn recipient_and_vendor(view: &NotificationView) -> Markup {
-    html! { @if let Some(to) = &view.to { bdi { (to) } " " } "through " (view.vendor) }
+    html! {
+        @if let Some(to) = &view.to {
+            bdi { (to) } " "
+            @if view.recipients.len() > 1 { "and " (view.recipients.len() - 1) " more, " }
+        }
+        "through " (view.vendor)
+    }
 }
 
 /// Shows the state of a notification or of an archive entry.
@@ -64,6 +70,12 @@ pub fn delivery_answer(view: &NotificationView) -> (State, &'static str) {
         }
         (State::Sent, Some(DeliveryOutcome::Delivered)) => {
             (state, "Yes: the vendor reports it delivered")
+        }
+        (State::Sent, Some(DeliveryOutcome::Undelivered)) if view.recipients.len() > 1 => {
+            (State::Failed, "Not every recipient: see the list under Details")
+        }
+        (State::Sent, None) if view.recipients.iter().any(|known| known.delivery.is_some()) => {
+            (state, "Some recipients did, and there is no report yet for the others")
         }
         (State::Sent, Some(DeliveryOutcome::Undelivered)) => {
             (State::Failed, "No: it was sent, and the vendor could not deliver it")

@@ -9,7 +9,7 @@ use super::gateway::Gateway;
 use crate::{
     ledger::LedgerError,
     model::Time,
-    providers::{CallbackRequest, VendorConfig},
+    providers::{Authenticity, CallbackRequest, VendorConfig},
 };
 
 const CALLBACKS_PER_COMMIT: usize = 1000;
@@ -29,6 +29,8 @@ pub enum CallbackOutcome {
     Ignored,
     Unreadable,
     Forged,
+    /// The request could not be authenticated for now, so the vendor must post it again.
+    Unchecked,
 }
 
 impl Gateway {
@@ -51,8 +53,10 @@ impl Gateway {
         request: &CallbackRequest<'_>,
     ) -> Result<CallbackOutcome, LedgerError> {
         let Some(verifier) = &vendor.callback_verifier else { return Ok(CallbackOutcome::Forged) };
-        if !verifier.verify(request, &*self.network).await {
-            return Ok(CallbackOutcome::Forged);
+        match verifier.verify(request, &*self.network, &vendor.transport).await {
+            Authenticity::Genuine => {}
+            Authenticity::Forged => return Ok(CallbackOutcome::Forged),
+            Authenticity::Unchecked => return Ok(CallbackOutcome::Unchecked),
         }
         let Some(mut callbacks) = vendor.adapter.read_callback(request) else {
             return Ok(CallbackOutcome::Unreadable);
@@ -86,6 +90,13 @@ fn log_outcome(vendor: &str, outcome: CallbackOutcome, count: u64) {
                 vendor,
                 count,
                 "an authenticated callback could not be read; check what the vendor is set to send, and the paths in `callback`"
+            );
+        }
+        CallbackOutcome::Unchecked if is_power_of_ten => {
+            tracing::warn!(
+                vendor,
+                count,
+                "a callback could not be checked or confirmed; check that the gateway can reach the vendor over HTTPS"
             );
         }
         _ => tracing::debug!(vendor, outcome = <&str>::from(outcome), "callback"),

@@ -37,15 +37,20 @@ fn any_statement_ends_and_yields_only_text_that_can_be_stored() {
         "Report\nReference,Message ID,Status\n4f1c0a52-9d7e-5b1a-8c3d-2e6f7a8b9c0d,m-1,Delivered\n",
         "{\"reference\": \"a\", \"status\": \"sent\", \"message_id\": 12}\n{\"status\": \"x\"}\n",
         "[{\"reference\": \"a\", \"message_id\": \"m\", \"status\": \"rejected\"}]",
+        "Jan 31 09:00:00 mx postfix/cleanup[2]: 4F: message-id=<4f1c0a52-9d7e-5b1a-8c3d-2e6f7a8b9c0d@a>\n\
+         Jan 31 09:00:00 mx postfix/qmgr[3]: 4F: from=<s@a>, size=5, nrcpt=1 (queue active)\n\
+         Jan 31 09:00:00 mx postfix/smtp[4]: 4F: to=<b@a>, dsn=2.0.0, status=sent (250 queued as 5E)\n\
+         Jan 31 09:00:00 mx postfix/qmgr[3]: 4F: removed\n",
     ];
     fuzz(&samples, |bytes| {
         let names = ["reference", "message_id", "status"].map(Into::into);
-        let lines = statement::read_lines(Cursor::new(bytes.to_vec()), names, [false; 3]);
+        let lines = statement::open(Cursor::new(bytes.to_vec()), names, [false; 3], true)
+            .map(|statement| statement.lines);
         let lines: Vec<_> = lines.into_iter().flatten().take(bytes.len() + 1).collect();
         assert!(lines.len() <= bytes.len());
         let stated = lines.into_iter().flatten().flat_map(|line| line.cells);
         let cells: Vec<_> = stated
-            .flat_map(|cells| [cells.reference, cells.message_id, cells.status])
+            .flat_map(|cells| [cells.reference, cells.message_id, cells.status, cells.recipient])
             .flatten()
             .collect();
         assert!(cells.iter().all(|cell| cell.len() <= 255 && !cell.contains('\0')));

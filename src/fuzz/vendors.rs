@@ -165,7 +165,8 @@ async fn no_reply_but_a_2xx_is_success_and_no_5xx_is_a_refusal() {
         let refusal = br#"{"code": 21211, "Code": "isv.MOBILE_NUMBER_ILLEGAL", "ErrorCode": 300, "name": "validation_error", "errors": [{"error": "BadRequestError", "message": "no"}]}"#;
         fuzz(&[&success.body[..], refusal], |bytes| {
             let verdicts = [success.status, 400, 403, 409, 422, 429, 502].map(|status| {
-                let reply = HttpReply { status, retry_after: None, body: bytes.into() };
+                let reply =
+                    HttpReply { headers: success.headers.clone(), ..HttpReply::new(status, bytes) };
                 let report = api.adapter.read_send(&reply, &message);
                 if let RefusalScope::Group(group) = &report.scope {
                     let name = vendor.adapter.group_name(group.kind, &message);
@@ -197,7 +198,7 @@ async fn a_lookup_reply_that_is_not_json_is_never_absence_and_no_next_page_leave
             };
             let Some(request) = adapter.lookup_request(&query, &first) else { continue };
             fuzz(&[ask_mock(&vendor, &api, request).await.body], |bytes| {
-                let reply = HttpReply { status: 200, retry_after: None, body: bytes.into() };
+                let reply = HttpReply::new(200, bytes);
                 let Ok(page) = adapter.read_lookup(&query, &first, &reply) else { return false };
                 assert!(
                     !page.records.is_empty()
@@ -237,7 +238,7 @@ async fn a_callback_yields_only_text_that_can_be_stored() {
         fuzz(&[&post.body], |body| {
             let request = CallbackRequest { headers: &headers, query, body };
             // The answer does not matter, as long as there is no panic.
-            verifier.verify(&request, &RealNetwork).now_or_never();
+            verifier.verify(&request, &RealNetwork, &vendor.transport).now_or_never();
             let callbacks = vendor.adapter.read_callback(&request).unwrap_or_default();
             assert_storable(
                 callbacks

@@ -5,6 +5,7 @@
 //!
 //! - `parse`: from JSON to a notification, with no regard to the config.
 //! - `fields`: reads an object's members, with errors that name the field.
+//! - `recipients`: reads `to`, `cc` and `bcc`.
 //! - `route`: chooses a route and a vendor under the config.
 //! - `submit`: commits a batch, and says what became of each item.
 //! - `rejection`: why a submission was not accepted.
@@ -15,6 +16,7 @@ mod fields;
 pub mod file;
 mod metadata;
 mod parse;
+mod recipients;
 mod rejection;
 mod route;
 mod submit;

@@ -4,26 +4,31 @@ use std::collections::BTreeMap;
 
 use serde_json::error::Category;
 
-use super::{fields::Fields, rejection::Rejection};
+use super::{
+    fields::Fields,
+    recipients::{Recipients, read_recipients},
+    rejection::Rejection,
+};
 use crate::{
     formats::json::{JsonLimitError, check_limits},
     ledger::ArchiveReason,
     model::{Message, Notification, NotificationId, Order, Priority},
 };
 
-/// The most bytes of JSON in one notification.
-pub const SIZE_LIMIT: usize = 5 << 20;
-/// The most JSON values in one notification. Once parsed, they take about [`SIZE_LIMIT`] bytes.
+/// The most bytes of JSON in one notification. It has room for 10 MiB of attachments in Base64.
+pub const SIZE_LIMIT: usize = 14 << 20;
+/// The most JSON values in one notification. Once parsed, they take about 5 MiB.
 pub const VALUE_LIMIT: usize = 20_000;
-const RECIPIENT_LIMIT: usize = 512;
 /// The most characters in text that is indexed: a label, an order's ID or an effect.
 const INDEXED_TEXT_LIMIT: usize = 255;
 const LABEL_LIMIT: usize = 32;
 
 /// Every field that a notification may have.
-pub const FIELDS: [&str; 21] = [
+pub const FIELDS: [&str; 23] = [
     "id",
     "to",
+    "cc",
+    "bcc",
     "body",
     "subject",
     "html",
@@ -103,11 +108,13 @@ fn read_notification(
 }
 
 fn read_message(fields: &Fields) -> Result<Message, Rejection> {
-    let expected_attachments =
-        "a list of objects with `filename`, `content` and, if wanted, `content_type`";
+    let expected_attachments = "a list of objects with `filename`, `content` and, if wanted, `content_type` and `content_id`";
     let order = read_order(fields)?;
+    let Recipients { to, cc, bcc } = read_recipients(fields)?;
     let mut message = Message {
-        to: read_recipient(fields)?.unwrap_or_default(),
+        to: to.into(),
+        cc,
+        bcc,
         body: fields.text("body")?,
         subject: fields.text("subject")?,
         html: fields.text("html")?,
@@ -138,19 +145,6 @@ fn read_message(fields: &Fields) -> Result<Message, Rejection> {
         return Err(Rejection::invalid("body", why).with_reason(ArchiveReason::MissingField));
     }
     Ok(message)
-}
-
-fn read_recipient(fields: &Fields) -> Result<Option<String>, Rejection> {
-    let expected = "one recipient, as text in quotes; a number would lose its plus sign and zeros";
-    match fields.get::<String>("to", expected)?.filter(|to| !to.trim().is_empty()) {
-        Some(to) if to.len() > RECIPIENT_LIMIT => {
-            Err(Rejection::invalid("to", "must be at most 512 bytes"))
-        }
-        Some(to) if to.contains(char::is_control) => {
-            Err(Rejection::invalid("to", "must be one line of text"))
-        }
-        to => Ok(to),
-    }
 }
 
 fn read_order(fields: &Fields) -> Result<Option<Order>, Rejection> {

@@ -25,7 +25,10 @@ impl Rejection {
     }
 
     pub fn too_large() -> Self {
-        Self::new(ArchiveReason::TooLarge, "a notification may be 5 MiB at most")
+        Self::new(
+            ArchiveReason::TooLarge,
+            "a notification may be 14 MiB at most, which is enough for 10 MiB of attachments",
+        )
     }
 
     /// `why` continues a sentence that starts with the field's name.

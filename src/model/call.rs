@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    delivery::DeliveryReport,
     ids::{IdentityFingerprint, VendorName},
     refusal_group::RefusalScope,
     retry::RetryAfter,
@@ -26,7 +27,8 @@ pub struct Call {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub vendor: Option<VendorName>,
     pub began: Time,
-    /// No byte of the request may be written after this time.
+    /// The call has ended by this time, and no byte of it may be written later. For SMTP it includes
+    /// `reply_timeout`, so that the lease covers the wait for the reply to the final dot.
     pub deadline: Time,
     /// The hash of the vendor identity that the call was made under.
     #[serde(rename = "terms")]
@@ -130,6 +132,8 @@ pub enum Doubt {
     UnreadableReply,
     /// The reply does not say whether the message was sent, such as a 500.
     AmbiguousReply,
+    /// The vendor reported a failure of its own, and its idempotency key covers only successes.
+    UncoveredFailure,
     /// The call's worker did not report in time.
     LeaseLapsed,
     /// The vendor has had another request under our key, and we cannot tell what that request sent.
@@ -187,7 +191,7 @@ impl Verdict {
             Self::Doubt(Doubt::Timeout) => Reason::Timeout,
             Self::Doubt(Doubt::ConnectionLost) => Reason::ConnectionLost,
             Self::Doubt(Doubt::UnreadableReply) => Reason::UnreadableReply,
-            Self::Doubt(Doubt::AmbiguousReply) => Reason::AmbiguousReply,
+            Self::Doubt(Doubt::AmbiguousReply | Doubt::UncoveredFailure) => Reason::AmbiguousReply,
             Self::Doubt(Doubt::LeaseLapsed) => Reason::LeaseLapsed,
             Self::Doubt(Doubt::KeyTaken) => Reason::KeyTaken,
             Self::Doubt(Doubt::Forgotten) => Reason::Forgotten,
@@ -207,6 +211,8 @@ pub struct CallReport {
     /// Whether the vendor's lookup never shows this message, so that it cannot be a canary.
     pub hidden_from_lookup: bool,
     pub scope: RefusalScope,
+    /// The recipients that the vendor refused, whether or not it took the message for the others.
+    pub refused_recipients: Vec<DeliveryReport>,
 }
 
 impl From<Verdict> for CallReport {
@@ -219,6 +225,7 @@ impl From<Verdict> for CallReport {
             retry_after: None,
             hidden_from_lookup: false,
             scope: RefusalScope::Account,
+            refused_recipients: Vec::new(),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{ids::IdempotencyKey, lookup::DeliveryOutcome};
+use super::{delivery::DeliveryReport, ids::IdempotencyKey};
 
 /// An authenticated report on a message that the vendor accepted. It may name the message by our
 /// key, by the vendor's ID, or by both. While it matches no notification, it is stored as JSON.
@@ -12,5 +12,21 @@ pub struct Callback {
     pub message_id: Option<String>,
     /// The vendor's own word for the message's status.
     pub status: String,
-    pub delivery: Option<DeliveryOutcome>,
+    #[serde(flatten)]
+    pub delivery: DeliveryReport,
+    /// The vendor rejected the message, and does not say whether it had first accepted our call.
+    /// Such a callback never makes a notification SENT.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_rejection: bool,
+}
+
+impl Callback {
+    pub fn new(
+        key: Option<IdempotencyKey>,
+        message_id: Option<String>,
+        status: String,
+        delivery: DeliveryReport,
+    ) -> Self {
+        Self { key, message_id, status, delivery, is_rejection: false }
+    }
 }

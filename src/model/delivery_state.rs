@@ -10,8 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     call::Call,
+    delivery::{DeliveryOutcome, RecipientDelivery},
     ids::{NotificationId, VendorName},
-    lookup::{DeliveryOutcome, LookupConclusion, PossibleMatch},
+    lookup::{LookupConclusion, PossibleMatch},
     operator::ManualResolution,
     original::Original,
     prepared::PreparedMessage,
@@ -61,6 +62,9 @@ pub struct DeliveryState {
     pub resend: Option<PendingResend>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accepted: Option<Acceptance>,
+    /// Empty for one recipient, unless `accepted` cannot hold all that is known of the delivery.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub recipients: Vec<RecipientDelivery>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refusal: Option<FinalRefusal>,
     /// The part of the retry budget that ran out, once the notification has been given up.

@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     call::{CallReason, Verdict},
+    delivery::{Bounce, DeliveryOutcome},
     delivery_state::Contradiction,
     ids::{NotificationId, SourceName, VendorName},
-    lookup::{DeliveryOutcome, LookupConclusion, PossibleMatch},
+    lookup::{LookupConclusion, PossibleMatch},
     message::Priority,
     operator::{Actor, Authorization, ManualResolution},
     ordering_key::Supersession,
@@ -98,6 +99,9 @@ pub enum HistoryEvent {
         message_id: Option<String>,
         #[serde(skip_serializing_if = "Option::is_none")]
         not_before: Option<Time>,
+        /// The recipients that the vendor refused, by their numbers, if there are several.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        refused_recipients: Vec<usize>,
     },
     LeaseLapsed {
         call: u32,
@@ -134,6 +138,11 @@ pub enum HistoryEvent {
         message_id: Option<String>,
         #[serde(skip_serializing_if = "Option::is_none")]
         delivery: Option<DeliveryOutcome>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        bounce: Option<Bounce>,
+        /// The recipient's number, if there are several.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        recipient: Option<usize>,
     },
     Contradicted {
         contradiction: Contradiction,

@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    delivery::DeliveryReport,
     ids::{IdentityFingerprint, VendorName},
     retry::RetryAfter,
     time::Time,
@@ -32,7 +33,7 @@ pub type LookupResult = Result<Vec<VendorRecord>, LookupFault>;
 /// What a vendor has on record about one message, in a lookup or a statement.
 #[derive(Clone, Debug, PartialEq)]
 pub enum VendorRecord {
-    Accepted { message_id: Option<String>, delivery: Option<DeliveryOutcome> },
+    Accepted { message_id: Option<String>, delivery: DeliveryReport },
     Refused { code: String },
     PossibleMatch(PossibleMatch),
 }
@@ -52,7 +53,8 @@ pub struct LookupSummary {
     /// message.
     pub message_count: usize,
     pub message_ids: Vec<String>,
-    pub delivery: Option<DeliveryOutcome>,
+    /// Only the reports that have an outcome.
+    pub deliveries: Vec<DeliveryReport>,
     /// The vendor's code, if a record shows a refusal.
     pub refusal_code: Option<String>,
     pub possible_matches: Vec<PossibleMatch>,
@@ -75,7 +77,9 @@ impl LookupSummary {
                         None => true,
                     };
                     summary.message_count += usize::from(is_new);
-                    summary.delivery = summary.delivery.max(*delivery);
+                    if delivery.outcome.is_some() {
+                        summary.deliveries.push(*delivery);
+                    }
                 }
                 VendorRecord::Refused { code } => summary.refusal_code = Some(code.clone()),
                 VendorRecord::PossibleMatch(possible_match) => {
@@ -116,30 +120,6 @@ pub struct PossibleMatch {
     pub created_at: Time,
 }
 
-/// Whether an accepted message reached its recipient. A bounce overrides a delivery, whichever is
-/// reported first.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    strum::Display,
-    JsonSchema,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-#[schemars(rename = "Delivery")]
-pub enum DeliveryOutcome {
-    // The rules keep the greater of two outcomes, so the order of these variants matters.
-    Delivered,
-    Undelivered,
-}
-
 /// Why a lookup gave no usable answer. None of these means that the message is absent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -153,6 +133,8 @@ pub enum LookupFault {
     OtherReference,
     /// A record is for another recipient.
     OtherRecipient,
+    /// The recipient is spelled in a way that the vendor's search may not match.
+    InexactSearch,
     NoNextPage,
     TooManyPages,
     ForeignPage,

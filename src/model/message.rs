@@ -1,6 +1,6 @@
 //! What a producer submits, and the hash that tells a duplicate from a conflict.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -10,6 +10,7 @@ use sha2::{Digest, Sha256};
 use super::{
     ids::{NotificationId, VendorName},
     ordering_key::{Order, OrderingKey},
+    recipient::{Recipient, RecipientKind},
     time::Time,
 };
 
@@ -37,7 +38,7 @@ pub struct Notification {
 #[serde(default)]
 pub struct Message {
     /// Empty only if the notification does nothing but cancel an order.
-    pub to: String,
+    pub to: To,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub body: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -64,6 +65,76 @@ pub struct Message {
     pub order: Option<Order>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub effect: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub cc: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub bcc: Vec<String>,
+}
+
+/// One recipient as text, or a list of several e-mail addresses.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct To(Vec<String>);
+
+/// The JSON form of [`To`].
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+enum TextOrList {
+    Text(String),
+    List(Vec<String>),
+}
+
+impl To {
+    /// The only recipient of any message but an e-mail. Empty if there is none.
+    pub fn first(&self) -> &str {
+        self.0.first().map_or("", String::as_str)
+    }
+
+    pub fn all(&self) -> &[String] {
+        &self.0
+    }
+}
+
+impl From<Vec<String>> for To {
+    fn from(mut recipients: Vec<String>) -> Self {
+        recipients.retain(|recipient| !recipient.is_empty());
+        Self(recipients)
+    }
+}
+
+impl From<&str> for To {
+    fn from(recipient: &str) -> Self {
+        vec![recipient.to_owned()].into()
+    }
+}
+
+/// A list of one is written as text, so that both spellings have the same payload hash.
+impl Serialize for To {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if self.0.len() > 1 {
+            self.0.serialize(serializer)
+        } else {
+            self.first().serialize(serializer)
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for To {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(match TextOrList::deserialize(deserializer)? {
+            TextOrList::Text(text) => vec![text].into(),
+            TextOrList::List(list) => list.into(),
+        })
+    }
+}
+
+impl JsonSchema for To {
+    fn schema_name() -> Cow<'static, str> {
+        "To".into()
+    }
+
+    fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        TextOrList::json_schema(generator)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -74,6 +145,9 @@ pub struct Attachment {
     pub content: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub content_type: Option<String>,
+    /// Makes the file an inline image, which the HTML shows with `<img src="cid:CONTENT_ID">`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub content_id: Option<String>,
 }
 
 #[derive(
@@ -116,7 +190,33 @@ pub struct PayloadHash(pub Vec<u8>);
 impl Message {
     /// Whether the message only cancels its order, and has no recipient.
     pub fn is_bare_cancellation(&self) -> bool {
-        self.to.is_empty()
+        self.to.all().is_empty()
+    }
+
+    pub fn recipients_of_kind(&self, kind: RecipientKind) -> &[String] {
+        match kind {
+            RecipientKind::To => self.to.all(),
+            RecipientKind::Cc => &self.cc,
+            RecipientKind::Bcc => &self.bcc,
+        }
+    }
+
+    /// Every recipient: those in `to`, then `cc`, then `bcc`. The history numbers them in this
+    /// order.
+    pub fn recipients(&self) -> impl Iterator<Item = (RecipientKind, &str)> {
+        [RecipientKind::To, RecipientKind::Cc, RecipientKind::Bcc].into_iter().flat_map(|kind| {
+            self.recipients_of_kind(kind).iter().map(move |address| (kind, address.as_str()))
+        })
+    }
+
+    pub fn has_several_recipients(&self) -> bool {
+        self.recipients().nth(1).is_some()
+    }
+
+    pub fn to_recipients(&self) -> Vec<Recipient> {
+        self.recipients()
+            .map(|(kind, address)| Recipient { kind, address: address.into() })
+            .collect()
     }
 
     pub fn ordering_key(&self) -> OrderingKey {

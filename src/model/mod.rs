@@ -6,7 +6,8 @@
 //! Start with `call` and `record`, and then read `transition`.
 //!
 //! A notification:
-//! - `message`: what a producer submits. `recipient`: addresses. `request`: what goes to a vendor.
+//! - `message`: what a producer submits. `request`: what goes to a vendor.
+//! - `recipient`, `mailbox`: addresses. `delivery`: whether the message reached each recipient.
 //! - `record`: a notification as the rules see it, and how its state is derived.
 //! - `delivery_state`: the part of a record that changes. `state`: the states and their reasons.
 //! - `stop_mark`: why no further call is made. `prepared`: messages that wait for a commit.
@@ -50,6 +51,7 @@ mod budget;
 mod call;
 mod callback;
 pub mod claim_planner;
+mod delivery;
 mod delivery_state;
 mod fair_share;
 mod group_hold;
@@ -57,6 +59,7 @@ mod history;
 mod ids;
 mod input;
 mod lookup;
+mod mailbox;
 mod message;
 mod operator;
 mod order;
@@ -96,6 +99,7 @@ mod tests;
 pub use breaker::{BreakerPolicy, Permit};
 pub use call::{Call, CallReason, CallReport, Doubt, NoEffect, Verdict};
 pub use callback::Callback;
+pub use delivery::{Bounce, DeliveryOutcome, DeliveryReport, RecipientDelivery, RecipientHash};
 pub use delivery_state::{Acceptance, Contradiction, DeliveryState, Erasure};
 pub use fair_share::{FairShare, MAX_WEIGHT};
 pub use group_hold::{GroupHold, GroupSignal};
@@ -106,9 +110,10 @@ pub use ids::{
 };
 pub use input::Input;
 pub use lookup::{
-    Canary, DeliveryOutcome, Lookup, LookupConclusion, LookupFault, LookupResult, LookupSummary,
-    PossibleMatch, VendorRecord, bare_message_id,
+    Canary, Lookup, LookupConclusion, LookupFault, LookupResult, LookupSummary, PossibleMatch,
+    VendorRecord, bare_message_id,
 };
+pub use mailbox::Mailbox;
 pub use message::{Attachment, Message, MessageDefaults, Notification, PayloadHash, Priority};
 pub use operator::{Actor, Authorization, ManualResolution};
 pub use order::Watermarks;
@@ -119,7 +124,10 @@ pub use prepared::{
     CheckBackAnswer, CheckBackPolicies, CheckBackPolicy, Decision, PreparedMessage,
 };
 pub use rate_limit::{Rate, RateLimiter};
-pub use recipient::{AllowList, canonical_address, mail_address, mask_recipient, mentions_address};
+pub use recipient::{
+    AllowList, MAX_RECIPIENTS, Recipient, RecipientKind, canonical_address, mail_address,
+    mask_recipient, mentions_address,
+};
 pub use record::Record;
 pub use refusal_group::{GroupKind, RefusalGroup, RefusalScope};
 pub use replay::{ReplayError, ReplayKind};
@@ -130,7 +138,7 @@ pub use route::{OnDoubt, Route};
 pub use state::{Reason, State};
 pub use step::{NextStep, Step, WorkKind};
 pub use stop_mark::StopMark;
-pub use subscriber_event::{SubscriberEvent, Subscription, Topic};
+pub use subscriber_event::{Published, SubscriberEvent, Subscription, Topic};
 pub use time::{CLOCK_TOLERANCE, Time, format_duration};
 pub use transition::{Applied, CallLease, TransitionError};
 pub use uploads::{SMALL_MESSAGE, Upload, UploadLimiter, UploadRoom};

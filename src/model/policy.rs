@@ -20,8 +20,10 @@ pub struct Policy {
     /// False for a vendor that the ledger names but this process's config does not have.
     pub is_configured: bool,
     pub identity: VendorIdentity,
-    /// The time from the start of a call to its deadline.
+    /// How long after its start a call may still write.
     pub timeout: Duration,
+    /// How much longer a call may wait for its last reply. Zero for every vendor but SMTP.
+    pub reply_timeout: Duration,
     pub retry: RetryPolicy,
     pub rate: Option<Rate>,
     pub breaker: BreakerPolicy,
@@ -49,6 +51,18 @@ impl Policy {
 
     pub fn has_idempotency_key(&self) -> bool {
         self.identity.key_window_ms.is_some()
+    }
+
+    /// The time from the start of a call to its deadline.
+    pub fn call_duration(&self) -> Duration {
+        self.timeout + self.reply_timeout
+    }
+
+    /// The least time between two requests of lookups. They may use half of the vendor's `rate`,
+    /// and may also have a limit of their own.
+    pub fn lookup_interval(&self) -> Duration {
+        let own_rate = self.lookup.as_ref().and_then(|lookup| lookup.rate);
+        own_rate.map_or(Duration::ZERO, Rate::interval).max(self.request_interval() * 2)
     }
 
     /// The time between one request and the next. Zero if the vendor has no rate limit.
@@ -90,6 +104,8 @@ pub struct LookupPolicy {
     /// How long the vendor's lookup keeps a message.
     pub retention: Duration,
     pub on_absent: OnAbsent,
+    /// The vendor's limit on lookups, if it is not the same as its limit on calls.
+    pub rate: Option<Rate>,
 }
 
 /// What happens once a call is shown to be absent.
@@ -156,6 +172,7 @@ impl Policies {
                 fingerprint: IdentityFingerprint(0),
             },
             timeout: Duration::ZERO,
+            reply_timeout: Duration::ZERO,
             rate: None,
             breaker: BreakerPolicy::default(),
             retry: RetryPolicy { attempts: u32::MAX, delays: None, max_age: Duration::MAX },

@@ -1,28 +1,44 @@
-//! Recipients' addresses: how they are parsed, compared, masked, and checked against
+//! Recipients: their kinds, and how their addresses are compared, masked, and checked against
 //! `allow_recipients`.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::mailbox::Mailbox;
+
+/// The most recipients of one notification, counting `to`, `cc` and `bcc` together.
+pub const MAX_RECIPIENTS: usize = 50;
+
+/// The field of a notification that names a recipient.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum RecipientKind {
+    To,
+    Cc,
+    Bcc,
+}
+
+/// One recipient of a notification, as the producer wrote it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Recipient {
+    pub kind: RecipientKind,
+    pub address: String,
+}
 
 /// The address in `ada@example.com` or `Ada <ada@example.com>`. Returns `None` for text that a mail
 /// server could read as several recipients.
 pub fn mail_address(to: &str) -> Option<&str> {
-    let (name, address) = match to.strip_suffix('>') {
-        Some(rest) => rest.split_once('<')?,
-        None => ("", to),
-    };
-    let (user, domain) = address.split_once('@')?;
-    let is_plain = |text: &str| !text.contains(['@', ',', ';', ':', '<', '>', '(', ')', '\\']);
-    let is_word = |text: &str| {
-        is_plain(text)
-            && !text.is_empty()
-            && !text.contains(|c: char| c.is_whitespace() || c == '"')
-    };
-    let is_valid = is_plain(name) && is_word(user) && is_word(domain) && domain.contains('.');
-    if is_valid { Some(address) } else { None }
+    Some(Mailbox::parse(to)?.address)
 }
 
 /// One spelling for all the ways in which an address can be written. An e-mail address loses its
-/// display name and its capitals, and a phone number keeps only its digits.
+/// display name and its capitals, and its domain is in Punycode. A phone number keeps only its digits.
 pub fn canonical_address(to: &str) -> String {
-    let to = mail_address(to.trim()).unwrap_or(to.trim());
+    if let Some(mailbox) = Mailbox::parse(to) {
+        return mailbox.ascii_domain_address().to_lowercase();
+    }
+    let to = to.trim();
     let digits: String = to.chars().filter(char::is_ascii_digit).collect();
     if to.chars().all(is_phone_char) && !digits.is_empty() { digits } else { to.to_lowercase() }
 }
@@ -64,7 +80,7 @@ fn unescaped(text: &str) -> String {
 
 /// Shows enough of a recipient to tell notifications apart, but too little to contact anyone.
 pub fn mask_recipient(to: &str) -> String {
-    match mail_address(to).and_then(|address| address.split_once('@')) {
+    match mail_address(to).and_then(|address| address.rsplit_once('@')) {
         Some((user, domain)) => format!("{user:.1}***@{domain}"),
         None => {
             let length = to.chars().count();
@@ -91,11 +107,13 @@ impl AllowList {
     }
 
     pub fn allows(&self, to: &str) -> bool {
-        // An SMS vendor could take a number in the display name for the recipient. Such a name is
-        // therefore kept, and the whole text has to match.
-        let has_number =
-            to.split_once('<').is_some_and(|(name, _)| name.contains(char::is_numeric));
-        let to = if has_number { to } else { mail_address(to).unwrap_or(to) };
+        // An `http` vendor could take a number or an address in the display name for the recipient.
+        // Such a name is therefore kept, and the whole text has to match.
+        let is_plain_name = |name: &String| !name.contains(|c: char| c.is_numeric() || c == '@');
+        let to = match Mailbox::parse(to) {
+            Some(mailbox) if mailbox.name.as_ref().is_none_or(is_plain_name) => mailbox.address,
+            _ => to,
+        };
         let to = to.to_ascii_lowercase();
         // `*` matches no separator and no `@`, so that a second recipient cannot hide in it.
         let is_harmless = |c: char| c.is_ascii_alphanumeric() || "._+-".contains(c);
@@ -166,8 +184,10 @@ mod tests {
             "+1555@real.example",
             "+4477009001234",
             "+447700900999 <ada@shop.example>",
+            "ada@shop.example (+447700900999)",
+            "\"eve@real.example\" <ada@shop.example>",
         ];
         assert_eq!(allowed.map(|to| list.allows(to)), [true; 4]);
-        assert_eq!(barred.map(|to| list.allows(to)), [false; 11]);
+        assert_eq!(barred.map(|to| list.allows(to)), [false; 13]);
     }
 }

@@ -7,7 +7,7 @@ use super::{
     call::{Call, Verdict},
     delivery_state::{DeliveryState, Erasure, EvidenceSource, FirstDoubt},
     ids::{IdempotencyKey, NotificationId, RouteName, Seq, Tenant, VendorName},
-    lookup::{DeliveryOutcome, PossibleMatch},
+    lookup::PossibleMatch,
     message::Priority,
     operator::ManualResolution,
     ordering_key::OrderingKey,
@@ -176,10 +176,6 @@ impl Record {
     /// The vendor's own code for its final refusal.
     pub fn vendor_code(&self) -> Option<&str> {
         self.delivery_state.refusal.as_ref()?.code.as_deref()
-    }
-
-    pub fn delivery(&self) -> Option<DeliveryOutcome> {
-        self.delivery_state.accepted.as_ref()?.delivery
     }
 
     pub fn possible_matches(&self) -> &[PossibleMatch] {

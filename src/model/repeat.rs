@@ -26,6 +26,8 @@ pub enum RepeatError {
     DoubtElsewhere,
     #[error("the vendor has had another request under its key")]
     KeyTaken,
+    #[error("the vendor answered with a failure of its own, and its key covers only successes")]
+    UncoveredFailure,
     #[error("a forgotten replay would have had another key, so only the lookup can tell")]
     MayHaveBeenReplayed,
     #[error("it was cancelled, has expired or is superseded")]
@@ -63,6 +65,12 @@ impl Record {
         // after that window has closed, and would then be sent as a new message.
         if delivery_state.calls.iter().any(|call| call.verdict == Verdict::Doubt(Doubt::KeyTaken)) {
             return Err(RepeatError::KeyTaken);
+        }
+        if self
+            .unresolved_doubts()
+            .any(|call| call.verdict == Verdict::Doubt(Doubt::UncoveredFailure))
+        {
+            return Err(RepeatError::UncoveredFailure);
         }
         if self.unresolved_doubts().any(|call| call.forgotten) && policy.lookup.is_some() {
             return Err(RepeatError::MayHaveBeenReplayed);

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::{
+    delivery::{Bounce, DeliveryOutcome},
     ids::{SubscriberName, Tenant},
-    lookup::DeliveryOutcome,
     record::Record,
     state::State,
     time::Time,
@@ -36,7 +36,7 @@ impl Topic {
     }
 }
 
-/// One event, as a subscriber gets it. It holds no recipient and no content.
+/// One event, as a subscriber gets it. It holds no address and no content.
 #[derive(Clone, Debug, Serialize)]
 pub struct SubscriberEvent {
     pub id: Uuid,
@@ -61,10 +61,28 @@ impl Subscription {
     }
 }
 
+/// What subscribers have been told of a notification, if every event so far was published.
+#[derive(Clone, Copy, Default)]
+pub struct Published {
+    outcome: Option<Topic>,
+    delivery: Option<Topic>,
+    /// How many recipients are undelivered, and how many of them had a hard bounce.
+    undelivered: (usize, usize),
+}
+
+impl Published {
+    /// The topics of the events that a change from `before` to this publishes. A further
+    /// undelivered recipient, or a bounce that turns out to be hard, is a new event.
+    pub fn topics_since(self, before: Self) -> impl Iterator<Item = Topic> {
+        let outcome = if self.outcome != before.outcome { self.outcome } else { None };
+        let is_news = self.delivery != before.delivery || self.undelivered > before.undelivered;
+        let delivery = if is_news { self.delivery } else { None };
+        outcome.into_iter().chain(delivery)
+    }
+}
+
 impl Record {
-    /// The topics that describe the notification now: its state and its delivery outcome. A change
-    /// publishes each topic that was not in this list before.
-    pub fn topics(&self) -> [Option<Topic>; 2] {
+    pub fn published(&self) -> Published {
         let outcome = match self.state() {
             State::Sent => Some(Topic::Sent),
             State::Failed => Some(Topic::Failed),
@@ -76,16 +94,28 @@ impl Record {
             DeliveryOutcome::Delivered => Topic::Delivered,
             DeliveryOutcome::Undelivered => Topic::Undelivered,
         });
-        [outcome, delivery]
+        let recipients = || self.delivery_state.recipients.iter();
+        let undelivered =
+            recipients().filter(|known| known.delivery == Some(DeliveryOutcome::Undelivered));
+        let hard_bounces = recipients().filter(|known| known.bounce == Some(Bounce::Hard));
+        // An only recipient may have no entry of its own.
+        let at_least = usize::from(delivery == Some(Topic::Undelivered));
+        let undelivered = (undelivered.count().max(at_least), hard_bounces.count());
+        Published { outcome, delivery, undelivered }
     }
 
     pub fn subscriber_event(&self, topic: Topic, now: Time) -> SubscriberEvent {
+        let recipients = self.recipient_deliveries().into_iter().map(|known| {
+            json!({ "kind": known.kind, "delivery": known.delivery, "bounce": known.bounce })
+        });
         let data = json!({
             "id": self.id,
             "tenant": self.tenant,
             "state": self.state(),
             "reason": self.reason(),
             "delivery": self.delivery(),
+            "bounce": self.bounce(),
+            "recipients": recipients.collect::<Value>(),
             "vendor": self.vendor,
             "vendor_message_id": self.vendor_message_id(),
             "vendor_code": self.vendor_code(),

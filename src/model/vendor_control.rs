@@ -63,7 +63,7 @@ pub struct VendorControl {
     /// Limits calls and lookups together.
     #[serde(rename = "requests")]
     request_limiter: RateLimiter,
-    /// Limits lookups to half of the rate.
+    /// Limits lookups alone.
     #[serde(rename = "lookups")]
     lookup_limiter: RateLimiter,
 }
@@ -135,7 +135,7 @@ impl VendorControl {
                     self.request_limiter.allowance(interval, now).min(1)
                 }
             },
-            WorkKind::Lookups => self.lookup_limiter.allowance(lookup_interval(policy), now),
+            WorkKind::Lookups => self.lookup_limiter.allowance(policy.lookup_interval(), now),
             WorkKind::CheckBacks | WorkKind::Timers => usize::MAX,
         }
     }
@@ -159,7 +159,10 @@ impl VendorControl {
             self.correct_for_clock_step(Duration::ZERO, policy, now);
         }
         let start_at = now.max(self.lookup_limiter.free_at()).max(self.request_limiter.free_at());
-        self.lookup_limiter.spend(count, lookup_interval(policy), now);
+        self.lookup_limiter.spend(count, policy.lookup_interval(), now);
+        if count > 0 && !policy.lookup_interval().is_zero() {
+            self.delayed_at = self.delayed_at.max(Some(now));
+        }
         self.spend_requests(count, policy, now);
         start_at
     }
@@ -259,7 +262,7 @@ impl VendorControl {
         self.throttled_until = throttled_until.filter(|until| *until <= now + LONGEST_THROTTLE);
         let wait_end = self.throttled_until.unwrap_or(now);
         self.request_limiter.bring_forward(wait_end.max(now + policy.request_interval()));
-        self.lookup_limiter.bring_forward(wait_end.max(now + lookup_interval(policy)));
+        self.lookup_limiter.bring_forward(wait_end.max(now + policy.lookup_interval()));
         self.failed_at = self.failed_at.map(|at| at.min(now));
         self.groups.probe_now(now);
         if let Some(breaker) = &mut self.open_breaker {
@@ -272,11 +275,6 @@ impl VendorControl {
     pub fn resume(&mut self) {
         *self = Self::default();
     }
-}
-
-/// Lookups may use half of the vendor's rate.
-fn lookup_interval(policy: &Policy) -> Duration {
-    policy.request_interval() * 2
 }
 
 fn throttle_end(retry_after: Option<RetryAfter>, earlier_throttles: u32, now: Time) -> Time {

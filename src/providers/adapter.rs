@@ -1,7 +1,7 @@
 //! The `Adapter` trait: what we know of a vendor without any I/O, whatever its protocol.
 
 use super::callback::CallbackRequest;
-use crate::model::{Callback, Message, RenderRequest, VendorRecord};
+use crate::model::{Callback, Message, RenderRequest, VendorName, VendorRecord};
 
 /// The name of the tag or metadata field that carries our key, at vendors that have such fields.
 pub const KEY_TAG: &str = "didsend";
@@ -39,6 +39,17 @@ pub struct UnsupportedField {
 impl UnsupportedField {
     pub fn new(field: impl Into<String>, reason: impl Into<String>) -> Self {
         Self { field: field.into(), reason: reason.into() }
+    }
+
+    /// For a message that has no sender, when the config has no default either.
+    pub fn no_sender(vendor: &VendorName) -> Self {
+        Self::new("from", format!("is required; give one, or set `from` in [vendors.{vendor}]"))
+    }
+
+    pub fn several_recipients(vendor: &VendorName) -> Self {
+        let reason =
+            format!("is a list, and `{vendor}` takes one recipient; send each a notification");
+        Self::new("to", reason)
     }
 
     /// Fails with this field and reason, unless the field is supported.

@@ -47,6 +47,10 @@ pub struct BuiltVendor {
     pub callback_verifier: Option<Box<dyn CallbackVerifier>>,
     /// Whether callbacks carry our key, if there are any.
     pub callback_has_key: bool,
+    /// How long a call may wait for its last reply, after `timeout` has run out.
+    pub reply_timeout: Duration,
+    pub default_timeout: Duration,
+    pub default_concurrency: usize,
 }
 
 /// How far a vendor's lookup is trusted.
@@ -69,6 +73,9 @@ impl BuiltVendor {
             lists_possible_matches: false,
             callback_verifier: None,
             callback_has_key: true,
+            reply_timeout: Duration::ZERO,
+            default_timeout: Duration::from_secs(10),
+            default_concurrency: 64,
         }
     }
 }

@@ -6,21 +6,30 @@ use futures_util::future::BoxFuture;
 use reqwest::header::{CONTENT_TYPE, HeaderMap};
 use serde_json::Value;
 
-use super::transport::Network;
+use super::transport::{Network, TransportSettings};
 use crate::formats::json;
 
 /// Further fields of a form are not read, so a signature over the form fails.
 const MAX_FORM_FIELDS: usize = 1000;
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Authenticity {
+    Genuine,
+    Forged,
+    /// The check needed the network, which failed. The vendor is asked to post again.
+    Unchecked,
+}
+
 /// Authenticates callbacks. Secrets must be compared in constant time.
 pub trait CallbackVerifier: Send + Sync {
     /// Whether the vendor sent this request. A verifier may use the network, for example to fetch
-    /// the vendor's certificate. If it cannot find out, the answer is false.
+    /// the vendor's certificate.
     fn verify<'a>(
         &'a self,
         request: &'a CallbackRequest<'a>,
         network: &'a dyn Network,
-    ) -> BoxFuture<'a, bool>;
+        settings: &'a TransportSettings,
+    ) -> BoxFuture<'a, Authenticity>;
 }
 
 /// The simpler trait for a verifier that needs no I/O, such as one that checks a shared secret.
@@ -33,8 +42,10 @@ impl<V: OfflineVerifier> CallbackVerifier for V {
         &'a self,
         request: &'a CallbackRequest<'a>,
         _: &'a dyn Network,
-    ) -> BoxFuture<'a, bool> {
-        Box::pin(ready(self.is_genuine(request)))
+        _: &'a TransportSettings,
+    ) -> BoxFuture<'a, Authenticity> {
+        let is_genuine = self.is_genuine(request);
+        Box::pin(ready(if is_genuine { Authenticity::Genuine } else { Authenticity::Forged }))
     }
 }
 

@@ -45,8 +45,8 @@ pub enum Callbacks {
 /// How `didsend mock` and `didsend demo` play this kind.
 pub struct MockSetup {
     pub dialect: Dialect,
-    /// The template's variable for the vendor's URL. If there is none, `base_url` is set instead.
-    pub url_variable: Option<&'static str>,
+    /// Changes the `init` template so that it uses the mock at this URL. See [`add_base_url`].
+    pub point_at: fn(table: &str, mock_url: &str) -> String,
     /// A recipient and content that the vendor accepts, different for each number.
     pub sample: fn(u32) -> Value,
 }
@@ -59,6 +59,11 @@ where
     Ok(Box::new(kind_table::deserialize::<S>(table)?))
 }
 
+/// The usual way to point a template at the mock.
+pub fn add_base_url(table: &str, mock_url: &str) -> String {
+    format!("{table}base_url = \"{mock_url}\"\n")
+}
+
 impl VendorKind {
     /// The `init` template with the mock's address and credentials, and its optional lines on.
     pub fn mock_table(&self, mock_url: &str) -> String {
@@ -66,10 +71,7 @@ impl VendorKind {
         for (variable, value) in self.mock.dialect.settings() {
             table = table.replace(&format!("${{{variable}}}"), value);
         }
-        match self.mock.url_variable {
-            Some(variable) => table.replace(&format!("${{{variable}}}"), mock_url),
-            None => format!("{table}base_url = \"{mock_url}\"\n"),
-        }
+        (self.mock.point_at)(&table, mock_url)
     }
 
     pub fn sample(&self, number: u32) -> Value {

@@ -33,19 +33,29 @@ mod vendor_config;
 mod aliyun_sms;
 mod generic_http;
 mod govuk_notify;
+mod infobip;
+mod mailgun;
 mod postmark;
 mod resend;
+mod sendgrid;
+mod ses;
+mod smtp;
+mod telnyx;
 mod twilio;
 mod webhook;
 
 pub use self::{
     build::{BuildContext, BuiltVendor, KindSection},
-    callback::CallbackRequest,
-    common::text::storable_text,
+    callback::{Authenticity, CallbackRequest},
+    common::{
+        mime::{key_in_message_id, own_message_id},
+        text::storable_text,
+    },
     generic_http::KIND as GENERIC_HTTP,
     kind::{Callbacks, VendorKind},
     lookup::{LookupCursor, LookupQuery},
     registry::KINDS,
+    smtp::KIND as SMTP,
     transport::{Exchange, HttpReply, Network, REPLY_LIMIT, RealNetwork, Transport, client},
     vendor::{OutgoingCall, PageResult, Vendor},
     vendor_config::VendorConfig,

@@ -11,9 +11,15 @@ use super::kind::VendorKind;
 /// Help and error messages list the kinds in this order.
 pub const KINDS: &[VendorKind] = &[
     super::generic_http::KIND,
-    super::twilio::KIND,
+    super::smtp::KIND,
+    super::ses::KIND,
+    super::sendgrid::KIND,
+    super::mailgun::KIND,
     super::postmark::KIND,
     super::resend::KIND,
+    super::twilio::KIND,
+    super::infobip::KIND,
+    super::telnyx::KIND,
     super::govuk_notify::KIND,
     super::aliyun_sms::KIND,
     super::webhook::KIND,

@@ -5,15 +5,19 @@ use std::{any::Any, path::Path, sync::Arc};
 use serde_json::{Value, json};
 
 use super::{
+    callback::CallbackRequest,
     http::HttpApi,
     kind::VendorKind,
-    lookup::{LookupCursor, LookupQuery},
+    lookup::{LookupCursor, LookupPage, LookupQuery},
     transport::HttpReply,
     vendor_config::VendorConfig,
 };
 use crate::{
     config::Config,
-    model::{GroupKind, Message, NoEffect, RefusalScope, Time, Verdict},
+    model::{
+        CallReport, DeliveryReport, GroupKind, LookupFault, Message, NoEffect, RefusalScope, Time,
+        VendorRecord, Verdict,
+    },
 };
 
 /// The idempotency key that [`count_accepted`] searches for.
@@ -63,31 +67,49 @@ impl ErrorCase {
         self.vendor.adapter.group_name(kind, &message(&self.message, &json!({})))
     }
 
-    /// Asserts who is held up by this reply: `message` if it fails for good, `alone`, `account`, or
-    /// a group's kind and name. A limit adds `throttled` in front, and a reply that proves nothing
-    /// is `doubt`.
+    /// Asserts what [`who_waits`] says of this reply.
     #[track_caller]
     pub fn expect(&self, status: u16, body: Value, expected: &str) {
         let message = message(&self.message, &json!({}));
         let report =
             http_api(&self.vendor).unwrap().adapter.read_send(&reply(status, &body), &message);
-        let whom = match report.scope {
-            RefusalScope::Account => "account".to_owned(),
-            RefusalScope::Recipient => "alone".to_owned(),
-            RefusalScope::Group(group) => {
-                assert_eq!(self.group_name(group.kind).as_ref(), Some(&group.name));
-                format!("{}: {}", group.kind, group.name)
-            }
-        };
-        let found = match report.verdict {
-            Verdict::NoEffect(NoEffect::Refused) => "message".to_owned(),
-            Verdict::NoEffect(NoEffect::AccessRefused) => whom,
-            Verdict::NoEffect(NoEffect::Throttled) => format!("throttled {whom}"),
-            Verdict::Doubt(_) => "doubt".to_owned(),
-            other => format!("{other:?}"),
-        };
+        if let RefusalScope::Group(group) = &report.scope {
+            assert_eq!(self.group_name(group.kind).as_ref(), Some(&group.name));
+        }
+        let found = who_waits(&report);
         assert_eq!(found, expected, "{status} {body} for {}", self.message);
     }
+}
+
+/// Who is held up after a call: `message` if it fails for good, `alone`, `account`, or a group's
+/// kind and name. A limit adds `throttled` in front, and a reply that proves nothing is `doubt`.
+pub fn who_waits(report: &CallReport) -> String {
+    let whom = match &report.scope {
+        RefusalScope::Account => "account".to_owned(),
+        RefusalScope::Recipient => "alone".to_owned(),
+        RefusalScope::Group(group) => format!("{}: {}", group.kind, group.name),
+    };
+    match report.verdict {
+        Verdict::NoEffect(NoEffect::Refused) => "message".to_owned(),
+        Verdict::NoEffect(NoEffect::AccessRefused) => whom,
+        Verdict::NoEffect(NoEffect::Throttled) => format!("throttled {whom}"),
+        Verdict::Doubt(_) => "doubt".to_owned(),
+        other => other.reason().to_string().replace('_', " "),
+    }
+}
+
+/// The reports in an authenticated callback, with whether each has our key.
+pub fn read_callback(vendor: &VendorConfig, body: &Value) -> Vec<(bool, DeliveryReport)> {
+    let body = body.to_string();
+    let request =
+        CallbackRequest { headers: &Default::default(), query: None, body: body.as_bytes() };
+    let callbacks = vendor.adapter.read_callback(&request).unwrap();
+    callbacks.iter().map(|callback| (callback.key.is_some(), callback.delivery)).collect()
+}
+
+/// Whether a lookup that got these pages would count as "not found".
+pub fn is_absent(vendor: &VendorConfig, to: &str, pages: &[Value]) -> bool {
+    read_pages(vendor, to, false, pages).0.is_empty()
 }
 
 /// How many accepted messages the adapter finds in these pages, and how many pages it asks for.
@@ -97,6 +119,17 @@ pub fn count_accepted(
     seeks_duplicates: bool,
     pages: &[Value],
 ) -> (usize, usize) {
+    let (records, asked) = read_pages(vendor, to, seeks_duplicates, pages);
+    (records.iter().flatten().filter(|record| record.is_accepted()).count(), asked)
+}
+
+/// Every record or fault in these pages, and how many pages the adapter asked for.
+fn read_pages(
+    vendor: &VendorConfig,
+    to: &str,
+    seeks_duplicates: bool,
+    pages: &[Value],
+) -> (Vec<Result<VendorRecord, LookupFault>>, usize) {
     let adapter = &http_api(vendor).unwrap().adapter;
     let message = message(&json!({ "to": to }), &json!({}));
     let now: Time = "2031-01-10T12:00:00+08:00".parse().unwrap();
@@ -109,17 +142,18 @@ pub fn count_accepted(
         now,
         seeks_duplicates,
     };
-    let mut accepted = 0;
+    let mut records = Vec::new();
     let mut asked = 0;
     let mut cursor = Some(LookupCursor::default());
     while let Some(at) = cursor {
         assert!(adapter.lookup_request(&query, &at).is_some());
-        let page = adapter.read_lookup(&query, &at, &reply(200, &pages[asked])).unwrap();
-        accepted += page.records.iter().flatten().filter(|record| record.is_accepted()).count();
+        let page = adapter.read_lookup(&query, &at, &reply(200, &pages[asked]));
+        let page = page.unwrap_or_else(|fault| LookupPage::last([Err(fault)]));
+        records.extend(page.records);
         asked += 1;
         cursor = page.next;
     }
-    (accepted, asked)
+    (records, asked)
 }
 
 fn message(base: &Value, fields: &Value) -> Message {
@@ -129,5 +163,5 @@ fn message(base: &Value, fields: &Value) -> Message {
 }
 
 fn reply(status: u16, body: &Value) -> HttpReply {
-    HttpReply { status, retry_after: None, body: body.to_string().into() }
+    HttpReply::new(status, body.to_string())
 }

@@ -17,7 +17,7 @@ use crate::model::{
 };
 
 pub trait Vendor: Send + Sync {
-    /// Makes one call, with no retry, and returns by the call's deadline.
+    /// Makes one call, with no retry, and returns by the call's deadline plus `reply_timeout`.
     ///
     /// The verdict may be "no effect" only if the vendor cannot have received the message, or said
     /// that it did not take it. Every other failure is doubt.
@@ -26,10 +26,12 @@ pub trait Vendor: Send + Sync {
     /// Fetches one page of the answer by the deadline. `None` if the vendor cannot be asked this.
     fn fetch_page<'a>(
         &'a self,
-        query: &'a LookupQuery<'a>,
-        cursor: &'a LookupCursor,
-        deadline: Instant,
-    ) -> BoxFuture<'a, Option<PageResult>>;
+        _query: &'a LookupQuery<'a>,
+        _cursor: &'a LookupCursor,
+        _deadline: Instant,
+    ) -> BoxFuture<'a, Option<PageResult>> {
+        Box::pin(std::future::ready(None))
+    }
 }
 
 /// Creates a [`Vendor`]. The config holds a factory and not a `Vendor`, so that reading the config

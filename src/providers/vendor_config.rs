@@ -48,10 +48,10 @@ impl VendorConfig {
     /// Refuses a message that would reach anyone whom `allow_recipients` does not list.
     pub fn check_recipients(&self, message: &Message) -> Result<(), UnsupportedField> {
         let Some(allow_list) = &self.allow_list else { return Ok(()) };
-        if !allow_list.allows(&message.to) {
+        if let Some((kind, _)) = message.recipients().find(|(_, to)| !allow_list.allows(to)) {
             let reason =
                 "is not in `allow_recipients`; use a test recipient, or add this one there";
-            return Err(UnsupportedField::new("to", reason));
+            return Err(UnsupportedField::new(kind.to_string(), reason));
         }
         let under_any_name = !self.adapter.knows_recipient_fields();
         let search = RecipientSearch { allow_list, under_any_name };

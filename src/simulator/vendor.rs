@@ -68,7 +68,7 @@ impl SendRequest {
 }
 
 pub fn reply(status: u16, body: impl ToString) -> HttpReply {
-    HttpReply { status, retry_after: None, body: body.to_string().into() }
+    HttpReply::new(status, body.to_string())
 }
 
 impl World {

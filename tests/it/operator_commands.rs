@@ -19,8 +19,8 @@ async fn show_explains_each_call_what_it_proved_and_what_happens_next() {
         explanation,
         &[
             "n is UNKNOWN (ambiguous_reply)",
-            "Call 1 was throttled (HTTP 429). It had no effect.",
-            "Call 2 got a reply that proves nothing (HTTP 502). It may or may not have been sent.",
+            "Call 1 was throttled (status 429). It had no effect.",
+            "Call 2 got a reply that proves nothing (status 502). It may or may not have been sent.",
             "> upstream is \\u{1b}[31mdown",
             "Next:  The vendor will be asked in 59m",
         ],

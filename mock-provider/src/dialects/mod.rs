@@ -3,9 +3,15 @@
 
 mod aliyun_sms;
 mod govuk_notify;
+mod infobip;
+mod mailgun;
 mod plain;
 mod postmark;
 mod resend;
+mod sendgrid;
+mod ses;
+pub(crate) mod smtp;
+mod telnyx;
 mod twilio;
 mod webhook;
 
@@ -13,6 +19,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::Value;
 use wiremock::{Request, ResponseTemplate};
 
+pub use self::ses::sign_as_sns;
 use crate::{
     Post, Stage,
     message_log::{LoggedMessage, MessageLog},
@@ -29,6 +36,12 @@ pub enum Dialect {
     GovukNotify,
     AliyunSms,
     Webhook,
+    Smtp,
+    Ses,
+    Sendgrid,
+    Mailgun,
+    Infobip,
+    Telnyx,
 }
 
 /// Why a vendor refuses a request.
@@ -65,6 +78,12 @@ impl Dialect {
             Self::GovukNotify => &govuk_notify::GovukNotify,
             Self::AliyunSms => &aliyun_sms::AliyunSms,
             Self::Webhook => &webhook::Webhook,
+            Self::Smtp => &smtp::Smtp,
+            Self::Ses => &ses::Ses,
+            Self::Sendgrid => &sendgrid::Sendgrid,
+            Self::Mailgun => &mailgun::Mailgun,
+            Self::Infobip => &infobip::Infobip,
+            Self::Telnyx => &telnyx::Telnyx,
         }
     }
 }
@@ -108,6 +127,11 @@ pub(crate) trait VendorApi {
         None
     }
 
+    /// Answers a request that needs no credentials, such as one for a certificate.
+    fn answer_anyone(&self, _request: &Request) -> Option<ResponseTemplate> {
+        None
+    }
+
     /// Builds a callback. Returns `None` if the vendor never reports that stage.
     fn callback(&self, _entry: &LoggedMessage, _stage: Stage) -> Option<Post> {
         None
@@ -144,6 +168,20 @@ fn non_empty(value: &Value) -> Option<&str> {
 
 fn number(value: &Value) -> Option<usize> {
     value.as_str()?.parse().ok()
+}
+
+/// The address in `Ada <ada@example.com>`.
+fn address(mailbox: &str) -> &str {
+    mailbox.rsplit('<').next().unwrap_or_default().trim_end_matches('>')
+}
+
+fn hmac_sha256(key: &[u8], data: &str) -> Vec<u8> {
+    aws_lc_rs::hmac::sign(
+        &aws_lc_rs::hmac::Key::new(aws_lc_rs::hmac::HMAC_SHA256, key),
+        data.as_bytes(),
+    )
+    .as_ref()
+    .to_vec()
 }
 
 fn basic(username: &str, password: &str) -> String {

@@ -42,8 +42,11 @@ impl VendorApi for Postmark {
                 .and(mail.get("TemplateModel"))?
                 .to_string(),
         };
-        let entry =
-            LoggedMessage::new(text(&mail["Metadata"]["didsend"]), non_empty(&mail["To"])?, &body);
+        let entry = LoggedMessage::new(
+            text(&mail["Metadata"]["didsend"]),
+            first_recipient(non_empty(&mail["To"])?),
+            &body,
+        );
         Some(LoggedMessage { extra: stream(&mail["MessageStream"]).into(), ..entry })
     }
 
@@ -101,6 +104,12 @@ impl VendorApi for Postmark {
         body["Metadata"] = json!({ "didsend": entry.message.reference });
         Some(Post::json(body, basic("didsend", PASSWORD)))
     }
+}
+
+/// A list is joined with commas, and a display name may hold commas too.
+fn first_recipient(list: &str) -> &str {
+    let at = list.find('@').unwrap_or(0);
+    list[at..].find(", ").map_or(list, |end| &list[..at + end])
 }
 
 fn stream(value: &Value) -> &str {

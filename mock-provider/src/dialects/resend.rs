@@ -91,7 +91,10 @@ impl VendorApi for Resend {
             Stage::Delivered => "email.delivered",
             Stage::Bounced => "email.bounced",
         };
-        let data = json!({ "email_id": message.id, "to": [message.to], "tags": { "didsend": message.reference } });
+        let mut data = json!({ "email_id": message.id, "to": [message.to], "tags": { "didsend": message.reference } });
+        if stage == Stage::Bounced {
+            data["bounce"] = json!({ "type": "Permanent", "subType": "General" });
+        }
         let body = json!({ "type": event, "created_at": at.to_string(), "data": data }).to_string();
         let id = format!("msg_{}{stage:?}", message.id);
         let now = jiff::Timestamp::now().as_second();

@@ -48,7 +48,10 @@ impl Tabular for Notifications {
             context.id_with_tenant(view.id.as_str(), Some(&view.tenant)),
             view.state.to_string(),
             view.reason.to_string(),
-            view.to.clone().unwrap_or("-".into()),
+            match (&view.to, view.recipients.len()) {
+                (Some(first), count @ 2..) => format!("{first} and {} more", count - 1),
+                (to, _) => to.clone().unwrap_or("-".into()),
+            },
             view.vendor.to_string(),
             view.attempts.to_string(),
             format_duration(now.since(view.created_at)),
@@ -78,8 +81,13 @@ pub fn explain(view: &NotificationView) -> String {
     let labels: Vec<_> =
         view.labels.iter().map(|(name, value)| format!("{name}={value}")).collect();
     let content = view.content.as_ref();
+    let has_several = view.recipients.len() > 1;
+    let delivery = match view.recipients.as_slice() {
+        [only] => only.describe_delivery(),
+        _ => view.delivery.map(|delivery| delivery.to_string()),
+    };
     let fields = [
-        ("To", view.to.clone()),
+        ("To", if has_several { None } else { view.to.clone() }),
         ("Subject", content.and_then(|message| message.subject.as_deref()).map(shorten)),
         (
             "Body",
@@ -93,7 +101,7 @@ pub fn explain(view: &NotificationView) -> String {
         ("Vendor", Some(view.vendor.to_string())),
         ("Our key", Some(view.idempotency_key.to_string())),
         ("Their ID", view.vendor_message_id.clone()),
-        ("Delivery", view.delivery.map(|delivery| delivery.to_string())),
+        ("Delivery", delivery),
         ("Order", view.order.as_ref().map(format_order)),
         ("Effect", view.effect.clone()),
         ("Labels", (!labels.is_empty()).then(|| labels.join(", "))),
@@ -110,13 +118,23 @@ pub fn explain(view: &NotificationView) -> String {
             history.push([String::new(), String::new(), format!("> {}", shorten(reply))]);
         }
     }
-    format!(
-        "{}\n\n{}\n\n{}\n\n{}",
-        headline(view),
-        field_table(fields),
-        table(history),
-        why_and_next(view)
-    )
+    let mut parts = vec![headline(view), field_table(fields), table(history), why_and_next(view)];
+    if has_several {
+        parts.insert(1, recipients_table(view));
+    }
+    parts.join("\n\n")
+}
+
+/// The history names each recipient by its number here.
+fn recipients_table(view: &NotificationView) -> String {
+    table((1..).zip(&view.recipients).map(|(number, recipient)| {
+        [
+            format!("  Recipient {number}"),
+            recipient.kind.to_string(),
+            recipient.address.clone().unwrap_or("(erased)".into()),
+            recipient.describe_delivery().unwrap_or_default(),
+        ]
+    }))
 }
 
 fn format_order(Order { id, version, cancelled }: &Order) -> String {

@@ -129,10 +129,23 @@ fn details(view: &NotificationView) -> Markup {
     let labels = html! {
         @for (name, value) in &view.labels { div { (search_link(&format!("{name}={value}"))) } }
     };
+    let recipients = html! {
+        @for (number, recipient) in (1..).zip(&view.recipients) {
+            div {
+                (number) ". " (recipient.kind) " "
+                @if let Some(address) = &recipient.address { (search_link(address)) }
+                @if let Some(delivery) = recipient.describe_delivery() { ": " (delivery) }
+            }
+        }
+    };
     let archive_entry =
         view.correction.as_ref().map(|correction| correction.archive_entry.to_string());
     definition_list([
-        ("To", view.to.as_deref().map(search_link)),
+        match view.recipients.len() {
+            0 | 1 => ("To", view.to.as_deref().map(search_link)),
+            _ => ("Recipients", Some(recipients)),
+        },
+        ("Bounce", view.recipients.iter().filter_map(|known| known.bounce).max().map(literal)),
         ("Reason", Some(literal(view.reason))),
         ("Tenant", Some(literal(&view.tenant))),
         ("Route", (view.route.as_str() != view.vendor.as_str()).then(|| literal(&view.route))),

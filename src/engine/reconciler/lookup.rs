@@ -45,10 +45,10 @@ impl<'a> RateLimitWaiter<'a> {
             |control: &mut VendorControl, now| control.reserve_lookups(1, policy, now).since(now);
         let wait = match self.reserved_wait.take() {
             Some(wait) => wait,
-            None if policy.rate.is_none() => return,
+            None if policy.lookup_interval().is_zero() => return,
             None => {
                 let reserved = self.ledger.change_vendor_control(name, None, reserve).await;
-                reserved.unwrap_or(policy.request_interval())
+                reserved.unwrap_or(policy.lookup_interval())
             }
         };
         if !wait.is_zero() {

@@ -10,6 +10,7 @@ use crate::{
         parse::{FIELDS, VALUE_LIMIT},
         rejection::Rejection,
     },
+    model::Mailbox,
 };
 
 /// The fields that hold an object. A column such as `labels.campaign` fills one member.
@@ -125,6 +126,16 @@ impl Column {
                     "is {cell}: a spreadsheet has rounded it; format the column as text and export again"
                 ),
             )),
+            ("to" | "cc" | "bcc", _) if cell.starts_with("[\"") => {
+                parse(cell).map_err(|why| Rejection::invalid(self.field, why))
+            }
+            // Two addresses in `to` may be a slip that shows one customer another's mail, so only
+            // these two take a plain list. Outlook separates addresses with semicolons.
+            ("cc" | "bcc", _) => {
+                let with_commas = cell.replace(';', ",");
+                let list = Mailbox::parse_list(cell).or_else(|| Mailbox::parse_list(&with_commas));
+                Ok(list.map_or(json!(cell), |list| list.iter().map(Mailbox::to_string).collect()))
+            }
             ("order", None) if !cell.starts_with('{') => Ok(json!({ "id": cell })),
             ("order", Some("version" | "cancelled")) | ("schema_version" | "prepare", _) => {
                 Ok(scalar())

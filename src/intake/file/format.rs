@@ -23,6 +23,15 @@ pub fn open(
     input: impl Read + 'static,
     extension: Option<&str>,
 ) -> io::Result<(TextReader, Format)> {
+    open_and_inspect(input, extension, |_| ()).map(|(text, format, ())| (text, format))
+}
+
+/// Like [`open`], and also returns what `inspect` makes of the start of the file.
+pub fn open_and_inspect<T>(
+    input: impl Read + 'static,
+    extension: Option<&str>,
+    inspect: impl FnOnce(&[u8]) -> T,
+) -> io::Result<(TextReader, Format, T)> {
     let mut input =
         DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
     let mut head = Vec::new();
@@ -39,6 +48,7 @@ pub fn open(
         (_, Some(b'{'), _) | (Some("json" | "jsonl" | "ndjson"), ..) => Format::JsonLines,
         _ => Format::Csv,
     };
+    let inspected = inspect(&head);
     let text = TextReader::new(Box::new(BufReader::new(io::Cursor::new(head).chain(input))));
-    Ok((text, format))
+    Ok((text, format, inspected))
 }

@@ -11,15 +11,18 @@
 //! - `spreadsheet`: the things that spreadsheets do to names and cells.
 //! - `columns`: turns a CSV row into a notification's JSON.
 //! - `csv`: reads notifications from CSV.
-//! - `statement`: reads a vendor's statement.
+//! - `statement`: reads a vendor's statement. `postfix_log`: reads a Postfix log as one.
+//! - `statement_row`: what both of those yield.
 
 mod columns;
 mod csv;
 mod format;
 mod item;
 mod json;
+mod postfix_log;
 mod spreadsheet;
 pub mod statement;
+mod statement_row;
 mod table;
 mod text;
 

@@ -9,10 +9,11 @@ use std::{
 
 use serde_json::value::RawValue;
 
+pub use super::statement_row::{ExportLine, StatementCells};
 use super::{
     format::{self, Format},
     item::FileError,
-    json,
+    json, postfix_log,
     spreadsheet::{is_rounded_number, normalize_name, strip_text_formula},
     table::{CsvReader, decode_lossy},
     text::TextReader,
@@ -28,38 +29,48 @@ const TEXT_LIMIT: usize = 255;
 /// status.
 pub type ColumnNames = [String; 3];
 
-/// One row of the export.
-pub struct ExportLine {
-    /// The line on which the row starts, counting from 1.
-    pub number: u64,
-    /// The error says why the row cannot be read.
-    pub cells: Result<StatementCells, String>,
-}
-
-pub struct StatementCells {
-    pub reference: Option<String>,
-    pub message_id: Option<String>,
-    pub status: Option<String>,
-}
-
 pub type ExportLines = Box<dyn Iterator<Item = Result<ExportLine, FileError>>>;
 
+/// The rows of an open statement.
+pub struct Statement {
+    pub lines: ExportLines,
+    /// A log may have gaps, and holds other people's mail too.
+    pub is_log: bool,
+}
+
 /// `required` says which of the names the operator gave. A CSV's header must have those columns.
-pub fn read_lines(
+/// `may_be_log` is true for a vendor that is a mail server.
+pub fn open(
     input: impl Read + 'static,
     names: ColumnNames,
     required: [bool; 3],
-) -> Result<ExportLines, FileError> {
-    match format::open(input, None)? {
-        (text, Format::Csv) => read_csv(text, &names, required),
-        (text, format) => {
+    may_be_log: bool,
+) -> Result<Statement, FileError> {
+    let (text, format, is_log) =
+        format::open_and_inspect(input, None, |head| may_be_log && postfix_log::is_log(head))?;
+    let lines: ExportLines = match format {
+        _ if is_log => {
+            let mut log = postfix_log::LogReader::new(text);
+            Box::new(iter::from_fn(move || log.next_row().map_err(FileError::from).transpose()))
+        }
+        Format::Csv => read_csv(text, &names, required).map_err(|error| match error {
+            FileError::Layout { line, why } if may_be_log => {
+                let why = format!(
+                    "it has no line of a Postfix log in its first 64 KiB, and as CSV, {why}"
+                );
+                FileError::Layout { line, why }
+            }
+            error => error,
+        })?,
+        format => {
             let to_line = move |(number, json): json::JsonItem| ExportLine {
                 number,
                 cells: read_json_row(&json, &names),
             };
-            Ok(Box::new(json::items(text, &format).map(move |item| item.map(&to_line))))
+            Box::new(json::items(text, &format).map(move |item| item.map(&to_line)))
         }
-    }
+    };
+    Ok(Statement { lines, is_log })
 }
 
 fn read_csv(
@@ -202,6 +213,11 @@ impl StatementCells {
         let [reference, message_id, status] =
             cells.map(|cell| cell.map(clean).filter(|text| !text.is_empty()));
         // An ID that a spreadsheet has rounded is dropped. It would look like a second message.
-        Self { reference, message_id: message_id.filter(|id| !is_rounded_number(id)), status }
+        Self {
+            reference,
+            message_id: message_id.filter(|id| !is_rounded_number(id)),
+            status,
+            ..Self::default()
+        }
     }
 }

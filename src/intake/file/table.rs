@@ -142,7 +142,7 @@ impl RowParser {
             return Err(if self.state == CellState::Quoted {
                 broken_quote()
             } else {
-                Rejection::new(ArchiveReason::TooLarge, "a row may be 5 MiB at most")
+                Rejection::new(ArchiveReason::TooLarge, "a row may be 14 MiB at most")
             });
         }
         if self.state == CellState::Quoted {

@@ -63,6 +63,7 @@ mod tests {
             filename: "a".into(),
             content: content.into(),
             content_type: None,
+            content_id: None,
         };
         let texts = ["SGk=", "SGk", "SGl=", "SG\nk=", "", "é"];
         let original = Message { attachments: texts.map(attachment).into(), ..Message::default() };

@@ -28,7 +28,7 @@ enum StoredEntry<'a> {
     Received,
     /// The first call started, under the vendor identity with this hash.
     Called(Offset, i64),
-    /// The first call succeeded, with this HTTP status and message ID.
+    /// The first call succeeded, with this status and message ID.
     Sent(Offset, Option<u16>, Option<Cow<'a, str>>),
     Full(Time, Reason, Box<Cow<'a, HistoryEvent>>),
 }
@@ -108,8 +108,11 @@ fn to_line<'a>(
                 code: None,
                 message_id,
                 not_before: None,
+                refused_recipients,
             },
-        ) => StoredEntry::Sent(offset, *status, message_id.as_deref().map(Cow::Borrowed)),
+        ) if refused_recipients.is_empty() => {
+            StoredEntry::Sent(offset, *status, message_id.as_deref().map(Cow::Borrowed))
+        }
         (reason, event) => StoredEntry::Full(entry.at, reason, Box::new(Cow::Borrowed(event))),
     }
 }
@@ -137,6 +140,7 @@ fn from_line(
                 code: None,
                 message_id: message_id.map(Cow::into_owned),
                 not_before: None,
+                refused_recipients: Vec::new(),
             };
             (time(offset), Reason::Accepted, event)
         }
@@ -176,6 +180,7 @@ mod tests {
             code: None,
             message_id: Some("m1".into()),
             not_before: None,
+            refused_recipients: Vec::new(),
         };
         let entries = [
             entry(1, 1000, Reason::Queued, HistoryEvent::Received),

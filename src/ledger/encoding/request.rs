@@ -85,6 +85,7 @@ mod tests {
             filename: "a".into(),
             content: content.into(),
             content_type: None,
+            content_id: None,
         };
         let attachments = vec![attachment("Zmlyc3Q="), attachment("c2Vjb25k")];
         let message = Message { attachments, ..Message::default() };

@@ -139,7 +139,7 @@ impl Transaction<'_> {
         let to = self.fetch_all(stored).await?.first().map(|row| row.text(0)).unwrap_or_default();
         let sql = "INSERT INTO contents (seq, recipient, address, defaults, message)
                    VALUES ($1, '', '', '{}', $2) ON CONFLICT (seq) DO UPDATE SET message = $2";
-        let message = json(&Message { to, ..Message::default() });
+        let message = json(&Message { to: vec![to].into(), ..Message::default() });
         self.execute(Sql::new(sql).bind(seq).bind(message)).await?;
         self.delete("attachments", seq_rows(&[seq])).await
     }

@@ -21,6 +21,7 @@ pub struct NotificationFilter {
     pub state: Option<State>,
     pub reason: Option<Reason>,
     pub assignee: Option<String>,
+    /// Any one of its recipients.
     pub to: Option<String>,
     pub order: Option<String>,
     pub label: Option<(String, String)>,
@@ -84,8 +85,9 @@ impl RowFilter {
 
     /// Adds the conditions to a query of a table of notifications named `n`.
     pub fn add_to<'a>(&'a self, sql: Sql<'a>) -> Sql<'a> {
-        let mut sql = apply_filter(sql, &self.columns)
-            .and("(SELECT address FROM contents WHERE seq = n.seq) = ?", self.address.as_ref());
+        let has_recipient = "? IN (SELECT address FROM contents WHERE seq = n.seq
+                                   UNION ALL SELECT address FROM other_addresses WHERE seq = n.seq)";
+        let mut sql = apply_filter(sql, &self.columns).and(has_recipient, self.address.as_ref());
         if let Some((name, value)) = &self.label {
             let labelled = "1 = (SELECT 1 FROM labels WHERE seq = n.seq AND name = ?";
             sql = sql.and(labelled, Some(name)).and("value = ?)", Some(value));

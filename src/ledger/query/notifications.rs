@@ -15,7 +15,7 @@ use crate::{
         rows::{RECORD, RECORD_WIDTH},
         store::{Sql, SqlRow, Store},
     },
-    model::{Record, Seq, State, Tenant, Time, VendorName},
+    model::{Recipient, RecipientKind, Record, Seq, State, Tenant, Time, VendorName},
 };
 
 /// A record, with the parts of its content that operators search by.
@@ -23,7 +23,7 @@ use crate::{
 pub struct StoredNotification {
     pub record: Record,
     /// Empty in a bare cancellation, and after an erasure.
-    pub to: String,
+    pub recipients: Vec<Recipient>,
     pub labels: BTreeMap<String, String>,
 }
 
@@ -130,7 +130,8 @@ impl Store {
 fn stored_columns() -> String {
     format!(
         "{RECORD}, coalesce((SELECT recipient FROM contents WHERE seq = n.seq), ''),
-         (SELECT labels FROM contents WHERE seq = n.seq)"
+         (SELECT labels FROM contents WHERE seq = n.seq),
+         (SELECT recipients FROM contents WHERE seq = n.seq)"
     )
 }
 
@@ -147,5 +148,10 @@ fn page_of(rows: &[SqlRow], limit: u32) -> Result<ResultPage<StoredNotification>
 fn read_stored(row: &SqlRow) -> Result<StoredNotification> {
     // A notification with no labels has null. Damaged labels are no reason to hide a notification.
     let labels = row.json(RECORD_WIDTH + 1).unwrap_or_default();
-    Ok(StoredNotification { record: row.record()?, to: row.text(RECORD_WIDTH), labels })
+    let recipients = match (row.json(RECORD_WIDTH + 2), row.text(RECORD_WIDTH)) {
+        (Ok(several), _) => several,
+        (_, first) if first.is_empty() => Vec::new(),
+        (_, address) => vec![Recipient { kind: RecipientKind::To, address }],
+    };
+    Ok(StoredNotification { record: row.record()?, recipients, labels })
 }

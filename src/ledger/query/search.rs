@@ -14,6 +14,10 @@ use crate::{
 const FIRST_RANGE: i64 = 2000;
 const RANGE_GROWTH: i64 = 8;
 
+/// Every recipient of every notification.
+const ADDRESSES: &str =
+    "(SELECT seq, address FROM contents UNION ALL SELECT seq, address FROM other_addresses)";
+
 /// Where a search starts, and which way it goes.
 #[derive(Clone, Copy)]
 pub(super) enum Cursor {
@@ -150,7 +154,7 @@ impl Search<'_> {
             return (select("@table AS n WHERE true"), "n.seq + 0");
         }
         if let Some(address) = &self.row_filter.address {
-            return (joined("contents").and("s.address = ?", Some(address)), "s.seq");
+            return (joined(ADDRESSES).and("s.address = ?", Some(address)), "s.seq");
         }
         if let Some(state) = state.filter(|state| state.is_open()) {
             let (rows, seq) = open_in_state(state);

@@ -13,7 +13,7 @@ use crate::{
         requests::Content,
         store::{Sql, SqlRow, SqlValue, Store, Transaction, row},
     },
-    model::{IdentityFingerprint, Message, Seq},
+    model::{IdentityFingerprint, Message, Seq, canonical_address},
 };
 
 const SELECT_MESSAGE: &str = "SELECT (SELECT message FROM contents WHERE seq = $1)";
@@ -21,6 +21,20 @@ const SELECT_MESSAGE: &str = "SELECT (SELECT message FROM contents WHERE seq = $
 /// The value for `contents.labels`.
 pub fn labels_column(labels: &BTreeMap<String, String>) -> Option<String> {
     if labels.is_empty() { None } else { Some(json(labels)) }
+}
+
+/// The value for `contents.recipients`.
+pub fn recipients_column(message: &Message) -> Option<String> {
+    if message.has_several_recipients() { Some(json(&message.to_recipients())) } else { None }
+}
+
+/// The message's rows for the table `other_addresses`.
+pub fn other_address_rows(
+    seq: Seq,
+    message: &Message,
+) -> impl Iterator<Item = [(&'static str, SqlValue<'_>); 2]> {
+    let others = message.recipients().skip(1);
+    others.map(move |(_, address)| row! { seq: seq, address: canonical_address(address) })
 }
 
 /// The message's rows for the table `attachments`.

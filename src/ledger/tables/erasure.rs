@@ -33,7 +33,7 @@ impl Transaction<'_> {
         let delete = "DELETE FROM contents WHERE @listed RETURNING seq, labels";
         let deleted = self.fetch_for_rows(seq_rows(seqs), delete).await?;
         let mut statements = delete_labels(&deleted)?;
-        for table in ["attachments", "requests", "replies"] {
+        for table in ["other_addresses", "attachments", "requests", "replies"] {
             statements.extend(seq_rows(seqs).delete_from(table));
         }
         self.execute_together(statements).await?;

@@ -16,7 +16,7 @@
 //! | `pending_writes` | Most | Storing what a write batch has changed |
 //! | `row_writes` | Both tables of notifications, `history_overflow` | Storing a notification's row and its new history |
 //! | `history` | `history_overflow`, `vendor_identities`, `replies` | Reading histories |
-//! | `contents` | `contents`, `attachments`, `requests` | Reading what a notification sends |
+//! | `contents` | `contents`, `other_addresses`, `attachments`, `requests` | Reading what a notification sends |
 //! | `due` | `open_notifications` | Finding the notifications whose next step is due |
 //! | `unreadable` | Both tables of notifications | Setting aside a damaged notification |
 //! | `canary` | Both tables of notifications | Choosing the canary for a lookup |

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
-    contents::{attachment_rows, labels_column},
+    contents::{attachment_rows, labels_column, other_address_rows, recipients_column},
     events::event_rows,
     notifications::seq_rows,
     orders::OrderId,
@@ -119,8 +119,9 @@ fn content_statements<'a>(new: &[NewContent<'a>]) -> Vec<Sql<'a>> {
     let contents = new.iter().map(|&NewContent { seq, notification, routing, encoded, .. }| {
         row! {
             seq: seq,
-            recipient: &notification.message.to,
-            address: canonical_address(&notification.message.to),
+            recipient: notification.message.to.first(),
+            address: canonical_address(notification.message.to.first()),
+            recipients: recipients_column(&notification.message),
             labels: labels_column(&notification.labels),
             payload_hash: &*routing.hash.0,
             defaults: json(&routing.defaults),
@@ -128,12 +129,15 @@ fn content_statements<'a>(new: &[NewContent<'a>]) -> Vec<Sql<'a>> {
         }
     });
     let attachments = new.iter().flat_map(|new| attachment_rows(new.seq, new.encoded));
+    let addresses =
+        new.iter().flat_map(|new| other_address_rows(new.seq, &new.notification.message));
     let labels = new.iter().flat_map(|&NewContent { seq, notification, .. }| {
         let labels = notification.labels.iter();
         labels.map(move |(name, value)| row! { name: name, value: value, seq: seq })
     });
     let mut statements = contents.collect::<RowSet>().insert_into("contents");
     statements.extend(attachments.collect::<RowSet>().insert_into("attachments"));
+    statements.extend(addresses.collect::<RowSet>().insert_into("other_addresses"));
     statements.extend(labels.collect::<RowSet>().insert_into("labels"));
     statements
 }

@@ -19,6 +19,7 @@ use crate::{
     },
     model::{
         DeliveryState, HistoryEvent, IdempotencyKey, Message, Namespace, Record, Seq, State, Time,
+        canonical_address,
     },
 };
 
@@ -260,7 +261,8 @@ impl Converted {
         let content = row! {
             seq: seq,
             recipient: stored.lossy_text(0),
-            address: stored.lossy_text(1),
+            // Format 2 reads more forms of an e-mail address than format 1 did.
+            address: canonical_address(&stored.lossy_text(0).unwrap_or_default()),
             labels: stored.lossy_text(2).filter(|labels| labels != "{}"),
             payload_hash: name.and_then(|name| payload_hash(&name.text(2))),
             defaults: name.and_then(|name| name.lossy_text(3)).unwrap_or_else(|| "{}".into()),

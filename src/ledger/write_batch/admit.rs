@@ -12,8 +12,8 @@ use crate::{
         },
     },
     model::{
-        DeliveryState, Input, NotificationId, Original, PreparedMessage, Record, Seq,
-        TransitionError,
+        DeliveryState, Input, NotificationId, Original, PreparedMessage, Published,
+        RecipientDelivery, Record, Seq, TransitionError,
     },
 };
 
@@ -124,6 +124,7 @@ impl<'a> UnitOfWork<'a> {
             ordering_key: notification.message.ordering_key(),
             delivery_state: DeliveryState {
                 prepared: notification.prepare.then(PreparedMessage::default),
+                recipients: RecipientDelivery::list_for(&notification.message),
                 ..DeliveryState::default()
             },
         };
@@ -149,7 +150,7 @@ impl<'a> UnitOfWork<'a> {
                 new_entries: Vec::new(),
             },
         );
-        self.queue_history_and_events(seq, &applied, [None; 2], None)
+        self.queue_history_and_events(seq, &applied, Published::default(), None)
     }
 
     /// If a source delivered the request, adds that delivery to the notification's history.

@@ -23,7 +23,7 @@ use crate::{
         },
     },
     model::{
-        Applied, DataLossWindow, HistoryEntry, Input, Policies, Record, Seq, Time, Topic,
+        Applied, DataLossWindow, HistoryEntry, Input, Policies, Published, Record, Seq, Time,
         TransitionError, VendorControls, Watermarks, supersession::OrderMembers,
     },
 };
@@ -139,7 +139,7 @@ impl<'a> UnitOfWork<'a> {
     pub fn apply(&mut self, seq: Seq, input: &Input, reply: Option<&'a str>) -> Result<Applied> {
         let loaded = self.records.get_mut(&seq).ok_or_else(|| missing(seq))?;
         let record = Arc::make_mut(&mut loaded.current);
-        let topics_before = record.topics();
+        let published = record.published();
         let now = match input {
             // While we waited for the row's lock, another gateway may rightly have written a time
             // later than `self.now`. That must not be mistaken for a time in the future.
@@ -148,16 +148,16 @@ impl<'a> UnitOfWork<'a> {
         };
         let lease = self.context.local_calls.lease_of(record, now);
         let applied = record.apply_with_lease(lease, input, &self.context.policies, now);
-        self.queue_history_and_events(seq, &applied, topics_before, reply)?;
+        self.queue_history_and_events(seq, &applied, published, reply)?;
         Ok(applied)
     }
 
-    /// Queues the new history entries, and an event for each topic that is not in `topics_before`.
+    /// Queues the new history entries, and the events for what is new since `published`.
     pub fn queue_history_and_events(
         &mut self,
         seq: Seq,
         applied: &Applied,
-        topics_before: [Option<Topic>; 2],
+        published: Published,
         reply: Option<&'a str>,
     ) -> Result<()> {
         let LoadedRecord { current: record, new_entries, .. } =
@@ -172,9 +172,8 @@ impl<'a> UnitOfWork<'a> {
             new_entries.push(entry.clone());
         }
         for subscription in &self.context.subscriptions {
-            for topic in record.topics().into_iter().flatten() {
-                let is_new = !topics_before.contains(&Some(topic));
-                if is_new && subscription.wants(topic, &record.tenant) {
+            for topic in record.published().topics_since(published) {
+                if subscription.wants(topic, &record.tenant) {
                     let event = record.subscriber_event(topic, self.now);
                     self.writes.events.push((&subscription.name, event));
                 }

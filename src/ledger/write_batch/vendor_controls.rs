@@ -45,7 +45,9 @@ impl UnitOfWork<'_> {
     /// for another.
     pub fn can_change_control(&self, claim: &ClaimRequest) -> bool {
         let is_bad_news = |signal: &HealthSignal| !matches!(signal, HealthSignal::Worked { .. });
-        self.context.policies.of(&claim.vendor).rate.is_some()
+        let policy = self.context.policies.of(&claim.vendor);
+        policy.rate.is_some()
+            || (claim.kind == WorkKind::Lookups && !policy.lookup_interval().is_zero())
             || self.controls.get(&claim.vendor).is_some_and(|control| !control.is_healthy())
             || claim.health_signals.iter().any(is_bad_news)
     }

@@ -104,7 +104,8 @@ fn a_sent_notification_has_its_time_its_vendor_id_and_the_source_of_the_evidence
         key: None,
         message_id: Some("m".into()),
         status: "bounced".into(),
-        delivery: Some(DeliveryOutcome::Undelivered),
+        delivery: DeliveryReport::UNDELIVERED,
+        is_rejection: false,
     };
     let call_back = |case: &mut Case| {
         case.apply(Input::CalledBack(name("acme"), callback.clone())).entries.len()

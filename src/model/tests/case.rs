@@ -40,6 +40,7 @@ impl Case {
                 fingerprint: IdentityFingerprint(1),
             },
             timeout: TIMEOUT,
+            reply_timeout: Duration::ZERO,
             rate: None,
             breaker: BreakerPolicy::default(),
             retry: RetryPolicy {
@@ -52,6 +53,7 @@ impl Case {
                 settle_without_canary: SETTLE_WITHOUT_CANARY,
                 retention: RETENTION,
                 on_absent: OnAbsent::Retry,
+                rate: None,
             }),
             reconcile_delays: Delays(vec![SECOND]),
             lists_possible_matches: false,
@@ -246,7 +248,7 @@ pub fn sent_as(id: &str) -> CallReport {
 }
 
 pub fn accepted(id: &str) -> VendorRecord {
-    VendorRecord::Accepted { message_id: Some(id.into()), delivery: None }
+    VendorRecord::Accepted { message_id: Some(id.into()), delivery: DeliveryReport::PENDING }
 }
 
 pub fn rejected() -> VendorRecord {

@@ -219,13 +219,13 @@ fn the_same_message_id_twice_is_no_contradiction() {
 #[test]
 fn a_bounce_outranks_a_delivery_in_either_order() {
     for order in [
-        [DeliveryOutcome::Delivered, DeliveryOutcome::Undelivered],
-        [DeliveryOutcome::Undelivered, DeliveryOutcome::Delivered],
+        [DeliveryReport::DELIVERED, DeliveryReport::UNDELIVERED],
+        [DeliveryReport::UNDELIVERED, DeliveryReport::DELIVERED],
     ] {
         let mut case = in_doubt();
         for delivery in order {
             case.lookup(
-                Ok(vec![VendorRecord::Accepted { message_id: None, delivery: Some(delivery) }]),
+                Ok(vec![VendorRecord::Accepted { message_id: None, delivery }]),
                 Canary::NotAsked,
             );
         }

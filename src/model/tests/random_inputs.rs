@@ -32,7 +32,7 @@ enum Move {
         again: bool,
     },
     /// The vendor reports on a message that it has, with this outcome.
-    CallBack(Option<DeliveryOutcome>),
+    CallBack(DeliveryReport),
     /// Another message gets a success reply.
     OtherTraffic,
     Cancel,
@@ -77,7 +77,7 @@ fn any_move() -> impl Strategy<Value = Move> {
         2 => fate().prop_map(Move::RepeatNow),
         8 => (lag, prop::bool::weighted(0.1)).prop_map(|(lag, broken)| Move::Lookup { lag, broken }),
         16 => (0..4_usize, prop::bool::weighted(0.1)).prop_map(|(which, again)| Move::Report { which, again }),
-        1 => prop::sample::select(vec![None, Some(DeliveryOutcome::Delivered), Some(DeliveryOutcome::Undelivered)]).prop_map(Move::CallBack),
+        1 => prop::sample::select(vec![DeliveryReport::PENDING, DeliveryReport::DELIVERED, DeliveryReport::HARD_BOUNCE]).prop_map(Move::CallBack),
         4 => Just(Move::OtherTraffic),
         1 => prop::sample::select(vec![Move::Cancel, Move::ResolveTruthfully, Move::Withdraw, Move::SwitchAccount, Move::Erase]),
         1 => Just(Move::Restore),
@@ -141,7 +141,7 @@ impl World {
                 let status = "any".into();
                 self.on_the_way.push(Input::CalledBack(
                     name(if account.0 > 100 { "backup" } else { "acme" }),
-                    Callback { key, message_id, status, delivery },
+                    Callback::new(key, message_id, status, delivery),
                 ));
             }
             Move::Lookup { .. } | Move::Report { .. } | Move::CallBack(_) => {}

@@ -35,7 +35,7 @@ fn only_a_retry_after_an_absence_is_looked_up_again() {
 
 #[test]
 fn two_messages_are_a_contradiction_whether_or_not_they_have_ids() {
-    let unnamed = || VendorRecord::Accepted { message_id: None, delivery: None };
+    let unnamed = || VendorRecord::Accepted { message_id: None, delivery: DeliveryReport::PENDING };
     let second = Some(Contradiction::SecondMessage);
     let cases = [
         (vec![accepted("m1"), accepted("m2")], second),

@@ -92,7 +92,8 @@ fn a_late_callback_from_the_first_vendor_stops_a_resend_or_exposes_the_duplicate
             key: None,
             message_id: Some("m".into()),
             status: "sent".into(),
-            delivery: None,
+            delivery: DeliveryReport::PENDING,
+            is_rejection: false,
         };
         case.apply(Input::CalledBack(name("acme"), callback));
         (case.record.vendor.to_string(), case.next_step(), case.record.delivery_state.contradiction)

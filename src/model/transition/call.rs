@@ -20,6 +20,7 @@ impl Transition<'_> {
     /// Records the intent to call. The worker makes the call only after this is committed.
     pub(super) fn start_call(&mut self, why: CallReason) {
         self.require_recheck_after_absence();
+        self.forget_refused_recipients();
         let number = self.record.last_call_number() + 1;
         let vendor = self.vendor_if_routed(&self.record.vendor);
         let delivery_state = &mut self.record.delivery_state;
@@ -28,7 +29,7 @@ impl Transition<'_> {
             number,
             vendor,
             began: self.now,
-            deadline: self.now + self.policy.timeout,
+            deadline: self.now + self.policy.call_duration(),
             fingerprint: self.policy.identity.fingerprint,
             verdict: Verdict::InFlight,
             reported_at: None,
@@ -62,7 +63,7 @@ impl Transition<'_> {
         match report.verdict {
             Verdict::Sent => {
                 self.record.delivery_state.hidden_from_lookup = report.hidden_from_lookup;
-                contradiction = self.record_acceptance(&vendor, report.message_id.as_slice(), None);
+                contradiction = self.record_acceptance(&vendor, report.message_id.as_slice(), &[]);
                 if contradiction.is_none() && !was_unresolved {
                     contradiction = Some(Contradiction::SentAfterAll);
                 }
@@ -73,6 +74,9 @@ impl Transition<'_> {
             }
             Verdict::Doubt(Doubt::KeyTaken) => contradiction = Some(Contradiction::KeyTaken),
             _ => {}
+        }
+        for refused in &report.refused_recipients {
+            self.record_delivery(refused);
         }
         // A lookup may have resolved this call while its worker was frozen. Only a success reply
         // overrules the lookup.
@@ -111,6 +115,11 @@ impl Transition<'_> {
             code: report.code.clone(),
             message_id: report.message_id.clone(),
             not_before,
+            refused_recipients: report
+                .refused_recipients
+                .iter()
+                .filter_map(|refused| self.recipient_number(refused))
+                .collect(),
         });
 
         if was_never_in_doubt && contradiction.is_none() && self.record.state() == State::Unknown {

@@ -18,15 +18,26 @@ impl Transition<'_> {
         if !self.could_have_reached(vendor) {
             return None;
         }
+        // If the vendor has refused one of our calls, a rejection may be about that call.
+        let known = &self.record.delivery_state;
+        if callback.is_rejection && (known.accepted.is_none() || known.was_ever_refused) {
+            return None;
+        }
         let Callback { message_id, status, delivery, .. } = callback.clone();
         let (is_new, contradiction) = self.record_reported_acceptance(
             EvidenceSource::Callback,
             vendor,
             message_id.as_slice(),
-            delivery,
+            &[delivery],
         );
         if is_new {
-            self.add_history(HistoryEvent::CalledBack { status, message_id, delivery });
+            self.add_history(HistoryEvent::CalledBack {
+                status,
+                message_id,
+                delivery: delivery.outcome,
+                bounce: delivery.bounce,
+                recipient: self.recipient_number(&delivery),
+            });
         }
         contradiction
     }

@@ -29,6 +29,9 @@ impl Transition<'_> {
         let is_requested = self.record.delivery_state.erasure == Some(Erasure::Requested);
         if is_requested && self.record.outcome_at().is_some() {
             self.record.delivery_state.erasure = Some(Erasure::Done);
+            for recipient in &mut self.record.delivery_state.recipients {
+                recipient.hash = None;
+            }
             self.add_history(HistoryEvent::Erased);
         }
     }

@@ -4,10 +4,11 @@
 use super::context::Transition;
 use crate::model::{
     call::{NoEffect, Verdict},
+    delivery::DeliveryReport,
     delivery_state::{Acceptance, Contradiction, EvidenceSource, FinalRefusal},
     history::HistoryEvent,
     ids::VendorName,
-    lookup::{DeliveryOutcome, add_message_id},
+    lookup::add_message_id,
     state::{Reason, State},
     time::Time,
 };
@@ -45,7 +46,7 @@ impl Transition<'_> {
         &mut self,
         vendor: &VendorName,
         message_ids: &[String],
-        delivery: Option<DeliveryOutcome>,
+        deliveries: &[DeliveryReport],
     ) -> Option<Contradiction> {
         if let Some(accepted) = &mut self.record.delivery_state.accepted
             && *vendor != self.record.vendor
@@ -60,13 +61,18 @@ impl Transition<'_> {
         let was_believed_unsent =
             !matches!(self.record.state(), State::Sending | State::Unknown | State::Sent);
         let accepted = self.record.delivery_state.accepted.get_or_insert(Acceptance::new(self.now));
-        accepted.delivery = accepted.delivery.max(delivery);
         let ids_before = accepted.message_ids.len();
         for id in message_ids {
             add_message_id(&mut accepted.message_ids, id);
         }
         // The first ID is expected. Each new ID beyond that is another message.
-        if accepted.message_ids.len() > ids_before.max(1) {
+        let is_second_message = accepted.message_ids.len() > ids_before.max(1);
+        for report in deliveries {
+            self.record_delivery(report);
+        }
+        // A call whose reply was lost may already have recorded a refused recipient.
+        self.update_overall_delivery(None);
+        if is_second_message {
             Some(Contradiction::SecondMessage)
         } else if was_believed_unsent {
             Some(Contradiction::SentAfterAll)
@@ -82,16 +88,18 @@ impl Transition<'_> {
         source: EvidenceSource,
         vendor: &VendorName,
         message_ids: &[String],
-        delivery: Option<DeliveryOutcome>,
+        deliveries: &[DeliveryReport],
     ) -> (bool, Option<Contradiction>) {
         let before = self.record.delivery_state.accepted.clone();
-        let contradiction = self.record_acceptance(vendor, message_ids, delivery);
+        let recipients_before = self.record.delivery_state.recipients.clone();
+        let contradiction = self.record_acceptance(vendor, message_ids, deliveries);
         if before.is_none()
             && let Some(accepted) = &mut self.record.delivery_state.accepted
         {
             accepted.first_source = Some(source);
         }
-        (self.record.delivery_state.accepted != before, contradiction)
+        let after = &self.record.delivery_state;
+        (after.accepted != before || after.recipients != recipients_before, contradiction)
     }
 
     /// Records that a lookup or a statement lists the message as refused, as of `listed_at`.

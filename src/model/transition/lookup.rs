@@ -36,14 +36,19 @@ impl Transition<'_> {
         let summary = LookupSummary::of(lookup.result.as_deref().unwrap_or_default());
         let (mut is_new, duplicate) = self.end_recheck(lookup, &summary);
         let LookupSummary {
-            found, message_ids, delivery, mut refusal_code, possible_matches, ..
+            found,
+            message_ids,
+            deliveries,
+            mut refusal_code,
+            possible_matches,
+            ..
         } = summary;
         let mut cleared = Vec::new();
         let mut contradiction = None;
         let conclusion = match lookup.result {
             Err(fault) => LookupConclusion::Failed(fault),
             Ok(_) if found => {
-                contradiction = self.record_acceptance(&lookup.vendor, &message_ids, delivery);
+                contradiction = self.record_acceptance(&lookup.vendor, &message_ids, &deliveries);
                 refusal_code = None;
                 LookupConclusion::Found
             }

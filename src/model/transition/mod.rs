@@ -15,6 +15,7 @@
 //! | `lookup` | A lookup's result |
 //! | `callback`, `statement` | What a vendor reports in a callback or an export |
 //! | `evidence` | What those four share: acceptances, refusals and contradictions |
+//! | `delivery` | Whether the message reached each recipient |
 //! | `recheck` | The search for a duplicate after a retry |
 //! | `route` | Moving between the vendors of a route |
 //! | `operator` | Cancel, resolve, acknowledge, assign, resend and replay |
@@ -29,6 +30,7 @@ mod callback;
 mod claim;
 mod clock_step;
 mod context;
+mod delivery;
 mod erasure;
 mod error;
 mod evidence;

@@ -48,7 +48,7 @@ impl Transition<'_> {
             number,
             vendor: self.vendor_if_routed(vendor),
             began: window.since,
-            deadline: window.until + policy.timeout,
+            deadline: window.until + policy.call_duration(),
             fingerprint: policy.identity.fingerprint,
             verdict,
             reported_at: Some(window.until),

@@ -19,8 +19,9 @@ impl Transition<'_> {
         records: &[VendorRecord],
         by: &Actor,
     ) -> Option<Contradiction> {
-        let LookupSummary { found, message_ids, delivery, refusal_code, .. } =
+        let LookupSummary { found, message_ids, deliveries, refusal_code, .. } =
             LookupSummary::of(records);
+        let delivery = deliveries.iter().filter_map(|report| report.outcome).max();
         let entry = |message_ids, code, cleared| HistoryEvent::StatementListed {
             vendor: vendor.clone(),
             by: by.clone(),
@@ -32,7 +33,7 @@ impl Transition<'_> {
         if found {
             let source = EvidenceSource::Statement;
             let (is_new, contradiction) =
-                self.record_reported_acceptance(source, vendor, &message_ids, delivery);
+                self.record_reported_acceptance(source, vendor, &message_ids, &deliveries);
             if is_new {
                 self.add_history(entry(message_ids, None, None));
             }

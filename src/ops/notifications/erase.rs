@@ -201,8 +201,8 @@ impl Erase {
         audit_entry: &AuditEntry,
         report: &mut ErasureReport,
     ) -> Result<()> {
-        // Each request may hold a message of 5 MiB.
-        const PAGE_SIZE: u32 = 4;
+        // Each request may hold a message of 14 MiB.
+        const PAGE_SIZE: u32 = 2;
         let filter = ApprovalFilter {
             tenant: tenant.clone(),
             subject: Some(ResourceKind::Archive),

@@ -8,7 +8,7 @@ use super::{
 use crate::{
     config::{Role, one_of},
     ledger::{ApprovalFilter, NotificationFilter, ResourceKind, ResultPage, StoredNotification},
-    model::{NotificationId, Record, VendorControl, mask_recipient},
+    model::{NotificationId, Record, VendorControl},
     ops::{
         context::Ops,
         error::{OpError, Result},
@@ -43,12 +43,10 @@ impl Listable for Notifications {
         Ok(ops.ledger.list_notifications(&self.ledger_filter(ops), before, limit).await?)
     }
 
-    /// Masks the recipient, unless the caller asked to reveal it, or filtered by it and so knows
-    /// it.
     fn to_item(&self, _: &Ops, stored: StoredNotification) -> NotificationView {
         let mut view = NotificationView::from(stored);
-        if !self.reveal && self.to.is_none() {
-            view.to = view.to.map(|to| mask_recipient(&to));
+        if !self.reveal {
+            view.mask_recipients(self.to.as_deref());
         }
         view
     }

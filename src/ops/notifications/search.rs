@@ -2,16 +2,16 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use super::{filter::Notifications, view::NotificationView};
+use super::view::NotificationView;
 use crate::{
     ledger::NotificationFilter,
-    model::{State, canonical_address},
+    model::State,
     ops::{
         context::Ops,
         error::Result,
         parameters::{PageCursor, parse_name_value},
         principal::STAFF,
-        resource::{ListPage, Listable},
+        resource::ListPage,
     },
 };
 
@@ -59,9 +59,9 @@ impl Ops {
         };
 
         let items = matches.into_iter().map(|stored| {
-            // A caller who searched for this recipient knows it already.
-            let reveal = text.map(canonical_address) == Some(canonical_address(&stored.to));
-            Notifications { reveal, ..Default::default() }.to_item(self, stored)
+            let mut view = NotificationView::from(stored);
+            view.mask_recipients(text);
+            view
         });
         Ok(ListPage { items: items.collect(), next })
     }

@@ -9,9 +9,10 @@ use super::explain;
 use crate::{
     ledger::{StoredEntry, StoredNotification},
     model::{
-        Authorization, Contradiction, Correction, DeliveryOutcome, Erasure, HistoryEvent,
+        Authorization, Bounce, Contradiction, Correction, DeliveryOutcome, Erasure, HistoryEvent,
         IdempotencyKey, Message, NotificationId, Order, Original, PossibleMatch, Priority, Reason,
-        RouteName, SourceReceipt, State, Step, Tenant, Time, VendorName,
+        RecipientDelivery, RecipientKind, RouteName, SourceReceipt, State, Step, Tenant, Time,
+        VendorName, canonical_address, mask_recipient,
     },
 };
 
@@ -20,12 +21,16 @@ use crate::{
 pub struct NotificationView {
     pub id: NotificationId,
     pub tenant: Tenant,
-    /// The recipient, which is masked in a list. Null after erasure, and for a notification that
+    /// The first recipient, which is masked in a list. Null after erasure, and for a notification that
     /// only cancels its order.
     pub to: Option<String>,
     pub state: State,
     pub reason: Reason,
+    /// `undelivered` if any recipient is, and `delivered` once all are.
     pub delivery: Option<DeliveryOutcome>,
+    /// Everyone in `to`, `cc` and `bcc`, in that order.
+    #[serde(default)]
+    pub recipients: Vec<RecipientView>,
     pub route: RouteName,
     pub vendor: VendorName,
     pub vendor_message_id: Option<String>,
@@ -69,6 +74,37 @@ pub struct NotificationView {
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Recipient")]
+pub struct RecipientView {
+    /// Masked in a list, and null after erasure.
+    pub address: Option<String>,
+    pub kind: RecipientKind,
+    pub delivery: Option<DeliveryOutcome>,
+    pub bounce: Option<Bounce>,
+}
+
+impl RecipientView {
+    /// As in `undelivered (hard bounce)`. `None` while nothing is known.
+    pub fn describe_delivery(&self) -> Option<String> {
+        let bounce = self.bounce.map(|bounce| format!(" ({bounce} bounce)")).unwrap_or_default();
+        Some(format!("{}{bounce}", self.delivery?))
+    }
+}
+
+impl NotificationView {
+    /// Masks every recipient but `known`, which the caller has searched for and so knows already.
+    pub(super) fn mask_recipients(&mut self, known: Option<&str>) {
+        let known = known.map(canonical_address);
+        let addresses = self.recipients.iter_mut().map(|recipient| &mut recipient.address);
+        for address in addresses.chain([&mut self.to]).flatten() {
+            if known.as_ref().is_none_or(|known| *known != canonical_address(address)) {
+                *address = mask_recipient(address);
+            }
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "HistoryEntry")]
 pub struct HistoryEntryView {
     pub at: Time,
@@ -92,7 +128,16 @@ pub struct HistoryEntryView {
 
 impl From<StoredNotification> for NotificationView {
     fn from(stored: StoredNotification) -> Self {
-        let StoredNotification { record, to, labels } = stored;
+        let StoredNotification { record, recipients, labels } = stored;
+        let mut addresses = recipients.into_iter().map(|recipient| recipient.address);
+        let recipient_view = |known: RecipientDelivery| RecipientView {
+            address: if record.is_erased() { None } else { addresses.next() },
+            kind: known.kind,
+            delivery: known.delivery,
+            bounce: known.bounce,
+        };
+        let recipients: Vec<_> =
+            record.recipient_deliveries().into_iter().map(recipient_view).collect();
         let delivery_state = &record.delivery_state;
         let (replay_of, correction) = match delivery_state.replay_of.clone() {
             Some(Original::Notification(id)) => (Some(id), None),
@@ -100,7 +145,8 @@ impl From<StoredNotification> for NotificationView {
             None => (None, None),
         };
         Self {
-            to: if to.is_empty() || record.is_erased() { None } else { Some(to) },
+            to: recipients.first().and_then(|first| first.address.clone()),
+            recipients,
             assignee: delivery_state.assignee.clone(),
             replay_of,
             replayed_as: delivery_state.replayed_as.clone(),

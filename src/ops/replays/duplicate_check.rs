@@ -130,6 +130,7 @@ mod tests {
             settle_without_canary: Duration::ZERO,
             retention: hour,
             on_absent: OnAbsent::Retry,
+            rate: None,
         });
         let now = Time::from_millis(1_900_000_000_000);
         let fingerprint = policy.identity.fingerprint;

@@ -26,6 +26,7 @@ use crate::{
         parameters::{NameValue, parse_time},
         principal::{OPERATORS, STAFF},
     },
+    providers::SMTP,
 };
 
 /// The columns that are read, under the names that `--column` knows them by.
@@ -95,12 +96,15 @@ impl CompareStatement {
             has_our_keys: false,
             has_unmatched_messages: false,
             sent_and_listed: 0,
+            is_log: false,
+            doubts: None,
         };
 
         let (column_names, is_renamed) = self.column_names()?;
-        let mut batches = read_in_batches(file, column_names, is_renamed);
-        while let Some(lines) = batches.recv().await {
-            comparison.match_lines(lines?).await?;
+        let is_mail_server = ops.vendor(&self.vendor)?.policy.identity.kind == SMTP.name;
+        let mut batches = read_in_batches(file, column_names, is_renamed, is_mail_server);
+        while let Some(batch) = batches.recv().await {
+            comparison.match_lines(batch?).await?;
         }
         if self.apply {
             let mut detail = format!("rows read: {}", comparison.summary.rows);
@@ -111,7 +115,13 @@ impl CompareStatement {
             ops.ledger.append_audit_entry(&audit_entry).await?;
         }
         comparison.check_listed().await?;
-        comparison.check_unlisted(period).await?;
+        comparison.report_hints().await?;
+        if comparison.is_log {
+            let note = "A log can have gaps, so it never shows that a message was not sent.";
+            comparison.summary.notes.push(note.into());
+        } else {
+            comparison.check_unlisted(period).await?;
+        }
         Ok(comparison.summary)
     }
 

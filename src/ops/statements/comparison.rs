@@ -1,6 +1,7 @@
 //! The state of one comparison, which its three steps share.
 
 use super::{
+    open_doubts::OpenDoubts,
     report::{Discrepancy, DiscrepancyKind, DiscrepancyReporter, StatementSummary},
     scratch::ScratchDatabase,
     status_words::StatusWords,
@@ -29,6 +30,10 @@ pub(super) struct Comparison<'a> {
     pub has_unmatched_messages: bool,
     /// How many of this vendor's SENT notifications the statement lists.
     pub sent_and_listed: u64,
+    /// Whether the statement is a mail server's log.
+    pub is_log: bool,
+    /// Loaded when the first row that can only be a hint is read.
+    pub doubts: Option<OpenDoubts>,
 }
 
 impl Comparison<'_> {

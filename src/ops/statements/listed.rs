@@ -9,7 +9,10 @@ use super::{
 };
 use crate::{
     ledger::{Change, NotificationFilter},
-    model::{Input, LookupSummary, Record, Seq, State, VendorRecord, bare_message_id},
+    model::{
+        DeliveryReport, Input, LookupSummary, RecipientHash, Record, Seq, State, VendorRecord,
+        bare_message_id,
+    },
     ops::{error::Result, resource::MAX_PAGE_SIZE},
 };
 
@@ -138,7 +141,8 @@ impl Comparison<'_> {
                 && mention.message_id.is_empty()
                 && mention.times > 1
         };
-        if mentions.iter().any(is_accepted_twice_without_id) {
+        // In a log, a row with no ID is a later step of a message that another row lists.
+        if !self.is_log && mentions.iter().any(is_accepted_twice_without_id) {
             return Some(
                 "It is listed more than once, with no message ID to tell the rows apart.".into(),
             );
@@ -157,7 +161,11 @@ impl Comparison<'_> {
         };
         Some(match self.status_words.interpret(&mention.word)? {
             VendorRecord::Accepted { delivery, .. } => {
-                VendorRecord::Accepted { message_id, delivery }
+                let recipient = Some(RecipientHash(mention.recipient)).filter(|hash| hash.0 != 0);
+                VendorRecord::Accepted {
+                    message_id,
+                    delivery: DeliveryReport { recipient, ..delivery },
+                }
             }
             other => other,
         })

@@ -10,6 +10,7 @@
 //! - `read`: step 1, which reads the rows and matches each to a notification.
 //! - `listed`: step 2, which checks the notifications that the statement lists.
 //! - `unlisted`: step 3, which checks those that it does not list.
+//! - `hints`, `open_doubts`: the rows that only resemble an UNKNOWN notification.
 //! - `comparison`: the state that the steps share.
 //! - `report`: the discrepancies and the summary.
 //! - `status_words`: what the words in the status column mean.
@@ -17,7 +18,9 @@
 
 mod compare;
 mod comparison;
+mod hints;
 mod listed;
+mod open_doubts;
 mod read;
 mod report;
 mod scratch;

@@ -14,29 +14,38 @@ use crate::{
         FileError,
         statement::{self, ColumnNames, ExportLine, StatementCells},
     },
-    model::{IdempotencyKey, VendorRecord},
+    model::{IdempotencyKey, RecipientHash, VendorRecord},
     ops::error::{OpError, Result},
 };
 
 const LINES_PER_BATCH: usize = 1000;
+
+pub(super) struct Batch {
+    lines: Vec<ExportLine>,
+    is_log: bool,
+}
 
 /// Reads the file on a blocking thread, which waits whenever the receiver falls behind.
 pub(super) fn read_in_batches(
     file: impl Read + Send + 'static,
     column_names: ColumnNames,
     is_renamed: [bool; 3],
-) -> mpsc::Receiver<Result<Vec<ExportLine>>> {
+    may_be_log: bool,
+) -> mpsc::Receiver<Result<Batch>> {
     let (sender, receiver) = mpsc::channel(2);
     tokio::task::spawn_blocking(move || {
         let send_batches = || {
-            let mut lines = statement::read_lines(file, column_names, is_renamed)?.peekable();
-            while lines.peek().is_some() {
-                let batch = lines.by_ref().take(LINES_PER_BATCH).collect::<Result<_, _>>()?;
-                if sender.blocking_send(Ok(batch)).is_err() {
-                    break;
+            let mut statement = statement::open(file, column_names, is_renamed, may_be_log)?;
+            loop {
+                let lines: Vec<_> =
+                    statement.lines.by_ref().take(LINES_PER_BATCH).collect::<Result<_, _>>()?;
+                let is_last = lines.len() < LINES_PER_BATCH;
+                if sender.blocking_send(Ok(Batch { lines, is_log: statement.is_log })).is_err()
+                    || is_last
+                {
+                    return Ok::<_, FileError>(());
                 }
             }
-            Ok::<_, FileError>(())
         };
         if let Err(error) = send_batches() {
             drop(sender.blocking_send(Err(OpError::Invalid(format!(
@@ -50,9 +59,12 @@ pub(super) fn read_in_batches(
 impl Comparison<'_> {
     /// Stores each line that matches a notification in the scratch database. Reports the lines that
     /// cannot be understood, and the accepted messages that match no notification.
-    pub(super) async fn match_lines(&mut self, lines: Vec<ExportLine>) -> Result<()> {
+    pub(super) async fn match_lines(&mut self, Batch { lines, is_log }: Batch) -> Result<()> {
+        self.is_log = is_log;
         self.summary.rows += lines.len() as u64;
-        let readable = self.keep_readable(lines)?;
+        let (hints, readable): (Vec<_>, Vec<_>) =
+            self.keep_readable(lines)?.into_iter().partition(|(_, cells)| cells.is_only_hint);
+        self.collect_hints(&hints).await?;
         let identifiers: Vec<_> = readable
             .iter()
             .map(|(_, cells)| match idempotency_key(cells) {
@@ -76,6 +88,8 @@ impl Comparison<'_> {
                     let kind = DiscrepancyKind::Unreadable;
                     self.report(Discrepancy::for_line(kind, line, Some(&cells), &text))?;
                 }
+                // In a log, the row for the acceptance has reported this message already.
+                Some(_) if is_log && cells.recipient.is_some() => {}
                 Some(VendorRecord::Accepted { .. }) if seq.is_none() => {
                     self.has_unmatched_messages |= !has_key;
                     let text = "The vendor has it, and this ledger never sent it there.";
@@ -87,7 +101,8 @@ impl Comparison<'_> {
             if let Some(seq) = seq {
                 self.has_our_keys |= has_key;
                 let message_id = cells.message_id.unwrap_or_default();
-                mentions.push(Mention { seq: seq.0, message_id, word, line, times: 1 });
+                let recipient = cells.recipient.map_or(0, |to| RecipientHash::of(&to).0);
+                mentions.push(Mention { seq: seq.0, message_id, word, recipient, line, times: 1 });
             }
         }
         Ok(self.scratch.add(&mentions).await?)
@@ -100,7 +115,7 @@ impl Comparison<'_> {
             let unreadable =
                 |text: &str| Discrepancy::for_line(DiscrepancyKind::Unreadable, number, None, text);
             match cells {
-                Ok(StatementCells { reference: None, message_id: None, status: None }) => {
+                Ok(StatementCells { reference: None, message_id: None, status: None, .. }) => {
                     self.report(unreadable("It has none of the three columns."))?;
                 }
                 Ok(cells) => readable.push((number, cells)),

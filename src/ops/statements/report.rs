@@ -34,6 +34,8 @@ pub enum DiscrepancyKind {
     Absent,
     // The statement lists a message that this ledger never sent to that vendor.
     NeverSent,
+    // The notification is UNKNOWN, and the statement has a message that may or may not be it.
+    Hint,
     // A row, or its status word, cannot be understood.
     Unreadable,
 }

@@ -1,5 +1,5 @@
-//! A temporary SQLite file that groups a statement's rows by notification. It holds no personal
-//! data.
+//! A temporary SQLite file that groups a statement's rows by notification. It holds no address
+//! and no content.
 
 use std::collections::BTreeSet;
 
@@ -10,9 +10,10 @@ use tempfile::TempDir;
 
 const SCRATCH_FAILED: &str = "the statement's scratch file failed; make room in TMPDIR";
 /// At most this many different mentions of one notification are read back.
-const MAX_MENTIONS: i64 = 100;
+const MAX_MENTIONS: i64 = 200;
 
-/// The rows of a statement that list one notification with the same message ID and status word.
+/// The rows of a statement that list one notification with the same message ID, status word and
+/// recipient.
 #[derive(Serialize)]
 pub struct Mention {
     pub seq: i64,
@@ -20,6 +21,8 @@ pub struct Mention {
     pub message_id: String,
     /// The status word, as the statement spells it.
     pub word: String,
+    /// The `RecipientHash` of the recipient that the rows name, or 0 if they name none.
+    pub recipient: i64,
     /// The line number of the first of these rows.
     pub line: u64,
     /// How many such rows there are.
@@ -42,14 +45,17 @@ impl ScratchDatabase {
         let mut connection =
             SqliteConnection::connect_with(&options).await.context(SCRATCH_FAILED)?;
         let schema = "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
-            CREATE TABLE mentions (seq, message_id, word, line, times, PRIMARY KEY (seq, message_id, word)) WITHOUT ROWID";
+            CREATE TABLE mentions (seq, message_id, word, recipient, line, times,
+                PRIMARY KEY (seq, message_id, word, recipient)) WITHOUT ROWID";
         connection.execute(schema).await.context(SCRATCH_FAILED)?;
         Ok(Self { connection, _folder: folder })
     }
 
     /// Adds one row for each mention. A row that repeats an earlier one raises its `times` instead.
     pub async fn add(&mut self, mentions: &[Mention]) -> Result<()> {
-        let insert = "INSERT INTO mentions SELECT value->>'seq', value->>'message_id', value->>'word', value->>'line', 1
+        let insert =
+            "INSERT INTO mentions SELECT value->>'seq', value->>'message_id', value->>'word',
+            value->>'recipient', value->>'line', 1
             FROM jsonb_each($1) WHERE true ON CONFLICT DO UPDATE SET times = times + 1";
         sqlx::query(insert)
             .bind(serde_json::to_string(mentions)?)
@@ -61,7 +67,7 @@ impl ScratchDatabase {
 
     /// Returns the mentions of the next 500 notifications after `seq`, sorted by notification.
     pub async fn mentions_after(&mut self, seq: i64) -> Result<Vec<Mention>> {
-        let select = "SELECT seq, message_id, word, line, times FROM (
+        let select = "SELECT seq, message_id, word, recipient, line, times FROM (
                 SELECT *, row_number() OVER (PARTITION BY seq) AS place FROM mentions
                 WHERE seq IN (SELECT DISTINCT seq FROM mentions WHERE seq > $1 ORDER BY seq LIMIT 500)
             ) WHERE place <= $2 ORDER BY seq, line";
@@ -70,8 +76,14 @@ impl ScratchDatabase {
             .bind(MAX_MENTIONS)
             .fetch_all(&mut self.connection)
             .await;
-        let mention =
-            |(seq, message_id, word, line, times)| Mention { seq, message_id, word, line, times };
+        let mention = |(seq, message_id, word, recipient, line, times)| Mention {
+            seq,
+            message_id,
+            word,
+            recipient,
+            line,
+            times,
+        };
         Ok(rows.context(SCRATCH_FAILED)?.into_iter().map(mention).collect())
     }
 

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use crate::{
-    model::{DeliveryOutcome, VendorRecord},
+    model::{DeliveryReport, VendorRecord},
     ops::{
         error::{OpError, Result},
         parameters::NameValue,
@@ -17,6 +17,10 @@ enum Meaning {
     Sent,
     Delivered,
     Undelivered,
+    #[strum(serialize = "hard_bounce")]
+    HardBounce,
+    #[strum(serialize = "soft_bounce")]
+    SoftBounce,
     Refused,
 }
 
@@ -25,16 +29,18 @@ impl Meaning {
     fn to_vendor_record(self, word: &str) -> VendorRecord {
         let accepted = |delivery| VendorRecord::Accepted { message_id: None, delivery };
         match self {
-            Self::Sent => accepted(None),
-            Self::Delivered => accepted(Some(DeliveryOutcome::Delivered)),
-            Self::Undelivered => accepted(Some(DeliveryOutcome::Undelivered)),
+            Self::Sent => accepted(DeliveryReport::PENDING),
+            Self::Delivered => accepted(DeliveryReport::DELIVERED),
+            Self::Undelivered => accepted(DeliveryReport::UNDELIVERED),
+            Self::HardBounce => accepted(DeliveryReport::HARD_BOUNCE),
+            Self::SoftBounce => accepted(DeliveryReport::SOFT_BOUNCE),
             Self::Refused => VendorRecord::Refused { code: word.into() },
         }
     }
 }
 
 /// The words that mean the same at every vendor that uses them, in their normalized form.
-const COMMON_WORDS: [(Meaning, &str); 4] = [
+const COMMON_WORDS: [(Meaning, &str); 6] = [
     (
         Meaning::Sent,
         "sent accepted queued created submitted processed scheduled sending pending deferred \
@@ -43,9 +49,10 @@ const COMMON_WORDS: [(Meaning, &str); 4] = [
     (Meaning::Delivered, "delivered opened clicked read complained"),
     (
         Meaning::Undelivered,
-        "undelivered bounced hardbounce softbounce permanentfailure temporaryfailure \
-         technicalfailure",
+        "undelivered bounced permanentfailure temporaryfailure technicalfailure",
     ),
+    (Meaning::HardBounce, "hardbounce"),
+    (Meaning::SoftBounce, "softbounce"),
     (Meaning::Refused, "rejected refused"),
 ];
 

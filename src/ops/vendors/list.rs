@@ -8,7 +8,7 @@ use crate::{
     ledger::ResultPage,
     model::{OnAbsent, Paused, RefusalGroup, Time, VendorControl, VendorName},
     ops::{context::Ops, error::Result, notifications::explain, resource::Listable},
-    providers::VendorConfig,
+    providers::{SMTP, VendorConfig},
 };
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -142,6 +142,10 @@ fn describe_lost_reply(vendor: &VendorConfig) -> String {
             "didsend asks the vendor, and leaves an absent message to a person"
         }
         (None, Some(_)) => "didsend repeats the call under its key, while the key's window is open",
+        (None, None) if policy.identity.kind == SMTP.name => {
+            "it stays UNKNOWN and alerts, until a person resolves it or gives `didsend statement` \
+             the server's Postfix log"
+        }
         (None, None) => "it stays UNKNOWN and alerts, until a person resolves it",
     };
     let possible_matches = if policy.lists_possible_matches {

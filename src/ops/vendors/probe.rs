@@ -145,7 +145,8 @@ impl VendorProbe<'_> {
     async fn check_lookup(&self, sent: &SentMessage) -> CapabilityCheck {
         let policy = &self.client.config.policy;
         let mut last_answer = String::new();
-        let found = self.poll(sent, async || {
+        // One lookup may take two requests.
+        let found = self.poll(sent, policy.lookup_interval() * 2, async || {
             let (result, reply) = self.look_up(&sent.record, sent.began).await;
             last_answer = describe_lookup(&result, reply);
             result.ok()?.into_iter().find(VendorRecord::is_accepted)
@@ -197,7 +198,7 @@ impl VendorProbe<'_> {
         let id = sent.message_id.as_deref();
         let find =
             async || ledger.find_unmatched_callback(vendor, sent.record.key, id).await.ok()?;
-        match self.poll(sent, find).await {
+        match self.poll(sent, Duration::ZERO, find).await {
             Some((callback, delay, _)) if callback.key.is_some() => Capability::Callback.after(
                 CheckResult::Holds,
                 delay,
@@ -230,6 +231,7 @@ impl VendorProbe<'_> {
     async fn poll<T>(
         &self,
         sent: &SentMessage,
+        least_interval: Duration,
         mut check: impl AsyncFnMut() -> Option<T>,
     ) -> Option<(T, Duration, Duration)> {
         let mut last_miss = Duration::ZERO;
@@ -241,7 +243,7 @@ impl VendorProbe<'_> {
                 None => last_miss = began,
             }
             let interval = (began / 4).clamp(Duration::from_millis(250), Duration::from_secs(10));
-            sleep(interval.min(self.max_wait.saturating_sub(began))).await;
+            sleep(interval.min(self.max_wait.saturating_sub(began)).max(least_interval)).await;
         }
     }
 
@@ -296,7 +298,7 @@ fn now() -> Time {
 }
 
 fn describe_call(report: &CallReport, reply: Option<String>) -> String {
-    let status = report.status.map(|status| format!(" (HTTP {status})")).unwrap_or_default();
+    let status = report.status.map(|status| format!(" (status {status})")).unwrap_or_default();
     format!("the call {}{status}{}", explain::describe_verdict(report.verdict), quote(reply))
 }
 

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::signature::{ACTION_HEADER, canonical_query};
 use crate::{
     model::{
-        CallReport, DeliveryOutcome, Doubt, GroupKind, LookupFault, Message, NoEffect, Record,
+        CallReport, DeliveryReport, Doubt, GroupKind, LookupFault, Message, NoEffect, Record,
         RenderRequest, RenderedRequest, Time, VendorRecord, Verdict,
     },
     providers::{
@@ -75,7 +75,7 @@ impl AliyunSms {
             .map(|(name, value)| (name.clone(), field_text(Some(value.clone()))))
             .collect();
         let parameters = json::without_empty_members(json!({
-            "PhoneNumbers": phone_number(&message.to)?,
+            "PhoneNumbers": phone_number(message.to.first())?,
             "SignName": self.endpoint.sender(message).ok_or_else(|| self.endpoint.no_sender())?,
             "TemplateCode": message.vendor_template,
             "TemplateParam": variables,
@@ -118,7 +118,7 @@ impl AliyunSms {
             GroupKind::Sender => self.endpoint.sender_group(message, str::to_owned),
             GroupKind::Template => RefusalOf::template(message),
             GroupKind::Channel => {
-                let is_mainland = phone_number(&message.to).is_ok_and(is_mainland);
+                let is_mainland = phone_number(message.to.first()).is_ok_and(is_mainland);
                 let name = if is_mainland { "mainland SMS" } else { "international SMS" };
                 RefusalOf::group(kind, Some(name.into()), message)
             }
@@ -185,7 +185,7 @@ impl HttpAdapter for AliyunSms {
 
     fn lookup_request(&self, query: &LookupQuery, cursor: &LookupCursor) -> Option<Request> {
         let parameters = json!({
-            "PhoneNumber": phone_number(&query.message.to).ok()?,
+            "PhoneNumber": phone_number(query.message.to.first()).ok()?,
             "SendDate": days(query).get(cursor.list)?.strftime("%Y%m%d").to_string(),
             "PageSize": PAGE_SIZE,
             "CurrentPage": cursor.page + 1,
@@ -245,9 +245,9 @@ impl HttpAdapter for AliyunSms {
 /// A listed record has no `BizId`, so it gives no message ID.
 fn read_record(record: &Value) -> Result<VendorRecord, LookupFault> {
     let delivery = match json::scalar_text(&record["SendStatus"]).as_deref() {
-        Some("1") => None,
-        Some("2") => Some(DeliveryOutcome::Undelivered),
-        Some("3") => Some(DeliveryOutcome::Delivered),
+        Some("1") => DeliveryReport::PENDING,
+        Some("2") => DeliveryReport::UNDELIVERED,
+        Some("3") => DeliveryReport::DELIVERED,
         _ => return Err(LookupFault::UnknownStatusWord),
     };
     Ok(VendorRecord::Accepted { message_id: None, delivery })

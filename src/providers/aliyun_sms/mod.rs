@@ -17,7 +17,9 @@ mod tests;
 use mock_provider::Dialect;
 use serde_json::{Value, json};
 
-use crate::providers::kind::{Callbacks, InitTemplate, MockSetup, VendorKind, read_section};
+use crate::providers::kind::{
+    Callbacks, InitTemplate, MockSetup, VendorKind, add_base_url, read_section,
+};
 
 pub const KIND: VendorKind = VendorKind {
     name: "aliyun-sms",
@@ -29,7 +31,7 @@ pub const KIND: VendorKind = VendorKind {
         callbacks: Callbacks::None,
         needs_vendor_template: true,
     },
-    mock: &MockSetup { dialect: Dialect::AliyunSms, url_variable: None, sample },
+    mock: &MockSetup { dialect: Dialect::AliyunSms, point_at: add_base_url, sample },
 };
 
 fn sample(number: u32) -> Value {

@@ -47,7 +47,9 @@ impl RecipientSearch<'_> {
         for (name, value) in &message.headers {
             let lower = name.to_ascii_lowercase();
             let is_recipient = ["to", "cc", "bcc"].contains(&lower.trim_start_matches("resent-"));
-            if is_recipient && !self.allows_each(value) {
+            // SendGrid's SMTP relay sends to the addresses in this header.
+            let is_barred_in_smtp_api = lower == "x-smtpapi" && self.mentions_barred(value);
+            if (is_recipient && !self.allows_each(value)) || is_barred_in_smtp_api {
                 return Some(format!("headers.{name}"));
             }
         }

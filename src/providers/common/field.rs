@@ -28,6 +28,8 @@ pub enum Field {
     Id,
     Tenant,
     To,
+    Cc,
+    Bcc,
     Body,
     Subject,
     Html,
@@ -37,9 +39,23 @@ pub enum Field {
     Data,
     Headers,
     Attachments,
+    /// Only the attachments that have a `content_id`.
+    InlineImages,
 }
 
 impl Field {
+    pub fn holds_recipients(self) -> bool {
+        matches!(self, Self::To | Self::Cc | Self::Bcc)
+    }
+
+    /// Whether the producer gave this field. Unlike [`Self::in_message`], it copies no attachment.
+    pub fn is_in(self, message: &Message) -> bool {
+        match self {
+            Self::Attachments => !message.attachments.is_empty(),
+            _ => self.in_message(message).is_some(),
+        }
+    }
+
     /// What the producer gave for this field. `None` if it gave nothing, or if the field belongs to
     /// the notification's record and not to its message.
     pub fn in_message(self, message: &Message) -> Option<Value> {
@@ -47,6 +63,10 @@ impl Field {
         match self {
             Self::IdempotencyKey | Self::Id | Self::Tenant => None,
             Self::To => Some(json!(message.to)),
+            Self::Cc if message.cc.is_empty() => None,
+            Self::Cc => Some(json!(message.cc)),
+            Self::Bcc if message.bcc.is_empty() => None,
+            Self::Bcc => Some(json!(message.bcc)),
             Self::Body => text(&message.body),
             Self::Subject => text(&message.subject),
             Self::Html => text(&message.html),
@@ -59,6 +79,8 @@ impl Field {
             Self::Headers => Some(json!(message.headers)),
             Self::Attachments if message.attachments.is_empty() => None,
             Self::Attachments => Some(json!(message.attachments)),
+            // Only an `http` vendor tells these from the other attachments.
+            Self::InlineImages => None,
         }
     }
 }

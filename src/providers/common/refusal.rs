@@ -28,7 +28,7 @@ impl RefusalOf {
         let Some(name) = name else { return Self::Recipient };
         let is_readable =
             !name.trim().is_empty() && name.len() <= NAME_LIMIT && !name.contains(char::is_control);
-        if is_readable && !is_same_recipient(&name, &message.to) {
+        if is_readable && !message.recipients().any(|(_, to)| is_same_recipient(&name, to)) {
             Self::Group(RefusalGroup { kind, name })
         } else {
             Self::Recipient
@@ -92,7 +92,10 @@ pub fn with_refusal_scope(report: CallReport, refusal: Option<RefusalOf>) -> Cal
 /// without its punctuation.
 pub fn sender_name(from: &str) -> String {
     let from = from.trim();
-    // Unlike a recipient's, a sender's display name may hold any punctuation.
+    if let Some(address) = mail_address(from) {
+        return address.to_lowercase();
+    }
+    // Some vendors take a sender whose display name has punctuation outside quotes.
     let bracketed = from.strip_suffix('>').and_then(|rest| rest.rsplit_once('<'));
     if let Some(address) = mail_address(bracketed.map_or(from, |(_, address)| address.trim())) {
         return address.to_lowercase();

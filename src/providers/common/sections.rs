@@ -10,7 +10,9 @@ use super::{
 };
 use crate::{
     formats::{
-        config_values::{self, Credential, Credentials, DurationValue, SigningSecret, required},
+        config_values::{
+            self, Credential, Credentials, DurationValue, RateValue, SigningSecret, required,
+        },
         diagnostic::Diagnostic,
     },
     model::{LookupPolicy, OnAbsent},
@@ -32,6 +34,7 @@ pub struct LookupTimingSection {
     pub retention: Option<DurationValue>,
     #[serde(default)]
     pub on_absent: OnAbsent,
+    pub rate: Option<RateValue>,
 }
 
 impl LookupTimingSection {
@@ -49,7 +52,12 @@ impl LookupTimingSection {
             let text = "must be at least as long as `settle`";
             return Err(Diagnostic::new("lookup.settle_unwitnessed", text));
         }
-        let policy = LookupPolicy { settle_without_canary, retention, on_absent: self.on_absent };
+        let policy = LookupPolicy {
+            settle_without_canary,
+            retention,
+            on_absent: self.on_absent,
+            rate: self.rate.map(|rate| rate.0),
+        };
         Ok(LookupTiming { settle, policy })
     }
 }

@@ -20,3 +20,12 @@ pub fn is_digits(text: &str, length: RangeInclusive<usize>) -> bool {
 pub fn basic_credentials(username: &str, password: &str) -> String {
     STANDARD.encode(format!("{username}:{password}"))
 }
+
+/// Replaces each copy of a secret in a reply with asterisks. A very short value is left alone,
+/// since blanking it would mangle the reply.
+pub fn blank_out(reply: &mut Vec<u8>, secret: &str) {
+    let text = String::from_utf8_lossy(reply);
+    if secret.len() >= 8 && text.contains(secret) {
+        *reply = text.replace(secret, &"*".repeat(secret.len())).into();
+    }
+}

@@ -3,7 +3,7 @@
 //! Each verifier takes a list of secrets, so that the old and the new both work during a rotation.
 //! Every comparison takes constant time.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use hmac::{Hmac, KeyInit, Mac};
@@ -16,8 +16,8 @@ use crate::{
     providers::callback::{CallbackRequest, OfflineVerifier},
 };
 
-/// How far a Standard Webhooks timestamp may be from our clock.
-const TOLERANCE_SECONDS: u64 = 300;
+/// How far a signed timestamp may be from our clock.
+pub const TOLERANCE: Duration = Duration::from_mins(5);
 
 /// Bearer or Basic authentication.
 pub struct AuthorizationHeader {
@@ -58,11 +58,18 @@ impl OfflineVerifier for BodyHmac {
         let Ok(offered) = hex::decode(encoded).or_else(|_| STANDARD.decode(encoded)) else {
             return false;
         };
-        self.secrets.iter().any(|secret| {
-            Hmac::<Sha256>::new_from_slice(secret.as_bytes())
-                .is_ok_and(|mac| mac.chain_update(request.body).verify_slice(&offered).is_ok())
-        })
+        is_hmac_of(&offered, request.body, &self.secrets)
     }
+}
+
+pub fn hmac_sha256(secret: &str, data: &[u8]) -> Vec<u8> {
+    let mac = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).expect("HMAC takes any key");
+    mac.chain_update(data).finalize().into_bytes().to_vec()
+}
+
+/// Whether `offered` is the HMAC-SHA256 of the data under one of the secrets.
+pub fn is_hmac_of(offered: &[u8], data: &[u8], secrets: &[String]) -> bool {
+    secrets.iter().any(|secret| bool::from(hmac_sha256(secret, data).ct_eq(offered)))
 }
 
 /// A recent Standard Webhooks signature, in the standard's own headers or in Svix's.
@@ -76,15 +83,16 @@ impl OfflineVerifier for StandardWebhooks {
             let svix_header = || request.header(&name.replace("webhook-", "svix-"));
             request.header(name).or_else(svix_header).map(str::to_owned)
         };
-        header("webhook-timestamp").is_some_and(|timestamp| is_recent(&timestamp))
+        header("webhook-timestamp").is_some_and(|timestamp| is_recent(&timestamp, TOLERANCE))
             && signature::verify(&self.keys, header, request.body).is_ok()
     }
 }
 
-fn is_recent(timestamp: &str) -> bool {
+/// Whether a time in seconds since 1970 is within `tolerance` of our clock.
+pub fn is_recent(timestamp: &str, tolerance: Duration) -> bool {
     let Ok(signed_at) = timestamp.parse::<u64>() else { return false };
     let Ok(now) = SystemTime::UNIX_EPOCH.elapsed() else { return false };
-    now.as_secs().abs_diff(signed_at) <= TOLERANCE_SECONDS
+    now.as_secs().abs_diff(signed_at) <= tolerance.as_secs()
 }
 
 fn is_one_of(offered: &str, secrets: &[String]) -> bool {

@@ -1,16 +1,16 @@
 //! The adapter for a vendor that the config describes.
 
-use reqwest::header::{CONTENT_TYPE, HeaderName, HeaderValue};
+use reqwest::header::HeaderName;
 use serde_json::Value;
 use strum::IntoEnumIterator;
 
 use super::{
-    body::BodyNode,
+    body::{BodyNode, Encoding},
     header::request_with_headers,
     lookup::LookupSpec,
     readers::{CallbackReader, GroupBy, is_among},
     send::SendSpec,
-    template::{FieldValues, Template},
+    template::{FieldValues, SendValues, Template},
 };
 use crate::{
     model::{
@@ -22,6 +22,7 @@ use crate::{
         callback::CallbackRequest,
         common::{
             field::{Field, HEAD_TEXT_LIMIT, field_text},
+            mail,
             phone::country_prefix,
             refusal::{RefusalOf, sender_name, with_refusal_scope},
         },
@@ -41,7 +42,38 @@ pub struct GenericHttp {
 
 impl GenericHttp {
     fn values<'a>(&'a self, record: &'a Record, message: &'a Message) -> FieldValues<'a> {
-        FieldValues::Send { record, message, default_from: self.default_from.as_deref() }
+        FieldValues::Send(SendValues {
+            record,
+            message,
+            default_from: self.default_from.as_deref(),
+            list_separator: self.send.list_separator.as_deref(),
+            separates_images: self.send.carried.contains(&Field::InlineImages),
+        })
+    }
+
+    fn check_files(&self, message: &Message) -> Result<(), UnsupportedField> {
+        let name = &self.name;
+        if !message.attachments.is_empty() && self.send.would_mangle_files() {
+            let reason = format!(
+                "cannot be carried by `{name}`, which would send them as text in a form; use \
+                 `multipart` in [vendors.{name}.send], with `{{{{ attachments }}}}` as a whole field"
+            );
+            return Err(UnsupportedField::new("attachments", reason));
+        }
+        if !matches!(self.send.body, Some((Encoding::Multipart, _))) {
+            return Ok(());
+        }
+        let image = message.attachments.iter().position(|file| file.content_id.is_some());
+        if let Some(index) = image
+            && !self.send.carried.contains(&Field::InlineImages)
+        {
+            let reason = format!(
+                "cannot be carried by `{name}`; leave it out, or add `{{{{ inline_images }}}}` to \
+                 [vendors.{name}.send]"
+            );
+            return Err(UnsupportedField::new(format!("attachments[{index}].content_id"), reason));
+        }
+        mail::check_attachments(message)
     }
 
     /// Checks the fields that go into a URL or a header, in the send or in the lookup.
@@ -96,8 +128,8 @@ impl GenericHttp {
             }
             GroupBy::VendorTemplate => RefusalOf::template(message),
             GroupBy::Country => {
-                let name =
-                    country_prefix(&message.to).map(|prefix| format!("messages to {prefix}"));
+                let name = country_prefix(message.to.first())
+                    .map(|prefix| format!("messages to {prefix}"));
                 RefusalOf::group(group_by.kind(), name, message)
             }
             GroupBy::Option(name) => {
@@ -144,7 +176,7 @@ impl RenderRequest for GenericHttp {
 impl Adapter for GenericHttp {
     fn check(&self, message: &Message) -> Result<(), UnsupportedField> {
         let mut unsupported = Field::iter().filter(|field| !self.send.carried.contains(field));
-        if let Some(field) = unsupported.find(|field| field.in_message(message).is_some()) {
+        if let Some(field) = unsupported.find(|field| field.is_in(message)) {
             let reason = format!(
                 "cannot be carried by `{name}`; leave it out, or add `{{{{ {field} }}}}` to \
                  [vendors.{name}.send]",
@@ -152,6 +184,10 @@ impl Adapter for GenericHttp {
             );
             return Err(UnsupportedField { field: field.to_string(), reason });
         }
+        if message.to.all().len() > 1 && !self.send.takes_several_recipients() {
+            return Err(UnsupportedField::several_recipients(&self.name));
+        }
+        self.check_files(message)?;
         self.check_url_and_headers(message)?;
         self.check_options(message)
     }
@@ -195,9 +231,7 @@ impl HttpAdapter for GenericHttp {
         if let Some((encoding, template)) = &self.send.body {
             let mut body = rendered.body;
             template.add_credentials(&mut body, &values);
-            let content_type = HeaderValue::from_static(encoding.content_type());
-            request.headers_mut().entry(CONTENT_TYPE).or_insert(content_type);
-            *request.body_mut() = Some(encoding.encode(body).into());
+            encoding.set_body(&mut request, &body, &template.recipient_members())?;
         }
         Some(request)
     }

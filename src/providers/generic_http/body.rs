@@ -3,10 +3,15 @@
 
 use std::collections::BTreeMap;
 
+use reqwest::header::{CONTENT_TYPE, HeaderValue};
 use serde_json::{Map, Value};
 
 use super::template::{FieldValues, Template};
-use crate::providers::common::field::field_text;
+use crate::providers::{
+    common::field::{Field, field_text},
+    http::multipart,
+    transport::Request,
+};
 
 #[derive(Debug)]
 pub enum BodyNode {
@@ -22,6 +27,7 @@ pub enum BodyNode {
 pub enum Encoding {
     Json,
     Form,
+    Multipart,
 }
 
 impl BodyNode {
@@ -35,9 +41,17 @@ impl BodyNode {
             Self::List(items) => {
                 // A credential is found by its position, so an absent item must keep its place.
                 let placeholder = if self.has_credential() { Some(Value::Null) } else { None };
-                let rendered =
-                    items.iter().filter_map(|item| item.render(values).or(placeholder.clone()));
-                let rendered: Vec<_> = rendered.collect();
+                let mut rendered = Vec::new();
+                for item in items {
+                    match item.recipient_list(values) {
+                        Some((field, addresses)) if placeholder.is_none() => {
+                            rendered.extend(addresses.iter().filter_map(|address| {
+                                item.render(&FieldValues::Item { outer: values, field, address })
+                            }));
+                        }
+                        _ => rendered.extend(item.render(values).or(placeholder.clone())),
+                    }
+                }
                 if rendered.is_empty() && !items.is_empty() {
                     None
                 } else {
@@ -55,6 +69,37 @@ impl BodyNode {
                 }
             }
         }
+    }
+
+    /// An item of a list that names one of `to`, `cc` and `bcc` is repeated for each address in it,
+    /// as `[{ email = "{{ cc }}" }]` needs. This returns that field and its addresses.
+    fn recipient_list(&self, values: &FieldValues) -> Option<(Field, Vec<Value>)> {
+        let mut lists = [Field::To, Field::Cc, Field::Bcc].into_iter();
+        let field = lists.find(|&field| self.is_address_item(field) && !self.has_in_list(field))?;
+        match values.get(field) {
+            Some(Value::Array(addresses)) => Some((field, addresses)),
+            Some(_) => None,
+            None => Some((field, Vec::new())),
+        }
+    }
+
+    /// Whether a list at or below this node repeats an item for each address in `field`.
+    pub fn has_in_list(&self, field: Field) -> bool {
+        match self {
+            Self::List(items) => items.iter().any(|item| {
+                item.has_in_list(field) || (!self.has_credential() && item.is_address_item(field))
+            }),
+            Self::Table(entries) => entries.values().any(|node| node.has_in_list(field)),
+            Self::Constant(_) | Self::Text(_) | Self::Credential(_) => false,
+        }
+    }
+
+    /// Whether this node names `field` and no other field. An item that has the content too is a
+    /// whole message, and repeating it would send several.
+    fn is_address_item(&self, field: Field) -> bool {
+        let templates = self.templates("");
+        let mut named = templates.iter().flat_map(|(_, template)| template.fields()).peekable();
+        named.peek().is_some() && named.all(|named| named == field)
     }
 
     /// Replaces the nulls that `render` left for the credentials.
@@ -89,6 +134,13 @@ impl BodyNode {
         }
     }
 
+    /// The members of this table that are exactly `{{ to }}`, `{{ cc }}` or `{{ bcc }}`.
+    pub fn recipient_members(&self) -> Vec<&str> {
+        let Self::Table(entries) = self else { return Vec::new() };
+        let holds_recipients = |node: &BodyNode| matches!(node, Self::Text(text) if text.only_field().is_some_and(Field::holds_recipients));
+        entries.iter().filter(|(_, node)| holds_recipients(node)).map(|(name, _)| &**name).collect()
+    }
+
     /// Every template under this node, with its path.
     pub fn templates(&self, path: &str) -> Vec<(String, &Template)> {
         let below = |(name, node)| Self::templates(node, &format!("{path}/{name}"));
@@ -110,17 +162,39 @@ impl Encoding {
         match self {
             Self::Json => "application/json",
             Self::Form => "application/x-www-form-urlencoded",
+            Self::Multipart => "multipart/form-data",
         }
     }
 
-    pub fn encode(self, body: Value) -> String {
-        let (Self::Form, Value::Object(entries)) = (self, &body) else {
-            return serde_json::to_string(&body).expect("a value has only text keys");
+    /// A form repeats each of its `list_members` for every item. It writes any other list as JSON.
+    pub fn set_body(
+        self,
+        request: &mut Request,
+        body: &Value,
+        list_members: &[&str],
+    ) -> Option<()> {
+        let text = match (self, body) {
+            (Self::Multipart, Value::Object(fields)) => {
+                return multipart::set_body(request, fields);
+            }
+            (Self::Form, Value::Object(fields)) => {
+                let mut form = form_urlencoded::Serializer::new(String::new());
+                for (name, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
+                    let values = match value {
+                        Value::Array(items) if list_members.contains(&name.as_str()) => items,
+                        _ => std::slice::from_ref(value),
+                    };
+                    form.extend_pairs(
+                        values.iter().map(|value| (name, field_text(Some(value.clone())))),
+                    );
+                }
+                form.finish()
+            }
+            _ => body.to_string(),
         };
-        let mut form = form_urlencoded::Serializer::new(String::new());
-        for (name, value) in entries.iter().filter(|(_, value)| !value.is_null()) {
-            form.append_pair(name, &field_text(Some(value.clone())));
-        }
-        form.finish()
+        let content_type = HeaderValue::from_static(self.content_type());
+        request.headers_mut().entry(CONTENT_TYPE).or_insert(content_type);
+        *request.body_mut() = Some(text.into());
+        Some(())
     }
 }

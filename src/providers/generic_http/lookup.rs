@@ -33,7 +33,6 @@ pub struct LookupSpec {
     pub page_size: Option<usize>,
     pub records: JsonPath,
     pub record: RecordReader,
-    pub to: Option<JsonPath>,
     /// The status words of a message that the vendor refused.
     pub failed: Vec<String>,
     /// The reply by which the vendor says that it has no such message, if that is not an empty
@@ -52,7 +51,7 @@ pub enum Paging {
 
 impl LookupSpec {
     pub(super) fn request(&self, query: &LookupQuery, cursor: &LookupCursor) -> Option<Request> {
-        let values = FieldValues::Lookup { key: query.key, to: &query.message.to };
+        let values = FieldValues::Lookup { key: query.key, to: query.message.to.first() };
         let first = self.url.url(&values).parse().ok()?;
         let mut request = request_with_headers(Method::GET, first, self.headers.iter(), &values)?;
         let url = request.url_mut();
@@ -171,8 +170,9 @@ impl LookupSpec {
             let is_expected = !self.asks_by_key && record.is_object() && !mentions_key();
             return if is_expected { Ok(None) } else { Err(LookupFault::OtherReference) };
         }
-        let named = self.to.as_ref().and_then(|path| path.query(record).first());
-        if named.is_some_and(|named| names_another(named, &query.message.to)) {
+        let named = self.record.to.as_ref().and_then(|path| path.query(record).first());
+        let mut recipients = query.message.recipients();
+        if named.is_some_and(|named| recipients.all(|(_, to)| names_another(named, to))) {
             return Err(LookupFault::OtherRecipient);
         }
         let status = text_at(&self.record.status, record).ok_or(LookupFault::Unreadable)?;
@@ -183,7 +183,7 @@ impl LookupSpec {
             self.record.accepted_status(&status).ok_or(LookupFault::UnknownStatusWord)?;
         Ok(Some(VendorRecord::Accepted {
             message_id: id_at(&self.record.message_id, record),
-            delivery,
+            delivery: self.record.about_recipient(delivery, record),
         }))
     }
 }

@@ -27,7 +27,7 @@ use mock_provider::Dialect;
 
 use crate::providers::{
     common::samples,
-    kind::{Callbacks, InitTemplate, MockSetup, VendorKind, read_section},
+    kind::{Callbacks, InitTemplate, MockSetup, VendorKind, add_base_url, read_section},
 };
 
 pub const KIND: VendorKind = VendorKind {
@@ -41,5 +41,5 @@ pub const KIND: VendorKind = VendorKind {
         callbacks: Callbacks::None,
         needs_vendor_template: false,
     },
-    mock: &MockSetup { dialect: Dialect::Plain, url_variable: None, sample: samples::sms },
+    mock: &MockSetup { dialect: Dialect::Plain, point_at: add_base_url, sample: samples::sms },
 };

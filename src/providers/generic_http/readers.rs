@@ -6,7 +6,7 @@ use serde_json_path::JsonPath;
 
 use crate::{
     model::{
-        CallReport, Callback, DeliveryOutcome, Doubt, GroupKind, NoEffect, RefusalScope, Verdict,
+        CallReport, Callback, DeliveryReport, Doubt, GroupKind, NoEffect, RefusalScope, Verdict,
     },
     providers::{common::json, transport::HttpReply},
 };
@@ -65,6 +65,7 @@ impl GroupBy {
 #[derive(Debug)]
 pub struct ReplyReader {
     pub message_id: Option<JsonPath>,
+    pub message_id_header: Option<String>,
     /// The first rule that matches decides.
     pub rules: Vec<ReplyRule>,
 }
@@ -75,6 +76,7 @@ pub struct RecordReader {
     pub status: JsonPath,
     pub message_id: Option<JsonPath>,
     pub reference: Option<JsonPath>,
+    pub to: Option<JsonPath>,
     pub sent: Vec<String>,
     pub delivered: Vec<String>,
     pub undelivered: Vec<String>,
@@ -98,7 +100,10 @@ impl ReplyReader {
     /// Also returns the group that the matching rule names.
     pub fn read(&self, reply: &HttpReply) -> (CallReport, Option<&GroupBy>) {
         let body = reply.json();
-        let message_id = id_at(&self.message_id, &body);
+        let message_id = match &self.message_id_header {
+            Some(name) => reply.header(name).and_then(|id| json::message_id(&id.into())),
+            None => id_at(&self.message_id, &body),
+        };
         let rule = self.rules.iter().find(|rule| rule.pattern.matches(reply.status, &body));
         let verdict = match rule.map(|rule| rule.means) {
             Some(Meaning::Sent) => Verdict::Sent,
@@ -122,17 +127,24 @@ impl ReplyReader {
 }
 
 impl RecordReader {
-    /// Reads a status word. `None` if it is not the status of an accepted message. `Some(None)` if
-    /// the message was accepted, and its delivery is not known yet.
-    pub fn accepted_status(&self, status: &str) -> Option<Option<DeliveryOutcome>> {
+    /// Makes the report one about the recipient that the record names, if it names exactly one.
+    pub fn about_recipient(&self, report: DeliveryReport, record: &Value) -> DeliveryReport {
+        match self.to.as_ref().and_then(|path| records_at(path, record)).as_deref() {
+            Some([only]) => report.about(only.as_str()),
+            _ => report,
+        }
+    }
+
+    /// Reads a status word. `None` if it is not the status of an accepted message.
+    pub fn accepted_status(&self, status: &str) -> Option<DeliveryReport> {
         if !is_among(status, &self.sent) {
             None
         } else if is_among(status, &self.undelivered) {
-            Some(Some(DeliveryOutcome::Undelivered))
+            Some(DeliveryReport::UNDELIVERED)
         } else if is_among(status, &self.delivered) {
-            Some(Some(DeliveryOutcome::Delivered))
+            Some(DeliveryReport::DELIVERED)
         } else {
-            Some(None)
+            Some(DeliveryReport::PENDING)
         }
     }
 }
@@ -155,7 +167,8 @@ impl CallbackReader {
             is_understood = true;
             if let Some(delivery) = self.record.accepted_status(&status) {
                 let key = reference.and_then(json::idempotency_key);
-                callbacks.push(Callback { key, message_id, status, delivery });
+                let delivery = self.record.about_recipient(delivery, record);
+                callbacks.push(Callback::new(key, message_id, status, delivery));
             }
         }
         if is_understood { Some(callbacks) } else { None }

@@ -15,26 +15,79 @@ use crate::{
 const IN_HEADER: &AsciiSet = &CONTROLS.add(b'%');
 
 /// Where a template's fields come from.
+#[derive(Clone, Copy)]
 pub enum FieldValues<'a> {
-    Send { record: &'a Record, message: &'a Message, default_from: Option<&'a str> },
-    Lookup { key: IdempotencyKey, to: &'a str },
+    Send(SendValues<'a>),
+    Lookup {
+        key: IdempotencyKey,
+        to: &'a str,
+    },
+    /// Within one item of a list that is repeated for each address in `field`.
+    Item {
+        outer: &'a FieldValues<'a>,
+        field: Field,
+        address: &'a Value,
+    },
+}
+
+#[derive(Clone, Copy)]
+pub struct SendValues<'a> {
+    pub record: &'a Record,
+    pub message: &'a Message,
+    pub default_from: Option<&'a str>,
+    pub list_separator: Option<&'a str>,
+    /// Whether the request has a place of its own for `inline_images`.
+    pub separates_images: bool,
 }
 
 impl FieldValues<'_> {
-    fn get(&self, field: Field) -> Option<Value> {
-        match (self, field) {
+    pub fn get(&self, wanted: Field) -> Option<Value> {
+        match (self, wanted) {
+            (Self::Send(values), _) => values.get(wanted),
             (Self::Lookup { key, .. }, Field::IdempotencyKey) => Some(json!(key)),
             (Self::Lookup { to, .. }, Field::To) => Some(json!(to)),
             (Self::Lookup { .. }, _) => None,
-            (Self::Send { record, .. }, Field::IdempotencyKey) => Some(json!(record.key)),
-            (Self::Send { record, .. }, Field::Id) => Some(json!(record.id)),
-            (Self::Send { record, .. }, Field::Tenant) => Some(json!(record.tenant)),
-            (Self::Send { message, default_from, .. }, Field::From) => {
-                message.from.as_deref().or(*default_from).map(|from| json!(from))
-            }
-            (Self::Send { message, .. }, _) => field.in_message(message),
+            (Self::Item { field, address, .. }, _) if *field == wanted => Some((*address).clone()),
+            (Self::Item { outer, .. }, _) => outer.get(wanted),
         }
     }
+
+    /// A field within other text. A list of recipients is joined with commas.
+    fn text(&self, field: Field) -> String {
+        match self.get(field) {
+            Some(Value::Array(list)) if field.holds_recipients() => join(&list, ","),
+            value => field_text(value),
+        }
+    }
+}
+
+impl SendValues<'_> {
+    fn get(&self, field: Field) -> Option<Value> {
+        let Self { record, message, .. } = self;
+        match field {
+            Field::IdempotencyKey => Some(json!(record.key)),
+            Field::Id => Some(json!(record.id)),
+            Field::Tenant => Some(json!(record.tenant)),
+            Field::From => message.from.as_deref().or(self.default_from).map(|from| json!(from)),
+            Field::Attachments | Field::InlineImages if self.separates_images => {
+                let wants_images = field == Field::InlineImages;
+                let files = message.attachments.iter();
+                let files: Vec<_> =
+                    files.filter(|file| file.content_id.is_some() == wants_images).collect();
+                if files.is_empty() { None } else { Some(json!(files)) }
+            }
+            _ => match (field.in_message(message)?, self.list_separator) {
+                (Value::Array(list), Some(separator)) if field.holds_recipients() => {
+                    Some(join(&list, separator).into())
+                }
+                (value, _) => Some(value),
+            },
+        }
+    }
+}
+
+fn join(list: &[Value], separator: &str) -> String {
+    list.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(separator)
 }
 
 #[derive(Clone, Debug, Default)]
@@ -87,6 +140,14 @@ impl Template {
         })
     }
 
+    /// The field, if the template is one field and nothing else.
+    pub fn only_field(&self) -> Option<Field> {
+        match self.0.as_slice() {
+            [Part::Field(field)] => Some(*field),
+            _ => None,
+        }
+    }
+
     pub fn environment_values(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter_map(|part| match part {
             Part::Environment(value) => Some(value.as_str()),
@@ -99,7 +160,7 @@ impl Template {
     pub fn value(&self, values: &FieldValues) -> Option<Value> {
         match self.0.as_slice() {
             [Part::Field(field)] => values.get(*field),
-            _ => Some(Value::String(self.text(|field| field_text(values.get(field))))),
+            _ => Some(Value::String(self.text(|field| values.text(field)))),
         }
     }
 
@@ -108,11 +169,11 @@ impl Template {
         if let [Part::Field(field)] = self.0.as_slice() {
             values.get(*field)?;
         }
-        Some(self.text(|field| escape(&field_text(values.get(field)), IN_HEADER)))
+        Some(self.text(|field| escape(&values.text(field), IN_HEADER)))
     }
 
     pub fn url(&self, values: &FieldValues) -> String {
-        self.url_with(|field| escape(&field_text(values.get(field)), IN_URL))
+        self.url_with(|field| escape(&values.text(field), IN_URL))
     }
 
     /// The URL, with `fill` giving the text of each field. An environment variable is escaped only

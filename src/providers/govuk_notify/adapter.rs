@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::api_key::is_uuid;
 use crate::{
     model::{
-        CallReport, Callback, DeliveryOutcome, GroupKind, LookupFault, Message, Record,
+        CallReport, Callback, DeliveryReport, GroupKind, LookupFault, Message, Record,
         RenderRequest, RenderedRequest, VendorRecord, mail_address,
     },
     providers::{
@@ -45,7 +45,8 @@ pub struct GovukNotify {
 
 impl GovukNotify {
     fn body(&self, message: &Message) -> Result<Object, UnsupportedField> {
-        let Message { to, from, reply_to, .. } = message;
+        let Message { from, reply_to, .. } = message;
+        let to = message.to.first();
         // Senders are set up in Notify, and chosen by ID. An e-mail names its sender in `reply_to`,
         // and an SMS in `from`.
         let (recipient_member, field, own_sender, sender_member, sender) = if is_email(message) {
@@ -111,7 +112,7 @@ impl GovukNotify {
             "Send files by email has not been set up",
             "No result found",
         ]);
-        if is_about_recipient || (is_about_international && !is_international(&message.to)) {
+        if is_about_recipient || (is_about_international && !is_international(message.to.first())) {
             Some(RefusalOf::Recipient)
         } else if is_about_international || is_about_channel {
             Some(self.group(GroupKind::Channel, message))
@@ -142,7 +143,9 @@ impl GovukNotify {
             }
             GroupKind::Template => message.vendor_template.as_deref().map(str::to_ascii_lowercase),
             GroupKind::Channel if is_email(message) => Some("e-mail".into()),
-            GroupKind::Channel if is_international(&message.to) => Some("international SMS".into()),
+            GroupKind::Channel if is_international(message.to.first()) => {
+                Some("international SMS".into())
+            }
             GroupKind::Channel => Some("UK SMS".into()),
             GroupKind::Stream => None,
         };
@@ -176,7 +179,8 @@ impl Adapter for GovukNotify {
         let key = json::idempotency_key(&receipt["reference"]);
         let message_id = json::message_id(&receipt["id"]);
         let callback = json::scalar_text(&receipt["status"]).and_then(|status| {
-            Some(Callback { key, message_id, delivery: accepted_status(&status)?, status })
+            let delivery = accepted_status(&status)?;
+            Some(Callback::new(key, message_id, status, delivery))
         });
         Some(callback.into_iter().collect())
     }
@@ -204,7 +208,7 @@ impl HttpAdapter for GovukNotify {
     }
 
     fn is_hidden_from_lookup(&self, message: &Message) -> bool {
-        SMOKE_TEST_RECIPIENTS.contains(&normalise_recipient(&message.to).as_str())
+        SMOKE_TEST_RECIPIENTS.contains(&normalise_recipient(message.to.first()).as_str())
     }
 
     fn lookup_request(&self, query: &LookupQuery, _: &LookupCursor) -> Option<Request> {
@@ -228,7 +232,7 @@ impl HttpAdapter for GovukNotify {
 }
 
 fn is_email(message: &Message) -> bool {
-    message.to.contains('@')
+    message.to.first().contains('@')
 }
 
 /// Whether Notify's limit and permission for international SMS cover this number, as they do every
@@ -258,7 +262,7 @@ fn read_record(listed: &Value, query: &LookupQuery) -> Result<VendorRecord, Look
     if json::idempotency_key(&listed["reference"]) != Some(query.key) {
         return Err(LookupFault::OtherReference);
     }
-    let to = &query.message.to;
+    let to = query.message.to.first();
     let is_another = |named: &Value| {
         // Notify accepts more spellings than other vendors do, such as `+07700900123`.
         names_another(named, to)
@@ -274,15 +278,14 @@ fn read_record(listed: &Value, query: &LookupQuery) -> Result<VendorRecord, Look
     Ok(VendorRecord::Accepted { message_id: json::message_id(&listed["id"]), delivery })
 }
 
-/// Reads a status word. `None` if it is not the status of an accepted message. `Some(None)` if the
-/// message was accepted, and its delivery is not known yet.
-fn accepted_status(status: &str) -> Option<Option<DeliveryOutcome>> {
+/// Reads a status word. `None` if it is not the status of an accepted message.
+fn accepted_status(status: &str) -> Option<DeliveryReport> {
     match status {
-        "created" | "sending" | "pending" | "sent" => Some(None),
-        "delivered" => Some(Some(DeliveryOutcome::Delivered)),
-        "permanent-failure" | "temporary-failure" | "technical-failure" | "validation-failed" => {
-            Some(Some(DeliveryOutcome::Undelivered))
-        }
+        "created" | "sending" | "pending" | "sent" => Some(DeliveryReport::PENDING),
+        "delivered" => Some(DeliveryReport::DELIVERED),
+        "permanent-failure" => Some(DeliveryReport::HARD_BOUNCE),
+        "temporary-failure" => Some(DeliveryReport::SOFT_BOUNCE),
+        "technical-failure" | "validation-failed" => Some(DeliveryReport::UNDELIVERED),
         _ => None,
     }
 }

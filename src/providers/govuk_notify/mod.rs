@@ -20,7 +20,7 @@ use uuid::Uuid;
 
 use crate::providers::{
     common::samples,
-    kind::{Callbacks, InitTemplate, MockSetup, VendorKind, read_section},
+    kind::{Callbacks, InitTemplate, MockSetup, VendorKind, add_base_url, read_section},
 };
 
 pub const KIND: VendorKind = VendorKind {
@@ -33,7 +33,7 @@ pub const KIND: VendorKind = VendorKind {
         callbacks: Callbacks::SetUpAtVendor,
         needs_vendor_template: true,
     },
-    mock: &MockSetup { dialect: Dialect::GovukNotify, url_variable: None, sample },
+    mock: &MockSetup { dialect: Dialect::GovukNotify, point_at: add_base_url, sample },
 };
 
 fn sample(number: u32) -> Value {

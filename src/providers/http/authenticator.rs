@@ -4,9 +4,13 @@ use std::future::ready;
 
 use anyhow::Context;
 use futures_util::future::BoxFuture;
+use reqwest::header::HeaderValue;
 
 use super::endpoint::with_header;
-use crate::providers::transport::{Request, Transport};
+use crate::providers::{
+    common::oauth2::OAuth2,
+    transport::{Request, Transport},
+};
 
 pub trait Authenticator: Send + Sync {
     /// Returns the request with a credential or a signature added.
@@ -19,6 +23,39 @@ pub trait Authenticator: Send + Sync {
         request: Request,
         transport: &'a Transport,
     ) -> BoxFuture<'a, anyhow::Result<Request>>;
+
+    /// Runs after a 401 or a 403, so that a token which was revoked is not used again.
+    fn forget_token(&self) {}
+}
+
+impl Authenticator for OAuth2 {
+    fn authenticate<'a>(
+        &'a self,
+        request: Request,
+        transport: &'a Transport,
+    ) -> BoxFuture<'a, anyhow::Result<Request>> {
+        Box::pin(async {
+            let token = self.access_token(transport).await?;
+            with_fetched_credential(request, "authorization", &format!("Bearer {token}"))
+        })
+    }
+
+    fn forget_token(&self) {
+        self.forget();
+    }
+}
+
+/// Adds a header whose value the config does not hold. It is marked as sensitive, which has it
+/// blanked out of a reply that echoes it.
+pub fn with_fetched_credential(
+    mut request: Request,
+    name: &'static str,
+    value: &str,
+) -> anyhow::Result<Request> {
+    let mut value = HeaderValue::try_from(value).context("the token is not valid in a header")?;
+    value.set_sensitive(true);
+    request.headers_mut().insert(name, value);
+    Ok(request)
 }
 
 /// A header whose value comes from the config, such as an API key.

@@ -10,6 +10,7 @@ use serde_json::Value;
 use strum::IntoEnumIterator;
 use url::Url;
 
+use super::multipart;
 use crate::{
     formats::{
         config_values::{self, WebUrl},
@@ -76,6 +77,13 @@ impl Endpoint {
         request
     }
 
+    /// `None` if a file's content is not Base64.
+    pub fn post_multipart(&self, path: &[&str], fields: &Object) -> Option<Request> {
+        let mut request = self.request(Method::POST, path, &[]);
+        multipart::set_body(&mut request, fields)?;
+        Some(request)
+    }
+
     pub fn sender<'a>(&'a self, message: &'a Message) -> Option<&'a str> {
         message.from.as_deref().or(self.default_from.as_deref())
     }
@@ -90,23 +98,23 @@ impl Endpoint {
 
     /// The error for a message that has no sender, when the config has no default either.
     pub fn no_sender(&self) -> UnsupportedField {
-        UnsupportedField::new(
-            "from",
-            format!("is required; give one, or set `from` in [vendors.{}]", self.name),
-        )
+        UnsupportedField::no_sender(&self.name)
     }
 
     /// Refuses a message with any field other than `to` and those in `carried`. `instead` tells the
-    /// producer what the vendor does take.
+    /// producer what the vendor does take. `to` may be a list only if the vendor carries `cc`.
     pub fn check_only_fields(
         &self,
         message: &Message,
         carried: &[Field],
         instead: &str,
     ) -> Result<(), UnsupportedField> {
+        if message.to.all().len() > 1 && !carried.contains(&Field::Cc) {
+            return Err(UnsupportedField::several_recipients(&self.name));
+        }
         let mut others =
             Field::iter().filter(|field| *field != Field::To && !carried.contains(field));
-        match others.find(|field| field.in_message(message).is_some()) {
+        match others.find(|field| field.is_in(message)) {
             Some(field) => {
                 let reason = format!("cannot be carried by `{}`, which takes {instead}", self.name);
                 Err(UnsupportedField::new(field.to_string(), reason))

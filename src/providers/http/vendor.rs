@@ -11,6 +11,7 @@ use crate::{
     model::{CallReport, LookupFault, NoEffect, Verdict},
     providers::{
         build::BuiltVendor,
+        common::text::blank_out,
         lookup::{LookupCursor, LookupQuery},
         transport::{Exchange, Network, Request, Transport, TransportSettings},
         vendor::{CallResult, OutgoingCall, PageResult, Vendor, VendorFactory},
@@ -97,7 +98,7 @@ impl HttpVendor {
             }
         };
 
-        match self.transport.exchange(request, call.deadline).await {
+        match self.exchange(request, call.deadline).await {
             // A whole reply came, and the vendor's adapter says what it proves.
             Exchange::Replied(reply) => {
                 let mut report = adapter.read_send(&reply, call.message);
@@ -132,7 +133,7 @@ impl HttpVendor {
             Ok(request) => request,
             Err(failure) => return Some(PageResult::no_reply(failure.cause)),
         };
-        let reply = match self.transport.exchange(request, deadline).await {
+        let reply = match self.exchange(request, deadline).await {
             Exchange::Replied(reply) => reply,
             Exchange::NotConnected { cause } | Exchange::Broken { cause, .. } => {
                 return Some(PageResult::no_reply(cause));
@@ -149,6 +150,25 @@ impl HttpVendor {
             retry_after: reply.retry_after,
             reply: if may_be_stored { reply.body } else { Vec::new() },
         })
+    }
+
+    /// Makes an authenticated request. A token that was fetched for it is blanked out of the reply,
+    /// and is forgotten if the vendor refuses it.
+    async fn exchange(&self, request: Request, deadline: Instant) -> Exchange {
+        let fetched = request.headers().values().filter(|value| value.is_sensitive());
+        let tokens: Vec<_> = fetched
+            .filter_map(|value| Some(value.to_str().ok()?.rsplit(' ').next()?.to_owned()))
+            .collect();
+        let mut exchange = self.transport.exchange(request, deadline).await;
+        if let Exchange::Replied(reply) = &mut exchange {
+            for token in tokens {
+                blank_out(&mut reply.body, &token);
+            }
+            if let (401 | 403, Some(authenticator)) = (reply.status, &self.api.authenticator) {
+                authenticator.forget_token();
+            }
+        }
+        exchange
     }
 
     /// Adds credentials by the deadline. The request has not been made yet, so a failure here is

@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 
 use crate::{
     model::{
-        CallReport, Callback, DeliveryOutcome, Doubt, GroupKind, LookupFault, Message, Record,
-        RenderRequest, RenderedRequest, VendorRecord, Verdict,
+        CallReport, Callback, DeliveryReport, Doubt, GroupKind, LookupFault, Message,
+        RecipientKind, Record, RenderRequest, RenderedRequest, VendorRecord, Verdict,
+        canonical_address, mentions_address,
     },
     providers::{
         adapter::{Adapter, KEY_TAG, UnsupportedField},
@@ -54,6 +55,8 @@ const HARMLESS_BOUNCES: [&str; 10] = [
     "Unknown",
 ];
 
+const SIZE_LIMIT: usize = 10 << 20;
+
 pub struct Postmark {
     pub endpoint: Endpoint,
     /// The stream for a notification that names none.
@@ -64,9 +67,10 @@ impl Postmark {
     fn body(&self, message: &Message) -> Result<Object, UnsupportedField> {
         use Field::*;
         mail::check(message)?;
+        self.check_size(message)?;
         match message.vendor_template {
             Some(_) => {
-                let carried = [From, ReplyTo, Headers, Attachments, VendorTemplate, Data];
+                let carried = [Cc, Bcc, From, ReplyTo, Headers, Attachments, VendorTemplate, Data];
                 self.endpoint.check_only_fields(
                     message,
                     &carried,
@@ -78,12 +82,22 @@ impl Postmark {
         let headers =
             message.headers.iter().map(|(name, value)| json!({ "Name": name, "Value": value }));
         let attachments = message.attachments.iter().map(|file| {
-            let content_type = file.content_type.as_deref().unwrap_or("application/octet-stream");
-            json!({ "Name": file.filename, "Content": file.content, "ContentType": content_type })
+            json::without_empty_members(json!({
+                "Name": file.filename,
+                "Content": file.content,
+                "ContentType": mail::content_type(file),
+                "ContentID": file.content_id.as_ref().map(|id| format!("cid:{id}")),
+            }))
         });
+        let recipients = |kind| {
+            let list = mail::recipient_list(message, kind);
+            if list.is_empty() { None } else { Some(list.join(", ")) }
+        };
         let mut body = json::without_empty_members(json!({
             "From": self.endpoint.sender(message).ok_or_else(|| self.endpoint.no_sender())?,
-            "To": message.to,
+            "To": recipients(RecipientKind::To),
+            "Cc": recipients(RecipientKind::Cc),
+            "Bcc": recipients(RecipientKind::Bcc),
             "ReplyTo": message.reply_to,
             "Subject": message.subject,
             "TextBody": message.body,
@@ -111,6 +125,16 @@ impl Postmark {
             body.insert(member.into(), value);
         }
         Ok(body)
+    }
+
+    fn check_size(&self, message: &Message) -> Result<(), UnsupportedField> {
+        let files = message.attachments.iter().map(|file| &file.content);
+        let size: usize = files.chain(&message.body).chain(&message.html).map(String::len).sum();
+        let field = if message.attachments.is_empty() { "body" } else { "attachments" };
+        let name = &self.endpoint.name;
+        let reason =
+            format!("is too large for `{name}`, which takes 10 MB in all, counted in Base64");
+        UnsupportedField::unless(size <= SIZE_LIMIT, field, reason)
     }
 
     /// The producer's own metadata. Postmark takes 10 fields, and our key needs one.
@@ -191,14 +215,14 @@ impl Adapter for Postmark {
         let event = request.fields();
         let status = json::scalar_text(&event["RecordType"])?;
         let delivery = match status.as_str() {
-            "Delivery" | "Open" | "Click" | "SpamComplaint" => Some(DeliveryOutcome::Delivered),
-            "Bounce" if HARMLESS_BOUNCES.iter().any(|kind| event["Type"] == *kind) => None,
-            "Bounce" => Some(DeliveryOutcome::Undelivered),
+            "Delivery" | "Open" | "Click" | "SpamComplaint" => DeliveryReport::DELIVERED,
+            "Bounce" => read_bounce(event["Type"].as_str().unwrap_or_default()),
             _ => return Some(Vec::new()),
         };
+        let delivery = delivery.about(event["Recipient"].as_str().or(event["Email"].as_str()));
         let key = json::idempotency_key(&event["Metadata"][KEY_TAG]);
         let message_id = json::message_id(&event["MessageID"]);
-        Some(vec![Callback { key, message_id, status, delivery }])
+        Some(vec![Callback::new(key, message_id, status, delivery)])
     }
 }
 
@@ -225,7 +249,11 @@ impl HttpAdapter for Postmark {
         };
         let text = body["Message"].as_str().unwrap_or_default();
         let refusal = code.as_deref().and_then(|code| self.refusal(code, text, message));
-        with_refusal_scope(reply.report(verdict, id, code), refusal)
+        let report = with_refusal_scope(reply.report(verdict, id, code), refusal);
+        if report.verdict != Verdict::Sent {
+            return report;
+        }
+        CallReport { refused_recipients: inactive_recipients(text, message), ..report }
     }
 
     /// A lookup has two steps. The search by key finds the message, and then the message's details
@@ -258,18 +286,10 @@ impl HttpAdapter for Postmark {
                 return Err(LookupFault::Unreadable);
             }
             let events = body["MessageEvents"].as_array().ok_or(LookupFault::Unreadable)?;
-            let has = |kind: &str| events.iter().any(|event| event["Type"] == kind);
-            // A bounce after a delivery may be only an out-of-office reply. These events do not
-            // say, so the outcome is left open.
-            let delivery = match (has("Delivered"), has("Bounced")) {
-                (true, false) => Some(DeliveryOutcome::Delivered),
-                (false, true) => Some(DeliveryOutcome::Undelivered),
-                _ => None,
-            };
-            return Ok(LookupPage::last([Ok(VendorRecord::Accepted {
-                message_id: Some(id.into()),
-                delivery,
-            })]));
+            return Ok(LookupPage::last(query.message.recipients().map(|(_, to)| {
+                let delivery = read_events(events, to);
+                Ok(VendorRecord::Accepted { message_id: Some(id.into()), delivery })
+            })));
         }
         let messages = body["Messages"].as_array().ok_or(LookupFault::Unreadable)?;
         if messages.is_empty() && json::scalar_text(&body["TotalCount"]).as_deref() != Some("0") {
@@ -288,17 +308,48 @@ impl HttpAdapter for Postmark {
     }
 }
 
+fn read_bounce(kind: &str) -> DeliveryReport {
+    match kind {
+        "HardBounce" | "BadEmailAddress" => DeliveryReport::HARD_BOUNCE,
+        "SoftBounce" | "DnsError" => DeliveryReport::SOFT_BOUNCE,
+        _ if HARMLESS_BOUNCES.contains(&kind) => DeliveryReport::PENDING,
+        _ => DeliveryReport::UNDELIVERED,
+    }
+}
+
+/// Postmark leaves out a recipient who has bounced or complained before. If others remain, the call
+/// succeeds, and only the text of the reply names those who were left out.
+fn inactive_recipients(text: &str, message: &Message) -> Vec<DeliveryReport> {
+    let Some((_, inactive)) = text.split_once("inactive addresses:") else { return Vec::new() };
+    let recipients = message.recipients().map(|(_, to)| to);
+    let left_out = recipients.filter(|to| mentions_address(inactive, &canonical_address(to)));
+    left_out.map(|to| DeliveryReport::UNDELIVERED.about(to)).collect()
+}
+
+/// What a message's events say of one recipient. A bounce after a delivery may be only an
+/// out-of-office reply. The events do not say, so the outcome is then left open.
+fn read_events(events: &[Value], to: &str) -> DeliveryReport {
+    let has = |kind: &str| {
+        events.iter().any(|event| event["Type"] == kind && !names_another(&event["Recipient"], to))
+    };
+    match (has("Delivered"), has("Bounced")) {
+        (true, false) => DeliveryReport::DELIVERED.about(to),
+        (false, true) => DeliveryReport::UNDELIVERED.about(to),
+        _ => DeliveryReport::PENDING,
+    }
+}
+
 fn read_record(listed: &Value, query: &LookupQuery) -> Result<VendorRecord, LookupFault> {
     if json::idempotency_key(&listed["Metadata"][KEY_TAG]) != Some(query.key) {
         return Err(LookupFault::OtherReference);
     }
-    if names_another(&listed["Recipients"], &query.message.to) {
+    if names_another(&listed["Recipients"], query.message.to.first()) {
         return Err(LookupFault::OtherRecipient);
     }
     match listed["Status"].as_str().map(str::to_ascii_lowercase).as_deref() {
         Some("queued" | "sent" | "processed") => Ok(VendorRecord::Accepted {
             message_id: json::message_id(&listed["MessageID"]),
-            delivery: None,
+            delivery: DeliveryReport::PENDING,
         }),
         _ => Err(LookupFault::UnknownStatusWord),
     }

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use crate::{
     model::{
-        CallReport, Callback, DeliveryOutcome, Doubt, GroupKind, LookupFault, Message, Record,
-        RenderRequest, RenderedRequest, VendorRecord, Verdict,
+        CallReport, Callback, DeliveryReport, Doubt, GroupKind, LookupFault, Message,
+        RecipientKind, Record, RenderRequest, RenderedRequest, VendorRecord, Verdict,
     },
     providers::{
         adapter::{Adapter, KEY_TAG, UnsupportedField},
@@ -49,7 +49,8 @@ impl Resend {
         let sender = self.endpoint.sender(message);
         if message.vendor_template.is_some() {
             // The template may have a sender and a subject of its own.
-            let carried = [From, ReplyTo, Subject, Headers, Attachments, VendorTemplate, Data];
+            let carried =
+                [Cc, Bcc, From, ReplyTo, Subject, Headers, Attachments, VendorTemplate, Data];
             self.endpoint.check_only_fields(
                 message,
                 &carried,
@@ -67,7 +68,9 @@ impl Resend {
         let template = message.vendor_template.as_ref();
         let body = json::without_empty_members(json!({
             "from": sender,
-            "to": [message.to],
+            "to": mail::recipient_list(message, RecipientKind::To),
+            "cc": mail::recipient_list(message, RecipientKind::Cc),
+            "bcc": mail::recipient_list(message, RecipientKind::Bcc),
             "reply_to": message.reply_to,
             "subject": message.subject,
             "text": message.body,
@@ -162,9 +165,20 @@ impl Adapter for Resend {
         let Some(delivery) = status.strip_prefix("email.").and_then(accepted_status) else {
             return Some(Vec::new());
         };
+        let delivery = match event["data"]["bounce"]["type"].as_str() {
+            Some("Permanent") if status == "email.bounced" => DeliveryReport::HARD_BOUNCE,
+            Some("Transient") if status == "email.bounced" => DeliveryReport::SOFT_BOUNCE,
+            _ => delivery,
+        };
+        // Resend posts one event for each recipient. One that lists several does not say which of
+        // them it is about.
+        let delivery = match event["data"]["to"].as_array().map(Vec::as_slice) {
+            Some([only]) => delivery.about(only.as_str()),
+            _ => delivery,
+        };
         let key = json::idempotency_key(&event["data"]["tags"][KEY_TAG]);
         let message_id = json::message_id(&event["data"]["email_id"]);
-        Some(vec![Callback { key, message_id, status, delivery }])
+        Some(vec![Callback::new(key, message_id, status, delivery)])
     }
 }
 
@@ -217,15 +231,12 @@ impl HttpAdapter for Resend {
     }
 }
 
-/// Reads a status word. `None` if it is not the status of an accepted message. `Some(None)` if the
-/// message was accepted, and its delivery is not known yet.
-fn accepted_status(event: &str) -> Option<Option<DeliveryOutcome>> {
+/// Reads a status word. `None` if it is not the status of an accepted message.
+fn accepted_status(event: &str) -> Option<DeliveryReport> {
     match event {
-        "queued" | "scheduled" | "sent" | "delivery_delayed" => Some(None),
-        "delivered" | "opened" | "clicked" | "complained" => Some(Some(DeliveryOutcome::Delivered)),
-        "bounced" | "failed" | "suppressed" | "canceled" => {
-            Some(Some(DeliveryOutcome::Undelivered))
-        }
+        "queued" | "scheduled" | "sent" | "delivery_delayed" => Some(DeliveryReport::PENDING),
+        "delivered" | "opened" | "clicked" | "complained" => Some(DeliveryReport::DELIVERED),
+        "bounced" | "failed" | "suppressed" | "canceled" => Some(DeliveryReport::UNDELIVERED),
         _ => None,
     }
 }

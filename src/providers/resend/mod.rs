@@ -16,7 +16,7 @@ use mock_provider::Dialect;
 
 use crate::providers::{
     common::samples,
-    kind::{Callbacks, InitTemplate, MockSetup, VendorKind, read_section},
+    kind::{Callbacks, InitTemplate, MockSetup, VendorKind, add_base_url, read_section},
 };
 
 pub const KIND: VendorKind = VendorKind {
@@ -29,5 +29,5 @@ pub const KIND: VendorKind = VendorKind {
         callbacks: Callbacks::SetUpAtVendor,
         needs_vendor_template: false,
     },
-    mock: &MockSetup { dialect: Dialect::Resend, url_variable: None, sample: samples::email },
+    mock: &MockSetup { dialect: Dialect::Resend, point_at: add_base_url, sample: samples::email },
 };

@@ -149,6 +149,7 @@ impl Connection {
         Ok(HttpReply {
             status: head.status.as_u16(),
             retry_after: retry_after(&head.headers),
+            headers: head.headers,
             body,
         })
     }

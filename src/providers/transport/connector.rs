@@ -32,7 +32,7 @@ use super::{
     socket::{Socket, WriteTracker},
 };
 
-const NO_HTTPS: &str = "HTTPS cannot be set up; install the system's CA certificates";
+const NO_TLS: &str = "TLS cannot be set up; install the system's CA certificates";
 const TCP_KEEPALIVE: Duration = Duration::from_secs(15);
 
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -54,7 +54,8 @@ pub struct Connector {
 }
 
 impl Connector {
-    pub fn new(proxy: Option<Url>, timeouts: Timeouts) -> anyhow::Result<Self> {
+    /// `alpn` names the protocol in the TLS handshake.
+    pub fn new(proxy: Option<Url>, timeouts: Timeouts, alpn: Option<&str>) -> anyhow::Result<Self> {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
@@ -70,10 +71,25 @@ impl Connector {
         let mut tls = ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
             .with_safe_default_protocol_versions()?
             .with_platform_verifier()
-            .context(NO_HTTPS)?
+            .context(NO_TLS)?
             .with_no_client_auth();
-        tls.alpn_protocols = vec![b"http/1.1".to_vec()];
+        tls.alpn_protocols = alpn.into_iter().map(Vec::from).collect();
         Ok(Self { tcp, tls: Arc::new(tls).into(), proxy, connect_timeout: timeouts.connect })
+    }
+
+    /// A stream to a server that does not speak HTTP, with no TLS yet.
+    pub async fn connect_to_port(
+        &self,
+        host: &Host,
+        port: u16,
+        tracker: WriteTracker,
+    ) -> anyhow::Result<Box<dyn Stream>> {
+        let server: Url = format!("http://{host}:{port}").parse()?;
+        let stream = self.connect_first_hop(&server, tracker).await?;
+        match &self.proxy {
+            Some(proxy) => tunnel(stream, proxy, &server).await,
+            None => Ok(stream),
+        }
     }
 
     pub async fn connect(
@@ -81,15 +97,24 @@ impl Connector {
         url: &Url,
         tracker: WriteTracker,
     ) -> anyhow::Result<Box<dyn Stream>> {
-        let first_hop = self.proxy.as_ref().unwrap_or(url);
-        let tcp = self.tcp.clone().oneshot(origin(first_hop)?).await?.into_inner();
-        let stream = self.add_tls_if_https(Box::new(Socket::new(tcp, tracker)?), first_hop).await?;
+        let stream = self.connect_first_hop(url, tracker).await?;
         match &self.proxy {
             Some(proxy) if url.scheme() == "https" => {
                 self.add_tls_if_https(tunnel(stream, proxy, url).await?, url).await
             }
             _ => Ok(stream),
         }
+    }
+
+    /// Connects to the proxy if there is one, and otherwise to the URL's host.
+    async fn connect_first_hop(
+        &self,
+        url: &Url,
+        tracker: WriteTracker,
+    ) -> anyhow::Result<Box<dyn Stream>> {
+        let first_hop = self.proxy.as_ref().unwrap_or(url);
+        let tcp = self.tcp.clone().oneshot(origin(first_hop)?).await?.into_inner();
+        self.add_tls_if_https(Box::new(Socket::new(tcp, tracker)?), first_hop).await
     }
 
     async fn add_tls_if_https(
@@ -100,8 +125,17 @@ impl Connector {
         if url.scheme() != "https" {
             return Ok(stream);
         }
-        let name = match url.host().context("the URL has no host")? {
-            Host::Domain(name) => ServerName::try_from(name.to_owned())?,
+        self.add_tls(stream, url.host().context("the URL has no host")?.to_owned()).await
+    }
+
+    /// Makes the TLS handshake, and checks that the server's certificate is for `host`.
+    pub async fn add_tls(
+        &self,
+        stream: Box<dyn Stream>,
+        host: Host,
+    ) -> anyhow::Result<Box<dyn Stream>> {
+        let name = match host {
+            Host::Domain(name) => ServerName::try_from(name)?,
             Host::Ipv4(address) => address.into(),
             Host::Ipv6(address) => address.into(),
         };
@@ -143,5 +177,7 @@ impl Service<Uri> for AlreadyConnected {
 }
 
 fn origin(url: &Url) -> anyhow::Result<Uri> {
-    Ok(url.origin().ascii_serialization().parse()?)
+    let host = url.host().context("the URL has no host")?;
+    let port = url.port_or_known_default().context("the URL has no port")?;
+    Ok(format!("{}://{host}:{port}", url.scheme()).parse()?)
 }

@@ -1,5 +1,7 @@
 //! How one HTTP request ended, and the reply if one came.
 
+use reqwest::header::HeaderMap;
+
 use crate::{
     formats::json,
     model::{Doubt, RetryAfter},
@@ -20,6 +22,7 @@ pub enum Exchange {
 pub struct HttpReply {
     pub status: u16,
     pub retry_after: Option<RetryAfter>,
+    pub headers: HeaderMap,
     pub body: Vec<u8>,
 }
 
@@ -41,6 +44,16 @@ impl Exchange {
 }
 
 impl HttpReply {
+    /// A reply with no headers.
+    #[cfg(test)]
+    pub fn new(status: u16, body: impl Into<Vec<u8>>) -> Self {
+        Self { status, retry_after: None, headers: HeaderMap::new(), body: body.into() }
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
     pub fn is_success(&self) -> bool {
         (200..300).contains(&self.status)
     }

@@ -8,7 +8,7 @@
 //! - `network.rs`: the traits by which callers get a client, real or simulated.
 //! - `exchange.rs`: how a request ended, and the reply if one came.
 //! - `pool.rs`: gives each request a connection, and keeps idle ones.
-//! - `connector.rs`: DNS, TCP, proxies and TLS.
+//! - `connector.rs`: DNS, TCP, proxies and TLS. SMTP uses this and `socket.rs` too.
 //! - `connection.rs`: one request on one connection. Here a timeout or a reset becomes doubt.
 //! - `socket.rs`: tracks whether a byte was written.
 //! - `keep_alive.rs`: how long the server keeps a connection open.
@@ -28,7 +28,8 @@ pub use reqwest::Request;
 #[cfg(test)]
 pub use self::network::HttpClient;
 pub use self::{
-    connector::Timeouts,
+    connector::{Connector, Stream, Timeouts},
     exchange::{Exchange, HttpReply, REPLY_LIMIT},
     network::{DEFAULT_IDLE_TIMEOUT, Network, RealNetwork, Transport, TransportSettings, client},
+    socket::WriteTracker,
 };

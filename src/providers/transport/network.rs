@@ -22,6 +22,11 @@ pub const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 /// requests.
 pub trait Network: Send + Sync {
     fn transport(&self, settings: TransportSettings) -> anyhow::Result<Transport>;
+
+    /// Opens connections for a protocol other than HTTP.
+    fn connector(&self, _: &TransportSettings) -> anyhow::Result<Connector> {
+        anyhow::bail!("this network carries only HTTP")
+    }
 }
 
 #[derive(Clone)]
@@ -42,8 +47,12 @@ pub struct RealNetwork;
 
 impl Network for RealNetwork {
     fn transport(&self, settings: TransportSettings) -> anyhow::Result<Transport> {
-        let connector = Connector::new(settings.proxy, settings.timeouts)?;
+        let connector = Connector::new(settings.proxy, settings.timeouts, Some("http/1.1"))?;
         Ok(Transport(Box::new(Pool::new(connector, settings.idle_timeout))))
+    }
+
+    fn connector(&self, settings: &TransportSettings) -> anyhow::Result<Connector> {
+        Connector::new(settings.proxy.clone(), settings.timeouts, None)
     }
 }
 

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     model::{
-        CallReport, Callback, DeliveryOutcome, GroupKind, IdempotencyKey, LookupFault, Message,
+        CallReport, Callback, DeliveryReport, GroupKind, IdempotencyKey, LookupFault, Message,
         Record, RenderRequest, RenderedRequest, VendorRecord,
     },
     providers::{
@@ -62,7 +62,7 @@ impl Twilio {
             "either `body`, or `vendor_template` with `data`",
         )?;
         let reason = "must be a number in E.164 form, as in +15550100, or whatsapp:+15550100";
-        UnsupportedField::unless(is_recipient(&message.to), "to", reason)?;
+        UnsupportedField::unless(is_recipient(message.to.first()), "to", reason)?;
         let fits = message.body.as_ref().is_none_or(|body| body.chars().count() <= BODY_LIMIT);
         UnsupportedField::unless(fits, "body", "may hold 1,600 characters at most")?;
         let is_template = message.vendor_template.as_ref().is_none_or(|sid| is_sid(sid, "HX"));
@@ -129,12 +129,8 @@ impl Adapter for Twilio {
         let key = parameters
             .find(|(name, _)| name == "key")
             .and_then(|(_, key)| IdempotencyKey::recognise(&key));
-        let callback = accepted_status(&status).map(|delivery| Callback {
-            key,
-            message_id: Some(sid),
-            status,
-            delivery,
-        });
+        let callback = accepted_status(&status)
+            .map(|delivery| Callback::new(key, Some(sid), status, delivery));
         Some(callback.into_iter().collect())
     }
 }
@@ -186,7 +182,7 @@ impl HttpAdapter for Twilio {
             return Some(self.request(Method::GET, &["Messages", &format!("{sid}.json")], &[]));
         }
         // A filter on `DateSent` would hide a message that is still queued.
-        let parameters = [("To", query.message.to.as_str()), ("PageSize", "100")];
+        let parameters = [("To", query.message.to.first()), ("PageSize", "100")];
         let mut request = self.request(Method::GET, &["Messages.json"], &parameters);
         if let Some(page_query) = &cursor.token {
             request.url_mut().set_query(Some(page_query));
@@ -255,15 +251,14 @@ fn is_recipient(to: &str) -> bool {
     }
 }
 
-/// Reads a status word. `None` if it is not the status of an accepted message. `Some(None)` if the
-/// message was accepted, and its delivery is not known yet.
-fn accepted_status(status: &str) -> Option<Option<DeliveryOutcome>> {
+/// Reads a status word. `None` if it is not the status of an accepted message.
+fn accepted_status(status: &str) -> Option<DeliveryReport> {
     match status {
         "accepted" | "scheduled" | "queued" | "sending" | "sent" | "partially_delivered" => {
-            Some(None)
+            Some(DeliveryReport::PENDING)
         }
-        "delivered" | "read" => Some(Some(DeliveryOutcome::Delivered)),
-        "failed" | "undelivered" | "canceled" => Some(Some(DeliveryOutcome::Undelivered)),
+        "delivered" | "read" => Some(DeliveryReport::DELIVERED),
+        "failed" | "undelivered" | "canceled" => Some(DeliveryReport::UNDELIVERED),
         _ => None,
     }
 }

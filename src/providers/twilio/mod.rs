@@ -22,7 +22,7 @@ use mock_provider::Dialect;
 
 use crate::providers::{
     common::samples,
-    kind::{Callbacks, InitTemplate, MockSetup, VendorKind, read_section},
+    kind::{Callbacks, InitTemplate, MockSetup, VendorKind, add_base_url, read_section},
 };
 
 pub const KIND: VendorKind = VendorKind {
@@ -35,5 +35,5 @@ pub const KIND: VendorKind = VendorKind {
         callbacks: Callbacks::UrlInEachCall,
         needs_vendor_template: false,
     },
-    mock: &MockSetup { dialect: Dialect::Twilio, url_variable: None, sample: samples::sms },
+    mock: &MockSetup { dialect: Dialect::Twilio, point_at: add_base_url, sample: samples::sms },
 };

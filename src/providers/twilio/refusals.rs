@@ -85,10 +85,10 @@ fn sends_from_a_long_number(endpoint: &Endpoint, message: &Message) -> bool {
 /// The name of the message's channel group, such as `SMS to +33`.
 fn channel(endpoint: &Endpoint, message: &Message) -> Option<String> {
     let has_media = endpoint.option(message, "MediaUrl").is_some();
-    let (channel, number) = match message.to.split_once(':') {
+    let (channel, number) = match message.to.first().split_once(':') {
         Some((channel, number)) => (channel.to_ascii_lowercase(), number),
-        None if has_media => ("MMS".into(), message.to.as_str()),
-        None => ("SMS".into(), message.to.as_str()),
+        None if has_media => ("MMS".into(), message.to.first()),
+        None => ("SMS".into(), message.to.first()),
     };
     Some(format!("{channel} to {}", country_prefix(number)?))
 }

@@ -24,6 +24,8 @@ impl RenderRequest for Webhook {
             "id": record.id,
             "tenant": record.tenant,
             "to": message.to,
+            "cc": message.cc,
+            "bcc": message.bcc,
             "from": self.endpoint.sender(message),
             "reply_to": message.reply_to,
             "subject": message.subject,

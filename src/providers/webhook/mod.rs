@@ -31,7 +31,7 @@ pub const KIND: VendorKind = VendorKind {
     },
     mock: &MockSetup {
         dialect: Dialect::Webhook,
-        url_variable: Some("WEBHOOK_URL"),
+        point_at: |table, url| table.replace("${WEBHOOK_URL}", url),
         sample: samples::sms,
     },
 };

@@ -20,9 +20,15 @@ use crate::{
 // These serialize to the JSON that the API takes, so that intake validates both in the same way.
 #[derive(clap::Args, Serialize)]
 pub struct NotificationFlags {
-    /// The recipient
+    /// The recipient. For an e-mail, it can be given more than once
     #[arg(long, value_name = "RECIPIENT")]
-    to: Option<String>,
+    to: Vec<String>,
+    /// Someone who gets a copy of an e-mail. Can be given more than once
+    #[arg(long, value_name = "ADDRESS")]
+    cc: Vec<String>,
+    /// Someone who gets a copy that the others do not see. Can be given more than once
+    #[arg(long, value_name = "ADDRESS")]
+    bcc: Vec<String>,
     /// The message's text [default: standard input, if there is no other content]
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     body: Option<String>,
@@ -95,7 +101,7 @@ pub async fn send(
 fn to_json(mut flags: NotificationFlags) -> anyhow::Result<Value> {
     let content = [&flags.body, &flags.html, &flags.subject, &flags.vendor_template];
     let has_content = content.iter().any(|field| field.is_some());
-    if !has_content && flags.to.is_some() && !io::stdin().is_terminal() {
+    if !has_content && !flags.to.is_empty() && !io::stdin().is_terminal() {
         let body = io::read_to_string(io::stdin().take(SIZE_LIMIT as u64 + 1))
             .context("the body on standard input must be UTF-8 text")?;
         flags.body = Some(body.trim_end().into());

@@ -95,10 +95,18 @@ pub fn describe_event(event: &HistoryEvent) -> String {
                 parenthesize(identity.account.as_ref().map(|account| format!("account {account}")));
             format!("Call {call} began, to {}{account}{why}.", identity.origin)
         }
-        HistoryEvent::CallEnded { call, verdict, status, code, message_id, not_before } => {
+        HistoryEvent::CallEnded {
+            call,
+            verdict,
+            status,
+            code,
+            message_id,
+            not_before,
+            refused_recipients,
+        } => {
             let details = parenthesize(
                 [
-                    status.map(|status| format!("HTTP {status}")),
+                    status.map(|status| format!("status {status}")),
                     code.as_ref().map(|code| format!("code {code}")),
                     message_id.as_ref().map(|id| format!("message {id}")),
                     not_before.map(|time| format!("retry after {time}")),
@@ -111,7 +119,10 @@ pub fn describe_event(event: &HistoryEvent) -> String {
                 Verdict::NoEffect(_) => "It had no effect.",
                 Verdict::Doubt(_) | Verdict::InFlight => "It may or may not have been sent.",
             };
-            format!("Call {call} {}{details}. {proof}", describe_verdict(*verdict))
+            let refused = refused_recipients.iter();
+            let refused: String =
+                refused.map(|number| format!(" Recipient {number} was refused.")).collect();
+            format!("Call {call} {}{details}. {proof}{refused}", describe_verdict(*verdict))
         }
         HistoryEvent::LeaseLapsed { call } => {
             format!(
@@ -149,14 +160,23 @@ pub fn describe_event(event: &HistoryEvent) -> String {
                 cleared.collect::<String>()
             )
         }
-        HistoryEvent::CalledBack { status, message_id, delivery } => {
+        HistoryEvent::CalledBack { status, message_id, delivery, bounce, recipient } => {
             let details = message_id
                 .iter()
                 .map(|id| format!("message {id}"))
                 .chain([format!("status {status}")]);
-            let outcome =
-                delivery.map(|outcome| format!(", and it is {outcome}")).unwrap_or_default();
-            format!("The vendor called back{}. It was sent{outcome}.", parenthesize(details))
+            let outcome = match (delivery, recipient) {
+                (Some(outcome), Some(number)) => {
+                    format!(", and for recipient {number} it is {outcome}")
+                }
+                (Some(outcome), None) => format!(", and it is {outcome}"),
+                (None, _) => String::new(),
+            };
+            let bounce = parenthesize(bounce.map(|bounce| format!("a {bounce} bounce")));
+            format!(
+                "The vendor called back{}. It was sent{outcome}{bounce}.",
+                parenthesize(details)
+            )
         }
         HistoryEvent::Assigned { assignee, by, note } => {
             let note = parenthesize(note.as_ref().map(|note| format!("{note:?}")));

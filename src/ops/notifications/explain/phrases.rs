@@ -10,7 +10,9 @@ pub fn describe_verdict(verdict: Verdict) -> &'static str {
         Verdict::InFlight => "is in flight",
         Verdict::Sent => "was accepted",
         Verdict::NoEffect(why) => match why {
-            NoEffect::ConnectionFailed => "could not connect",
+            NoEffect::ConnectionFailed => {
+                "could not connect, or lost its connection too early to send"
+            }
             NoEffect::Throttled => "was throttled",
             NoEffect::AccessRefused => "was refused over our account, our config or its group",
             NoEffect::NotProcessed => "was not processed, says the vendor",
@@ -26,7 +28,7 @@ pub fn describe_verdict(verdict: Verdict) -> &'static str {
             Doubt::Timeout => "timed out",
             Doubt::ConnectionLost => "lost its connection before a reply",
             Doubt::UnreadableReply => "got a reply that could not be read",
-            Doubt::AmbiguousReply => "got a reply that proves nothing",
+            Doubt::AmbiguousReply | Doubt::UncoveredFailure => "got a reply that proves nothing",
             Doubt::Forgotten => {
                 "may have been made in the time that the restored ledger has forgotten"
             }
@@ -81,6 +83,9 @@ pub fn describe_conclusion(conclusion: LookupConclusion) -> &'static str {
                 "a record's status is not known to mean accepted or refused"
             }
             LookupFault::OtherReference => "the lookup listed messages that are not under our key",
+            LookupFault::InexactSearch => {
+                "it was not found, but the vendor's search may not match this spelling of the recipient"
+            }
             LookupFault::OtherRecipient => "a record under our key names another recipient",
             LookupFault::NoNextPage => {
                 "a page has nothing at `pages.next`; correct that path, or set `pages.size`"

@@ -34,6 +34,7 @@ pub struct CallbackSection {
     status: Option<JsonPathValue>,
     message_id: Option<JsonPathValue>,
     reference: Option<JsonPathValue>,
+    to: Option<JsonPathValue>,
     sent: Option<Vec<Value>>,
     delivered: Option<Vec<Value>>,
     undelivered: Option<Vec<Value>>,
@@ -92,7 +93,7 @@ impl CallbackSection {
             let text = "is missing; say where our key is, or give `message_id`, or both";
             return Err(Diagnostic::new("reference", text));
         }
-        let paths = [self.status, self.message_id, self.reference];
+        let paths = [self.status, self.message_id, self.reference, self.to];
         let record = record_reader(paths, [self.sent, self.delivered, self.undelivered])?;
         Ok(CallbackReader { records: self.records.map(|path| path.0).unwrap_or_default(), record })
     }

@@ -7,7 +7,7 @@ use url::Url;
 use super::values::{self, Headers, record_reader};
 use crate::{
     formats::{
-        config_values::{DurationValue, JsonPathValue, OneOrMore, required},
+        config_values::{DurationValue, JsonPathValue, OneOrMore, RateValue, required},
         diagnostic::Diagnostic,
     },
     model::OnAbsent,
@@ -45,6 +45,7 @@ pub struct LookupSection {
     retention: Option<DurationValue>,
     #[serde(default)]
     on_absent: OnAbsent,
+    rate: Option<RateValue>,
 }
 
 #[derive(Deserialize)]
@@ -74,6 +75,7 @@ impl LookupSection {
             settle_without_canary: self.settle_without_canary.clone(),
             retention: self.retention.clone(),
             on_absent: self.on_absent,
+            rate: self.rate.clone(),
         };
         section.check()
     }
@@ -110,7 +112,7 @@ impl LookupSection {
                         and `pages` set, and may name no other field";
             return Err(Diagnostic::new("lookup.url", text));
         }
-        let paths = [self.status, self.message_id, self.reference];
+        let paths = [self.status, self.message_id, self.reference, self.to];
         let record = record_reader(paths, [self.sent, self.delivered, self.undelivered])
             .map_err(|error| error.within("lookup"))?;
         let failed = values::words(self.failed.unwrap_or_default());
@@ -131,7 +133,6 @@ impl LookupSection {
             paging: self.pages.map(PagesSection::check).transpose()?,
             records: required("lookup.records", self.records)?.0,
             record,
-            to: self.to.map(|path| path.0),
             failed,
             absent: absent.transpose()?,
         })

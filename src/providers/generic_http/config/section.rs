@@ -1,6 +1,8 @@
 //! The keys of an `http` vendor, and how its other tables must agree with its `send` table.
 
+use reqwest::header::AUTHORIZATION;
 use serde::Deserialize;
+use url::Url;
 
 use super::{callback::CallbackSection, lookup::LookupSection, send::SendSection};
 use crate::{
@@ -10,7 +12,10 @@ use crate::{
     },
     providers::{
         build::{BuildContext, BuiltVendor, KindSection},
-        common::field::Field,
+        common::{
+            field::Field,
+            oauth2::{OAuth2, OAuth2Section},
+        },
         generic_http::{
             adapter::GenericHttp, lookup::LookupSpec, send::SendSpec, template::Template,
         },
@@ -28,6 +33,7 @@ pub struct HttpSection {
     idempotency: Option<IdempotencySection>,
     lookup: Option<LookupSection>,
     callback: Option<CallbackSection>,
+    oauth2: Option<OAuth2Section>,
 }
 
 #[derive(Deserialize)]
@@ -68,14 +74,30 @@ impl KindSection for HttpSection {
             context.warnings.push(Diagnostic::new("lookup.url", text));
         }
 
-        let identity_parts = identity_parts(&send);
-        let secrets = secrets(&send, lookup.as_ref());
+        if send.would_mangle_files() {
+            let text = "would send attachments as text in a form, so a notification that has any is \
+                        refused; use `multipart`, with `{{ attachments }}` as a whole field";
+            context.warnings.push(Diagnostic::new("send", text));
+        }
+        let oauth2 = self.oauth2.map(OAuth2Section::check).transpose()?;
+        if oauth2.is_some() {
+            check_token_destination(&send, &url, lookup.as_ref())?;
+        }
+
+        let mut identity_parts = identity_parts(&send);
+        identity_parts.extend(oauth2.as_ref().map(|oauth2| oauth2.client_id.clone()));
+        let mut secrets = secrets(&send, lookup.as_ref());
+        secrets.extend(oauth2.iter().flat_map(OAuth2::secrets));
         let adapter = GenericHttp {
             name: context.name.clone(),
             default_from: context.default_from.clone(),
             send,
             lookup,
             callback,
+        };
+        let api = match oauth2 {
+            Some(oauth2) => HttpApi::new(adapter).authenticated_by(oauth2),
+            None => HttpApi::new(adapter),
         };
         Ok(BuiltVendor {
             identity_parts,
@@ -84,9 +106,30 @@ impl KindSection for HttpSection {
             lookup: timing,
             callback_verifier,
             callback_has_key,
-            ..HttpApi::new(adapter).into_vendor(&url)
+            ..api.into_vendor(&url)
         })
     }
+}
+
+/// The token goes with the send and with the lookup, in their `Authorization` header.
+fn check_token_destination(
+    send: &SendSpec,
+    send_url: &Url,
+    lookup: Option<&LookupSpec>,
+) -> Result<(), Diagnostic> {
+    if send.headers.iter().any(|header| header.name == AUTHORIZATION) {
+        return Err(Diagnostic::new(
+            "send.headers",
+            "has `Authorization`, which `oauth2` sets; remove it",
+        ));
+    }
+    let lookup_url = lookup.and_then(|lookup| lookup.url.url_with(placeholder).parse::<Url>().ok());
+    if lookup_url.is_some_and(|url| url.origin() != send_url.origin()) {
+        let text = "is on another host than `send.url`, and would be given the `oauth2` token; use \
+                    the same host";
+        return Err(Diagnostic::new("lookup.url", text));
+    }
+    Ok(())
 }
 
 /// `relies_on_key` is the first config key, if any, that needs the send to carry our key.

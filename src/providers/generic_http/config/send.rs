@@ -32,7 +32,10 @@ pub struct SendSection {
     headers: Headers,
     json: Option<Table>,
     form: Option<Table>,
+    multipart: Option<Table>,
+    list_separator: Option<String>,
     message_id: Option<JsonPathValue>,
+    message_id_header: Option<String>,
     #[serde(default)]
     replies: Vec<ReplySection>,
 }
@@ -51,10 +54,25 @@ impl SendSection {
     /// Also returns a sample of the URL. `key_header` is the config's `idempotency.header`.
     pub fn check(self, key_header: Option<&str>) -> Result<(SendSpec, Url), Diagnostic> {
         let (url, sample) = url("send.url", &self.url)?;
+        let bodies = [
+            ("send.json", Encoding::Json, self.json),
+            ("send.form", Encoding::Form, self.form),
+            ("send.multipart", Encoding::Multipart, self.multipart),
+        ];
+        let mut bodies =
+            bodies.into_iter().filter_map(|(key, encoding, table)| Some((key, encoding, table?)));
+        let body = match (bodies.next(), bodies.next()) {
+            (Some((key, encoding, table)), None) => Some((encoding, node(key, table.into())?)),
+            (None, _) => None,
+            (Some((one, ..)), Some((other, ..))) => {
+                let text = format!("has `{one}` and `{other}`; keep one").replace("send.", "");
+                return Err(Diagnostic::new("send", text));
+            }
+        };
         let method = match self.method.map(|method| method.to_uppercase()).as_deref() {
             None | Some("POST") => Method::POST,
             Some("PUT") => Method::PUT,
-            Some("GET") if self.json.is_none() && self.form.is_none() => Method::GET,
+            Some("GET") if body.is_none() => Method::GET,
             Some(_) => {
                 return Err(Diagnostic::new(
                     "send.method",
@@ -68,27 +86,41 @@ impl SendSection {
             headers.retain(|other| other.name != header.name);
             headers.push(header);
         }
-        let body = match (self.json, self.form) {
-            (Some(_), Some(_)) => {
-                return Err(Diagnostic::new("send", "has `json` and `form`; keep one"));
-            }
-            (Some(json), None) => Some((Encoding::Json, node("send.json", Value::Object(json))?)),
-            (None, Some(form)) => Some((Encoding::Form, node("send.form", Value::Object(form))?)),
-            (None, None) => None,
-        };
         let rules = self.replies.into_iter().enumerate().map(|(index, rule)| rule.check(index));
         let rules: Vec<_> = rules.collect::<Result<_, _>>()?;
-        if self.message_id.is_none() && !rules.iter().any(|rule| rule.means == Meaning::Sent) {
-            let text = "has no way to recognise success; add `message_id`, as in \"$.id\", or a \
-                        rule in `replies` that means \"sent\"";
+        if let Some(name) = &self.message_id_header {
+            header("send.message_id_header", name, "")?;
+            if self.message_id.is_some() {
+                return Err(Diagnostic::new(
+                    "send",
+                    "has `message_id` and `message_id_header`; keep one",
+                ));
+            }
+        }
+        let reads_id = self.message_id.is_some() || self.message_id_header.is_some();
+        if !reads_id && !rules.iter().any(|rule| rule.means == Meaning::Sent) {
+            let text = "has no way to recognise success; add `message_id`, as in \"$.id\", or \
+                        `message_id_header`, or a rule in `replies` that means \"sent\"";
             return Err(Diagnostic::new("send", text));
         }
-        let reader = ReplyReader { message_id: self.message_id.map(|path| path.0), rules };
+        let reader = ReplyReader {
+            message_id: self.message_id.map(|path| path.0),
+            message_id_header: self.message_id_header,
+            rules,
+        };
         let has_field = url.fields().next().is_some();
         let constant_url =
             if has_field { None } else { url.url_with(|_| String::new()).parse().ok() };
-        let mut send =
-            SendSpec { method, url, constant_url, headers, body, reader, carried: Vec::new() };
+        let mut send = SendSpec {
+            method,
+            url,
+            constant_url,
+            headers,
+            body,
+            reader,
+            carried: Vec::new(),
+            list_separator: self.list_separator,
+        };
         send.carried =
             send.templates().iter().flat_map(|(_, template)| template.fields()).collect();
         check_groups(&send)?;

@@ -132,7 +132,7 @@ pub fn words(values: Vec<Value>) -> Vec<String> {
 
 /// Reads the keys that describe one record, which `lookup` and `callback` both have.
 pub fn record_reader(
-    [status, message_id, reference]: [Option<JsonPathValue>; 3],
+    [status, message_id, reference, to]: [Option<JsonPathValue>; 4],
     [sent, delivered, undelivered]: [Option<Vec<Value>>; 3],
 ) -> Result<RecordReader, Diagnostic> {
     let sent = words(required("sent", sent)?);
@@ -154,6 +154,7 @@ pub fn record_reader(
         status: required("status", status)?.0,
         message_id: message_id.map(|path| path.0),
         reference: reference.map(|path| path.0),
+        to: to.map(|path| path.0),
         delivered: outcome_words("delivered", delivered, &["delivered"])?,
         undelivered: outcome_words("undelivered", undelivered, &["undelivered", "bounced"])?,
         sent,

@@ -1,0 +1,170 @@
+//! Whether an accepted message reached each of its recipients.
+//!
+//! A record holds no addresses, so a vendor's report is matched to a recipient by a hash of the
+//! address. An erasure removes those hashes.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::{
+    message::Message,
+    recipient::{RecipientKind, canonical_address},
+    record::Record,
+};
+
+/// Whether an accepted message reached its recipient. A bounce overrides a delivery, whichever is
+/// reported first.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[schemars(rename = "Delivery")]
+pub enum DeliveryOutcome {
+    // The rules keep the greater of two outcomes, so the order of these variants matters.
+    Delivered,
+    Undelivered,
+}
+
+/// A hard bounce means that the address does not exist. After a soft one, such as for a full
+/// mailbox, a later message may arrive.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Bounce {
+    // The rules keep the greater of two bounces, so the order of these variants matters.
+    Soft,
+    Hard,
+}
+
+/// A hash of a recipient's canonical address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RecipientHash(pub i64);
+
+impl RecipientHash {
+    pub fn of(recipient: &str) -> Self {
+        let digest = Sha256::digest(canonical_address(recipient));
+        Self(i64::from_be_bytes(std::array::from_fn(|index| digest[index])))
+    }
+}
+
+/// What a vendor says of one message's delivery. It is stored with a callback that matches no
+/// notification yet.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct DeliveryReport {
+    #[serde(rename = "delivery")]
+    pub outcome: Option<DeliveryOutcome>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bounce: Option<Bounce>,
+    /// `None` if the vendor does not say whom the report is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recipient: Option<RecipientHash>,
+}
+
+impl DeliveryReport {
+    /// The vendor has the message, and has not said how its delivery ended.
+    pub const PENDING: Self = Self { outcome: None, bounce: None, recipient: None };
+    pub const DELIVERED: Self = Self { outcome: Some(DeliveryOutcome::Delivered), ..Self::PENDING };
+    /// Undelivered, for a reason that says nothing about the address.
+    pub const UNDELIVERED: Self =
+        Self { outcome: Some(DeliveryOutcome::Undelivered), ..Self::PENDING };
+    pub const SOFT_BOUNCE: Self = Self { bounce: Some(Bounce::Soft), ..Self::UNDELIVERED };
+    pub const HARD_BOUNCE: Self = Self { bounce: Some(Bounce::Hard), ..Self::UNDELIVERED };
+
+    /// A failed delivery with this enhanced status code (RFC 3463), such as `5.1.1`.
+    pub fn of_failure_status(code: &str) -> Self {
+        match code {
+            // No such mailbox or domain, a bad address, or a mailbox that is closed.
+            "5.1.1" | "5.1.2" | "5.1.3" | "5.1.6" | "5.1.10" | "5.2.1" => Self::HARD_BOUNCE,
+            _ if code.starts_with("4.") || code.starts_with("5.2.") => Self::SOFT_BOUNCE,
+            _ => Self::UNDELIVERED,
+        }
+    }
+
+    /// The same report, about this recipient.
+    pub fn about<'a>(self, recipient: impl Into<Option<&'a str>>) -> Self {
+        Self { recipient: recipient.into().map(RecipientHash::of), ..self }
+    }
+}
+
+/// What is known of the delivery to one recipient. This is stored in the delivery state.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RecipientDelivery {
+    pub kind: RecipientKind,
+    /// `None` for an only recipient, and after an erasure.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hash: Option<RecipientHash>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delivery: Option<DeliveryOutcome>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bounce: Option<Bounce>,
+}
+
+impl RecipientDelivery {
+    pub(super) const ONLY_RECIPIENT: Self =
+        Self { kind: RecipientKind::To, hash: None, delivery: None, bounce: None };
+
+    /// What a new notification stores. Most have one recipient, and store nothing here.
+    pub fn list_for(message: &Message) -> Vec<Self> {
+        if !message.has_several_recipients() {
+            return Vec::new();
+        }
+        let unknown = |(kind, address)| Self {
+            kind,
+            hash: Some(RecipientHash::of(address)),
+            ..Self::ONLY_RECIPIENT
+        };
+        message.recipients().map(unknown).collect()
+    }
+
+    pub(super) fn add(&mut self, report: &DeliveryReport) {
+        self.delivery = self.delivery.max(report.outcome);
+        self.bounce = self.bounce.max(report.bounce);
+    }
+}
+
+impl Record {
+    /// `Undelivered` if the message did not reach one of its recipients, and `Delivered` once it
+    /// has reached them all.
+    pub fn delivery(&self) -> Option<DeliveryOutcome> {
+        self.delivery_state.accepted.as_ref()?.delivery
+    }
+
+    /// The worst bounce of any recipient.
+    pub fn bounce(&self) -> Option<Bounce> {
+        self.delivery_state.recipients.iter().filter_map(|recipient| recipient.bounce).max()
+    }
+
+    /// One entry for each recipient, in the order of [`Message::recipients`].
+    pub fn recipient_deliveries(&self) -> Vec<RecipientDelivery> {
+        let stored = &self.delivery_state.recipients;
+        if !stored.is_empty() || self.ordering_key.is_bare_cancellation {
+            return stored.clone();
+        }
+        vec![RecipientDelivery { delivery: self.delivery(), ..RecipientDelivery::ONLY_RECIPIENT }]
+    }
+}
