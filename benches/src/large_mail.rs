@@ -19,7 +19,7 @@ use crate::{
     vendor::VendorBehaviour,
 };
 
-/// For an attachment this is the size of its Base64, since a notification may be 5 MiB at most.
+/// For an attachment this is the size of its Base64.
 const SIZE: usize = 4 << 20;
 const CLIENTS: usize = 8;
 const KEY_SETTING: &str = "idempotency = { header = 'Idempotency-Key', window = '24h' }\n";

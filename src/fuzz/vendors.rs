@@ -10,7 +10,7 @@ use futures_util::FutureExt;
 use mock_provider::{Behaviour, MockProvider, Stage};
 use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
-use tokio::time::Instant;
+use tokio::{task::unconstrained, time::Instant};
 
 use super::fuzz;
 use crate::{
@@ -128,7 +128,8 @@ async fn a_notification_that_is_accepted_reads_back_the_same_and_can_be_sent() {
     let extras = json!({
         "subject": "Hello", "html": "<p>", "from": "Shop <shop@shop.example>", "reply_to": "a@shop.example",
         "headers": { "X-Order": "1" }, "data": { "a": [1.5, { "b": "c" }] }, "labels": { "team": "ops" },
-        "attachments": [{ "filename": "a.txt", "content": "aGk=", "content_type": "text/plain" }],
+        "cc": ["\"Lovelace, Ada\" <ada@bücher.example>"], "bcc": "b@shop.example",
+        "attachments": [{ "filename": "a.txt", "content": "aGk=", "content_type": "text/plain", "content_id": "a" }],
         "order": { "id": 1, "version": 2 }, "effect": "receipt", "priority": "high", "prepare": true,
         "send_at": "2031-01-31T09:00:00+01:00", "expires_at": "2032-01-31T09:00:00Z", "schema_version": 1,
     });
@@ -238,7 +239,8 @@ async fn a_callback_yields_only_text_that_can_be_stored() {
         fuzz(&[&post.body], |body| {
             let request = CallbackRequest { headers: &headers, query, body };
             // The answer does not matter, as long as there is no panic.
-            verifier.verify(&request, &RealNetwork, &vendor.transport).now_or_never();
+            unconstrained(verifier.verify(&request, &RealNetwork, &vendor.transport))
+                .now_or_never();
             let callbacks = vendor.adapter.read_callback(&request).unwrap_or_default();
             assert_storable(
                 callbacks

@@ -59,11 +59,6 @@ impl<'a> Mailbox<'a> {
         if is_closed && !has_open_bracket { Some(mailboxes) } else { None }
     }
 
-    /// The part after the `@`.
-    pub fn domain(&self) -> &'a str {
-        self.address.rsplit('@').next().unwrap_or_default()
-    }
-
     /// The address with its domain in Punycode, which needs no support from a mail server.
     pub fn ascii_domain_address(&self) -> Cow<'a, str> {
         match self.address.rsplit_once('@') {

@@ -1,6 +1,8 @@
 //! The tests that every kind of vendor must pass. Each runs against all the entries in the rig's
 //! `ADAPTERS` table that it applies to, and is judged by what the mock delivered.
 
+use mock_provider::Post;
+
 use crate::rig::*;
 
 /// Reads the kinds from the help of `didsend init`. clap lists an option's values on one line, or
@@ -227,20 +229,10 @@ async fn a_good_callback_resolves_a_doubt_and_a_forged_one_proves_nothing() {
         let before = gateway.wait_for("n", "UNKNOWN").await;
         let good = rig.mock.callback(&adapter.recipient(1), Stage::Delivered, |_| {}).unwrap();
 
-        let mut no_credential = good.clone();
-        let mut wrong_credential = good.clone();
-        let mut altered_body = good.clone();
-        no_credential.headers.truncate(1);
-        let secret = &mut wrong_credential.headers.last_mut().unwrap().1;
-        let middle = secret.len() / 2;
-        secret.replace_range(
-            middle..=middle,
-            if &secret[middle..=middle] == "A" { "B" } else { "A" },
-        );
-        altered_body.body = altered_body.body.replace("delivered", "bounced");
-        let mut forgeries = vec![no_credential, wrong_credential];
+        let mut forgeries = Vec::from(adapter.forge(&good));
         if adapter.has(Capability::SignedCallbacks) {
-            forgeries.push(altered_body);
+            forgeries
+                .push(Post { body: good.body.replace("delivered", "bounced"), ..good.clone() });
         }
         for forged in forgeries {
             assert_eq!(gateway.call_back(&forged).await, 401);
@@ -291,11 +283,15 @@ async fn the_demo_passes_against_every_vendor() {
 }
 
 /// Waits until the reconciler has done all that it can for `n`: either `n` needs no further step,
-/// or the vendor has been asked and cannot resolve the doubt.
+/// or nothing can resolve the doubt.
 async fn wait_for_reconciler(gateway: &Gateway, adapter: Adapter) -> Value {
     if adapter.can_resolve_doubt() {
         gateway.wait_until_idle("n").await
-    } else {
+    } else if adapter.kind == "twilio" {
+        // Twilio is asked for messages that resemble ours, although none of them is proof.
         gateway.wait_for_why("n", "When the vendor was last asked").await
+    } else {
+        gateway.wait_for("n", "UNKNOWN").await;
+        gateway.wait_until_idle("n").await
     }
 }

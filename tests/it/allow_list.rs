@@ -78,7 +78,10 @@ async fn an_option_or_header_that_adds_a_recipient_who_is_not_allowed_is_refused
 
 #[tokio::test]
 async fn a_built_in_vendor_refuses_a_recipient_in_its_options_but_allows_any_address_in_metadata() {
-    for adapter in all_adapters().filter(|adapter| !adapter.has(Capability::FreeFormOptions)) {
+    let has_known_options = |adapter: &Adapter| {
+        !adapter.has(Capability::FreeFormOptions) && !adapter.has(Capability::NoOptions)
+    };
+    for adapter in all_adapters().filter(has_known_options) {
         let mut rig = adapter.rig().await;
         let gateway =
             rig.set(&format!("allow_recipients = ['{}']", adapter.recipient(1))).serve().await;

@@ -216,11 +216,11 @@ async fn serde_jsons_reserved_name_is_refused_as_a_field_name_and_allowed_as_tex
 
 #[tokio::test]
 async fn a_request_over_a_size_limit_is_refused_before_its_body_is_sent() {
-    // SQLite only. On a busy machine, a debug build takes so long over 5 MiB that PostgreSQL ends
+    // SQLite only. On a busy machine, a debug build takes so long over 14 MiB that PostgreSQL ends
     // its transaction as if the gateway had frozen.
     let rig = Rig::on_sqlite(VendorOffers::Nothing).await;
     let gateway = rig.serve().await;
-    for (path, limit) in [("notifications", 5 << 20), ("batches", 16 << 20)] {
+    for (path, limit) in [("notifications", 14 << 20), ("batches", 16 << 20)] {
         let mut socket =
             std::net::TcpStream::connect(gateway.url.trim_start_matches("http://")).unwrap();
         write!(
@@ -238,11 +238,9 @@ async fn a_request_over_a_size_limit_is_refused_before_its_body_is_sent() {
     assert_eq!(batch(vec![json!({}); 1001]).await.0, 413);
     assert_eq!(batch(vec![json!({}); 1000]).await.0, 200);
     let sized = |length| n_with(json!({ "body": "x".repeat(length) }));
-    let (_, answer) = batch(vec![sized(5 << 20), sized((5 << 20) - 100)]).await;
-    assert_eq!(
-        json!([answer["results"][0]["status"], answer["results"][1]["status"]]),
-        json!([413, 202])
-    );
+    for (length, status) in [(14 << 20, 413), ((14 << 20) - 100, 202)] {
+        assert_eq!(gateway.submit_batch([sized(length)]).await, [status]);
+    }
 }
 
 #[tokio::test]

@@ -24,7 +24,8 @@ fn without_key(message: &mut Delivered) {
 async fn a_callback_that_overtakes_a_late_reply_is_applied_and_not_overwritten() {
     for adapter in adapters_with(&[Capability::Callbacks]) {
         let cases: [(fn(&mut Delivered), _); 2] = [(unchanged, "SENT"), (without_key, "SENDING")];
-        for (change, state_before_reply) in cases {
+        let applicable = if adapter.has(Capability::KeyAsMessageId) { 1 } else { 2 };
+        for (change, state_before_reply) in cases.into_iter().take(applicable) {
             let rig = rig_without_reconciler(adapter).await;
             let gateway = adapter.serve_and_submit(&rig, [Act::deliver().over(Wire::Held)]).await;
             rig.wait_for_calls(1).await;
@@ -70,7 +71,8 @@ async fn a_callback_with_our_key_that_overtakes_a_lost_reply_leaves_no_doubt() {
 
 #[tokio::test]
 async fn a_callback_with_only_the_vendors_id_survives_a_crash_and_counts_once_that_id_is_known() {
-    for adapter in adapters_with(&[Capability::Callbacks]) {
+    let adapters = adapters_with(&[Capability::Callbacks]);
+    for adapter in adapters.filter(|adapter| !adapter.has(Capability::KeyAsMessageId)) {
         let rig = rig_without_reconciler(adapter).await;
         let gateway = adapter.serve_and_submit(&rig, [lose_reply()]).await;
         gateway.wait_for("n", "UNKNOWN").await;

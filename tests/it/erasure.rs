@@ -3,8 +3,8 @@
 
 use crate::rig::*;
 
-const PERSONAL_DATA_TABLES: [&str; 5] =
-    ["contents", "attachments", "labels", "requests", "replies"];
+const PERSONAL_DATA_TABLES: [&str; 6] =
+    ["contents", "other_addresses", "attachments", "labels", "requests", "replies"];
 
 fn with_secret_content(id: &str, to: &str) -> Value {
     json!({ "id": id, "to": to, "body": "secret ".repeat(2000), "labels": { "name": "secret" } })

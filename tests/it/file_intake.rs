@@ -113,7 +113,7 @@ async fn a_bad_row_is_named_by_line_and_cause_and_the_others_are_accepted() {
 async fn a_bad_or_oversized_json_item_affects_no_other() {
     let rig = Rig::new(VendorOffers::Nothing).await;
     let good = |id: &str| json!({ "id": id, "to": "a", "body": "x ] } \" [" }).to_string();
-    let huge = json!({ "id": "huge", "to": "a", "body": "x".repeat(5 << 20) });
+    let huge = json!({ "id": "huge", "to": "a", "body": "x".repeat(14 << 20) });
     let lines = format!("{{\"id\": \"cut\n{}\n{huge}\nnonsense\n{}", good("1"), good("2"));
     let array = format!("[{{\"id\": cut}},\n{},\n{huge},\n17,\n{}]", good("3"), good("4"));
 
@@ -122,7 +122,7 @@ async fn a_bad_or_oversized_json_item_affects_no_other() {
         assert_eq!(counts(&output), [2, 0, 3], "{name}");
         assert_contains(
             &output.stderr,
-            &["line 1: this is not valid JSON", "line 3: a notification may be 5 MiB", "line 4: "],
+            &["line 1: this is not valid JSON", "line 3: a notification may be 14 MiB", "line 4: "],
         );
     }
 

@@ -29,6 +29,7 @@ mod failover;
 mod fair_shares;
 mod large_mail;
 mod rate_limits;
+mod recipients;
 mod refusal_groups;
 mod refusals;
 mod requests;
@@ -45,7 +46,11 @@ mod statements;
 
 // Kinds of vendor.
 mod adapters;
+mod http_kind;
 mod mock_vendor;
+mod sendgrid_spec;
+mod ses;
+mod smtp;
 mod twilio;
 mod vendor_commands;
 mod vendor_fields;

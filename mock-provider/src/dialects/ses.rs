@@ -13,7 +13,7 @@ use wiremock::{Request, ResponseTemplate};
 
 use super::*;
 
-const KEY_ID: &str = "AKIAMOCKMOCKMOCKMOCK";
+const KEY_ID: &str = "mock-ses-access-key-id";
 const SECRET: &str = "mock-ses-secret-access-key";
 const TOPIC: &str = "arn:aws:sns:eu-west-1:000000000000:mock-ses-events";
 const CERTIFICATE_PATH: &str = "/SimpleNotificationService-0123456789abcdef.pem";

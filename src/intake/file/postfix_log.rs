@@ -286,3 +286,83 @@ impl OpenMessage {
         rows
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Cursor;
+
+    use crate::intake::file::statement;
+
+    const KEY: &str = "4f1c0a52-9d7e-5b1a-8c3d-2e6f7a8b9c0d";
+
+    /// The rows of a log whose lines are given as `program text`. A hint ends in a question mark.
+    fn rows(prefix: &str, lines: &[&str]) -> Vec<String> {
+        let line = |line: &&str| {
+            let (program, text) = line.split_once(' ').unwrap();
+            format!(
+                "{prefix}postfix/{program}[7]: {}\r\n",
+                text.replace("OURS", &format!("<{KEY}@shop.example>"))
+            )
+        };
+        let log: String = lines.iter().map(line).collect();
+        let names = ["reference", "message_id", "status"].map(Into::into);
+        let lines = statement::open(Cursor::new(log), names, [false; 3], true).unwrap().lines;
+        let describe = |row: statement::StatementCells| {
+            let cells = [row.message_id, row.status, row.recipient].into_iter().flatten();
+            cells.collect::<Vec<_>>().join(" ") + if row.is_only_hint { "?" } else { "" }
+        };
+        lines.map(|line| describe(line.unwrap().cells.ok().unwrap())).collect()
+    }
+
+    const QUEUED: &str = "qmgr 4F: from=<shop@shop.example>, size=512, nrcpt=1 (queue active)";
+
+    #[test]
+    fn a_log_reads_the_same_from_syslog_rsyslog_the_journal_and_a_container() {
+        let lines = [
+            "cleanup 4F: message-id=OURS",
+            QUEUED,
+            "smtp 4F: to=<ada@example.com>, relay=mx, dsn=4.2.0, status=deferred (450 Later)",
+            "smtp 4F: to=<ada@example.com>, relay=mx, dsn=5.1.1, status=bounced (550 Unknown)",
+        ];
+        for prefix in
+            ["Jan  3 09:00:00 mx ", "2031-01-03T09:00:00.123456+01:00 mx ", "Jan 03 09:00:00 ", ""]
+        {
+            assert_eq!(
+                rows(prefix, &lines),
+                ["4F queued", "4F hard bounce ada@example.com"],
+                "{prefix}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_queue_id_that_is_used_again_does_not_vouch_for_the_message_that_had_it_before() {
+        for next in
+            ["smtpd 4F: client=other[192.0.2.9]", "cleanup 4F: message-id=<other@example.com>"]
+        {
+            let rows = rows("mx ", &["cleanup 4F: message-id=OURS", next, QUEUED]);
+            assert_eq!(rows[0], "4F never queued?");
+            assert!(rows.iter().all(|row| row.ends_with('?')), "{rows:?}");
+        }
+    }
+
+    #[test]
+    fn text_that_a_sender_chose_cannot_pass_for_the_queue_managers_line() {
+        let subject =
+            format!("cleanup 4F: warning: header Subject: postfix/qmgr[3]: {}", &QUEUED[5..]);
+        assert_eq!(rows("mx ", &["cleanup 4F: message-id=OURS", &subject]), ["4F never queued?"]);
+    }
+
+    #[test]
+    fn a_message_that_a_content_filter_gives_back_is_one_message() {
+        let lines = [
+            "cleanup 4F: message-id=OURS",
+            QUEUED,
+            "cleanup 5E: message-id=OURS",
+            "qmgr 5E: from=<shop@shop.example>, size=600, nrcpt=1 (queue active)",
+            "smtp 4F: to=<ada@example.com>, relay=filter, dsn=2.0.0, status=sent (250 Ok: queued as 5E)",
+            "qmgr 4F: removed",
+        ];
+        assert_eq!(rows("mx ", &lines), ["4F queued", "4F delivered ada@example.com", "4F queued"]);
+    }
+}

@@ -255,3 +255,13 @@ fn the_history_names_the_canary_that_an_absence_rests_on() {
         matches!(last, HistoryEvent::LookedUp { canary_called_at, .. } if *canary_called_at == Some(case.now))
     );
 }
+
+#[test]
+fn a_failure_that_the_vendors_key_does_not_cover_is_never_repeated() {
+    let mut case = Case::with_key();
+
+    case.call(Verdict::Doubt(Doubt::UncoveredFailure));
+
+    assert_eq!(case.apply(case.repeat_now()).started, None);
+    assert_eq!((case.record.state(), case.next()), (State::Unknown, None));
+}

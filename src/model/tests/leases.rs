@@ -30,3 +30,12 @@ fn a_routes_resend_after_a_lapsed_lease_leaves_time_for_the_late_reply() {
 
     assert_eq!((case.reason(), case.next()), (Reason::Accepted, None));
 }
+
+#[test]
+fn a_lease_covers_the_wait_for_the_reply_to_smtps_final_dot() {
+    let mut case = Case::new(false, false);
+    case.policy.reply_timeout = RETENTION;
+
+    assert_eq!(case.start().wait(RETENTION + TIMEOUT).reason(), Reason::InFlight);
+    assert_eq!(case.wait(LEASE).reason(), Reason::LeaseLapsed);
+}

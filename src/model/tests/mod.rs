@@ -5,6 +5,7 @@ mod accessors;
 mod case;
 mod claim_planner;
 mod clock_steps;
+mod deliveries;
 mod doubt;
 mod group_holds;
 mod leases;

@@ -34,6 +34,7 @@ fn a_delivery_state_keeps_its_stored_names() {
         "turned_away": true, "unlisted": true, "waits": { "backup": AT },
         "held": { "vendor": "acme", "kind": "sender", "at": AT },
         "recheck": { "tries": 1, "asked_at": AT, "not_before": AT },
+        "recipients": [{ "kind": "bcc", "hash": -7, "delivery": "undelivered", "bounce": "hard" }],
         "resend": "by_person", "spent": "max_age", "stop": "stale",
     }));
     round_trip::<DeliveryState>(&json!({

@@ -58,5 +58,5 @@ fn a_rejected_repeat_hides_no_sent_message_and_two_logs_under_one_id_are_two_mes
 
 #[test]
 fn the_fingerprint_is_the_one_that_existing_ledgers_hold() {
-    assert_eq!(fingerprint(KIND, "api_key = 'k'"), 0);
+    assert_eq!(fingerprint(KIND, "api_key = 'k'"), 5_969_387_298_611_400_375);
 }

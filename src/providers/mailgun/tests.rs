@@ -97,5 +97,8 @@ fn a_signature_is_good_for_one_event_and_only_while_it_is_recent() {
 
 #[test]
 fn the_fingerprint_is_the_one_that_existing_ledgers_hold() {
-    assert_eq!(fingerprint(KIND, "api_key = 'k'\ndomain = 'mg.shop.example'"), 0);
+    assert_eq!(
+        fingerprint(KIND, "api_key = 'k'\ndomain = 'mg.shop.example'"),
+        -1_963_677_762_051_042_399
+    );
 }

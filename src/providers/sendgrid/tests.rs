@@ -91,5 +91,5 @@ fn every_recipients_id_gives_the_id_of_the_send_or_none() {
 
 #[test]
 fn the_fingerprint_is_the_one_that_existing_ledgers_hold() {
-    assert_eq!(fingerprint(KIND, "api_key = 'k'"), 0);
+    assert_eq!(fingerprint(KIND, "api_key = 'k'"), -5_700_374_604_132_505_934);
 }

@@ -5,7 +5,7 @@
 
 use std::{
     collections::HashMap,
-    sync::{Mutex, PoisonError},
+    sync::{Mutex, OnceLock, PoisonError},
     time::Duration,
 };
 
@@ -23,7 +23,7 @@ use webpki::EndEntityCert;
 
 use crate::providers::{
     callback::{Authenticity, CallbackRequest, CallbackVerifier},
-    transport::{Exchange, HttpReply, Network, Request, TransportSettings},
+    transport::{Exchange, HttpReply, Network, Request, Transport, TransportSettings},
 };
 
 const NOTIFICATION_FIELDS: &[&str] =
@@ -45,6 +45,7 @@ pub struct SnsVerifier {
     /// The public key in each certificate that has been fetched, by its URL.
     keys: Mutex<HashMap<Url, Vec<u8>>>,
     fetches: Semaphore,
+    transport: OnceLock<Transport>,
 }
 
 /// The means to make a request to SNS.
@@ -70,7 +71,8 @@ impl CallbackVerifier for SnsVerifier {
 
 impl SnsVerifier {
     pub fn new(topics: HashMap<String, String>, stand_in: Option<Url>) -> Self {
-        Self { topics, stand_in, keys: Mutex::default(), fetches: Semaphore::new(MAX_FETCHES) }
+        let fetches = Semaphore::new(MAX_FETCHES);
+        Self { topics, stand_in, keys: Mutex::default(), fetches, transport: OnceLock::new() }
     }
 
     async fn check(&self, post: &Value, client: Client<'_>) -> Result<(), Authenticity> {
@@ -138,8 +140,14 @@ impl SnsVerifier {
         let mut target = self.stand_in.clone().unwrap_or_else(|| url.clone());
         target.set_path(url.path());
         target.set_query(url.query());
-        let transport = client.network.transport(client.settings.clone());
-        let transport = transport.map_err(|_| Authenticity::Unchecked)?;
+        let transport = match self.transport.get() {
+            Some(transport) => transport,
+            None => {
+                let new = client.network.transport(client.settings.clone());
+                let new = new.map_err(|_| Authenticity::Unchecked)?;
+                self.transport.get_or_init(|| new)
+            }
+        };
         match transport
             .exchange(Request::new(Method::GET, target), Instant::now() + FETCH_TIMEOUT)
             .await

@@ -87,5 +87,5 @@ fn an_event_reports_on_each_recipient_that_it_names_and_an_out_of_office_reply_i
 
 #[test]
 fn the_fingerprint_is_the_one_that_existing_ledgers_hold() {
-    assert_eq!(fingerprint(KIND, "region = 'eu-west-1'"), 0);
+    assert_eq!(fingerprint(KIND, "region = 'eu-west-1'"), 7_567_005_396_911_292_782);
 }

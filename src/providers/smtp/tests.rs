@@ -1,5 +1,6 @@
 //! What the adapter makes of the replies that real servers give, with no network.
 
+use futures_util::FutureExt;
 use serde_json::json;
 
 use super::{
@@ -10,7 +11,8 @@ use super::{
     wire::{Reply, Wire},
 };
 use crate::{
-    model::{Bounce, Message},
+    fuzz::fuzz,
+    model::{Bounce, Message, Verdict},
     providers::{
         tests::{fingerprint, who_waits},
         transport::WriteTracker,
@@ -109,6 +111,26 @@ async fn a_reply_that_is_not_smtp_or_never_ends_is_an_error() {
 }
 
 #[test]
+fn any_reply_is_read_or_refused_and_yields_only_text_that_can_be_stored() {
+    let adapter = Smtp { name: "acme".parse().unwrap(), default_from: None, envelope_from: None };
+    let samples =
+        ["250-mx\r\n250 2.0.0 Ok: queued as 4F2A1", "550 5.1.1 <a@b.example>: User unknown"];
+    fuzz(&samples, |bytes| {
+        let Ok(reply) = read(bytes).now_or_never().unwrap() else { return false };
+        let report = report(Step::Rcpt, &reply, &adapter, &Message::default());
+        assert!(matches!(report.verdict, Verdict::NoEffect(_)));
+        assert!(
+            report
+                .code
+                .iter()
+                .chain(&queue_id(&reply.text))
+                .all(|text| text.len() <= 255 && !text.contains('\0'))
+        );
+        true
+    });
+}
+
+#[test]
 fn the_servers_id_for_a_message_is_kept_only_if_the_reply_names_one() {
     let replies =
         ["250 2.0.0 Ok: queued as 4F2A1", "250 OK id=1qA-00b-2C", "250 2.0.0 OK 1700 a - gsmtp"];
@@ -117,5 +139,8 @@ fn the_servers_id_for_a_message_is_kept_only_if_the_reply_names_one() {
 
 #[test]
 fn the_fingerprint_is_the_one_that_existing_ledgers_hold() {
-    assert_eq!(fingerprint(KIND, "host = 'acme.example'\nusername = 'u'\npassword = 'p'"), 0);
+    assert_eq!(
+        fingerprint(KIND, "host = 'acme.example'\nusername = 'u'\npassword = 'p'"),
+        -8_972_080_159_611_689_481
+    );
 }

@@ -33,5 +33,5 @@ fn each_of_telnyxs_errors_holds_up_only_what_it_is_about_and_an_unknown_422_is_d
 
 #[test]
 fn the_fingerprint_is_the_one_that_existing_ledgers_hold() {
-    assert_eq!(fingerprint(KIND, "api_key = 'k'"), 0);
+    assert_eq!(fingerprint(KIND, "api_key = 'k'"), -1_023_239_676_777_381_654);
 }

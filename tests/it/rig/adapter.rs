@@ -3,7 +3,7 @@
 
 use std::fs;
 
-use mock_provider::{Act, Behaviour, Dialect, MockProvider};
+use mock_provider::{Act, Behaviour, Dialect, MockProvider, Post};
 use serde_json::{Value, json};
 
 use super::{
@@ -29,13 +29,15 @@ pub struct Adapter {
     /// The `vendor_code` that didsend records when the mock refuses a message as invalid.
     pub invalid_message_code: Option<&'static str>,
     /// The body of a success reply that gives the message ID `m`.
-    /// `None` if the vendor's replies have no message ID.
+    /// `None` if the body of the vendor's replies has no message ID.
     pub success_reply: Option<fn() -> Value>,
     /// The body of a lookup's reply that lists one sent message, with this key and recipient.
     /// `None` if the vendor lacks [`Capability::Lookup`].
     pub lookup_reply: Option<fn(key: &Value, to: &Value) -> Value>,
     /// `None` unless the template from `didsend init` has a credential in its `callback` table.
     pub callback_credential: Option<CallbackCredential>,
+    /// The JSON pointer to a callback's signature or token. `None` if that is in its last header.
+    pub credential_in_body: Option<&'static str>,
     /// Any environment variables that the template needs besides `PUBLIC_URL` and the mock's own.
     pub extra_variables: &'static [(&'static str, &'static str)],
     /// Part of what `didsend vendor list` says about a lost reply, given the template's config.
@@ -51,6 +53,10 @@ pub enum Capability {
     PagedLookup,
     /// The vendor sends only once for each idempotency key.
     IdempotencyKey,
+    /// The vendor's success reply has an ID for the message.
+    MessageId,
+    /// That ID is our own key.
+    KeyAsMessageId,
     /// The vendor can be asked for the delivery status of a message that it accepted.
     StatusRefresh,
     /// The vendor posts status callbacks.
@@ -61,6 +67,8 @@ pub enum Capability {
     SignedCallbacks,
     /// The API is the user's own, so didsend cannot know what each entry in `options` means.
     FreeFormOptions,
+    /// The vendor takes no `options`.
+    NoOptions,
 }
 
 /// The config key that authenticates callbacks. It takes a list, so that it can be rotated.
@@ -81,6 +89,7 @@ pub const ADAPTERS: &[Adapter] = &[
         capabilities: &[
             Capability::Lookup,
             Capability::PagedLookup,
+            Capability::MessageId,
             Capability::StatusRefresh,
             Capability::Callbacks,
             Capability::JsonCallbacks,
@@ -96,6 +105,7 @@ pub const ADAPTERS: &[Adapter] = &[
             ] })
         }),
         callback_credential: None,
+        credential_in_body: None,
         extra_variables: &[],
         lost_reply_text: None,
     },
@@ -103,6 +113,7 @@ pub const ADAPTERS: &[Adapter] = &[
         kind: "twilio",
         dialect: Dialect::Twilio,
         capabilities: &[
+            Capability::MessageId,
             Capability::StatusRefresh,
             Capability::Callbacks,
             Capability::SignedCallbacks,
@@ -113,6 +124,7 @@ pub const ADAPTERS: &[Adapter] = &[
         success_reply: Some(|| json!({ "sid": "m" })),
         lookup_reply: None,
         callback_credential: None,
+        credential_in_body: None,
         extra_variables: &[],
         lost_reply_text: Some("callback settles it, if one comes; otherwise it stays UNKNOWN"),
     },
@@ -121,6 +133,7 @@ pub const ADAPTERS: &[Adapter] = &[
         dialect: Dialect::Postmark,
         capabilities: &[
             Capability::Lookup,
+            Capability::MessageId,
             Capability::StatusRefresh,
             Capability::Callbacks,
             Capability::JsonCallbacks,
@@ -139,6 +152,7 @@ pub const ADAPTERS: &[Adapter] = &[
             variable: "POSTMARK_CALLBACK_PASSWORD",
             wrong_value: "another",
         }),
+        credential_in_body: None,
         extra_variables: &[],
         lost_reply_text: Some("calls again only if the message is proved absent"),
     },
@@ -147,6 +161,7 @@ pub const ADAPTERS: &[Adapter] = &[
         dialect: Dialect::Resend,
         capabilities: &[
             Capability::IdempotencyKey,
+            Capability::MessageId,
             Capability::StatusRefresh,
             Capability::Callbacks,
             Capability::JsonCallbacks,
@@ -162,6 +177,7 @@ pub const ADAPTERS: &[Adapter] = &[
             variable: "RESEND_SIGNING_SECRET",
             wrong_value: OTHER_SECRET,
         }),
+        credential_in_body: None,
         extra_variables: &[],
         lost_reply_text: Some("repeats the call under its key"),
     },
@@ -170,6 +186,7 @@ pub const ADAPTERS: &[Adapter] = &[
         dialect: Dialect::GovukNotify,
         capabilities: &[
             Capability::Lookup,
+            Capability::MessageId,
             Capability::StatusRefresh,
             Capability::Callbacks,
             Capability::JsonCallbacks,
@@ -188,13 +205,19 @@ pub const ADAPTERS: &[Adapter] = &[
             variable: "NOTIFY_CALLBACK_TOKEN",
             wrong_value: "another",
         }),
+        credential_in_body: None,
         extra_variables: &[],
         lost_reply_text: Some("asks the vendor"),
     },
     Adapter {
         kind: "aliyun-sms",
         dialect: Dialect::AliyunSms,
-        capabilities: &[Capability::Lookup, Capability::PagedLookup, Capability::StatusRefresh],
+        capabilities: &[
+            Capability::Lookup,
+            Capability::PagedLookup,
+            Capability::MessageId,
+            Capability::StatusRefresh,
+        ],
         make_recipient: |number| format!("139{number:08}"),
         minimal_content: template_content,
         invalid_message_code: Some("isv.MOBILE_NUMBER_ILLEGAL"),
@@ -205,6 +228,7 @@ pub const ADAPTERS: &[Adapter] = &[
             } })
         }),
         callback_credential: None,
+        credential_in_body: None,
         extra_variables: &[],
         lost_reply_text: Some("asks the vendor"),
     },
@@ -218,8 +242,164 @@ pub const ADAPTERS: &[Adapter] = &[
         success_reply: None,
         lookup_reply: None,
         callback_credential: None,
+        credential_in_body: None,
         extra_variables: &[("WEBHOOK_URL", "https://shop.example/in")],
         lost_reply_text: Some("stays UNKNOWN and alerts"),
+    },
+    Adapter {
+        kind: "smtp",
+        dialect: Dialect::Smtp,
+        capabilities: &[Capability::MessageId, Capability::NoOptions],
+        make_recipient: email_address,
+        minimal_content: email_content,
+        invalid_message_code: Some("5.6.0"),
+        success_reply: None,
+        lookup_reply: None,
+        callback_credential: None,
+        credential_in_body: None,
+        extra_variables: &[("SMTP_HOST", "smtp.shop.example")],
+        lost_reply_text: Some("stays UNKNOWN"),
+    },
+    Adapter {
+        kind: "ses",
+        dialect: Dialect::Ses,
+        capabilities: &[
+            Capability::MessageId,
+            Capability::Callbacks,
+            Capability::JsonCallbacks,
+            Capability::SignedCallbacks,
+        ],
+        make_recipient: email_address,
+        minimal_content: email_content,
+        invalid_message_code: Some("BadRequestException"),
+        success_reply: Some(|| json!({ "MessageId": "m" })),
+        lookup_reply: None,
+        callback_credential: Some(CallbackCredential {
+            config_key: "topic_arn",
+            variable: "SES_TOPIC_ARN",
+            wrong_value: "arn:aws:sns:eu-west-1:000000000000:another",
+        }),
+        credential_in_body: Some("/Signature"),
+        extra_variables: &[],
+        lost_reply_text: Some("stays UNKNOWN"),
+    },
+    Adapter {
+        kind: "sendgrid",
+        dialect: Dialect::Sendgrid,
+        capabilities: &[
+            Capability::Lookup,
+            Capability::MessageId,
+            Capability::StatusRefresh,
+            Capability::Callbacks,
+            Capability::JsonCallbacks,
+            Capability::SignedCallbacks,
+        ],
+        make_recipient: email_address,
+        minimal_content: email_content,
+        invalid_message_code: Some("personalizations.0.to.0.email"),
+        success_reply: None,
+        lookup_reply: Some(|key, to| {
+            // A lookup reads a list and then one message's details, and this serves as both.
+            let id = "m.recvd-1";
+            json!({
+                "messages": [{ "sg_message_id": id }],
+                "sg_message_id": id, "custom_args": { "didsend": key }, "to_email": to, "status": "delivered",
+            })
+        }),
+        callback_credential: Some(CallbackCredential {
+            config_key: "public_key",
+            variable: "SENDGRID_WEBHOOK_KEY",
+            wrong_value: "MFkwEwYHKoZIzj0CAQYIKoZIzj0DAQcDQgAEcrzj+SZzO5DfxdmSapBMK5yX/+AvL5obo7r/tP8dOIoPLSq8aTQsr+63m1xAGhwgpJSG0Cz56z9rDTsRzumofA==",
+        }),
+        credential_in_body: None,
+        extra_variables: &[],
+        lost_reply_text: Some("asks the vendor"),
+    },
+    Adapter {
+        kind: "mailgun",
+        dialect: Dialect::Mailgun,
+        capabilities: &[
+            Capability::Lookup,
+            Capability::PagedLookup,
+            Capability::MessageId,
+            Capability::StatusRefresh,
+            Capability::Callbacks,
+            Capability::JsonCallbacks,
+        ],
+        make_recipient: email_address,
+        minimal_content: email_content,
+        invalid_message_code: None,
+        success_reply: Some(|| json!({ "id": "<m>" })),
+        lookup_reply: Some(|key, to| {
+            json!({ "items": [{
+                "event": "delivered", "recipient": to, "user-variables": { "didsend": key },
+                "message": { "headers": { "message-id": "m" } },
+            }] })
+        }),
+        callback_credential: Some(CallbackCredential {
+            config_key: "signing_key",
+            variable: "MAILGUN_SIGNING_KEY",
+            wrong_value: "another",
+        }),
+        credential_in_body: Some("/signature/signature"),
+        extra_variables: &[],
+        lost_reply_text: Some("asks the vendor"),
+    },
+    Adapter {
+        kind: "infobip",
+        dialect: Dialect::Infobip,
+        capabilities: &[
+            Capability::Lookup,
+            Capability::MessageId,
+            Capability::KeyAsMessageId,
+            Capability::StatusRefresh,
+            Capability::Callbacks,
+            Capability::JsonCallbacks,
+        ],
+        make_recipient: us_phone_number,
+        minimal_content: text_content,
+        invalid_message_code: Some("REJECTED_DESTINATION"),
+        success_reply: Some(
+            || json!({ "messages": [{ "messageId": "m", "status": { "groupName": "PENDING" } }] }),
+        ),
+        lookup_reply: Some(|key, to| {
+            json!({ "results": [
+                { "messageId": key, "destination": to, "status": { "groupName": "DELIVERED" } },
+            ] })
+        }),
+        callback_credential: Some(CallbackCredential {
+            config_key: "secret",
+            variable: "INFOBIP_CALLBACK_SECRET",
+            wrong_value: "another-long-enough-secret",
+        }),
+        credential_in_body: Some("/results/0/callbackData"),
+        extra_variables: &[("INFOBIP_BASE_URL", "https://shop.infobip.example")],
+        lost_reply_text: Some("asks the vendor"),
+    },
+    Adapter {
+        kind: "telnyx",
+        dialect: Dialect::Telnyx,
+        capabilities: &[
+            Capability::IdempotencyKey,
+            Capability::MessageId,
+            Capability::StatusRefresh,
+            Capability::Callbacks,
+            Capability::JsonCallbacks,
+            Capability::SignedCallbacks,
+        ],
+        make_recipient: us_phone_number,
+        minimal_content: text_content,
+        invalid_message_code: Some("40310"),
+        success_reply: Some(|| json!({ "data": { "id": "m" } })),
+        lookup_reply: None,
+        callback_credential: Some(CallbackCredential {
+            config_key: "public_key",
+            variable: "TELNYX_PUBLIC_KEY",
+            wrong_value: "AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAE=",
+        }),
+        credential_in_body: None,
+        extra_variables: &[],
+        lost_reply_text: Some("repeats the call under its key"),
     },
 ];
 
@@ -289,7 +469,7 @@ impl Adapter {
     }
 
     pub fn returns_message_id(self) -> bool {
-        self.success_reply.is_some()
+        self.has(Capability::MessageId)
     }
 
     pub fn recipient(self, number: u32) -> String {
@@ -314,26 +494,61 @@ impl Adapter {
             rig.set(HTTP_KIND_CONFIG);
             return rig;
         }
+        rig.mock = self.add_vendor(rig.unset("vendors.acme"), "acme").await;
+        rig
+    }
+
+    /// Adds a vendor of this kind to the config, and returns the mock that plays it.
+    pub async fn add_vendor(self, rig: &mut Rig, name: &str) -> MockProvider {
         let behaviour = Behaviour { dialect: self.dialect, ..Behaviour::default() };
-        rig.mock = MockProvider::start(behaviour).await.unwrap();
-        let init = format!("init --mock --vendor {} --config init.toml", self.kind);
+        let mock = MockProvider::start(behaviour).await.unwrap();
+        let init = format!("init --mock --vendor {} --config {name}.toml", self.kind);
         rig.run(&init).await.expect_exit(0);
-        let written = fs::read_to_string(rig.path("init.toml")).unwrap();
+        let written = fs::read_to_string(rig.path(&format!("{name}.toml"))).unwrap();
         let start = written.find("[vendors.").unwrap();
         let end = written.find("[reconcile]").unwrap();
+        let table = format!("[vendors.{name}]");
         let vendor_table = written[start..end]
-            .replace("http://127.0.0.1:8090", "MOCK")
-            .replace(&format!("[vendors.{}]", self.kind), "[vendors.acme]");
-        rig.unset("vendors.acme").set(&vendor_table);
-        rig.set(&format!(
-            "public_url = '{PUBLIC_URL}'\n[vendors.acme]\ntimeout = '60s'\nbreaker.failures = 1000\nretry.delays = ['50ms']"
-        ));
+            .replace("http://127.0.0.1:8090", &mock.url())
+            .replace(&format!("[vendors.{}]", self.kind), &table);
+        let mut settings =
+            vec!["timeout = '60s'\nbreaker.failures = 1000\nretry.delays = ['50ms']".into()];
         if self.has(Capability::Lookup) {
-            rig.set("vendors.acme.lookup = { settle = '100ms', settle_unwitnessed = '300ms' }");
+            settings.push(
+                "lookup = { settle = '100ms', settle_unwitnessed = '300ms', rate = '1000/s' }"
+                    .into(),
+            );
         } else {
-            rig.set("vendors.acme.settle = '100ms'");
+            settings.push("settle = '100ms'".into());
         }
-        rig
+        if self.dialect == Dialect::Smtp {
+            settings.push(format!("port = {}\nreply_timeout = '60s'", mock.smtp_port()));
+        }
+        rig.set(&vendor_table);
+        rig.set(&format!("public_url = '{PUBLIC_URL}'\n{table}\n{}", settings.join("\n")));
+        mock
+    }
+
+    /// Copies of a good callback: one with no credential, and one with a wrong credential.
+    pub fn forge(self, good: &Post) -> [Post; 2] {
+        let change_one_character = |secret: &mut String| {
+            let middle = secret.len() / 2;
+            let other = if &secret[middle..=middle] == "1" { "2" } else { "1" };
+            secret.replace_range(middle..=middle, other);
+        };
+        let [mut missing, mut wrong] = [good.clone(), good.clone()];
+        if let Some(pointer) = self.credential_in_body {
+            let mut body: Value = serde_json::from_str(&good.body).unwrap();
+            let mut secret = body.pointer_mut(pointer).unwrap().take().as_str().unwrap().to_owned();
+            missing.body = body.to_string();
+            change_one_character(&mut secret);
+            *body.pointer_mut(pointer).unwrap() = secret.into();
+            wrong.body = body.to_string();
+        } else {
+            missing.headers.truncate(1);
+            change_one_character(&mut wrong.headers.last_mut().unwrap().1);
+        }
+        [missing, wrong]
     }
 
     /// Starts a gateway, and submits the notification `n` to recipient 1. The mock handles the

@@ -110,6 +110,9 @@ impl Rig {
 
     /// For tests that wait for a call's deadline to pass.
     pub fn use_short_timeout(&mut self) -> &mut Self {
+        if self.config["vendors"]["acme"]["kind"].as_str() == Some("smtp") {
+            self.set("vendors.acme.reply_timeout = '1500ms'");
+        }
         self.set("vendors.acme.timeout = '1500ms'")
     }
 

@@ -8,8 +8,9 @@
 //! - `builders`, `inspect`, `statement`: making inputs, and reading results.
 //! - `frozen`: the ledgers that earlier releases have made.
 //! - `wait`: waiting for a condition.
-//! - `servers`, `database`, `queue`: real PostgreSQL, RabbitMQ, nginx and PgBouncer, and clients.
-//! - `endpoint`, `alerts`: HTTP endpoints that receive what didsend posts.
+//! - `servers`, `database`, `queue`: real servers, such as PostgreSQL and Postfix, and clients.
+//! - `mail`: an e-mail that uses every feature, and Mailpit to receive it.
+//! - `endpoint`, `alerts`, `token_server`: HTTP endpoints that didsend posts to.
 //! - `network`, `proxy`: an HTTP client, sockets, and a proxy that injects network faults.
 //! - `browser`: headless Chromium.
 
@@ -23,6 +24,7 @@ mod fixture;
 mod frozen;
 mod gateway;
 mod inspect;
+mod mail;
 mod network;
 mod operators;
 mod process;
@@ -31,6 +33,7 @@ mod queue;
 mod scenarios;
 mod servers;
 mod statement;
+mod token_server;
 mod wait;
 
 pub use mock_provider::{
@@ -54,6 +57,7 @@ pub use self::{
     inspect::{
         assert_contains, history_entries, pick, pick_each, recipients_of, state_history, timestamp,
     },
+    mail::{LOGO, Mailpit, PDF, assert_is_order_mail, order_mail, python_program},
     network::{client, dead_address, listen, status_and_json},
     process::{CommandOutput, Process},
     proxy::{Flow, Proxy, with_latency},
@@ -61,5 +65,6 @@ pub use self::{
     scenarios::restored_after,
     servers::{Server, ServerKind},
     statement::{STATEMENT_HEADER, discrepancies, vendor_statement},
+    token_server::TokenServer,
     wait::{wait_for_some, wait_until},
 };

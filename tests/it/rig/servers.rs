@@ -10,9 +10,13 @@ use super::{builders::unique, database::Database};
 pub enum ServerKind {
     Postgres,
     RabbitMq,
-    /// nginx and PgBouncer are only ever dedicated servers.
+    /// This and the following kinds are only ever dedicated servers.
     Nginx,
     PgBouncer,
+    Postfix,
+    Mailpit,
+    /// Any program. Its config is its command, which must listen at `$PORT`.
+    Program,
 }
 
 /// A dedicated server is killed when this is dropped.
@@ -79,6 +83,18 @@ impl Server {
         fs::read_to_string(self.folder.join("tls-url")).unwrap().trim().into()
     }
 
+    pub fn port(&self) -> u16 {
+        port_in(&self.url())
+    }
+
+    pub fn tls_port(&self) -> u16 {
+        port_in(&self.tls_url())
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.folder.join("server.log")).unwrap()
+    }
+
     /// Creates an empty PostgreSQL database, and returns its URL.
     pub async fn create_database(&self) -> String {
         let url = self.url();
@@ -87,6 +103,10 @@ impl Server {
         server.run(&format!("CREATE DATABASE {name}")).await;
         format!("{url}/{name}")
     }
+}
+
+fn port_in(url: &str) -> u16 {
+    url.rsplit(':').next().unwrap().parse().unwrap()
 }
 
 impl Drop for Server {
