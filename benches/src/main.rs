@@ -19,6 +19,7 @@ mod retention;
 mod round_trips;
 mod sending;
 mod setup;
+mod smtp;
 mod vendor;
 
 use std::{
@@ -65,6 +66,8 @@ enum Benchmark {
     Drain,
     /// Draining 50,000, beside pg-boss and Graphile Worker. It uses both databases, and Node.js 22
     Peers,
+    /// Draining 50,000 e-mails by SMTP, and the connections that it takes
+    Smtp,
     /// A vendor that takes 100 ms to answer
     SlowVendor,
     /// A vendor that loses 5% of its replies
@@ -112,6 +115,7 @@ async fn main() -> Result<()> {
         match measure {
             Benchmark::Drain => sending::drain(&bench).await?,
             Benchmark::Peers => peers::peers(&bench).await?,
+            Benchmark::Smtp => smtp::smtp(&bench).await?,
             Benchmark::SlowVendor => sending::slow_vendor(&bench).await?,
             Benchmark::Lost => sending::lost_replies(&bench).await?,
             Benchmark::Settle => sending::settle(&bench).await?,

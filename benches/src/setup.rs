@@ -162,6 +162,19 @@ impl Setup {
     fn config(&self) -> String {
         let Self { settings, lookup_retention, vendor: Vendor { address: vendor, .. }, .. } = self;
         let database = self.ledger_url.clone().unwrap_or_else(|| self.ledger.url());
+        if matches!(self.vendor.behaviour, VendorBehaviour::Smtp) {
+            return format!(
+                "database = '{database}'
+                 [vendors.acme]
+                 kind = 'smtp'
+                 host = '127.0.0.1'
+                 port = {}
+                 tls = 'none'
+                 from = 'shop@shop.example'
+                 {settings}",
+                vendor.port()
+            );
+        }
         let lookup = format!(
             "[vendors.acme.lookup]
              url = 'http://{vendor}/messages?{{{{ idempotency_key }}}}'

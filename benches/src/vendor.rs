@@ -15,7 +15,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::{net::TcpSocket, task::JoinHandle};
 
-use crate::until;
+use crate::{smtp, until};
 
 /// If no message comes for this long, those that are still awaited count as missed.
 const SILENCE_LIMIT: Duration = Duration::from_secs(120);
@@ -28,16 +28,19 @@ pub enum VendorBehaviour {
     LosesReplies(f64),
     /// It sends the message, and answers 504.
     TimesOut,
+    /// It is a mail server that accepts every message at once.
+    Smtp,
 }
 
 pub struct Vendor {
     pub address: SocketAddr,
+    pub behaviour: VendorBehaviour,
     record: Shared,
     listening: JoinHandle<()>,
 }
 
 #[derive(Clone)]
-struct Shared(Arc<Mutex<Record>>);
+pub struct Shared(Arc<Mutex<Record>>);
 
 #[derive(Default)]
 pub struct Record {
@@ -48,6 +51,8 @@ pub struct Record {
     pub calls_by_tenant: HashMap<String, usize>,
     /// The size of all the calls' bodies.
     pub bytes: usize,
+    /// Counted only for SMTP.
+    pub connections: usize,
     pub first_lookup: Option<Instant>,
     rng: fastrand::Rng,
 }
@@ -71,11 +76,15 @@ impl Vendor {
             while let Ok((stream, _)) = listener.accept().await {
                 drop(stream.set_nodelay(true));
                 let shared = shared.clone();
+                if matches!(behaviour, VendorBehaviour::Smtp) {
+                    tokio::spawn(smtp::converse(stream, shared));
+                    continue;
+                }
                 let service = service_fn(move |request| shared.clone().answer(request, behaviour));
                 tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
             }
         });
-        Ok(Self { address, record, listening })
+        Ok(Self { address, behaviour, record, listening })
     }
 
     pub fn record(&self) -> MutexGuard<'_, Record> {
@@ -129,7 +138,7 @@ impl Drop for Vendor {
 }
 
 impl Shared {
-    fn lock(&self) -> MutexGuard<'_, Record> {
+    pub fn lock(&self) -> MutexGuard<'_, Record> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -152,7 +161,7 @@ impl Shared {
             VendorBehaviour::TimesOut => {
                 return Ok(Response::builder().status(504).body(String::new())?);
             }
-            VendorBehaviour::Prompt | VendorBehaviour::LosesReplies(_) => {}
+            VendorBehaviour::Prompt | VendorBehaviour::LosesReplies(_) | VendorBehaviour::Smtp => {}
         }
         Ok(Response::new(reply))
     }
@@ -161,12 +170,16 @@ impl Shared {
 impl Record {
     /// Records the message, and returns a random number that decides whether its reply is lost.
     fn send(&mut self, Message { reference, tenant }: Message, bytes: usize) -> f64 {
-        self.bytes += bytes;
         if let Some(tenant) = tenant {
             *self.calls_by_tenant.entry(tenant).or_default() += 1;
         }
-        self.duplicates += usize::from(self.arrivals.insert(reference, Instant::now()).is_some());
+        self.add(reference, bytes);
         self.rng.f64()
+    }
+
+    pub fn add(&mut self, reference: String, bytes: usize) {
+        self.bytes += bytes;
+        self.duplicates += usize::from(self.arrivals.insert(reference, Instant::now()).is_some());
     }
 
     fn look_up(&mut self, reference: &str) -> String {

@@ -39,6 +39,7 @@ spec:
       labels: { app: didsend }
     spec:
       # Longer than any vendor's `timeout`, or a stop leaves the calls in flight UNKNOWN.
+      # A slow SMTP server can take its `reply_timeout` more.
       terminationGracePeriodSeconds: 90
       automountServiceAccountToken: false
       securityContext:

@@ -10,7 +10,6 @@ use sha2::{Digest, Sha256};
 use super::{
     message::Message,
     recipient::{RecipientKind, canonical_address},
-    record::Record,
 };
 
 /// Whether an accepted message reached its recipient. A bounce overrides a delivery, whichever is
@@ -144,27 +143,5 @@ impl RecipientDelivery {
     pub(super) fn add(&mut self, report: &DeliveryReport) {
         self.delivery = self.delivery.max(report.outcome);
         self.bounce = self.bounce.max(report.bounce);
-    }
-}
-
-impl Record {
-    /// `Undelivered` if the message did not reach one of its recipients, and `Delivered` once it
-    /// has reached them all.
-    pub fn delivery(&self) -> Option<DeliveryOutcome> {
-        self.delivery_state.accepted.as_ref()?.delivery
-    }
-
-    /// The worst bounce of any recipient.
-    pub fn bounce(&self) -> Option<Bounce> {
-        self.delivery_state.recipients.iter().filter_map(|recipient| recipient.bounce).max()
-    }
-
-    /// One entry for each recipient, in the order of [`Message::recipients`].
-    pub fn recipient_deliveries(&self) -> Vec<RecipientDelivery> {
-        let stored = &self.delivery_state.recipients;
-        if !stored.is_empty() || self.ordering_key.is_bare_cancellation {
-            return stored.clone();
-        }
-        vec![RecipientDelivery { delivery: self.delivery(), ..RecipientDelivery::ONLY_RECIPIENT }]
     }
 }

@@ -5,6 +5,7 @@
 
 use super::{
     call::{Call, Verdict},
+    delivery::{Bounce, DeliveryOutcome, RecipientDelivery},
     delivery_state::{DeliveryState, Erasure, EvidenceSource, FirstDoubt},
     ids::{IdempotencyKey, NotificationId, RouteName, Seq, Tenant, VendorName},
     lookup::PossibleMatch,
@@ -40,6 +41,26 @@ pub struct Record {
 impl Record {
     pub fn state(&self) -> State {
         self.reason().state()
+    }
+
+    /// `Undelivered` if the message did not reach one of its recipients, and `Delivered` once it
+    /// has reached them all.
+    pub fn delivery(&self) -> Option<DeliveryOutcome> {
+        self.delivery_state.accepted.as_ref()?.delivery
+    }
+
+    /// The worst bounce of any recipient.
+    pub fn bounce(&self) -> Option<Bounce> {
+        self.delivery_state.recipients.iter().filter_map(|recipient| recipient.bounce).max()
+    }
+
+    /// One entry for each recipient, in the order of `Message::recipients`.
+    pub fn recipient_deliveries(&self) -> Vec<RecipientDelivery> {
+        let stored = &self.delivery_state.recipients;
+        if !stored.is_empty() || self.ordering_key.is_bare_cancellation {
+            return stored.clone();
+        }
+        vec![RecipientDelivery { delivery: self.delivery(), ..RecipientDelivery::ONLY_RECIPIENT }]
     }
 
     /// The checks run in priority order. A call in doubt comes before cancellation and failure, so

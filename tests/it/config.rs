@@ -293,7 +293,7 @@ async fn every_config_in_the_docs_is_valid_and_causes_no_warning() {
         ["ACME_TOKEN", "SHOP_KEY", "PGPASSWORD", "AMQP_PASSWORD", "SHOP_SECRET", "CRM_SECRET"];
     rig.env.extend(names.map(|name| (name, SECRET.to_owned())));
     rig.env.extend(
-        ["ADA_TOKEN", "BOB_TOKEN", "SUPPORT_TOKEN", "MARKETING_KEY"]
+        ["OAUTH_CLIENT_SECRET", "ADA_TOKEN", "BOB_TOKEN", "SUPPORT_TOKEN", "MARKETING_KEY"]
             .map(|name| (name, name.to_owned())),
     );
     let settings = ADAPTERS.iter().flat_map(|adapter| adapter.dialect.settings());

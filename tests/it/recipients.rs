@@ -242,7 +242,6 @@ async fn a_route_fails_over_from_postmark_to_ses_to_smtp_with_the_same_message_b
         mailpit.server.port()
     ));
     let refuse = |kind| Act::answer(Adapter::of_kind(kind).dialect.refusal(Refusal::Credentials));
-    let to = "ada@example.com";
     let cases = [
         (lose_reply(), None, ["UNKNOWN", "acme"], [1, 0, 0]),
         (refuse("postmark"), Some(lose_reply()), ["UNKNOWN", "ses"], [1, 1, 0]),
@@ -250,8 +249,8 @@ async fn a_route_fails_over_from_postmark_to_ses_to_smtp_with_the_same_message_b
     ];
     let gateway = rig.serve().await;
     for (id, (at_postmark, at_ses, outcome, totals)) in ids(3).iter().zip(cases) {
-        rig.mock.script(to, [at_postmark]);
-        ses.script(to, at_ses);
+        rig.mock.script(order_mail(id)["to"][0].as_str().unwrap(), [at_postmark]);
+        ses.script("ada@example.com", at_ses);
         gateway.accept(order_mail(id)).await;
 
         assert_eq!(gateway.wait_for(id, outcome[0]).await["vendor"], outcome[1]);

@@ -5,9 +5,7 @@ use mock_provider::{Post, sign_as_sns};
 
 use crate::rig::*;
 
-async fn start_moto() -> Server {
-    Server::dedicated(ServerKind::Program, "moto_server -H 127.0.0.1 -p $PORT").await
-}
+const MOTO: &str = "moto_server -H 127.0.0.1 -p $PORT";
 
 /// Runs a command of `set_up_moto.py`, and returns the words that it prints.
 async fn set_up(moto: &Server, arguments: &[&str]) -> Vec<String> {
@@ -38,7 +36,7 @@ async fn first_call_of(rig: &Rig, notification: Value) -> Value {
 
 #[tokio::test]
 async fn moto_takes_our_signature_with_keys_from_the_config_the_environment_or_a_profile() {
-    let moto = start_moto().await;
+    let moto = Server::dedicated(ServerKind::Program, MOTO).await;
     let [id, secret] = &set_up(&moto, &["account"]).await[..] else { panic!("no access key") };
     let keys = |secret: &str| format!("access_key_id = '{id}'\nsecret_access_key = '{secret}'");
     let in_config = rig_for(&moto, &keys(secret)).await;
@@ -83,7 +81,9 @@ async fn moto_takes_our_signature_with_keys_from_the_config_the_environment_or_a
 
 #[tokio::test]
 async fn an_event_that_motos_sns_has_signed_resolves_a_doubt_only_if_the_topic_is_ours() {
-    let moto = start_moto().await;
+    // The request for the certificate is unsigned, so moto cannot tell which service it is for.
+    let moto =
+        Server::dedicated(ServerKind::Program, &format!("env MOTO_SERVICE=sns {MOTO}")).await;
     let ses = Adapter::of_kind("ses");
     let mut rig = ses.rig().await;
     let topic = "arn:aws:sns:us-east-1:123456789012:ours";

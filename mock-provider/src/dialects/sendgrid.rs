@@ -68,7 +68,9 @@ impl VendorApi for Sendgrid {
     fn look_up(&self, request: &Request, log: &MessageLog) -> Option<ResponseTemplate> {
         let rest = request.url.path().strip_prefix("/v3/logs")?;
         if let Some(id) = rest.strip_prefix('/') {
-            let entry = *log.visible(id.strip_suffix(ID_SUFFIX)?).first()?;
+            let Some(&entry) = log.visible(id.trim_end_matches(ID_SUFFIX)).first() else {
+                return Some(reply(404, json!({ "errors": [{ "message": "not found" }] })));
+            };
             let mut details = listed(entry);
             details["custom_args"] = json!({ "didsend": entry.message.reference });
             details["events"] = json!([]);

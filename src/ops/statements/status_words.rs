@@ -69,8 +69,8 @@ impl StatusWords {
         for NameValue((word, meaning)) in given {
             let Ok(parsed) = meaning.trim().parse() else {
                 return Err(OpError::Invalid(format!(
-                    "`{meaning}` is no meaning; write --status {word}=sent, delivered, undelivered \
-                     or refused"
+                    "`{meaning}` is no meaning; write --status {word}=sent, delivered, undelivered, \
+                     hard_bounce, soft_bounce or refused"
                 )));
             };
             overrides.insert(normalize(word), parsed);

@@ -75,6 +75,8 @@ async fn only_our_message_id_with_the_queue_managers_line_is_evidence_and_absenc
     let mut found = discrepancies(&report);
     found.sort();
     found.dedup();
+    // Whether Postfix logs the Message-ID of a message that is cut off depends on its buffers.
+    found.retain(|discrepancy| discrepancy != "hint cut");
     assert_eq!(found, ["hint own", "hint refused", "went_out queued"]);
     assert_eq!(
         pick_each(&rig.run_json("list").await, ["id", "state", "delivery"]),
