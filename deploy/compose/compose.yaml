@@ -20,8 +20,8 @@ services:
     <<: *didsend
     ports: ["127.0.0.1:8080:8080"]
     # Longer than any vendor's `timeout`, or a stop leaves the calls in flight UNKNOWN.
-    # A slow SMTP server can take its `reply_timeout` more.
-    stop_grace_period: 90s
+    # This also covers SMTP's `reply_timeout`. A stop ends as soon as the calls have.
+    stop_grace_period: 12m
 
   relay:
     <<: *didsend

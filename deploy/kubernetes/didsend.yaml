@@ -39,8 +39,8 @@ spec:
       labels: { app: didsend }
     spec:
       # Longer than any vendor's `timeout`, or a stop leaves the calls in flight UNKNOWN.
-      # A slow SMTP server can take its `reply_timeout` more.
-      terminationGracePeriodSeconds: 90
+      # This also covers SMTP's `reply_timeout`. A stop ends as soon as the calls have.
+      terminationGracePeriodSeconds: 720
       automountServiceAccountToken: false
       securityContext:
         runAsNonRoot: true

@@ -118,7 +118,7 @@ fn format_summary(summary: &StatementSummary, was_applied: bool) -> String {
         discrepancies.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
     let found = if counts.is_empty() { "no discrepancy".into() } else { counts.join(", ") };
     let mut lines = vec![format!(
-        "Read {}, about {} of ours: {found}.",
+        "Read {}, which matched {}: {found}.",
         plural(*rows, "row"),
         plural(*matched, "notification")
     )];

@@ -49,8 +49,8 @@ impl VendorConfig {
     pub fn check_recipients(&self, message: &Message) -> Result<(), UnsupportedField> {
         let Some(allow_list) = &self.allow_list else { return Ok(()) };
         if let Some((kind, _)) = message.recipients().find(|(_, to)| !allow_list.allows(to)) {
-            let reason =
-                "is not in `allow_recipients`; use a test recipient, or add this one there";
+            let reason = "is not in `allow_recipients`, or has a digit or an `@` in its display name; use a \
+                 test recipient, or add this one there";
             return Err(UnsupportedField::new(kind.to_string(), reason));
         }
         let under_any_name = !self.adapter.knows_recipient_fields();

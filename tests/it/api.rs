@@ -94,7 +94,7 @@ async fn a_bad_field_is_named_in_a_problem_document_and_nothing_is_stored() {
         (json!({ "id": "é".repeat(256) }), "id", "at most 255"),
         (json!({ "to": " " }), "to", "is required"),
         (json!({ "to": 15550100 }), "to", "plus sign and zeros"),
-        (json!({ "to": ["a", "b"] }), "to", "one recipient"),
+        (json!({ "to": ["a", "b"] }), "to[0]", "only an e-mail can have several recipients"),
         (json!({ "to": "a\r\nBcc: b" }), "to", "one line"),
         (json!({ "body": "" }), "body", "is required"),
         (json!({ "body": "a\0b" }), "body", "NUL"),

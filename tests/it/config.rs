@@ -24,7 +24,7 @@ async fn each_mistake_names_the_file_the_key_and_the_fix() {
         ("vendors.acme.timeout = '0s'", "vendors.acme.timeout: must be at least 1ms"),
         (
             "vendors.acme.kind = 'fax'",
-            "vendors.acme.kind: unknown value `fax`, expected one of `http`, `twilio`",
+            "vendors.acme.kind: unknown value `fax`, expected one of `http`, `smtp`",
         ),
         ("vendors.acme.concurrency = 0", "vendors.acme.concurrency: must be from 1"),
         ("vendors.acme.retry.delays = []", "vendors.acme.retry.delays: needs at least one"),

@@ -175,7 +175,7 @@ async fn poison_among_good_messages_is_archived_once_with_its_bytes_and_the_queu
         (br#"{"id": "cut"#.to_vec(), "unparsable"),
         (Vec::new(), "unparsable"),
         (vec![0xff, 0, 0x1b, 0xfe], "unparsable"),
-        (json(json!({ "body": "x".repeat(6 << 20) })), "too_large"),
+        (json(json!({ "body": "x".repeat(15 << 20) })), "too_large"),
         (json(json!({ "schema_version": 2, "novel": 1 })), "unsupported_schema"),
         (json(json!({ "to": null, "order": { "id": 1042 } })), "missing_field"),
         (json(json!({ "body": "a\0b" })), "invalid_field"),

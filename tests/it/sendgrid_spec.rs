@@ -3,18 +3,15 @@
 
 use crate::rig::*;
 
-/// Checks a body against the description of a POST to `path`.
-fn validate(file: &str, path: &str, body: &Value) -> Result<(), String> {
+/// Checks a body against the description of `POST /v3/mail/send`.
+fn validate(body: &Value) -> Result<(), String> {
     let folder = std::env::var("SENDGRID_OAI").expect("run this with `scripts/sendgrid-spec`");
-    let text = std::fs::read(format!("{folder}/spec/json/{file}")).unwrap();
+    let text = std::fs::read(format!("{folder}/spec/json/tsg_mail_v3.json")).unwrap();
     let mut compiler = boon::Compiler::new();
     compiler.enable_format_assertions();
     compiler.add_resource("urn:sendgrid", serde_json::from_slice(&text).unwrap()).unwrap();
     let mut schemas = boon::Schemas::new();
-    let pointer = format!(
-        "/paths/{}/post/requestBody/content/application~1json/schema",
-        path.replace('/', "~1")
-    );
+    let pointer = "/components/requestBodies/PostMailSend/content/application~1json/schema";
     let schema = compiler.compile(&format!("urn:sendgrid#{pointer}"), &mut schemas).unwrap();
     schemas.validate(body, schema).map_err(|error| format!("{error:#}"))
 }
@@ -40,9 +37,9 @@ async fn on_demand_every_kind_of_send_fits_sendgrids_own_description() {
 
     for call in rig.mock.received() {
         let mut body: Value = serde_json::from_str(&call.body).unwrap();
-        assert_eq!(validate("tsg_mail_v3.json", &call.target, &body), Ok(()));
+        assert_eq!(validate(&body), Ok(()));
         // This shows that the description was read, and can fail a request.
         body["personalizations"][0]["to"][0] = "ada@example.com".into();
-        assert!(validate("tsg_mail_v3.json", &call.target, &body).is_err());
+        assert!(validate(&body).is_err());
     }
 }

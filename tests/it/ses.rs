@@ -81,15 +81,20 @@ async fn moto_takes_our_signature_with_keys_from_the_config_the_environment_or_a
 
 #[tokio::test]
 async fn an_event_that_motos_sns_has_signed_resolves_a_doubt_only_if_the_topic_is_ours() {
-    // The request for the certificate is unsigned, so moto cannot tell which service it is for.
-    let moto =
-        Server::dedicated(ServerKind::Program, &format!("env MOTO_SERVICE=sns {MOTO}")).await;
+    let moto = Server::dedicated(ServerKind::Program, MOTO).await;
+    // moto tells its services apart by a request's signature, and that for a certificate has none.
+    let signature = "AWS4-HMAC-SHA256 Credential=any/20310131/us-east-1/sns/aws4_request";
+    let location = format!(
+        "location / {{ proxy_pass {}; proxy_set_header Authorization '{signature}'; }}",
+        moto.url()
+    );
+    let sns = Server::dedicated(ServerKind::Nginx, &location).await;
     let ses = Adapter::of_kind("ses");
     let mut rig = ses.rig().await;
     let topic = "arn:aws:sns:us-east-1:123456789012:ours";
     rig.set(&format!(
         "vendors.acme.callback = {{ topic_arn = '{topic}', sns_url = '{}' }}",
-        moto.url()
+        sns.url()
     ));
     let gateway = ses.serve_and_submit(&rig, [lose_reply()]).await;
     let key = gateway.wait_for("n", "UNKNOWN").await["idempotency_key"].clone();

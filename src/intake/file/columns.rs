@@ -132,7 +132,7 @@ impl Column {
             // Two addresses in `to` may be a slip that shows one customer another's mail, so only
             // these two take a plain list. Outlook separates addresses with semicolons.
             ("cc" | "bcc", _) => {
-                let with_commas = cell.replace(';', ",");
+                let with_commas = cell.trim_end_matches([';', ',', ' ']).replace(';', ",");
                 let list = Mailbox::parse_list(cell).or_else(|| Mailbox::parse_list(&with_commas));
                 Ok(list.map_or(json!(cell), |list| list.iter().map(Mailbox::to_string).collect()))
             }

@@ -18,6 +18,7 @@ use std::{
 };
 
 use super::{
+    spreadsheet::normalize_name,
     statement_row::{ExportLine, StatementCells},
     text::TextReader,
 };
@@ -32,10 +33,15 @@ const MAX_OPEN_MESSAGES: usize = 100_000;
 /// The most queue IDs that are followed under one `Message-ID` at a time.
 const MAX_ENTRIES: usize = 100;
 const TEXT_LIMIT: usize = 255;
+const NOT_A_LOG: &str = "it is neither a table with a `status` column nor a Postfix log, whose lines \
+    have a name such as `postfix/qmgr[7]:`; with journalctl, use its default output";
 
-/// Whether any line of this text is one of Postfix's.
-pub fn is_log(head: &[u8]) -> bool {
-    String::from_utf8_lossy(head).lines().any(|line| Line::parse(line).is_some())
+/// Whether a file that starts like this is to be read as a log. A shared mail log can start with
+/// thousands of other programs' lines, so any text that does not name the status column counts.
+pub fn is_log(head: &[u8], status_column: &str) -> bool {
+    let head = String::from_utf8_lossy(head);
+    let column = normalize_name(status_column.split('.').next().unwrap_or_default());
+    head.lines().any(|line| Line::parse(line).is_some()) || !normalize_name(&head).contains(&column)
 }
 
 /// One line of the log, from any of Postfix's programs.
@@ -47,10 +53,11 @@ struct Line<'a> {
 }
 
 impl<'a> Line<'a> {
-    /// Only the first `name[pid]: ` counts. A sender can put text that looks like it further on.
+    /// Only the first `name[pid]: ` or `name: ` counts. A sender can put text that looks like it further on.
     fn parse(line: &'a str) -> Option<Self> {
         let (head, text) = line.split_once(": ")?;
-        let (head, pid) = head.strip_suffix(']')?.rsplit_once('[')?;
+        let with_pid = head.strip_suffix(']').and_then(|head| head.rsplit_once('['));
+        let (head, pid) = with_pid.unwrap_or((head, ""));
         let mut words = head.rsplit(' ');
         let name = words.next()?;
         let (instance, _) = name.split_once('/')?;
@@ -73,7 +80,7 @@ struct OpenMessage {
     entries: Vec<Entry>,
 }
 
-/// One stay in the queue.
+/// What the log says of one queue ID.
 struct Entry {
     key: QueueKey,
     /// The line with its `Message-ID`.
@@ -97,6 +104,7 @@ pub struct LogReader {
     /// The latest queue IDs that `pickup` has logged. Their `Message-ID` follows at once.
     picked_up: VecDeque<QueueKey>,
     rows: VecDeque<ExportLine>,
+    has_read_postfix: bool,
 }
 
 impl LogReader {
@@ -108,6 +116,7 @@ impl LogReader {
             by_queue_id: HashMap::new(),
             picked_up: VecDeque::new(),
             rows: VecDeque::new(),
+            has_read_postfix: false,
         }
     }
 
@@ -118,7 +127,8 @@ impl LogReader {
                 Some(line) => self.read_line(line.number, &String::from_utf8_lossy(&line.bytes)),
                 None => match self.open.keys().next() {
                     Some(&oldest) => self.close(oldest),
-                    None => break,
+                    None if self.has_read_postfix => break,
+                    None => return Err(io::Error::other(NOT_A_LOG)),
                 },
             }
         }
@@ -127,6 +137,7 @@ impl LogReader {
 
     fn read_line(&mut self, number: u64, line: &str) {
         let Some(Line { server, program, text }) = Line::parse(line) else { return };
+        self.has_read_postfix = true;
         let Some((queue_id, text)) = text.split_once(": ") else { return };
         if queue_id.len() > TEXT_LIMIT || !queue_id.bytes().all(|byte| byte.is_ascii_alphanumeric())
         {
@@ -333,6 +344,12 @@ mod tests {
                 "{prefix}"
             );
         }
+    }
+
+    #[test]
+    fn a_log_may_start_with_any_number_of_other_programs_lines() {
+        let others = "mx dovecot: imap-login: Login\n".repeat(3000);
+        assert_eq!(rows(&others, &["cleanup 4F: message-id=OURS", QUEUED]), ["4F queued"]);
     }
 
     #[test]

@@ -46,22 +46,15 @@ pub fn open(
     required: [bool; 3],
     may_be_log: bool,
 ) -> Result<Statement, FileError> {
-    let (text, format, is_log) =
-        format::open_and_inspect(input, None, |head| may_be_log && postfix_log::is_log(head))?;
+    let (text, format, is_log) = format::open_and_inspect(input, None, |head| {
+        may_be_log && postfix_log::is_log(head, &names[2])
+    })?;
     let lines: ExportLines = match format {
         _ if is_log => {
             let mut log = postfix_log::LogReader::new(text);
             Box::new(iter::from_fn(move || log.next_row().map_err(FileError::from).transpose()))
         }
-        Format::Csv => read_csv(text, &names, required).map_err(|error| match error {
-            FileError::Layout { line, why } if may_be_log => {
-                let why = format!(
-                    "it has no line of a Postfix log in its first 64 KiB, and as CSV, {why}"
-                );
-                FileError::Layout { line, why }
-            }
-            error => error,
-        })?,
+        Format::Csv => read_csv(text, &names, required)?,
         format => {
             let to_line = move |(number, json): json::JsonItem| ExportLine {
                 number,

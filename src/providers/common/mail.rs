@@ -45,7 +45,7 @@ pub fn check(message: &Message) -> Result<(), UnsupportedField> {
         UnsupportedField::unless(
             is_name,
             &field,
-            "is no header's name; use letters, digits and `-`",
+            "is not a valid header name; use letters, digits and `-`",
         )?;
         let adds_recipient = ["to", "cc", "bcc"].contains(&lower.trim_start_matches("resent-"));
         UnsupportedField::unless(

@@ -33,6 +33,15 @@ pub fn check(message: &Message) -> Result<(), UnsupportedField> {
     if !mail::reply_to(message)?.is_empty() {
         mail::refuse_headers(message, &["reply-to"])?;
     }
+    let is_valid_id = |id: &str| {
+        id.contains('@') && id.bytes().all(|byte| byte.is_ascii_graphic() && !b"<>".contains(&byte))
+    };
+    let reason = "must have an `@` and no spaces, as in <order-1042@shop.example>";
+    UnsupportedField::unless(
+        own_message_id(message).is_none_or(is_valid_id),
+        "headers.Message-ID",
+        reason,
+    )?;
     let headers = message
         .headers
         .iter()
@@ -128,7 +137,7 @@ fn body<'a>(record: &Record, message: &'a Message) -> MimePart<'a> {
         if parts.len() == 1 {
             return parts.remove(0);
         }
-        // Neither Base64 nor quoted-printable can hold `=_`, and a text cannot foresee the key.
+        // Neither Base64 nor quoted-printable can hold `=_`, and a body cannot hold its own key.
         let boundary = format!("=_{}", record.key.derive(subtype).simple());
         let mut content_type = ContentType::new(format!("multipart/{subtype}"));
         if subtype == "related" {
@@ -160,7 +169,12 @@ fn file_part(file: &Attachment) -> MimePart<'_> {
     let lines = base64.as_bytes().chunks(BASE64_LINE).collect::<Vec<_>>().join(&b"\r\n"[..]);
     let disposition = if file.content_id.is_some() { "inline" } else { "attachment" };
     let disposition = ContentType::new(disposition).attribute("filename", file.filename.as_str());
-    let part = MimePart::new(mail::content_type(file), lines)
+    let mut content_type = mail::content_type(file);
+    // RFC 2046 forbids Base64 for an attached e-mail that is labelled as one.
+    if content_type.to_ascii_lowercase().starts_with("message/") {
+        content_type = "application/octet-stream";
+    }
+    let part = MimePart::new(content_type, lines)
         .header("Content-Disposition", disposition)
         .transfer_encoding("base64");
     match &file.content_id {

@@ -31,7 +31,7 @@ pub fn request(endpoint: &Endpoint, query: &LookupQuery, cursor: &LookupCursor) 
         return Some(endpoint.request(Method::GET, &["v3", "logs", ids.split(' ').next()?], &[]));
     }
     let address = first_address(query)?;
-    // How to escape a quote is not documented, so the text goes in the kind that it does not hold.
+    // How to escape a quote is not documented, so this uses the quote that the address lacks.
     let quote = ['\'', '"'].into_iter().find(|&quote| !address.contains([quote, '\\']))?;
     let [from, until] = [query.period.0 - CLOCK_SKEW, query.period.1 + CLOCK_SKEW]
         .map(|time| format!("TIMESTAMP \"{:.19}Z\"", time.to_string()));

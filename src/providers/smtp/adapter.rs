@@ -35,7 +35,7 @@ pub struct Mail<'a> {
 }
 
 impl Smtp {
-    fn sender<'a>(&'a self, message: &'a Message) -> Option<&'a str> {
+    pub fn sender<'a>(&'a self, message: &'a Message) -> Option<&'a str> {
         message.from.as_deref().or(self.default_from.as_deref())
     }
 
@@ -112,7 +112,11 @@ impl Adapter for Smtp {
             format!("options.{name}"),
             reason,
         )?;
-        mail::check_content(message)?;
+        UnsupportedField::unless(message.subject.is_some(), "subject", "is required")?;
+        let has_text = message.body.is_some() || message.html.is_some();
+        UnsupportedField::unless(has_text, "body", "is required, unless there is `html`")?;
+        let reason = "cannot be carried, because SMTP has no templates";
+        UnsupportedField::unless(message.data.is_empty(), "data", reason)?;
         mail::sender(self.sender(message), name)?;
         mime::check(message)
     }

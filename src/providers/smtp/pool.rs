@@ -32,7 +32,7 @@ impl Pool {
     pub fn take(&self) -> Option<Session> {
         loop {
             let (since, mut session) = self.idle().sessions.pop()?;
-            if since.elapsed() < self.idle_timeout && !session.wire.has_spoken() {
+            if since.elapsed() < self.idle_timeout && !session.wire.has_unread_input() {
                 return Some(session);
             }
             session.wire.quit();

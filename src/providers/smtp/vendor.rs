@@ -75,14 +75,14 @@ impl Vendor for SmtpVendor {
 }
 
 /// Why a transaction ended before its final dot.
-enum Stop {
+enum Aborted {
     Connection(io::Error),
     Refused(Step, Reply),
     EveryMailboxRefused(RefusedMailboxes),
     NoSmtpUtf8,
 }
 
-impl From<io::Error> for Stop {
+impl From<io::Error> for Aborted {
     fn from(error: io::Error) -> Self {
         Self::Connection(error)
     }
@@ -101,18 +101,18 @@ impl SmtpVendor {
             return CallResult::not_made(NoEffect::NotStarted);
         }
         // If this is cut off, the connection is reset with no final dot, so nothing was sent.
-        let (mut session, offered) =
-            match timeout_at(deadline, self.offer_on_any_session(&mail)).await {
-                Ok(Ok(offered)) => offered,
+        let (mut session, progress) =
+            match timeout_at(deadline, self.send_on_any_session(&mail)).await {
+                Ok(Ok(progress)) => progress,
                 Ok(Err(error)) => return self.not_opened(error, message),
                 Err(_) => {
                     return connection_failed("`timeout` ran out before the final dot was written");
                 }
             };
         drop(mail);
-        let refused = match offered {
+        let refused = match progress {
             Ok(refused) => refused,
-            Err(stop) => return self.stopped(stop, session, message, deadline).await,
+            Err(why) => return self.aborted(why, session, message, deadline).await,
         };
         if let Err(error) = session.wire.write_final_dot(deadline).await {
             return connection_failed(format!("the final dot was not written: {error}"));
@@ -146,61 +146,64 @@ impl SmtpVendor {
         with_refused(CallReport { status: Some(reply.code), ..report }, reply, refused)
     }
 
-    /// Offers the message on an idle session if there is one, and otherwise on a new session.
-    async fn offer_on_any_session(
+    /// Sends all but the final dot on an idle session if there is one, and otherwise on a new session.
+    async fn send_on_any_session(
         &self,
         mail: &Mail<'_>,
-    ) -> Result<(Session, Result<RefusedMailboxes, Stop>), OpenError> {
+    ) -> Result<(Session, Result<RefusedMailboxes, Aborted>), OpenError> {
         if let Some(mut session) = self.pool.take() {
-            match self.offer(&mut session, mail).await {
+            match self.send_until_final_dot(&mut session, mail).await {
                 // The server had closed the idle connection, or limits the messages on each. No
                 // final dot was written, so a new connection cannot cause a duplicate.
-                Err(Stop::Connection(_)) => {}
-                Err(Stop::Refused(Step::Mail, reply)) if reply.code < 500 || reply.code == 530 => {
+                Err(Aborted::Connection(_)) => {}
+                Err(Aborted::Refused(Step::Mail, reply))
+                    if reply.code < 500 || reply.code == 530 =>
+                {
                     session.wire.quit()
                 }
-                offered => return Ok((session, offered)),
+                progress => return Ok((session, progress)),
             }
         }
         // The future is boxed because TLS makes it large, and most calls reuse a session.
         let mut session =
             Box::pin(Session::open(&self.server, &self.connector, &self.http)).await?;
-        let offered = self.offer(&mut session, mail).await;
-        Ok((session, offered))
+        let progress = self.send_until_final_dot(&mut session, mail).await;
+        Ok((session, progress))
     }
 
     /// Makes every step up to, and not including, the final dot.
-    async fn offer(
+    async fn send_until_final_dot(
         &self,
         session: &mut Session,
         mail: &Mail<'_>,
-    ) -> Result<RefusedMailboxes, Stop> {
+    ) -> Result<RefusedMailboxes, Aborted> {
         let replies = send_envelope(session, mail).await?;
-        let may_be_access = self.server.login.is_none() && !replies.iter().any(Reply::is_positive);
+        let may_be_relay_denial =
+            self.server.login.is_none() && !replies.iter().any(Reply::is_positive);
         let mut refused = Vec::new();
         for (recipient, reply) in
             mail.recipients.iter().zip(replies).filter(|(_, reply)| !reply.is_positive())
         {
-            match refusals::refused_mailbox(&reply, may_be_access) {
+            match refusals::refused_mailbox(&reply, may_be_relay_denial) {
                 Some(report) => refused.push((report.about(&**recipient), reply)),
                 // Sending to the others now would leave this recipient for a second message.
-                None => return Err(Stop::Refused(Step::Rcpt, reply)),
+                None => return Err(Aborted::Refused(Step::Rcpt, reply)),
             }
         }
         if refused.len() == mail.recipients.len() {
-            return Err(Stop::EveryMailboxRefused(refused));
+            return Err(Aborted::EveryMailboxRefused(refused));
         }
         let reply = session.wire.command("DATA").await?;
         if reply.code != 354 {
-            return Err(Stop::Refused(Step::Data, reply));
+            return Err(Aborted::Refused(Step::Data, reply));
         }
         let written = session.wire.write_data(&mail.mime).await;
         // Whatever the server says this early must not be taken for its reply to the final dot.
-        if session.wire.has_spoken() {
+        if session.wire.has_unread_input() {
             let reply = session.wire.read_reply().await?;
             let cause = format!("the server replied before the final dot: {reply}");
             return Err(if reply.is_refusal() {
-                Stop::Refused(Step::FinalDot, reply)
+                Aborted::Refused(Step::FinalDot, reply)
             } else {
                 io::Error::other(cause).into()
             });
@@ -210,15 +213,16 @@ impl SmtpVendor {
     }
 
     /// The result of a call that wrote no final dot. The session is kept if RSET clears it.
-    async fn stopped(
+    async fn aborted(
         &self,
-        stop: Stop,
+        why: Aborted,
         mut session: Session,
         message: &Message,
         deadline: Instant,
     ) -> CallResult {
         // Within the data, RSET would be read as a line of the message.
-        let is_within_data = matches!(stop, Stop::Connection(_) | Stop::Refused(Step::FinalDot, _));
+        let is_within_data =
+            matches!(why, Aborted::Connection(_) | Aborted::Refused(Step::FinalDot, _));
         if !is_within_data {
             let rset = timeout_at(
                 deadline.min(Instant::now() + RSET_TIMEOUT),
@@ -228,20 +232,22 @@ impl SmtpVendor {
                 self.pool.put(session);
             }
         }
-        match stop {
-            Stop::Connection(error) => connection_failed(format!("before the final dot: {error}")),
-            Stop::Refused(step, reply) => CallResult {
+        match why {
+            Aborted::Connection(error) => {
+                connection_failed(format!("before the final dot: {error}"))
+            }
+            Aborted::Refused(step, reply) => CallResult {
                 report: refusals::report(step, &reply, &self.adapter, message),
                 reply: reply.text.into(),
             },
-            Stop::EveryMailboxRefused(refused) => {
+            Aborted::EveryMailboxRefused(refused) => {
                 let verdict = Verdict::NoEffect(NoEffect::Refused);
                 let report = refused
                     .first()
                     .map_or(verdict.into(), |(_, reply)| refusals::with_codes(verdict, reply));
                 with_refused(report, "", refused)
             }
-            Stop::NoSmtpUtf8 => {
+            Aborted::NoSmtpUtf8 => {
                 let report = Verdict::NoEffect(NoEffect::AccessRefused).into();
                 let group = self.adapter.group(GroupKind::Channel, message);
                 let cause = "an address is not ASCII before its `@`, and the server does not offer SMTPUTF8";
@@ -266,13 +272,13 @@ impl SmtpVendor {
 }
 
 /// Sends MAIL and each RCPT, and returns the reply for each recipient.
-async fn send_envelope(session: &mut Session, mail: &Mail<'_>) -> Result<Vec<Reply>, Stop> {
+async fn send_envelope(session: &mut Session, mail: &Mail<'_>) -> Result<Vec<Reply>, Aborted> {
     let mut mail_from = format!("MAIL FROM:<{}>", mail.sender);
     if session.extension("SIZE").is_some() {
         mail_from += &format!(" SIZE={}", mail.mime.len());
     }
     if mail.needs_smtputf8 {
-        session.extension("SMTPUTF8").ok_or(Stop::NoSmtpUtf8)?;
+        session.extension("SMTPUTF8").ok_or(Aborted::NoSmtpUtf8)?;
         mail_from += " BODY=8BITMIME SMTPUTF8";
     }
     let rcpt_to = mail.recipients.iter().map(|recipient| format!("RCPT TO:<{recipient}>"));
@@ -292,9 +298,9 @@ async fn send_envelope(session: &mut Session, mail: &Mail<'_>) -> Result<Vec<Rep
                         return Err(error.into());
                     };
                     return Err(match replies[0].is_refusal() {
-                        true => Stop::Refused(Step::Mail, replies.swap_remove(0)),
+                        true => Aborted::Refused(Step::Mail, replies.swap_remove(0)),
                         false if replies[index].code == 421 => {
-                            Stop::Refused(Step::Rcpt, replies.swap_remove(index))
+                            Aborted::Refused(Step::Rcpt, replies.swap_remove(index))
                         }
                         false => error.into(),
                     });
@@ -302,7 +308,7 @@ async fn send_envelope(session: &mut Session, mail: &Mail<'_>) -> Result<Vec<Rep
             }
         }
         if !replies[0].is_positive() {
-            return Err(Stop::Refused(Step::Mail, replies.swap_remove(0)));
+            return Err(Aborted::Refused(Step::Mail, replies.swap_remove(0)));
         }
     }
     Ok(replies.split_off(1))

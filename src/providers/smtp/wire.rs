@@ -100,7 +100,7 @@ impl Wire {
     }
 
     /// Whether the server has said something, or hung up, although it was asked nothing.
-    pub fn has_spoken(&mut self) -> bool {
+    pub fn has_unread_input(&mut self) -> bool {
         self.stream.fill_buf().now_or_never().is_some()
     }
 

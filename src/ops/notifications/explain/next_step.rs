@@ -9,6 +9,7 @@ use crate::{
         NextStep, NotificationId, Record, ReplayKind, State, Step, Time, VendorControl, WorkKind,
         format_duration,
     },
+    providers::SMTP,
 };
 
 /// A step that is this late is described as overdue.
@@ -122,9 +123,19 @@ fn advice_when_stuck(record: &Record, config: &Config, now: Time) -> String {
     let may_call_back =
         config.vendors.get(&record.vendor).is_some_and(|vendor| vendor.callback_has_key);
     let unless = if may_call_back { ", unless the vendor calls back" } else { "" };
+    let search = if policy.identity.kind == SMTP.name {
+        format!(
+            "If the server is Postfix, give its log to `didsend statement {} FILE --apply`. \
+             Otherwise search its log for the Message-ID, which starts with {} unless the \
+             notification gave its own",
+            record.vendor, record.key
+        )
+    } else {
+        "Search the vendor's logs".into()
+    };
     format!(
         "It needs a person{unless}. {why_no_lookup}, and the call cannot be repeated: {blocker}. \
-         Search the vendor's logs, and record what you find with `didsend resolve`."
+         {search}, and record what you find with `didsend resolve`."
     )
 }
 
