@@ -227,6 +227,7 @@ CREATE TABLE contents (
     address      TEXT NOT NULL,
     -- Every recipient as JSON, if there are several.
     recipients   TEXT,
+    list         TEXT,
     labels       TEXT,
     -- These two tell a duplicate from a conflict. With no hash, every submission is a duplicate.
     payload_hash BLOB,
@@ -262,3 +263,25 @@ CREATE TABLE requests (
     request     TEXT NOT NULL,
     PRIMARY KEY (seq, fingerprint)
 ) STRICT;
+
+-- The key of the hashes in `suppressions`, and of unsubscribe links.
+CREATE TABLE recipient_key (secret BLOB NOT NULL) STRICT;
+INSERT INTO recipient_key VALUES (randomblob(32));
+
+CREATE TABLE suppressions (
+    number          INTEGER PRIMARY KEY AUTOINCREMENT,
+    -- A keyed hash of the tenant and the normal address.
+    hash            BLOB NOT NULL,
+    -- Empty if the entry covers every message.
+    list            TEXT NOT NULL,
+    tenant          TEXT NOT NULL,
+    reason          TEXT NOT NULL,
+    since           INTEGER NOT NULL,
+    -- An erasure removes these four.
+    address         TEXT,
+    added_by        TEXT,
+    note            TEXT,
+    notification_id TEXT
+) STRICT;
+
+CREATE UNIQUE INDEX suppressions_by_hash ON suppressions (hash, list);

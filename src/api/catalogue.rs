@@ -40,9 +40,9 @@ const BODY_LIMIT: usize = 16 << 20;
 type OperationHandler = fn(Ops, Arguments) -> BoxFuture<'static, Result<Response, Problem>>;
 
 #[derive(Deserialize, JsonSchema)]
-struct TenantParameter {
+pub struct TenantParameter {
     /// For an operator: act only on this tenant.
-    tenant: Option<Tenant>,
+    pub tenant: Option<Tenant>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -251,7 +251,7 @@ pub fn describe_parameters(
 
 /// Streams a whole list. A failure on the first page gives an error response. A later failure
 /// breaks the connection, so that a partial export cannot be mistaken for a whole one.
-async fn export<L: Listable>(
+pub async fn export<L: Listable>(
     ops: Ops,
     list: List<L>,
     format: ExportFormat,

@@ -15,19 +15,24 @@ use super::{
 use crate::{
     config::Config,
     engine::Gateway,
-    model::{Attachment, MAX_RECIPIENTS, Priority},
+    model::{Attachment, ListName, MAX_RECIPIENTS, Priority},
     ops::{
         ANYONE, EndpointSpec, NotificationView,
         archive::{AckEntry, Archive, redrive::Redrive},
         ledger,
         monitoring::{audit_log::AuditLog, health},
         notifications::{
-            Notifications, actions, cancel_all::CancelAll, erase::Erase, reconcile::Reconcile,
+            Notifications, actions,
+            batches::{BatchStates, PreviewBatch},
+            cancel_all::CancelAll,
+            erase::Erase,
+            reconcile::Reconcile,
         },
         replays::{
             approvals::{self, Approvals, CheckedReplay},
             replay::Replay,
         },
+        suppressions::{AddSuppression, RemoveSuppression, Suppressions},
         vendors,
     },
 };
@@ -41,6 +46,8 @@ pub fn router(config: &Config) -> Router<Arc<Gateway>> {
 
     api.resource::<Notifications>();
     api.action::<Notifications, actions::Cancel>();
+    api.operation::<PreviewBatch>();
+    api.operation::<BatchStates>();
     api.operation::<CancelAll>();
     api.action::<Notifications, actions::Commit>();
     api.action::<Notifications, actions::Rollback>();
@@ -60,6 +67,10 @@ pub fn router(config: &Config) -> Router<Arc<Gateway>> {
     api.resource::<Approvals>();
     api.action::<Approvals, approvals::Approve>();
     api.action::<Approvals, approvals::Reject>();
+
+    api.list::<Suppressions>();
+    api.operation::<AddSuppression>();
+    api.operation::<RemoveSuppression>();
 
     api.list::<AuditLog>();
     api.list::<vendors::Vendors>();
@@ -169,6 +180,7 @@ fn notification_schema(api: &mut Catalogue) -> Value {
         "properties": {
             "id": identifier, "to": recipients, "cc": recipients, "bcc": recipients,
             "body": text, "subject": text, "html": text,
+            "template": text, "locale": text, "list": api.schema::<ListName>(),
             "vendor_template": text, "data": { "type": "object" },
             "from": text, "reply_to": text, "headers": texts,
             "attachments": { "type": "array", "items": api.schema::<Attachment>() },

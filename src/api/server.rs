@@ -6,7 +6,7 @@ use axum::{Router, http::StatusCode, middleware, routing::get};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use super::{access, callbacks, listener, monitoring, problem::Problem, routes};
+use super::{access, callbacks, listener, monitoring, problem::Problem, routes, unsubscribe};
 use crate::engine::Gateway;
 
 /// Metrics and callbacks are served on `api`, unless they have a listener of their own.
@@ -60,8 +60,12 @@ fn api_router(gateway: &Arc<Gateway>) -> Router<Arc<Gateway>> {
             )
         })
         .layer(middleware::from_fn_with_state(gateway.clone(), access::refuse_web_pages));
-    // Callbacks are added after the layer, so that its Host and Origin checks do not apply to them.
-    if config.callbacks_listen.is_none() { router.merge(callbacks::router()) } else { router }
+    // These are added after the layer, so that its Host and Origin checks do not apply to them.
+    if config.callbacks_listen.is_none() {
+        router.merge(callbacks::router()).merge(unsubscribe::router())
+    } else {
+        router
+    }
 }
 
 fn metrics_router() -> Router<Arc<Gateway>> {
@@ -69,7 +73,13 @@ fn metrics_router() -> Router<Arc<Gateway>> {
 }
 
 fn callbacks_router() -> Router<Arc<Gateway>> {
-    callbacks::router().route("/healthz", get(monitoring::alive)).fallback(async || {
-        Problem::new(StatusCode::NOT_FOUND, "this listener takes only POST /v1/callbacks/VENDOR")
-    })
+    callbacks::router()
+        .merge(unsubscribe::router())
+        .route("/healthz", get(monitoring::alive))
+        .fallback(async || {
+            Problem::new(
+                StatusCode::NOT_FOUND,
+                "this listener takes only POST /v1/callbacks/VENDOR and unsubscribe links",
+            )
+        })
 }

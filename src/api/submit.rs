@@ -28,7 +28,7 @@ use crate::{
     formats::json,
     intake::{self, IntakeOutcome, Rejection, SIZE_LIMIT},
     ledger::StoredNotification,
-    model::{Notification, NotificationId},
+    model::{Notification, NotificationId, clean_recipient},
     ops::{NotificationView, notifications::Notifications, resource::Show},
 };
 
@@ -46,7 +46,13 @@ pub async fn submit_one(
     let parsed = intake::parse(&body);
     // The response shows these, and the record that intake returns does not hold them.
     let recipients_and_labels = match &parsed {
-        Ok(Notification { message, labels, .. }) => Some((message.to_recipients(), labels.clone())),
+        Ok(Notification { message, labels, .. }) => {
+            let mut recipients = message.to_recipients();
+            for recipient in &mut recipients {
+                recipient.address = clean_recipient(&recipient.address).into();
+            }
+            Some((recipients, labels.clone()))
+        }
         Err(_) => None,
     };
     let outcome = submit(&gateway, &caller, vec![parsed]).await?.pop();

@@ -10,10 +10,10 @@ use super::{
     approval, archive, demo,
     gateway::{serve, service},
     init, ledger, mock,
-    notifications::{erase, inspect, send},
+    notifications::{erase, inspect, send, stats},
     outbox,
     resource::{action_args::ActionArgs, list::ListArgs},
-    setup, statement, vendor,
+    setup, statement, suppression, template, vendor,
 };
 use crate::{
     config::parse_url,
@@ -56,7 +56,7 @@ pub struct Cli {
         value_parser = parse_url
     )]
     pub url: Option<url::Url>,
-    /// Your operator token
+    /// Your operator token, or with --url your tenant's API key
     #[arg(
         long,
         global = true,
@@ -83,6 +83,8 @@ pub enum Command {
     Send(Box<send::Args>),
     /// List notifications, newest first
     List(Box<inspect::Args>),
+    /// Count notifications by state, or watch a campaign by its label
+    Stats(stats::Args),
     /// Show a notification's state, its history, and what happens next
     Show {
         /// The notification's ID
@@ -118,6 +120,12 @@ pub enum Command {
     Log(Box<ListArgs<AuditLog>>),
     /// Compare the ledger with a vendor's export
     Statement(Box<statement::Args>),
+    /// List, add, remove or import the addresses that get no messages
+    #[command(subcommand)]
+    Suppression(Box<suppression::Command>),
+    /// Preview a message template
+    #[command(subcommand)]
+    Template(template::Command),
     /// Stop a person's notifications, and erase their personal data
     Erase(erase::Args),
     /// List, correct and replay messages that could not be accepted

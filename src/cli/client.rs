@@ -6,6 +6,7 @@ use anyhow::{Context as _, Result, anyhow, bail};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Body, Method, Response, StatusCode};
 use serde_json::{Map, Value, json};
+use tokio_util::io::ReaderStream;
 use url::Url;
 
 use crate::{
@@ -16,6 +17,11 @@ use crate::{
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 pub const RESPONSE_CUT_OFF: &str =
     "the gateway's answer was cut off; `didsend log` shows whether anything was done";
+
+/// The context of an error after which the same request may succeed.
+#[derive(Debug, thiserror::Error)]
+#[error("the gateway is unavailable")]
+pub struct Unavailable;
 
 pub enum Client {
     /// This process has opened the ledger.
@@ -50,12 +56,12 @@ impl Client {
 pub struct RemoteClient {
     http: reqwest::Client,
     url: Url,
-    token: String,
+    token: Option<String>,
     tenant: Option<Tenant>,
 }
 
 impl RemoteClient {
-    pub fn new(url: Url, token: String, tenant: Option<Tenant>) -> Result<Self> {
+    pub fn new(url: Url, token: Option<String>, tenant: Option<Tenant>) -> Result<Self> {
         let http = crate::providers::client().connect_timeout(CONNECT_TIMEOUT).build()?;
         Ok(Self { http, url, token, tenant })
     }
@@ -85,21 +91,32 @@ impl RemoteClient {
             file.unwrap_or_default()
         };
         let method = if endpoint.is_mutation { Method::POST } else { Method::GET };
-        let request = self.http.request(method, url).bearer_auth(&self.token).body(body);
+        let mut request = self.http.request(method, url).body(body);
+        if let Some(token) = &self.token {
+            request = request.bearer_auth(token);
+        }
         let response = request.send().await.map_err(|error| self.explain_send_error(error))?;
         require_success(response).await
     }
 
     fn explain_send_error(&self, error: reqwest::Error) -> anyhow::Error {
         if error.is_connect() || error.is_builder() {
-            anyhow!(error.without_url()).context(format!(
+            anyhow!(error.without_url()).context(Unavailable).context(format!(
                 "{} cannot be reached; check --url and the token, and that the gateway is running",
                 self.url.origin().ascii_serialization()
             ))
         } else {
             // The request may have arrived, so the operation may have run.
-            anyhow!(RESPONSE_CUT_OFF)
+            anyhow!(Unavailable).context(RESPONSE_CUT_OFF)
         }
+    }
+}
+
+/// Streams a file, or else standard input.
+pub fn upload_body(file: Option<std::fs::File>) -> Body {
+    match file {
+        Some(file) => Body::from(tokio::fs::File::from_std(file)),
+        None => Body::wrap_stream(ReaderStream::new(tokio::io::stdin())),
     }
 }
 
@@ -136,8 +153,9 @@ async fn require_success(response: Response) -> Result<Response> {
         bail!("the gateway does not know that token; check DIDSEND_TOKEN or --token");
     }
     let problem: Value = response.json().await.unwrap_or_default();
-    match problem["detail"].as_str() {
-        Some(detail) => bail!("{detail}"),
-        None => bail!("--url answered {status}, and not as didsend does; check it"),
-    }
+    let text = match problem["detail"].as_str() {
+        Some(detail) => detail.to_owned(),
+        None => format!("--url answered {status}, and not as didsend does; check it"),
+    };
+    Err(if status.is_server_error() { anyhow!(Unavailable).context(text) } else { anyhow!(text) })
 }

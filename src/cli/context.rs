@@ -35,7 +35,15 @@ impl Context {
             .token
             .clone()
             .context("--url needs your token; set DIDSEND_TOKEN, or pass --token")?;
-        Ok(Client::Remote(RemoteClient::new(url, token, self.tenant.clone())?))
+        Ok(Client::Remote(RemoteClient::new(url, Some(token), self.tenant.clone())?))
+    }
+
+    /// Like [`Self::client`], for a command that may be the first to write to the ledger.
+    pub async fn client_or_new_ledger(&self) -> Result<Client> {
+        match self.url {
+            Some(_) => self.client().await,
+            None => Ok(Client::Local(self.open_local(OpenMode::CreateIfMissing).await?)),
+        }
     }
 
     /// Loads the config for a command that cannot go through the API. With `--url` this fails, so

@@ -3,10 +3,10 @@
 //! `cli` may use every other module, and no production module uses `cli`.
 //!
 //! The commands, by what they act on:
-//! - `notifications/`: `send`, `list`, `show`, `reconcile` and `erase`
+//! - `notifications/`: `send`, `list`, `stats`, `show`, `reconcile` and `erase`
 //! - `resource/`: listing, showing and acting, written once for every kind of resource
 //! - `gateway/`: `serve` and `check`
-//! - `approval`, `archive`, `ledger`, `statement`, `vendor`: the command of that name
+//! - `approval`, `archive`, `ledger`, `statement`, `suppression`, `template`, `vendor`: the command of that name
 //! - `audit_log`: `log`
 //! - `outbox`: `outbox` and `relay`
 //! - `setup`: `config check` and `migrate`
@@ -41,6 +41,8 @@ mod process;
 mod resource;
 mod setup;
 mod statement;
+mod suppression;
+mod template;
 mod upgrade;
 mod vendor;
 
@@ -50,7 +52,7 @@ use self::{
     args::Command,
     context::Context,
     gateway::{check, serve},
-    notifications::{erase, inspect, reconcile, send},
+    notifications::{erase, inspect, reconcile, send, stats},
     output::Output,
     resource::act,
     setup::ConfigCommand,
@@ -70,6 +72,7 @@ async fn run_command(command: Command, context: &Context) -> anyhow::Result<Exit
         Command::Serve(args) => Ok(serve::run(args, context).await),
         Command::Send(args) => send::run(*args, context).await,
         Command::List(args) => inspect::list(*args, context).await.map(success),
+        Command::Stats(args) => stats::run(args, context).await.map(success),
         Command::Show { id } => inspect::show(id, context).await.map(success),
         Command::Reconcile(args) => reconcile::run(*args, context).await,
         Command::Resolve(args) => act::run(*args, context).await,
@@ -83,6 +86,8 @@ async fn run_command(command: Command, context: &Context) -> anyhow::Result<Exit
         Command::Approval(command) => approval::run(*command, context).await,
         Command::Log(args) => audit_log::run(*args, context).await.map(success),
         Command::Statement(args) => statement::run(*args, context).await,
+        Command::Suppression(command) => suppression::run(*command, context).await,
+        Command::Template(command) => template::run(command, context).map(success),
         Command::Erase(args) => erase::run(args, context).await.map(success),
         Command::Archive(command) => archive::run(*command, context).await,
         Command::Ledger(command) => ledger::run(command, context).await,

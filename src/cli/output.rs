@@ -74,6 +74,14 @@ pub fn escape_controls(text: &str) -> String {
     escaped
 }
 
+/// Text of several lines, with any other control characters escaped.
+pub fn show_text(text: &str) -> String {
+    text.lines()
+        .map(|line| escape_controls(&line.replace('\t', "    ")))
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
 /// Aligns the cells in columns. There are no borders, so that `grep` and `awk` work on the result.
 pub fn table(rows: impl IntoIterator<Item: IntoIterator<Item = String>>) -> String {
     let mut table = Table::new();

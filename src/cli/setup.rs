@@ -21,7 +21,7 @@ pub fn check_config(context: &Context) -> anyhow::Result<()> {
     let warnings: Vec<_> =
         config.warnings.iter().map(|warning| format!("{path}: {warning}")).collect();
     let vendors = vendors::vendor_views(&config);
-    let report = json!({ "valid": true, "vendors": vendors, "warnings": warnings });
+    let report = json!({ "valid": true, "vendors": vendors, "templates": config.templates.names().collect::<Vec<_>>(), "warnings": warnings });
     Ok(context.output.print(&report, || {
         warnings.iter().for_each(|warning| output::warn(warning));
         let rows =

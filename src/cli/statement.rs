@@ -9,13 +9,12 @@ use std::{
 
 use anyhow::{Context as _, bail};
 use futures_util::TryStreamExt;
-use reqwest::Body;
 use serde_json::json;
 use tokio::io::AsyncBufReadExt;
-use tokio_util::io::{ReaderStream, StreamReader};
+use tokio_util::io::StreamReader;
 
 use super::{
-    client::{Client, RESPONSE_CUT_OFF, RemoteClient},
+    client::{Client, RESPONSE_CUT_OFF, RemoteClient, upload_body},
     context::Context,
     exit_code::success_if,
     output::{JsonListWriter, escape_controls, plural},
@@ -33,7 +32,7 @@ use crate::ops::statements::{
 pub struct Args {
     #[command(flatten)]
     statement: CompareStatement,
-    /// The vendor's export, as CSV, JSON Lines or a JSON array. For an `smtp` vendor, it may be a
+    /// The vendor's export, as CSV, .xlsx or JSON. For an `smtp` vendor, it may be a
     /// Postfix log. Use `-` for standard input
     file: PathBuf,
 }
@@ -67,7 +66,7 @@ pub async fn run(args: Args, context: &Context) -> anyhow::Result<ExitCode> {
     if context.output.json {
         writer.finish(&mut out, "summary", json!(summary))?;
     } else {
-        writeln!(out, "{}", format_summary(&summary, statement.apply))?;
+        writeln!(out, "{}", format_summary(&summary, &statement))?;
     }
     out.flush()?;
     Ok(success_if(!summary.discrepancies.contains_key(&DiscrepancyKind::Unreadable)))
@@ -81,12 +80,9 @@ async fn upload(
     file: Option<File>,
     report: DiscrepancyReporter<'_>,
 ) -> anyhow::Result<StatementSummary> {
-    let body = match file {
-        Some(file) => Body::from(tokio::fs::File::from_std(file)),
-        None => Body::wrap_stream(ReaderStream::new(tokio::io::stdin())),
-    };
-    let response =
-        remote.request(&CompareStatement::endpoint(), json!(statement), Some(body)).await?;
+    let response = remote
+        .request(&CompareStatement::endpoint(), json!(statement), Some(upload_body(file)))
+        .await?;
     let mut lines = StreamReader::new(response.bytes_stream().map_err(io::Error::other)).lines();
     while let Some(line) = lines.next_line().await.context(RESPONSE_CUT_OFF)? {
         match serde_json::from_str(&line).context(RESPONSE_CUT_OFF)? {
@@ -112,8 +108,8 @@ fn format_discrepancy(discrepancy: &Discrepancy, context: &Context) -> String {
     escape_controls(&format!("{kind:16}  {reference}  {details}: {}", discrepancy.text))
 }
 
-fn format_summary(summary: &StatementSummary, was_applied: bool) -> String {
-    let StatementSummary { rows, matched, discrepancies, applied, notes } = summary;
+fn format_summary(summary: &StatementSummary, statement: &CompareStatement) -> String {
+    let StatementSummary { rows, matched, discrepancies, applied, accepted_hints, notes } = summary;
     let counts: Vec<_> =
         discrepancies.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
     let found = if counts.is_empty() { "no discrepancy".into() } else { counts.join(", ") };
@@ -123,9 +119,15 @@ fn format_summary(summary: &StatementSummary, was_applied: bool) -> String {
         plural(*matched, "notification")
     )];
     lines.extend(notes.iter().cloned());
-    if was_applied {
+    if statement.accept_hints {
+        lines.push(format!(
+            "Resolved {} as sent, from hints.",
+            plural(*accepted_hints, "notification")
+        ));
+    }
+    if statement.apply {
         lines.push(format!("Evidence was recorded for {}.", plural(*applied, "notification")));
-    } else {
+    } else if !statement.accept_hints {
         lines.push("Nothing was changed; --apply records the evidence.".into());
     }
     lines.join("\n")

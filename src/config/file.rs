@@ -18,6 +18,8 @@ use super::{
     route::{self, Routes},
     settings::Config,
     source, subscriber,
+    suppression::SuppressionSection,
+    templates::Templates,
     tenant::{self, Tenants},
     vendor, vendor_tables,
 };
@@ -29,8 +31,8 @@ use crate::{
     },
     ledger::Database,
     model::{
-        AllowList, CheckBackPolicies, Delays, Policies, RouteName, SourceName, SubscriberName,
-        Tenant, TenantLimits, VendorName,
+        AllowList, CheckBackPolicies, Delays, Policies, Region, RouteName, SourceName,
+        SubscriberName, Tenant, TenantLimits, VendorName,
     },
     providers::VendorConfig,
 };
@@ -97,6 +99,10 @@ struct ConfigFile {
     callbacks_listen: Option<Address>,
     public_url: Option<WebUrl>,
     allow_recipients: Option<Vec<Text>>,
+    default_region: Option<Text>,
+    templates: Option<Text>,
+    #[serde(default)]
+    suppression: SuppressionSection,
     database: Option<Text>,
     namespace: Option<Text>,
     default_route: Option<RouteName>,
@@ -151,12 +157,21 @@ impl ConfigFile {
         let route_names: Vec<_> = routes.keys().cloned().collect();
         let tenants = tenant::check(self.tenants, &route_names)?;
 
+        let region = self.default_region.map(|region| region.0.parse()).transpose();
+        let region = region.map_err(|why| Diagnostic::new("default_region", why))?;
+        let templates =
+            self.templates.map(|path| Templates::load(&folder.join(path.0), &mut warnings));
+        let templates = templates.transpose()?.unwrap_or_default();
+
         let public_url = self.public_url.map(|url| config_values::base_url("public_url", url.0));
         let shared = vendor::SharedSettings {
             reconcile,
             check_backs: check_back_policies(&tenants),
             public_url: public_url.transpose()?,
-            allow_list: self.allow_recipients.map(check_allow_list).transpose()?,
+            allow_list: self
+                .allow_recipients
+                .map(|patterns| check_allow_list(patterns, region))
+                .transpose()?,
         };
         let mut vendors = BTreeMap::new();
         for (name, section) in vendor_sections {
@@ -185,6 +200,10 @@ impl ConfigFile {
         let relay = self.relay.map(|section| section.check(&tenants, folder)).transpose();
         let relay = relay.map_err(|diagnostic| diagnostic.within("relay"))?;
 
+        let mut policies = policies(&vendors, routes, &tenants, shared.check_backs);
+        policies.default_region = region;
+        policies.suppress_on = self.suppression.reasons();
+
         Ok(Config {
             listen,
             metrics_listen: self.metrics_listen.map(|address| address.0),
@@ -193,7 +212,8 @@ impl ConfigFile {
             database,
             namespace: self.namespace.map(|namespace| namespace.0),
             default_route,
-            policies: Arc::new(policies(&vendors, routes, &tenants, shared.check_backs)),
+            policies: Arc::new(policies),
+            templates,
             vendors,
             tenants,
             sources,
@@ -245,8 +265,11 @@ fn check_listen(address: Option<Address>, tenants: &Tenants) -> Result<SocketAdd
     Ok(listen)
 }
 
-fn check_allow_list(patterns: Vec<Text>) -> Result<Arc<AllowList>, Diagnostic> {
-    match AllowList::new(patterns.into_iter().map(|pattern| pattern.0).collect()) {
+fn check_allow_list(
+    patterns: Vec<Text>,
+    region: Option<Region>,
+) -> Result<Arc<AllowList>, Diagnostic> {
+    match AllowList::new(patterns.into_iter().map(|pattern| pattern.0).collect(), region) {
         Ok(allow_list) => Ok(Arc::new(allow_list)),
         Err(index) => {
             let text =

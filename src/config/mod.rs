@@ -16,7 +16,7 @@
 //! - `subscriber`: `[subscribers.NAME]`
 //! - `operator`: `[operators.NAME]` and `[replay]`
 //! - `alerts`: `[alerts]`
-//! - `retention`: `[retention]`
+//! - `retention`, `suppression`, `templates/`: `[retention]`
 
 mod alerts;
 mod file;
@@ -27,6 +27,8 @@ mod route;
 mod settings;
 mod source;
 mod subscriber;
+mod suppression;
+pub mod templates;
 mod tenant;
 mod vendor;
 mod vendor_tables;

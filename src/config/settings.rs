@@ -10,6 +10,7 @@ use super::{
     relay::RelayConfig,
     retention::RetentionSettings,
     subscriber::Subscriber,
+    templates::Templates,
     tenant::Tenants,
     vendor,
 };
@@ -36,6 +37,7 @@ pub struct Config {
     pub vendors: BTreeMap<VendorName, Arc<VendorConfig>>,
     /// The parts of the config that the rules in `model` need.
     pub policies: Arc<Policies>,
+    pub templates: Templates,
     pub tenants: Tenants,
     pub sources: Vec<ConfiguredSource>,
     pub subscribers: Vec<Subscriber>,
@@ -65,6 +67,16 @@ impl Config {
             }
             _ => None,
         }
+    }
+
+    /// The tenants that have a route through this vendor.
+    pub fn tenants_of(&self, vendor: &VendorName) -> Vec<&Tenant> {
+        let has_vendor = |name| {
+            self.policies.routes.get(name).is_some_and(|route| route.vendors.contains(vendor))
+        };
+        let tenants =
+            self.tenants.iter().filter(|(_, tenant)| tenant.routes.iter().any(has_vendor));
+        tenants.map(|(name, _)| name).collect()
     }
 
     /// Whether a producer must present an API key. It need not if `default` is the only tenant, and

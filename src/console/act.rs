@@ -96,7 +96,7 @@ impl ActionRequest<'_> {
         };
         let optional_note = answer("note");
         let note = optional_note.clone().unwrap_or_default();
-        let resolve = |outcome| Resolve { outcome, note: note.clone() };
+        let resolve = |outcome| Resolve { outcome, note: note.clone(), message_id: None };
         let assign = || {
             let assignee = answer("assignee");
             Assign { nobody: assignee.is_none(), assignee, note: optional_note.clone() }

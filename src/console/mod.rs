@@ -76,6 +76,10 @@ pub fn router() -> Router<Arc<Gateway>> {
         .route("/console/archive", get(pages::archive::list))
         .route("/console/entry", get(pages::archive::show))
         .route("/console/approvals", get(pages::approvals::show))
+        .route(
+            "/console/suppressions",
+            get(pages::suppressions::show).post(pages::suppressions::submit),
+        )
         .route("/console/log", get(pages::log::show))
         .route("/console/act", home().post(act::submit))
         .route("/console/cancel", get(pages::cancel::show).post(pages::cancel::submit))

@@ -12,6 +12,7 @@ pub enum NavSection {
     Search,
     Archive,
     Approvals,
+    Suppressions,
     Log,
 }
 
@@ -23,6 +24,7 @@ impl NavSection {
             Self::Search => "/console/search",
             Self::Archive => "/console/archive",
             Self::Approvals => "/console/approvals",
+            Self::Suppressions => "/console/suppressions",
             Self::Log => "/console/log",
         }
     }
@@ -40,6 +42,7 @@ impl Session {
             (NavSection::Search, 0),
             (NavSection::Archive, counts.archived),
             (NavSection::Approvals, counts.approvals),
+            (NavSection::Suppressions, 0),
             (NavSection::Log, 0),
         ];
         let principal = &self.ops.principal;

@@ -68,6 +68,14 @@ pub fn delivery_answer(view: &NotificationView) -> (State, &'static str) {
         _ if contradiction == Some(Contradiction::SecondMessage) => {
             (State::Failed, "It was sent more than once")
         }
+        _ if view.reason == Reason::Suppressed => {
+            (state, "No: the recipient is on the suppression list")
+        }
+        (State::Sent, Some(DeliveryOutcome::Delivered))
+            if view.recipients.iter().any(|known| known.complained) =>
+        {
+            (state, "Yes, and it was marked as spam")
+        }
         (State::Sent, Some(DeliveryOutcome::Delivered)) => {
             (state, "Yes: the vendor reports it delivered")
         }

@@ -58,6 +58,18 @@ impl Gateway {
             Authenticity::Forged => return Ok(CallbackOutcome::Forged),
             Authenticity::Unchecked => return Ok(CallbackOutcome::Unchecked),
         }
+        if let Some(changes) = vendor.adapter.read_inbound_text(request) {
+            let config = self.config();
+            let tenants = config.tenants_of(&vendor.name);
+            for change in &changes {
+                self.ledger.record_consent_change(&vendor.name, &tenants, change).await?;
+            }
+            return Ok(if changes.is_empty() {
+                CallbackOutcome::Ignored
+            } else {
+                CallbackOutcome::Matched
+            });
+        }
         let Some(mut callbacks) = vendor.adapter.read_callback(request) else {
             return Ok(CallbackOutcome::Unreadable);
         };

@@ -5,7 +5,11 @@ use std::{io::Cursor, path::Path};
 use super::damage::fuzz;
 use crate::{
     config::Config,
-    intake::file::{self, statement},
+    intake::{
+        self,
+        file::{self, Campaign, FileHints, statement, suppressions},
+    },
+    providers::ExportLayout,
 };
 
 const FILES: [&str; 5] = [
@@ -22,12 +26,18 @@ fn any_file_ends_and_yields_no_more_rows_than_it_has_bytes() {
     let utf16 = "\u{feff}id,to,body\n1,a,é\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
     let samples: Vec<Vec<u8>> = FILES.map(Vec::from).into_iter().chain([utf16]).collect();
     fuzz(&samples, |bytes| {
-        let Ok(rows) = file::read_notifications(Cursor::new(bytes.to_vec()), None) else {
+        let Ok((rows, _)) = file::read_notifications(
+            Cursor::new(bytes.to_vec()),
+            FileHints::default(),
+            Campaign::default(),
+        ) else {
             return false;
         };
         let rows: Vec<_> = rows.take(bytes.len() + 1).collect();
         assert!(rows.len() <= bytes.len());
-        rows.iter().flatten().any(|row| row.parsed.is_ok())
+        rows.iter()
+            .flatten()
+            .any(|row| row.json.as_ref().is_ok_and(|json| intake::parse(json).is_ok()))
     });
 }
 
@@ -43,8 +53,8 @@ fn any_statement_ends_and_yields_only_text_that_can_be_stored() {
          Jan 31 09:00:00 mx postfix/qmgr[3]: 4F: removed\n",
     ];
     fuzz(&samples, |bytes| {
-        let names = ["reference", "message_id", "status"].map(Into::into);
-        let lines = statement::open(Cursor::new(bytes.to_vec()), names, [false; 3], true)
+        let names = statement::ColumnNames::of(&ExportLayout::UNKNOWN);
+        let lines = statement::open(Cursor::new(bytes.to_vec()), names, true)
             .map(|statement| statement.lines);
         let lines: Vec<_> = lines.into_iter().flatten().take(bytes.len() + 1).collect();
         assert!(lines.len() <= bytes.len());
@@ -55,6 +65,31 @@ fn any_statement_ends_and_yields_only_text_that_can_be_stored() {
             .collect();
         assert!(cells.iter().all(|cell| cell.len() <= 255 && !cell.contains('\0')));
         !cells.is_empty()
+    });
+}
+
+#[test]
+fn any_suppression_list_ends_and_yields_only_addresses_that_can_be_stored() {
+    let samples = [
+        "ada@example.com\n+44 (0)7400 123456\n",
+        "Export\nEmail;Phone;Reason;Created At\nada@example.com;'07400123456;HardBounce;2031-01-31 09:00:00 UTC\n",
+        "{\"address\": \"ada@example.com\", \"list\": \"news\", \"since\": 1900000000}\n",
+    ];
+    fuzz(&samples, |bytes| {
+        let rows = suppressions::read(Cursor::new(bytes.to_vec()), None).into_iter().flatten();
+        let rows: Vec<_> = rows.take(bytes.len() + 1).collect();
+        assert!(rows.len() <= bytes.len());
+        let addresses: Vec<_> = rows
+            .into_iter()
+            .flatten()
+            .flat_map(|row| row.entry)
+            .flat_map(|entry| entry.addresses)
+            .collect();
+        let normal = addresses
+            .iter()
+            .map(|address| crate::model::normal_address(address, "GB".parse().ok()));
+        normal.inspect(|address| assert!(address.len() <= 2048 && !address.contains('\0'))).count()
+            > 0
     });
 }
 

@@ -6,12 +6,14 @@
 //! - `parse`: from JSON to a notification, with no regard to the config.
 //! - `fields`: reads an object's members, with errors that name the field.
 //! - `recipients`: reads `to`, `cc` and `bcc`.
+//! - `compose`: cleans the recipients, renders the template, and adds the unsubscribe link.
 //! - `route`: chooses a route and a vendor under the config.
 //! - `submit`: commits a batch, and says what became of each item.
 //! - `rejection`: why a submission was not accepted.
 //! - `metadata`: what can be read of a message that was rejected.
 //! - `file/`: reads notifications and vendors' statements from files.
 
+mod compose;
 mod fields;
 pub mod file;
 mod metadata;
@@ -24,9 +26,10 @@ mod submit;
 #[cfg(test)]
 pub use self::parse::FIELDS;
 pub use self::{
+    compose::{UNSUBSCRIBE_PATH, compose},
     metadata::partial_metadata,
     parse::{SIZE_LIMIT, parse},
     rejection::Rejection,
     route::route,
-    submit::{IntakeItem, IntakeOutcome, merge_outcomes, submit},
+    submit::{IntakeItem, IntakeOutcome, submit},
 };

@@ -24,7 +24,7 @@ const INDEXED_TEXT_LIMIT: usize = 255;
 const LABEL_LIMIT: usize = 32;
 
 /// Every field that a notification may have.
-pub const FIELDS: [&str; 23] = [
+pub const FIELDS: [&str; 26] = [
     "id",
     "to",
     "cc",
@@ -32,6 +32,9 @@ pub const FIELDS: [&str; 23] = [
     "body",
     "subject",
     "html",
+    "template",
+    "locale",
+    "list",
     "vendor_template",
     "data",
     "from",
@@ -111,6 +114,7 @@ fn read_message(fields: &Fields) -> Result<Message, Rejection> {
     let expected_attachments = "a list of objects with `filename`, `content` and, if wanted, `content_type` and `content_id`";
     let order = read_order(fields)?;
     let Recipients { to, cc, bcc } = read_recipients(fields)?;
+    let list = fields.text("list")?.map(|list| list.parse()).transpose();
     let mut message = Message {
         to: to.into(),
         cc,
@@ -127,6 +131,9 @@ fn read_message(fields: &Fields) -> Result<Message, Rejection> {
         options: fields
             .get("options", "an object with an object for each vendor")?
             .unwrap_or_default(),
+        template: fields.text("template")?,
+        locale: fields.text("locale")?,
+        list: list.map_err(|why| Rejection::invalid("list", format!("cannot be used: {why}")))?,
         route: fields.text("route")?,
         order,
         effect: fields.text("effect")?.map(|effect| check_length("effect", effect)).transpose()?,
@@ -139,10 +146,29 @@ fn read_message(fields: &Fields) -> Result<Message, Rejection> {
         let bare = Message { order, effect, route, ..Message::default() };
         return if cancels && message == bare { Ok(bare) } else { Err(missing_field("to")) };
     }
-    let content = [&message.body, &message.subject, &message.html, &message.vendor_template];
+    let content = [
+        &message.body,
+        &message.subject,
+        &message.html,
+        &message.template,
+        &message.vendor_template,
+    ];
     if content.into_iter().flatten().all(|text| text.trim().is_empty()) {
-        let why = "is required, unless there is `subject`, `html` or `vendor_template`";
+        let why = "is required, unless there is `subject`, `html`, `template` or `vendor_template`";
         return Err(Rejection::invalid("body", why).with_reason(ArchiveReason::MissingField));
+    }
+    if message.list.is_some() && message.has_several_recipients() {
+        let why = "needs exactly one recipient, because the unsubscribe link is theirs; send each a notification";
+        return Err(Rejection::invalid("list", why));
+    }
+    if message.template.is_none() && message.locale.is_some() {
+        return Err(Rejection::invalid("locale", "needs a `template` to choose a language for"));
+    }
+    if message.template.is_some() && message.vendor_template.is_some() {
+        return Err(Rejection::invalid(
+            "template",
+            "cannot be used with `vendor_template`; keep one",
+        ));
     }
     Ok(message)
 }

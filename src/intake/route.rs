@@ -8,6 +8,16 @@ use crate::{
 };
 
 pub fn route(config: &Config, tenant: &Tenant, message: &Message) -> Result<Routing, Rejection> {
+    route_changed(config, tenant, message, message)
+}
+
+/// Routes a message that intake has changed. The payload hash is of the message as it was submitted.
+pub(super) fn route_changed(
+    config: &Config,
+    tenant: &Tenant,
+    message: &Message,
+    submitted: &Message,
+) -> Result<Routing, Rejection> {
     let allowed = config.tenants.get(tenant).map_or(&[][..], |settings| &settings.routes);
     let default_route = match allowed {
         [only] => Some(only),
@@ -44,5 +54,11 @@ pub fn route(config: &Config, tenant: &Tenant, message: &Message) -> Result<Rout
         MessageDefaults { route: default_route.map(ToString::to_string), from: first.from.clone() };
     // Each vendor is also a route of its own name, and such a route is not recorded.
     let route = if name.as_str() == first.name.as_str() { None } else { Some(name.clone()) };
-    Ok(Routing { vendor: first.name.clone(), route, hash: message.hash(&defaults), defaults })
+    Ok(Routing {
+        vendor: first.name.clone(),
+        route,
+        hash: submitted.hash(&defaults),
+        defaults,
+        as_submitted: None,
+    })
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::{rejection::Rejection, route::route};
+use super::{compose::compose, rejection::Rejection};
 use crate::{
     config::Config,
     ledger::{
@@ -11,6 +11,10 @@ use crate::{
     },
     model::{Notification, NotificationId, Record, Seq, SourceReceipt, Tenant},
 };
+
+/// A template makes a message far larger than its submission. Once this many bytes have been rendered,
+/// they are committed before any more are.
+const RENDERED_BYTES_PER_COMMIT: usize = 16 << 20;
 
 /// One submission, parsed.
 pub struct IntakeItem {
@@ -60,9 +64,20 @@ pub async fn submit(
     let erased_ids = erased_among_invalid(ledger, tenant, &items).await;
     let mut requests = Vec::with_capacity(items.len());
     let mut pending = Vec::with_capacity(items.len());
+    let mut admissions = Vec::with_capacity(items.len());
+    let mut rendered_bytes = 0;
     for IntakeItem { parsed, rejection_unless_duplicate, receipt } in items {
-        match prepare(config, tenant, parsed, rejection_unless_duplicate, &erased_ids) {
+        if rendered_bytes >= RENDERED_BYTES_PER_COMMIT {
+            rendered_bytes = 0;
+            admissions.extend(ledger.admit(std::mem::take(&mut requests)).await?);
+        }
+        match prepare(config, ledger, tenant, parsed, rejection_unless_duplicate, &erased_ids) {
             Ok(Candidate { id, payload, rejection_unless_duplicate }) => {
+                if let AdmissionPayload::Routed(notification, _) = &payload
+                    && notification.message.template.is_some()
+                {
+                    rendered_bytes += notification.size;
+                }
                 requests.push(AdmissionRequest {
                     tenant: tenant.clone(),
                     id: id.clone(),
@@ -75,30 +90,15 @@ pub async fn submit(
             Err(rejection) => pending.push(Err(rejection)),
         }
     }
-    let admissions = if requests.is_empty() { Vec::new() } else { ledger.admit(requests).await? };
+    if !requests.is_empty() {
+        admissions.extend(ledger.admit(requests).await?);
+    }
     let mut admissions = admissions.into_iter();
     let outcomes = pending.into_iter().map(|item| match item {
         Ok((id, rejection)) => to_outcome(id, admissions.next(), rejection),
         Err(rejection) => Ok(IntakeOutcome::Rejected(rejection)),
     });
     outcomes.collect()
-}
-
-/// For a caller that submits deferred items again. `outcomes` has `None` for each item that has no
-/// outcome yet, and `answers` are the results of submitting those items, in order. A deferred item
-/// stays `None`. Returns the limit that deferred it, if there was one.
-pub fn merge_outcomes(
-    outcomes: &mut [Option<IntakeOutcome>],
-    answers: Vec<IntakeOutcome>,
-) -> Option<Backpressure> {
-    let mut backpressure = None;
-    for (outcome, answer) in outcomes.iter_mut().filter(|outcome| outcome.is_none()).zip(answers) {
-        match answer {
-            IntakeOutcome::Deferred(_, limit) => backpressure = Some(limit),
-            answer => *outcome = Some(answer),
-        }
-    }
-    backpressure
 }
 
 /// The IDs of invalid items whose notifications have been erased. Such an item counts as a
@@ -129,12 +129,13 @@ struct Candidate {
 /// even if the config has changed.
 fn prepare(
     config: &Config,
+    ledger: &Ledger,
     tenant: &Tenant,
     parsed: Result<Notification, Rejection>,
     rejection_unless_duplicate: Option<Rejection>,
     erased_ids: &BTreeSet<NotificationId>,
 ) -> Result<Candidate, Rejection> {
-    let notification = match parsed {
+    let mut notification = match parsed {
         Ok(notification) => notification,
         Err(invalid) => {
             return match rejection_unless_duplicate {
@@ -146,7 +147,7 @@ fn prepare(
     let id = notification.id.clone();
     let routed = match rejection_unless_duplicate {
         Some(rejection) => Err(rejection),
-        None => route(config, tenant, &notification.message),
+        None => compose(config, ledger.recipient_key(), tenant, &mut notification),
     };
     let (payload, rejection_unless_duplicate) = match routed {
         Ok(routing) => (AdmissionPayload::Routed(notification, routing), None),

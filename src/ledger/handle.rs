@@ -65,6 +65,7 @@ impl Ledger {
         let store = Arc::new(store);
         let context = Arc::new(WriteContext {
             namespace: Namespace::named(&stored),
+            recipient_key: store.load_recipient_key().await?,
             policies,
             subscriptions,
             local_calls: LocalCalls::default(),

@@ -23,6 +23,7 @@
 //! | `audit_entry` | An operator's action, as the audit log records it |
 //! | `local_calls` | The calls that this process has in flight |
 //! | `byte_budget` | The limit on the bytes of messages that workers or sources hold |
+//! | `recipient_key` | The secret for suppressed addresses and unsubscribe links |
 //! | `polling` | How often idle workers check for work |
 //! | `rows`, `notification_table`, `queues` | How a record maps to columns, to a table, and to a queue |
 //! | `encoding` | How states, histories, messages and requests are written |
@@ -42,6 +43,7 @@ mod polling;
 pub mod postgres_server;
 mod query;
 mod queues;
+mod recipient_key;
 mod requests;
 mod retention;
 mod rows;
@@ -62,6 +64,7 @@ pub use self::{
     maintenance::IntegrityProblem,
     polling::{POLL_INTERVAL, poll_interval},
     query::{AlertBacklog, NotificationFilter, ResultPage, StoredNotification},
+    recipient_key::{ListMember, RecipientKey},
     requests::{
         Admission, AdmissionPayload, AdmissionRequest, Backpressure, Change, ChangeResult,
         ClaimRequest, ClaimedJob, Content, FixedRequest, ReplayOrigin, Routing, Task, WorkRequest,
@@ -80,7 +83,9 @@ pub use self::{
         events::QueuedEvent,
         history::StoredEntry,
         mode::LedgerMode,
+        suppressions::{Suppression, SuppressionFilter},
     },
     upgrade::{PendingUpgrade, pending_upgrade, upgrade},
+    workflows::suppressions::Publish,
     writer::WriteCounts,
 };

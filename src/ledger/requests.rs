@@ -119,6 +119,9 @@ pub struct Routing {
     pub route: Option<RouteName>,
     pub defaults: MessageDefaults,
     pub hash: PayloadHash,
+    /// Present if intake has changed the message, as by rendering its template. The hash is of this.
+    /// It lacks the attachments, which intake never changes.
+    pub as_submitted: Option<Box<Message>>,
 }
 
 /// The answer to an [`AdmissionRequest`].

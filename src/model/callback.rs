@@ -30,3 +30,10 @@ impl Callback {
         Self { key, message_id, status, delivery, is_rejection: false }
     }
 }
+
+/// A text by which the owner of this phone number has told the vendor to stop, or to start again.
+#[derive(Debug, PartialEq)]
+pub enum ConsentChange {
+    Stop(String),
+    Start(String),
+}

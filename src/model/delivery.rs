@@ -8,8 +8,10 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::{
+    address::normal_address,
     message::Message,
-    recipient::{RecipientKind, canonical_address},
+    recipient::RecipientKind,
+    suppression_reason::{Objection, SuppressionReason},
 };
 
 /// Whether an accepted message reached its recipient. A bounce overrides a delivery, whichever is
@@ -59,13 +61,13 @@ pub enum Bounce {
     Hard,
 }
 
-/// A hash of a recipient's canonical address.
+/// A hash of a recipient's normal address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RecipientHash(pub i64);
 
 impl RecipientHash {
     pub fn of(recipient: &str) -> Self {
-        let digest = Sha256::digest(canonical_address(recipient));
+        let digest = Sha256::digest(normal_address(recipient, None));
         Self(i64::from_be_bytes(std::array::from_fn(|index| digest[index])))
     }
 }
@@ -79,6 +81,8 @@ pub struct DeliveryReport {
     pub outcome: Option<DeliveryOutcome>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bounce: Option<Bounce>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub objection: Option<Objection>,
     /// `None` if the vendor does not say whom the report is about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recipient: Option<RecipientHash>,
@@ -86,13 +90,25 @@ pub struct DeliveryReport {
 
 impl DeliveryReport {
     /// The vendor has the message, and has not said how its delivery ended.
-    pub const PENDING: Self = Self { outcome: None, bounce: None, recipient: None };
+    pub const PENDING: Self =
+        Self { outcome: None, bounce: None, objection: None, recipient: None };
     pub const DELIVERED: Self = Self { outcome: Some(DeliveryOutcome::Delivered), ..Self::PENDING };
     /// Undelivered, for a reason that says nothing about the address.
     pub const UNDELIVERED: Self =
         Self { outcome: Some(DeliveryOutcome::Undelivered), ..Self::PENDING };
     pub const SOFT_BOUNCE: Self = Self { bounce: Some(Bounce::Soft), ..Self::UNDELIVERED };
     pub const HARD_BOUNCE: Self = Self { bounce: Some(Bounce::Hard), ..Self::UNDELIVERED };
+    /// The recipient got the message, and marked it as spam.
+    pub const COMPLAINT: Self = Self::DELIVERED.with(Objection::Complaint);
+    /// The recipient got the message, and then opted out.
+    pub const OPT_OUT: Self = Self::DELIVERED.with(Objection::OptOut);
+    /// The vendor did not deliver the message, because the recipient had opted out earlier.
+    pub const OPTED_OUT_EARLIER: Self = Self::UNDELIVERED.with(Objection::OptOut);
+    pub const COMPLAINED_EARLIER: Self = Self::UNDELIVERED.with(Objection::Complaint);
+
+    pub const fn with(self, objection: Objection) -> Self {
+        Self { objection: Some(objection), ..self }
+    }
 
     /// A failed delivery with this enhanced status code (RFC 3463), such as `5.1.1`.
     pub fn of_failure_status(code: &str) -> Self {
@@ -121,11 +137,25 @@ pub struct RecipientDelivery {
     pub delivery: Option<DeliveryOutcome>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bounce: Option<Bounce>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub complained: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub opted_out: bool,
+    /// Present if the recipient is left out of calls, because of the suppression list.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub suppressed: Option<SuppressionReason>,
 }
 
 impl RecipientDelivery {
-    pub(super) const ONLY_RECIPIENT: Self =
-        Self { kind: RecipientKind::To, hash: None, delivery: None, bounce: None };
+    pub(super) const ONLY_RECIPIENT: Self = Self {
+        kind: RecipientKind::To,
+        hash: None,
+        delivery: None,
+        bounce: None,
+        complained: false,
+        opted_out: false,
+        suppressed: None,
+    };
 
     /// What a new notification stores. Most have one recipient, and store nothing here.
     pub fn list_for(message: &Message) -> Vec<Self> {
@@ -143,5 +173,17 @@ impl RecipientDelivery {
     pub(super) fn add(&mut self, report: &DeliveryReport) {
         self.delivery = self.delivery.max(report.outcome);
         self.bounce = self.bounce.max(report.bounce);
+        self.complained |= report.objection == Some(Objection::Complaint);
+        self.opted_out |= report.objection == Some(Objection::OptOut);
+    }
+
+    /// The reasons to suppress the recipient that the vendor has reported.
+    pub(super) fn reasons_to_suppress(&self) -> Vec<SuppressionReason> {
+        let reasons = [
+            (self.bounce == Some(Bounce::Hard), SuppressionReason::HardBounce),
+            (self.complained, SuppressionReason::Complaint),
+            (self.opted_out, SuppressionReason::OptOut),
+        ];
+        reasons.into_iter().filter(|(applies, _)| *applies).map(|(_, reason)| reason).collect()
     }
 }

@@ -174,7 +174,7 @@ pub struct FinalRefusal {
 }
 
 /// The manual resolution that is in force. It lasts until an operator withdraws it.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RecordedResolution {
     #[serde(rename = "finding")]
     pub outcome: ManualResolution,
@@ -182,6 +182,9 @@ pub struct RecordedResolution {
     /// The number of the last call that began before the resolution. Later calls are not covered.
     #[serde(rename = "covers")]
     pub last_covered_call: u32,
+    /// The vendor's ID for the message, if the operator gave it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message_id: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -21,6 +21,7 @@ use super::{
     refusal_group::GroupKind,
     restore::DataLossWindow,
     state::Reason,
+    suppression_reason::{Objection, SuppressionReason},
     time::Time,
 };
 
@@ -144,6 +145,24 @@ pub enum HistoryEvent {
         #[serde(skip_serializing_if = "Option::is_none")]
         recipient: Option<usize>,
     },
+    /// A reply, a lookup or a statement reported a bounce. In this and the next two events,
+    /// `recipient` is the recipient's number if there are several.
+    Bounced {
+        bounce: Bounce,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        recipient: Option<usize>,
+    },
+    Objected {
+        objection: Objection,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        recipient: Option<usize>,
+    },
+    /// A recipient was on the suppression list when a call was due.
+    Suppressed {
+        why: SuppressionReason,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        recipient: Option<usize>,
+    },
     Contradicted {
         contradiction: Contradiction,
     },
@@ -160,6 +179,8 @@ pub enum HistoryEvent {
         resolution: ManualResolution,
         by: Actor,
         note: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        message_id: Option<String>,
     },
     #[serde(rename = "finding_withdrawn")]
     #[strum(serialize = "finding_withdrawn")]

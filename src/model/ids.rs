@@ -99,6 +99,20 @@ checked_text!(
     NAME_PATTERN
 );
 
+checked_text!(
+    /// A mailing list, such as `newsletter`.
+    ListName,
+    check_name,
+    NAME_PATTERN
+);
+
+impl ListName {
+    /// Letter case makes no difference to who has unsubscribed.
+    pub fn to_lowercase(&self) -> Self {
+        Self(self.0.to_ascii_lowercase().into())
+    }
+}
+
 impl Default for Tenant {
     fn default() -> Self {
         Self("default".into())

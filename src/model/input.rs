@@ -15,6 +15,7 @@ use super::{
     refusal_group::GroupKind,
     restore::DataLossWindow,
     step::WorkKind,
+    suppression_reason::SuppressionReason,
     time::Time,
 };
 
@@ -38,6 +39,11 @@ pub enum Input {
         kind: GroupKind,
         until: Time,
     },
+    /// A call is about to be claimed. This has one entry for each recipient, with the reason if that
+    /// recipient is on the suppression list.
+    SuppressionChecked(Vec<Option<SuppressionReason>>),
+    /// The recipient has told the vendor to stop, and this is the latest notification that they got.
+    OptedOut,
     /// A worker for this vendor and kind of work has a free slot, and takes the step that is due.
     Claim(VendorName, WorkKind),
     /// An operator asks for a repeat now, instead of when it is planned.
@@ -78,6 +84,12 @@ pub enum Input {
     },
     Resolve {
         resolution: ManualResolution,
+        by: Actor,
+        note: String,
+    },
+    /// An operator resolves it as sent, and says which of the vendor's messages it was.
+    ResolveAsMessage {
+        message_id: String,
         by: Actor,
         note: String,
     },
@@ -123,6 +135,13 @@ pub enum Input {
 }
 
 impl Input {
+    pub fn resolve_as_sent(message_id: Option<String>, by: Actor, note: String) -> Self {
+        match message_id {
+            Some(message_id) => Self::ResolveAsMessage { message_id, by, note },
+            None => Self::Resolve { resolution: ManualResolution::Sent, by, note },
+        }
+    }
+
     /// Whether this input commits a prepared message.
     pub fn is_commit(&self) -> bool {
         matches!(

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
 use super::{
-    ids::{NotificationId, VendorName},
+    ids::{ListName, NotificationId, VendorName},
     ordering_key::{Order, OrderingKey},
     recipient::{Recipient, RecipientKind},
     time::Time,
@@ -69,6 +69,13 @@ pub struct Message {
     pub cc: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub bcc: Vec<String>,
+    /// The local template that the content was rendered from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub template: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub locale: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub list: Option<ListName>,
 }
 
 /// One recipient as text, or a list of several e-mail addresses.

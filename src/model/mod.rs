@@ -7,7 +7,9 @@
 //!
 //! A notification:
 //! - `message`: what a producer submits. `request`: what goes to a vendor.
-//! - `recipient`, `mailbox`: addresses. `delivery`: whether the message reached each recipient.
+//! - `recipient`, `address`, `mailbox`, `phone`: who a recipient is.
+//! - `delivery`: whether the message reached each recipient.
+//! - `suppression`, `suppression_reason`: who gets no more messages, and why.
 //! - `record`: a notification as the rules see it, and how its state is derived.
 //! - `delivery_state`: the part of a record that changes. `state`: the states and their reasons.
 //! - `stop_mark`: why no further call is made. `prepared`: messages that wait for a commit.
@@ -46,6 +48,7 @@
 //! - `verify`: checks a history against the promises. `salvage`: rebuilds a damaged record.
 
 mod absence;
+mod address;
 mod breaker;
 mod budget;
 mod call;
@@ -65,6 +68,7 @@ mod operator;
 mod order;
 mod ordering_key;
 mod original;
+mod phone;
 mod plan;
 mod policy;
 mod prepared;
@@ -87,6 +91,8 @@ mod step;
 mod stop_mark;
 mod subscriber_event;
 pub mod supersession;
+mod suppression;
+mod suppression_reason;
 mod time;
 mod transition;
 mod uploads;
@@ -96,17 +102,21 @@ mod verify;
 #[cfg(test)]
 mod tests;
 
+pub use address::{
+    RecipientQuery, canonical_address, clean_recipient, is_address_or_number, lacks_country_code,
+    mentions_address, normal_address,
+};
 pub use breaker::{BreakerPolicy, Permit};
 pub use call::{Call, CallReason, CallReport, Doubt, NoEffect, Verdict};
-pub use callback::Callback;
+pub use callback::{Callback, ConsentChange};
 pub use delivery::{Bounce, DeliveryOutcome, DeliveryReport, RecipientDelivery, RecipientHash};
 pub use delivery_state::{Acceptance, Contradiction, DeliveryState, Erasure};
 pub use fair_share::{FairShare, MAX_WEIGHT};
 pub use group_hold::{GroupHold, GroupSignal};
 pub use history::{HistoryEntry, HistoryEvent, SourceReceipt};
 pub use ids::{
-    IdempotencyKey, IdentityFingerprint, Namespace, NotificationId, OperatorName, RouteName, Seq,
-    SourceName, SubscriberName, Tenant, VendorName,
+    IdempotencyKey, IdentityFingerprint, ListName, Namespace, NotificationId, OperatorName,
+    RouteName, Seq, SourceName, SubscriberName, Tenant, VendorName,
 };
 pub use input::Input;
 pub use lookup::{
@@ -119,14 +129,14 @@ pub use operator::{Actor, Authorization, ManualResolution};
 pub use order::Watermarks;
 pub use ordering_key::{Order, OrderingKey, Rank, Supersession};
 pub use original::{Correction, Original};
+pub use phone::Region;
 pub use policy::{LookupPolicy, OnAbsent, Policies, Policy, TenantLimits, VendorIdentity};
 pub use prepared::{
     CheckBackAnswer, CheckBackPolicies, CheckBackPolicy, Decision, PreparedMessage,
 };
 pub use rate_limit::{Rate, RateLimiter};
 pub use recipient::{
-    AllowList, MAX_RECIPIENTS, Recipient, RecipientKind, canonical_address, mail_address,
-    mask_recipient, mentions_address,
+    AllowList, MAX_RECIPIENTS, Recipient, RecipientKind, mail_address, mask_recipient,
 };
 pub use record::Record;
 pub use refusal_group::{GroupKind, RefusalGroup, RefusalScope};
@@ -139,6 +149,8 @@ pub use state::{Reason, State};
 pub use step::{NextStep, Step, WorkKind};
 pub use stop_mark::StopMark;
 pub use subscriber_event::{Published, SubscriberEvent, Subscription, Topic};
+pub use suppression::SuppressionCause;
+pub use suppression_reason::{Objection, SuppressionReason};
 pub use time::{CLOCK_TOLERANCE, Time, format_duration};
 pub use transition::{Applied, CallLease, TransitionError};
 pub use uploads::{SMALL_MESSAGE, Upload, UploadLimiter, UploadRoom};

@@ -8,10 +8,12 @@ use super::{
     breaker::BreakerPolicy,
     ids::{IdentityFingerprint, RouteName, Tenant, VendorName},
     message::Priority,
+    phone::Region,
     prepared::CheckBackPolicies,
     rate_limit::Rate,
     retry::{Delays, RetryPolicy},
     route::Route,
+    suppression_reason::SuppressionReason,
 };
 
 /// The settings of one vendor.
@@ -155,6 +157,9 @@ pub struct Policies {
     pub routes: BTreeMap<RouteName, Route>,
     /// A tenant with no limits has no entry.
     pub limits: BTreeMap<Tenant, TenantLimits>,
+    pub default_region: Option<Region>,
+    /// Which of a vendor's reports put a recipient on the suppression list.
+    pub suppress_on: Vec<SuppressionReason>,
 }
 
 impl Policies {
@@ -182,7 +187,14 @@ impl Policies {
             calls_back: false,
             reconcile_delays: Delays(Vec::new()),
         };
-        Self { configured, unconfigured, routes: BTreeMap::new(), limits: BTreeMap::new() }
+        Self {
+            configured,
+            unconfigured,
+            routes: BTreeMap::new(),
+            limits: BTreeMap::new(),
+            default_region: None,
+            suppress_on: Vec::new(),
+        }
     }
 
     pub fn configured(&self) -> impl Iterator<Item = (&VendorName, &Policy)> {

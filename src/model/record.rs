@@ -67,7 +67,7 @@ impl Record {
     /// the notification stays UNKNOWN until that call is resolved.
     pub fn reason(&self) -> Reason {
         let delivery_state = &self.delivery_state;
-        let resolution = delivery_state.resolution.map(|resolution| resolution.outcome);
+        let resolution = delivery_state.resolution.as_ref().map(|resolution| resolution.outcome);
         if let Some(accepted) = &delivery_state.accepted {
             return match (self.successful_call(), accepted.first_source) {
                 (Some(_), _) => Reason::Accepted,
@@ -110,7 +110,7 @@ impl Record {
 
     /// The calls in doubt that no manual resolution covers.
     pub fn unresolved_doubts(&self) -> impl Iterator<Item = &Call> {
-        let resolution = self.delivery_state.resolution;
+        let resolution = self.delivery_state.resolution.as_ref();
         let last_covered = resolution.map_or(0, |resolution| resolution.last_covered_call);
         let calls = self.delivery_state.calls.iter();
         calls.filter(move |call| call.is_in_doubt() && call.number > last_covered)
@@ -186,12 +186,15 @@ impl Record {
         if let Some(accepted) = &self.delivery_state.accepted {
             return Some(accepted.at);
         }
-        let resolution = self.delivery_state.resolution?;
+        let resolution = self.delivery_state.resolution.as_ref()?;
         if resolution.outcome == ManualResolution::Sent { Some(resolution.at) } else { None }
     }
 
     pub fn vendor_message_id(&self) -> Option<&str> {
-        self.delivery_state.accepted.as_ref()?.message_ids.first().map(String::as_str)
+        match &self.delivery_state.accepted {
+            Some(accepted) => accepted.message_ids.first().map(String::as_str),
+            None => self.delivery_state.resolution.as_ref()?.message_id.as_deref(),
+        }
     }
 
     /// The vendor's own code for its final refusal.

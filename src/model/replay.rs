@@ -50,6 +50,10 @@ pub enum ReplayError {
     Refused,
     #[error("its recipient and content are erased, or are to be")]
     Erased,
+    #[error(
+        "its recipient was suppressed; to send it, remove that entry and submit it under a new ID"
+    )]
+    Suppressed,
 }
 
 impl From<StopMark> for ReplayError {
@@ -59,6 +63,7 @@ impl From<StopMark> for ReplayError {
             StopMark::SameEffect | StopMark::Stale => Self::Superseded,
             StopMark::Expired => Self::Expired,
             StopMark::Erased => Self::Erased,
+            StopMark::Suppressed => Self::Suppressed,
             StopMark::Cancelled | StopMark::RolledBack | StopMark::NoRecipient => Self::Cancelled,
         }
     }

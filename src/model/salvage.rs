@@ -63,10 +63,14 @@ impl DeliveryState {
             HistoryEvent::StatementListed { cleared: Some(call), .. } => {
                 self.salvage_verdict(*call, Verdict::NoEffect(NoEffect::Refused));
             }
-            HistoryEvent::Resolved { resolution, .. } => {
+            HistoryEvent::Resolved { resolution, message_id, .. } => {
                 let last_covered_call = self.calls.last().map_or(0, |call| call.number);
-                self.resolution =
-                    Some(RecordedResolution { outcome: *resolution, at: *at, last_covered_call });
+                self.resolution = Some(RecordedResolution {
+                    outcome: *resolution,
+                    at: *at,
+                    last_covered_call,
+                    message_id: message_id.clone(),
+                });
             }
             HistoryEvent::ResolutionWithdrawn { .. } => self.resolution = None,
             HistoryEvent::Replayed { child, .. } => self.replayed_as = Some(child.clone()),

@@ -102,6 +102,7 @@ pub enum Reason {
     OrderCancelled,
     NoRecipient,
     Erased,
+    Suppressed,
 }
 
 impl Reason {
@@ -119,7 +120,7 @@ impl Reason {
             | KeyTaken | Forgotten => State::Unknown,
             Refused | AttemptsSpent | MaxAgeReached | ResolvedFailed => State::Failed,
             Cancelled | Expired | RolledBack | SameEffect | Stale | OrderCancelled
-            | NoRecipient | Erased => State::Skipped,
+            | NoRecipient | Erased | Suppressed => State::Skipped,
         }
     }
 }

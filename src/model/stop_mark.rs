@@ -26,6 +26,8 @@ pub enum StopMark {
     NoRecipient,
     /// Its recipient and content are to be erased.
     Erased,
+    /// Its recipients are on the suppression list.
+    Suppressed,
 }
 
 impl StopMark {
@@ -39,6 +41,7 @@ impl StopMark {
             Self::OrderCancelled => Reason::OrderCancelled,
             Self::NoRecipient => Reason::NoRecipient,
             Self::Erased => Reason::Erased,
+            Self::Suppressed => Reason::Suppressed,
         }
     }
 }

@@ -26,6 +26,12 @@ pub enum Topic {
     Delivered,
     #[serde(rename = "notification.undelivered")]
     Undelivered,
+    #[serde(rename = "notification.complained")]
+    Complained,
+    #[serde(rename = "notification.opted_out")]
+    OptedOut,
+    #[serde(rename = "recipient.suppressed")]
+    Suppressed,
     #[serde(rename = "message.archived")]
     Archived,
 }
@@ -68,6 +74,8 @@ pub struct Published {
     delivery: Option<Topic>,
     /// How many recipients are undelivered, and how many of them had a hard bounce.
     undelivered: (usize, usize),
+    complaints: usize,
+    opt_outs: usize,
 }
 
 impl Published {
@@ -77,7 +85,9 @@ impl Published {
         let outcome = if self.outcome != before.outcome { self.outcome } else { None };
         let is_news = self.delivery != before.delivery || self.undelivered > before.undelivered;
         let delivery = if is_news { self.delivery } else { None };
-        outcome.into_iter().chain(delivery)
+        let complained = (self.complaints > before.complaints).then_some(Topic::Complained);
+        let opted_out = (self.opt_outs > before.opt_outs).then_some(Topic::OptedOut);
+        [outcome, delivery, complained, opted_out].into_iter().flatten()
     }
 }
 
@@ -101,12 +111,17 @@ impl Record {
         // An only recipient may have no entry of its own.
         let at_least = usize::from(delivery == Some(Topic::Undelivered));
         let undelivered = (undelivered.count().max(at_least), hard_bounces.count());
-        Published { outcome, delivery, undelivered }
+        let complaints = recipients().filter(|known| known.complained).count();
+        let opt_outs = recipients().filter(|known| known.opted_out).count();
+        Published { outcome, delivery, undelivered, complaints, opt_outs }
     }
 
     pub fn subscriber_event(&self, topic: Topic, now: Time) -> SubscriberEvent {
         let recipients = self.recipient_deliveries().into_iter().map(|known| {
-            json!({ "kind": known.kind, "delivery": known.delivery, "bounce": known.bounce })
+            json!({
+                "kind": known.kind, "delivery": known.delivery, "bounce": known.bounce,
+                "complained": known.complained, "opted_out": known.opted_out, "suppressed": known.suppressed,
+            })
         });
         let data = json!({
             "id": self.id,

@@ -1,6 +1,6 @@
 //! `Ops`, the context that every operation runs in.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
     error::{OpError, Result},
@@ -11,7 +11,7 @@ use crate::{
     config::Config,
     engine::{Gateway, VendorClients},
     ledger::{AuditEntry, Ledger, LedgerError, ResourceKind},
-    model::{Actor, Tenant, VendorName},
+    model::{Actor, RecipientQuery, Tenant, VendorName},
     providers::VendorConfig,
 };
 
@@ -75,6 +75,32 @@ impl Ops {
             )));
         }
         Ok(())
+    }
+
+    pub(super) fn recipient(&self, text: &str) -> RecipientQuery {
+        RecipientQuery::new(text, self.config.policies.default_region)
+    }
+
+    /// The tenant that something new belongs to. It need not be named if the config has only one.
+    pub fn only_tenant(&self) -> Result<&Tenant> {
+        let configured: Vec<_> = self.config.tenants.keys().collect();
+        match (&self.tenant, configured.as_slice()) {
+            (Some(tenant), _) if configured.contains(&tenant) => Ok(tenant),
+            (None, [only]) => Ok(only),
+            _ => Err(OpError::Invalid(
+                "say which tenant this is for: give --tenant a name from the config's [tenants]"
+                    .into(),
+            )),
+        }
+    }
+
+    /// The caller's tenant, or else every tenant that is in the config or in the ledger.
+    pub(super) async fn tenants(&self) -> Result<BTreeSet<Tenant>> {
+        if let Some(tenant) = &self.tenant {
+            return Ok([tenant.clone()].into());
+        }
+        let counted = self.ledger.state_counts().await?.into_iter().map(|count| count.tenant);
+        Ok(self.config.tenants.keys().cloned().chain(counted).collect())
     }
 
     pub(super) fn actor(&self) -> Actor {

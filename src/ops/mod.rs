@@ -22,6 +22,7 @@
 //! - `notifications`: find, explain, resolve, cancel, reconcile and erase notifications.
 //! - `archive`: the messages that intake could not accept.
 //! - `replays`: sending again, and approval by a second operator.
+//! - `suppressions`: list, add, remove and import the addresses that get no messages.
 //! - `vendors`: list, pause and probe vendors, and list routes.
 //! - `statements`: compare the ledger with a vendor's export.
 //! - `ledger`: back up, recover, verify and repair the ledger.
@@ -40,6 +41,7 @@ mod principal;
 pub mod replays;
 pub mod resource;
 pub mod statements;
+pub mod suppressions;
 pub mod vendors;
 
 pub use self::{

@@ -1,7 +1,7 @@
 //! The `Adapter` trait: what we know of a vendor without any I/O, whatever its protocol.
 
 use super::callback::CallbackRequest;
-use crate::model::{Callback, Message, RenderRequest, VendorName, VendorRecord};
+use crate::model::{Callback, ConsentChange, Message, RenderRequest, VendorName, VendorRecord};
 
 /// The name of the tag or metadata field that carries our key, at vendors that have such fields.
 pub const KEY_TAG: &str = "didsend";
@@ -24,6 +24,12 @@ pub trait Adapter: RenderRequest {
     /// Reads an authenticated callback, and leaves out events that are not about an accepted
     /// message. `None` if the request is not one of this vendor's callbacks at all.
     fn read_callback(&self, _request: &CallbackRequest) -> Option<Vec<Callback>> {
+        None
+    }
+
+    /// Reads an authenticated callback that brings a text from a recipient. The list is empty unless
+    /// the text is STOP or START. `None` if the callback is of another kind.
+    fn read_inbound_text(&self, _request: &CallbackRequest) -> Option<Vec<ConsentChange>> {
         None
     }
 }

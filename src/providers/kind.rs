@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::build::KindSection;
+use super::export::ExportLayout;
 use crate::formats::kind_table::{self, RawTable, ReadKeys, TableError};
 
 /// One value of the config's `kind` key. Each vendor's folder has one, named `KIND`.
@@ -18,6 +19,7 @@ pub struct VendorKind {
     pub read_section: ReadKeys<Box<dyn KindSection>>,
     pub init: &'static InitTemplate,
     pub mock: &'static MockSetup,
+    pub export: &'static ExportLayout,
 }
 
 /// The config that `didsend init` writes, and what that config offers.

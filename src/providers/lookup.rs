@@ -1,5 +1,6 @@
 //! A query to a vendor's records, and its answer one page at a time.
 
+use std::borrow::Cow;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use crate::model::{IdempotencyKey, LookupFault, Message, Policy, Record, Time, VendorRecord};
@@ -7,7 +8,8 @@ use crate::model::{IdempotencyKey, LookupFault, Message, Policy, Record, Time, V
 /// Asks what the vendor has recorded for one notification.
 pub struct LookupQuery<'a> {
     pub key: IdempotencyKey,
-    pub message: &'a Message,
+    /// As the vendor got it, and so without any suppressed recipient.
+    pub message: Cow<'a, Message>,
     /// The vendor's ID for the message, if we know it. An adapter may ask by it instead of by key.
     pub message_id: Option<&'a str>,
     /// The earliest and latest times at which the vendor can have taken the message.
@@ -21,7 +23,7 @@ impl<'a> LookupQuery<'a> {
     pub fn about(record: &'a Record, message: &'a Message, policy: &Policy, now: Time) -> Self {
         Self {
             key: record.key,
-            message,
+            message: message.without_suppressed(&record.delivery_state.recipients),
             message_id: record.vendor_message_id(),
             period: record.possible_send_period(policy).unwrap_or((now, now)),
             now,

@@ -9,6 +9,7 @@
 //! - `callback.rs`: an incoming callback, and the trait that authenticates it.
 //! - `lookup.rs`: a lookup's query, and its answer one page at a time.
 //! - `vendor_config.rs`: one configured vendor.
+//! - `export.rs`: the columns and statuses of a vendor's exports.
 //! - `kind.rs` and `build.rs`: what a kind's folder declares, and what it builds from its config.
 //!
 //! What the folders share:
@@ -20,6 +21,7 @@ mod adapter;
 mod build;
 mod callback;
 mod common;
+mod export;
 pub mod http;
 mod kind;
 mod lookup;
@@ -51,6 +53,7 @@ pub use self::{
         mime::{key_in_message_id, own_message_id},
         text::storable_text,
     },
+    export::ExportLayout,
     generic_http::KIND as GENERIC_HTTP,
     kind::{Callbacks, VendorKind},
     lookup::{LookupCursor, LookupQuery},

@@ -135,7 +135,7 @@ fn read_pages(
     let now: Time = "2031-01-10T12:00:00+08:00".parse().unwrap();
     let query = LookupQuery {
         key: KEY.parse().unwrap(),
-        message: &message,
+        message: std::borrow::Cow::Borrowed(&message),
         // A notification that is checked for a duplicate is SENT, so one of its IDs is known.
         message_id: if seeks_duplicates { Some("2") } else { None },
         period: (now, now),

@@ -144,7 +144,7 @@ async fn demonstrate(args: Args, output: Output) -> anyhow::Result<ExitCode> {
             None => None,
         };
     let report = json!({
-        "ok": is_clean, "notifications": args.count, "states": ops.run(Stats {}).await?.states,
+        "ok": is_clean, "notifications": args.count, "states": ops.run(Stats::default()).await?.states,
         "didsend": didsend, "retry_loop": plain, "example": example,
     });
     output.print(&report, || {
@@ -191,7 +191,7 @@ async fn submit_and_watch(
         sleep(TICK).await;
         let is_over = began.elapsed() > TIME_LIMIT
             || (batches.len() == 0 && !ops.ledger.has_next_step().await?);
-        let line = counts_line(began.elapsed(), &ops.run(Stats {}).await?.states);
+        let line = counts_line(began.elapsed(), &ops.run(Stats::default()).await?.states);
         live.set_message(line.clone());
         // Print one permanent line each second. The live line is only for a terminal.
         if is_over || began.elapsed().as_secs() > lines {

@@ -48,6 +48,16 @@ fn format_report(report: &ErasureReport, is_dry_run: bool) -> String {
     if !approvals.is_empty() {
         lines.push(format!("{erase} the requests for approval {}.", one_of(approvals)));
     }
+    if report.suppressions > 0 {
+        lines.push(format!("{erase} the address from the suppression list. It stays suppressed."));
+    }
+    if !report.near_matches.is_empty() {
+        lines.push(escape_controls(&format!(
+            "These numbers may be the same person's, and are left alone: {}. If one is, erase it \
+             as it was sent, or set `default_region`.",
+            one_of(&report.near_matches)
+        )));
+    }
     if !waiting.is_empty() {
         lines.push(escape_controls(&format!(
             "These may have gone out, and are erased once they settle: {}",

@@ -8,10 +8,12 @@
 //! - `wait`: waits for their outcomes, for `send --wait`
 //! - `inspect`: `list` and `show`
 //! - `reconcile`: the defaults of `reconcile`
+//! - `stats`: `stats`
 //! - `erase`: erases a person's data
 
 pub mod erase;
 pub mod inspect;
 pub mod reconcile;
 pub mod send;
+pub mod stats;
 pub mod wait;

@@ -1,4 +1,4 @@
-//! `didsend send --wait`: polls the ledger until the submitted notifications have no next step.
+//! `didsend send --wait`: polls until the submitted notifications have no next step.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -6,13 +6,16 @@ use indicatif::{ProgressBar, ProgressStyle};
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    cli::output::{format_counts, warn},
-    ledger::{Ledger, LedgerError, NotificationFilter},
-    model::{Seq, State},
+    cli::{
+        client::Client,
+        output::{format_counts, warn},
+    },
+    model::{NotificationId, Reason, State},
+    ops::notifications::batches::BatchStates,
 };
 
 const MIN_POLL_INTERVAL: Duration = Duration::from_millis(100);
-const PAGE_SIZE: u32 = 1000;
+const PAGE_SIZE: usize = 1000;
 /// If everything is still PENDING after this long, probably no gateway is running.
 const IDLE_WARNING_DELAY: Duration = Duration::from_secs(5);
 const IDLE_WARNING: &str =
@@ -20,23 +23,40 @@ const IDLE_WARNING: &str =
 
 pub type StateCounts = BTreeMap<State, u64>;
 
+/// What had become of the notifications when the wait ended.
+pub struct Waited {
+    pub states: StateCounts,
+    /// How many of the SKIPPED ones were for a suppressed recipient.
+    pub suppressed: u64,
+}
+
+/// A bar that [`show_progress`] fills.
+pub fn progress_bar() -> anyhow::Result<ProgressBar> {
+    Ok(ProgressBar::new(0).with_style(ProgressStyle::with_template("{bar:40} {msg}")?))
+}
+
+pub fn show_progress(bar: &ProgressBar, counts: &StateCounts) {
+    bar.set_length(counts.values().sum());
+    bar.set_position(
+        counts.iter().filter(|(state, _)| !state.is_open()).map(|(_, count)| count).sum(),
+    );
+    bar.set_message(format_counts(counts));
+}
+
 /// Waits until no notification has a next step, or until the timeout. Meanwhile it shows a progress
 /// bar, if standard error is a terminal.
 pub async fn until_finished(
-    ledger: &Ledger,
-    mut seqs: Vec<Seq>,
+    client: &Client,
+    mut ids: Vec<NotificationId>,
     timeout: Duration,
-) -> anyhow::Result<StateCounts> {
-    seqs.sort_unstable();
-    seqs.dedup();
-    let style = ProgressStyle::with_template("{bar:40} {msg}")?;
-    let bar = ProgressBar::new(seqs.len() as u64).with_style(style);
+) -> anyhow::Result<Waited> {
+    ids.sort_unstable();
+    ids.dedup();
+    let bar = progress_bar()?;
     let warn_at = Instant::now() + IDLE_WARNING_DELAY;
     let mut has_checked_idle = false;
     let on_progress = |counts: &StateCounts| {
-        let final_states = [State::Sent, State::Failed, State::Skipped];
-        bar.set_position(final_states.iter().filter_map(|state| counts.get(state)).sum());
-        bar.set_message(format_counts(counts));
+        show_progress(&bar, counts);
         if !has_checked_idle && warn_at < Instant::now() {
             has_checked_idle = true;
             if counts.keys().all(|state| *state == State::Pending) {
@@ -44,39 +64,39 @@ pub async fn until_finished(
             }
         }
     };
-    let counts = poll(ledger, seqs, timeout, on_progress).await;
+    let counts = poll(client, ids, timeout, on_progress).await;
     bar.finish_and_clear();
-    Ok(counts?)
+    counts
 }
 
 /// Each round reads only the notifications that are still open, and passes the counts for all the
 /// notifications to `on_progress`.
 async fn poll(
-    ledger: &Ledger,
-    mut open: Vec<Seq>,
+    client: &Client,
+    mut open: Vec<NotificationId>,
     timeout: Duration,
     mut on_progress: impl FnMut(&StateCounts),
-) -> Result<StateCounts, LedgerError> {
+) -> anyhow::Result<Waited> {
     let deadline = Instant::now() + timeout;
     let mut finished = StateCounts::new();
+    let mut suppressed = 0;
     loop {
         let round_began = Instant::now();
         let mut counts = finished.clone();
-        for seqs in std::mem::take(&mut open).chunks(PAGE_SIZE as usize) {
-            let filter =
-                NotificationFilter { seqs: Some(seqs.to_vec()), ..NotificationFilter::default() };
-            let page = ledger.list_notifications(&filter, None, PAGE_SIZE).await?;
-            for record in page.items.into_iter().map(|item| item.record) {
-                *counts.entry(record.state()).or_default() += 1;
-                match record.delivery_state.next {
-                    Some(_) => open.push(record.seq),
-                    None => *finished.entry(record.state()).or_default() += 1,
+        for ids in std::mem::take(&mut open).chunks(PAGE_SIZE) {
+            for item in client.run(BatchStates { ids: ids.to_vec() }).await?.items {
+                *counts.entry(item.state).or_default() += 1;
+                if item.has_next_step {
+                    open.push(item.id);
+                } else {
+                    *finished.entry(item.state).or_default() += 1;
+                    suppressed += u64::from(item.reason == Reason::Suppressed);
                 }
             }
         }
         on_progress(&counts);
         if open.is_empty() || Instant::now() >= deadline {
-            return Ok(counts);
+            return Ok(Waited { states: counts, suppressed });
         }
         // Poll for at most a fifth of the time, so that waiting for a large file does not slow the
         // gateway that is sending it.

@@ -30,7 +30,7 @@ impl<R: Resource> Plan<R> {
                 action: args.action.clone(),
             };
             let page = client.run(preview).await?;
-            items.extend(page.items);
+            items.extend(page.items.into_iter().chain(page.near_matches));
             list.cursor = page.next;
             if list.cursor.is_none() || items.len() >= limit {
                 let (allowed, skipped) = items.into_iter().rev().partition(|item| item.ok);

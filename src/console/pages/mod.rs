@@ -6,6 +6,7 @@
 //! - `notification`: one notification and its history
 //! - `archive`: the messages that could not be accepted
 //! - `approvals`: the replays that wait for a second operator
+//! - `suppressions`: the addresses that get no messages
 //! - `log`: what operators have done
 //! - `confirm`: the pages before and after an action
 //! - `cancel`: cancels everything that matches a filter
@@ -20,4 +21,5 @@ pub mod notification;
 pub mod overview;
 pub mod search;
 pub mod sign_in;
+pub mod suppressions;
 pub mod triage;

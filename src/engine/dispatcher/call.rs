@@ -28,20 +28,21 @@ impl VendorClient {
             Some(content) => Ok(content),
             None => Box::pin(self.read_content(ledger, record)).await,
         };
-        let Content { message, stored_request } = match content {
+        let Content { message: stored_message, stored_request } = match content {
             Ok(content) => content,
             Err(error) => {
                 return ended(Verdict::NoEffect(NoEffect::NotStarted).into())
                     .after_failed_read(error);
             }
         };
+        let message = stored_message.without_suppressed(&record.delivery_state.recipients);
         let is_stored = stored_request.is_some();
         let render = || self.config.adapter.render(record, &message);
         let (report, reply) =
             self.send(record, &message, stored_request.or_else(render), deadline).await;
         // A doubt fixes the request. Rendering it again is cheaper than keeping a copy of each one.
         let request = if matches!(report.verdict, Verdict::Doubt(_)) && !is_stored {
-            render().and_then(|request| FixedRequest::new(record, &request, &message))
+            render().and_then(|request| FixedRequest::new(record, &request, &stored_message))
         } else {
             None
         };
@@ -58,7 +59,8 @@ impl VendorClient {
         if content.stored_request.is_some() || !(is_fixed || policy.has_idempotency_key()) {
             return Ok(content);
         }
-        let Some(request) = self.config.adapter.render(record, &content.message) else {
+        let message = content.message.without_suppressed(&record.delivery_state.recipients);
+        let Some(request) = self.config.adapter.render(record, &message) else {
             return Ok(content);
         };
         let fixed = FixedRequest::new(record, &request, &content.message);

@@ -112,7 +112,8 @@ impl VendorClient {
             }
             replay.id = replay.replay_id();
             replay.key = ledger.idempotency_key(&replay.tenant, &replay.id);
-            let replay_query = LookupQuery { key: replay.key, ..*query };
+            let replay_query =
+                LookupQuery { key: replay.key, message: query.message.clone(), ..*query };
             let (replay_lookup, _) = self.read_all_pages(&replay_query, Some(waiter)).await;
             if shows_no_acceptance(&replay_lookup) {
                 continue;

@@ -2,7 +2,13 @@
 
 use serde_json::{Map, Value, json};
 
-use super::spreadsheet::{is_rounded_number, normalize_name, strip_text_formula};
+use super::{
+    campaign::Campaign,
+    spreadsheet::{
+        damage_to_number, is_changed_by_spreadsheets, is_formula_error, is_rounded_number,
+        normalize_name, strip_text_formula,
+    },
+};
 use crate::{
     formats::json,
     intake::{
@@ -18,8 +24,12 @@ const OBJECTS: [&str; 4] = ["labels", "data", "headers", "order"];
 /// The fields whose cells are taken exactly as they are.
 const CONTENT: [&str; 3] = ["body", "subject", "html"];
 
-/// The columns, in order. `None` is a column with no name, whose cells must be empty.
-pub struct Columns(Vec<Option<Column>>);
+pub struct Columns {
+    /// In order. `None` is a column with no name, whose cells must be empty.
+    columns: Vec<Option<Column>>,
+    /// The normalized names of the columns of the ID and the recipient.
+    key_names: Vec<String>,
+}
 
 #[derive(PartialEq)]
 struct Column {
@@ -28,43 +38,110 @@ struct Column {
 }
 
 impl Columns {
-    pub fn is_header(names: &[String]) -> bool {
+    /// A header names `id` and `to`. A campaign's header may lack `id`.
+    pub fn is_header(names: &[String], campaign: &Campaign) -> bool {
         let has = |field| {
-            names.iter().any(|name| Column::named(name).is_some_and(|column| column.field == field))
+            names.iter().any(|name| {
+                Column::mapped(name, campaign).is_some_and(|column| column.field == field)
+            })
         };
-        has("id") && has("to")
+        has("to")
+            && (has("id")
+                || campaign.id_prefix.is_some()
+                || !campaign.columns.is_empty()
+                || campaign.defaults.contains_key("template"))
     }
 
-    /// Reads the header.
-    pub fn read(names: &[String]) -> Result<Self, String> {
-        let mut columns: Vec<Option<Column>> = Vec::new();
-        for name in names.iter().map(|name| name.trim()) {
-            let column = Column::named(name);
-            if column.is_none() && !name.is_empty() {
-                let suggestion = suggest(name, &FIELDS);
+    /// Reads the header. With a template, a column that is not a field is one of its variables.
+    pub fn read(names: &[String], campaign: &Campaign) -> Result<Self, String> {
+        for (ours, theirs) in &campaign.columns {
+            if Column::named(ours).is_none() {
                 return Err(format!(
-                    "the column `{name}` is not a field; remove it, or name it `labels.{name}` to keep it; {suggestion}"
+                    "--column names `{ours}`, which is not a field; {}",
+                    suggest(ours, &FIELDS)
                 ));
             }
-            if let Some(column) = &column
-                && columns.iter().flatten().any(|earlier| column.overlaps(earlier))
+            if !names
+                .iter()
+                .any(|name| normalize_name(name.trim()) == normalize_name(theirs.trim()))
             {
-                return Err(format!("the column `{name}` repeats an earlier one; keep one"));
+                return Err(format!(
+                    "--column names the column `{theirs}`, which the header does not have"
+                ));
+            }
+        }
+        let is_template = |name: &String| {
+            Column::mapped(name, campaign).is_some_and(|column| column.field == "template")
+        };
+        let has_template =
+            campaign.defaults.contains_key("template") || names.iter().any(is_template);
+        let mut columns: Vec<Option<Column>> = Vec::new();
+        let mut key_names = Vec::new();
+        for name in names.iter().map(|name| name.trim()) {
+            let column = match Column::mapped(name, campaign) {
+                None if name.is_empty() => None,
+                None if has_template => Some(Column::variable(name)),
+                None => {
+                    let suggestion = suggest(name, &FIELDS);
+                    return Err(format!(
+                        "the column `{name}` is not a field; remove it, or name it `labels.{name}` to keep it; {suggestion}"
+                    ));
+                }
+                column => column,
+            };
+            if let Some(column) = &column {
+                if columns.iter().flatten().any(|earlier| column.overlaps(earlier)) {
+                    return Err(format!("the column `{name}` repeats an earlier one; keep one"));
+                }
+                if matches!(column.field, "id" | "to") {
+                    key_names.push(normalize_name(name));
+                }
             }
             columns.push(column);
         }
-        Ok(Self(columns))
+        let columns = Self { columns, key_names };
+        if !columns.has_ids() && campaign.id_prefix.is_none() {
+            return Err("there is no column `id`, which keeps a row from being sent twice; give --id-prefix \
+                        with a name for this campaign, or name a column with --column id=NAME".into());
+        }
+        Ok(columns)
     }
 
-    pub fn is_repeated_header(&self, cells: &[String]) -> bool {
-        cells.len() == self.0.len()
-            && cells.iter().zip(&self.0).all(|(cell, column)| Column::named(cell) == *column)
+    pub fn has_ids(&self) -> bool {
+        self.columns.iter().flatten().any(|column| column.field == "id")
     }
 
-    pub fn to_json(&self, cells: &[String]) -> Result<String, Rejection> {
+    pub fn is_another_header(&self, cells: &[String]) -> bool {
+        let is_name = |cell: &String, name: &String| {
+            cell.len() <= 255 && normalize_name(cell.trim()) == *name
+        };
+        self.key_names.iter().all(|name| cells.iter().any(|cell| is_name(cell, name)))
+    }
+
+    pub fn fragile_id(&self, cells: &[String]) -> Option<String> {
+        let is_id =
+            |column: &Option<Column>| column.as_ref().is_some_and(|column| column.field == "id");
+        let id = cells.get(self.columns.iter().position(is_id)?)?.trim();
+        if is_changed_by_spreadsheets(id) { Some(id.into()) } else { None }
+    }
+
+    pub fn to_json(&self, cells: &[String]) -> Result<Vec<u8>, Rejection> {
+        // A separator within a cell moves the later cells along, even if the last of them is empty.
+        // That cannot have happened if the last column is the text itself.
+        let ends_in_text =
+            matches!(self.columns.last(), Some(Some(Column { field: "body" | "html", .. })));
+        if cells.len() > self.columns.len()
+            && !ends_in_text
+            && cells[self.columns.len()..].iter().all(|cell| cell.trim().is_empty())
+        {
+            return Err(Rejection::malformed(
+                "the row has more cells than the header; if a cell holds the separator, put it in \
+                 quotes, and otherwise remove the separator at the end",
+            ));
+        }
         let mut row = Map::new();
         for (index, cell) in cells.iter().enumerate().filter(|(_, cell)| !cell.trim().is_empty()) {
-            let Some(Some(column)) = self.0.get(index) else {
+            let Some(Some(column)) = self.columns.get(index) else {
                 return Err(Rejection::malformed(format!(
                     "cell {} is under no column; if a cell holds the separator, put it in quotes",
                     index + 1
@@ -77,11 +154,34 @@ impl Columns {
                 None => *slot = value,
             }
         }
-        Ok(Value::Object(row).to_string())
+        Ok(Value::Object(row).to_string().into())
     }
 }
 
 impl Column {
+    /// The field that --column gives this column to, or else the field of that name.
+    fn mapped(name: &str, campaign: &Campaign) -> Option<Self> {
+        let name = name.trim();
+        let mut mapping = campaign.columns.iter();
+        if let Some((ours, _)) =
+            mapping.find(|(_, theirs)| normalize_name(theirs.trim()) == normalize_name(name))
+        {
+            return Self::named(ours);
+        }
+        let column = Self::named(name)?;
+        let is_given_to_another =
+            campaign.columns.iter().any(|(ours, _)| Self::named(ours).as_ref() == Some(&column));
+        if is_given_to_another { None } else { Some(column) }
+    }
+
+    /// The column `First Name` is the template's `first_name`.
+    fn variable(name: &str) -> Self {
+        let name = name.to_lowercase();
+        let words: Vec<_> =
+            name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
+        Self { field: "data", member: Some(words.join("_")) }
+    }
+
     /// Letter case and spacing make no difference: `Reply-To` and `replyTo` are `reply_to`.
     fn named(name: &str) -> Option<Self> {
         let (field, member) = match name.split_once('.') {
@@ -89,6 +189,7 @@ impl Column {
             None => (name, None),
         };
         let (field, member) = match (normalize_name(field).as_str(), member) {
+            ("language", None) => ("locale", None),
             ("orderid", None) => ("order", Some("id".to_owned())),
             ("orderversion", None) => ("order", Some("version".to_owned())),
             ("ordercancelled", None) => ("order", Some("cancelled".to_owned())),
@@ -111,6 +212,18 @@ impl Column {
     }
 
     fn value(&self, cell: &str) -> Result<Value, Rejection> {
+        let name = || {
+            self.member
+                .as_ref()
+                .map_or(self.field.into(), |member| format!("{}.{member}", self.field))
+        };
+        if is_formula_error(cell) {
+            let why = format!(
+                "is {}, so its formula has failed; correct it in the spreadsheet",
+                cell.trim()
+            );
+            return Err(Rejection::invalid(name(), why));
+        }
         if CONTENT.contains(&self.field) {
             return Ok(json!(cell));
         }
@@ -119,13 +232,11 @@ impl Column {
         // Spreadsheets write TRUE and FALSE. Text that is not JSON is kept, for the parser to
         // reject.
         let scalar = || parse(&cell.to_lowercase()).unwrap_or_else(|_| json!(cell));
+        let is_checked = self.field == "to" || (self.field == "id" && is_rounded_number(cell));
+        if let Some(why) = damage_to_number(cell).filter(|_| is_checked) {
+            return Err(Rejection::invalid(self.field, why));
+        }
         match (self.field, self.member.as_deref()) {
-            ("id" | "to", _) if is_rounded_number(cell) => Err(Rejection::invalid(
-                self.field,
-                format!(
-                    "is {cell}: a spreadsheet has rounded it; format the column as text and export again"
-                ),
-            )),
             ("to" | "cc" | "bcc", _) if cell.starts_with("[\"") => {
                 parse(cell).map_err(|why| Rejection::invalid(self.field, why))
             }

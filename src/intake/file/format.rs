@@ -1,10 +1,11 @@
-//! Detects a file's encoding and format.
+//! Detects a file's compression, encoding and format.
 
 use std::io::{self, BufReader, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
 
-use super::text::TextReader;
+use super::{text::TextReader, workbook};
 
 /// How many bytes are read to detect the format.
 const HEAD_SIZE: u64 = 64 << 10;
@@ -17,21 +18,45 @@ pub enum Format {
     JsonDocuments,
 }
 
-/// The content decides the format, so that standard input works like any file. The `extension` of
-/// the file's name matters only if the first line is damaged.
-pub fn open(
-    input: impl Read + 'static,
-    extension: Option<&str>,
-) -> io::Result<(TextReader, Format)> {
-    open_and_inspect(input, extension, |_| ()).map(|(text, format, ())| (text, format))
+/// What is known of a file besides its bytes.
+#[derive(Clone, Copy, Default)]
+pub struct FileHints<'a> {
+    /// That of the file's name. It matters only if the first line is damaged.
+    pub extension: Option<&'a str>,
+    /// Which sheet of a workbook to read.
+    pub sheet: Option<&'a str>,
+}
+
+/// The content decides the format, so that standard input works like any file.
+pub fn open(input: impl Read + 'static, hints: FileHints) -> io::Result<(TextReader, Format)> {
+    open_and_inspect(input, hints, |_| ()).map(|(text, format, ())| (text, format))
 }
 
 /// Like [`open`], and also returns what `inspect` makes of the start of the file.
 pub fn open_and_inspect<T>(
-    input: impl Read + 'static,
-    extension: Option<&str>,
+    mut input: impl Read + 'static,
+    FileHints { extension, sheet }: FileHints,
     inspect: impl FnOnce(&[u8]) -> T,
 ) -> io::Result<(TextReader, Format, T)> {
+    let mut magic = Vec::new();
+    (&mut input).take(4).read_to_end(&mut magic)?;
+    let input = io::Cursor::new(magic.clone()).chain(input);
+    let input: Box<dyn Read> = match magic.as_slice() {
+        b"PK\x03\x04" => {
+            let (csv, last_row) = workbook::to_csv(input, sheet)?;
+            return Ok((
+                TextReader::counting_rows(Box::new(BufReader::new(csv)), last_row),
+                Format::Csv,
+                inspect(b""),
+            ));
+        }
+        b"\xd0\xcf\x11\xe0" => {
+            let why = "it is an old .xls workbook, or one with a password; save it as .xlsx with no password, or as CSV";
+            return Err(io::Error::other(why));
+        }
+        [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(input)),
+        _ => Box::new(input),
+    };
     let mut input =
         DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
     let mut head = Vec::new();

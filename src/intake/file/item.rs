@@ -2,29 +2,21 @@
 
 use std::io;
 
-use crate::{
-    formats::json,
-    intake::{parse::parse, rejection::Rejection},
-    model::Notification,
-};
+use crate::intake::rejection::Rejection;
 
-/// One notification in a file, or the reason why it is rejected.
+/// One notification in a file, or the reason why its row cannot be read.
 pub struct FileItem {
-    /// The line on which the item starts, counting from 1.
+    /// The line on which the item starts, counting from 1. In a workbook, it is the row.
     pub line: u64,
-    /// About how many bytes of memory the item takes.
-    pub weight: usize,
-    pub parsed: Result<Notification, Rejection>,
+    /// The notification as the API takes it. It has not been parsed yet.
+    pub json: Result<Vec<u8>, Rejection>,
+    /// The row's ID, if opening the file in a spreadsheet would change it.
+    pub fragile_id: Option<String>,
 }
 
 impl FileItem {
-    pub(super) fn parse(line: u64, json: &[u8]) -> Self {
-        Self { line, weight: json::weight(json), parsed: parse(json) }
-    }
-
-    pub(super) fn rejected(line: u64, rejection: Rejection) -> Self {
-        // The rejection may quote a cell of any size.
-        Self { line, weight: rejection.to_string().len(), parsed: Err(rejection) }
+    pub(super) fn new(line: u64, json: Result<Vec<u8>, Rejection>) -> Self {
+        Self { line, json, fragile_id: None }
     }
 }
 

@@ -41,7 +41,8 @@ const NOT_A_LOG: &str = "it is neither a table with a `status` column nor a Post
 pub fn is_log(head: &[u8], status_column: &str) -> bool {
     let head = String::from_utf8_lossy(head);
     let column = normalize_name(status_column.split('.').next().unwrap_or_default());
-    head.lines().any(|line| Line::parse(line).is_some()) || !normalize_name(&head).contains(&column)
+    let lacks_status = !head.is_empty() && !normalize_name(&head).contains(&column);
+    lacks_status || head.lines().any(|line| Line::parse(line).is_some())
 }
 
 /// One line of the log, from any of Postfix's programs.
@@ -286,6 +287,7 @@ impl OpenMessage {
                     message_id: queue_id.cloned(),
                     status: Some(status.into()),
                     recipient: recipient.cloned(),
+                    time: None,
                     is_only_hint: key.is_none() || !entry.is_queued,
                 }),
             };
@@ -302,7 +304,7 @@ impl OpenMessage {
 mod tests {
     use std::io::Cursor;
 
-    use crate::intake::file::statement;
+    use crate::{intake::file::statement, providers::ExportLayout};
 
     const KEY: &str = "4f1c0a52-9d7e-5b1a-8c3d-2e6f7a8b9c0d";
 
@@ -316,8 +318,8 @@ mod tests {
             )
         };
         let log: String = lines.iter().map(line).collect();
-        let names = ["reference", "message_id", "status"].map(Into::into);
-        let lines = statement::open(Cursor::new(log), names, [false; 3], true).unwrap().lines;
+        let names = statement::ColumnNames::of(&ExportLayout::UNKNOWN);
+        let lines = statement::open(Cursor::new(log), names, true).unwrap().lines;
         let describe = |row: statement::StatementCells| {
             let cells = [row.message_id, row.status, row.recipient].into_iter().flatten();
             cells.collect::<Vec<_>>().join(" ") + if row.is_only_hint { "?" } else { "" }

@@ -1,4 +1,4 @@
-//! Reads a vendor's statement: its export of the messages that it handled. Only three cells of each
+//! Reads a vendor's statement: its export of the messages that it handled. Only five cells of each
 //! row are read, and the others are ignored.
 
 use std::{
@@ -9,25 +9,19 @@ use std::{
 
 use serde_json::value::RawValue;
 
-pub use super::statement_row::{ExportLine, StatementCells};
 use super::{
-    format::{self, Format},
+    format::{self, FileHints, Format},
     item::FileError,
     json, postfix_log,
-    spreadsheet::{is_rounded_number, normalize_name, strip_text_formula},
+    spreadsheet::normalize_name,
     table::{CsvReader, decode_lossy},
     text::TextReader,
 };
-use crate::{
-    formats::json::{VALUE_LIMIT, check_limits},
-    providers::storable_text,
+pub use super::{
+    statement_columns::{COLUMNS, ColumnNames},
+    statement_row::{ExportLine, StatementCells},
 };
-
-const TEXT_LIMIT: usize = 255;
-
-/// The export's names for three columns: our idempotency key, the vendor's message ID, and the
-/// status.
-pub type ColumnNames = [String; 3];
+use crate::formats::json::{VALUE_LIMIT, check_limits};
 
 pub type ExportLines = Box<dyn Iterator<Item = Result<ExportLine, FileError>>>;
 
@@ -38,23 +32,20 @@ pub struct Statement {
     pub is_log: bool,
 }
 
-/// `required` says which of the names the operator gave. A CSV's header must have those columns.
 /// `may_be_log` is true for a vendor that is a mail server.
 pub fn open(
     input: impl Read + 'static,
     names: ColumnNames,
-    required: [bool; 3],
     may_be_log: bool,
 ) -> Result<Statement, FileError> {
-    let (text, format, is_log) = format::open_and_inspect(input, None, |head| {
-        may_be_log && postfix_log::is_log(head, &names[2])
-    })?;
+    let is_log = |head: &[u8]| may_be_log && postfix_log::is_log(head, names.shown(2));
+    let (text, format, is_log) = format::open_and_inspect(input, FileHints::default(), is_log)?;
     let lines: ExportLines = match format {
         _ if is_log => {
             let mut log = postfix_log::LogReader::new(text);
             Box::new(iter::from_fn(move || log.next_row().map_err(FileError::from).transpose()))
         }
-        Format::Csv => read_csv(text, &names, required)?,
+        Format::Csv => read_csv(text, names)?,
         format => {
             let to_line = move |(number, json): json::JsonItem| ExportLine {
                 number,
@@ -66,37 +57,38 @@ pub fn open(
     Ok(Statement { lines, is_log })
 }
 
-fn read_csv(
-    text: TextReader,
-    names: &ColumnNames,
-    required: [bool; 3],
-) -> Result<ExportLines, FileError> {
+fn read_csv(text: TextReader, wanted: ColumnNames) -> Result<ExportLines, FileError> {
     let mut reader = CsvReader::new(text);
-    let header = Header::find(&mut reader, names, required)?;
+    let mut header = Header::find(&mut reader, wanted)?;
     // Sorting a spreadsheet can move its header down, so the lines above it may be rows too.
     let mut above = Vec::new();
     for line in &reader.preamble {
         if let Some(cells) = reader.split_line(line)
-            && cells.len() == header.names.len()
+            && cells.len() == header.width
             && let Ok(cells) = header.read_row(&cells)
             && cells.status.is_some()
-            && cells.reference.as_ref().is_some_and(|key| key.parse::<uuid::Uuid>().is_ok())
+            && (cells.recipient.is_some()
+                || cells.reference.as_ref().is_some_and(|key| key.parse::<uuid::Uuid>().is_ok()))
         {
             above.push(Ok(ExportLine { number: line.number, cells: Ok(cells) }));
         }
     }
     let below = iter::from_fn(move || {
-        next_csv_row(&mut reader, &header).map_err(FileError::from).transpose()
+        next_csv_row(&mut reader, &mut header).map_err(FileError::from).transpose()
     });
     Ok(Box::new(above.into_iter().chain(below)))
 }
 
-fn next_csv_row(reader: &mut CsvReader, header: &Header) -> io::Result<Option<ExportLine>> {
+fn next_csv_row(reader: &mut CsvReader, header: &mut Header) -> io::Result<Option<ExportLine>> {
     while let Some((number, cells)) = reader.next_row()? {
         let cells = match cells.map(decode_lossy) {
-            // A file that joins two exports has the header twice.
-            Ok(cells) if header.is_repeated_in(&cells) => continue,
-            Ok(cells) => header.read_row(&cells),
+            Ok(cells) => match header.repeated_in(&cells) {
+                Some(second) => {
+                    *header = second;
+                    continue;
+                }
+                None => header.read_row(&cells),
+            },
             Err(rejection) => Err(rejection.to_string()),
         };
         return Ok(Some(ExportLine { number, cells }));
@@ -105,112 +97,136 @@ fn next_csv_row(reader: &mut CsvReader, header: &Header) -> io::Result<Option<Ex
 }
 
 struct Header {
-    /// The name of every column.
-    names: Vec<String>,
-    /// The index of each of the three columns that are read, in the order of [`ColumnNames`].
-    indexes: [Option<usize>; 3],
+    wanted: ColumnNames,
+    width: usize,
+    /// Where each of [`COLUMNS`] is: a cell, and the name within it if that cell holds JSON.
+    places: [Option<(usize, Option<String>)>; 5],
+    /// The status column's name, as the file spells it.
+    status_name: String,
 }
 
 impl Header {
-    /// Reads up to the first line that names the status, the key or the message ID, and every
-    /// required column.
-    fn find(
-        reader: &mut CsvReader,
-        wanted: &ColumnNames,
-        required: [bool; 3],
-    ) -> Result<Self, FileError> {
-        let is_header = |names: &[String]| {
-            let found = wanted.each_ref().map(|name| !indexes_of(name, names).is_empty());
-            let [has_reference, has_message_id, has_status] = found;
-            let has_required =
-                found.iter().zip(required).all(|(found, required)| *found || !required);
-            (has_reference || has_message_id) && has_status && has_required
+    /// `None` unless the names include the status, the key or the message ID, and every required
+    /// column.
+    fn of(names: &[String], wanted: &ColumnNames) -> Option<Self> {
+        let place = |name: &String| match indexes_of(name, names).first() {
+            Some(&index) => Some((index, None)),
+            None => {
+                let (outer, inner) = name.split_once('.')?;
+                Some((*indexes_of(outer, names).first()?, Some(inner.to_owned())))
+            }
         };
-        let Some((line, names)) = reader.find_header(is_header)? else {
+        // A whole column is preferred to a member of one that might not be JSON.
+        let places = wanted
+            .names
+            .each_ref()
+            .map(|names| names.iter().filter_map(place).min_by_key(|(_, member)| member.is_some()));
+        let [reference, message_id, Some((status, _)), ..] = &places else { return None };
+        let has_required = places
+            .iter()
+            .zip(wanted.is_required)
+            .all(|(place, required)| place.is_some() || !required);
+        if (reference.is_none() && message_id.is_none()) || !has_required {
+            return None;
+        }
+        Some(Self {
+            wanted: wanted.clone(),
+            width: names.len(),
+            status_name: names[*status].trim().into(),
+            places,
+        })
+    }
+
+    fn find(reader: &mut CsvReader, wanted: ColumnNames) -> Result<Self, FileError> {
+        let found = reader.find_header(|names| Self::of(names, &wanted).is_some())?;
+        let Some((line, names, header)) = found.and_then(|(line, names)| {
+            Self::of(&names, &wanted).map(|header| (line, names, header))
+        }) else {
             let Some(first) = reader.preamble.first() else {
                 return Err(FileError::Layout {
                     line: 1,
                     why: "it is empty, with no header".into(),
                 });
             };
-            let [reference, message_id, status] = wanted;
-            let conjunction = if required[0] || required[1] { "and" } else { "or" };
+            let [reference, message_id, status] = [0, 1, 2].map(|index| wanted.shown(index));
+            let conjunction =
+                if wanted.is_required[0] || wanted.is_required[1] { "and" } else { "or" };
+            let others: String = [3, 4]
+                .into_iter()
+                .filter(|&index| wanted.is_required[index])
+                .map(|index| format!(" and `{}`", wanted.shown(index)))
+                .collect();
             let why = format!(
-                "no header has the column `{status}`, with `{reference}` {conjunction} `{message_id}`; name the export's own, as with --column \"reference=Client Ref\""
+                "no header has the column `{status}`, with `{reference}` {conjunction} `{message_id}`{others}; name the export's own, as with --column \"reference=Client Ref\""
             );
             return Err(FileError::Layout { line: first.number, why });
         };
-        if let Some(repeated) = wanted.iter().find(|name| indexes_of(name, &names).len() > 1) {
-            let why = format!("two columns are named `{repeated}`; keep one");
+        let mut used = header.places[..3].iter().flatten().map(|(index, _)| &names[*index]);
+        if let Some(repeated) = used.find(|name| indexes_of(name, &names).len() > 1) {
+            let why = format!("two columns are named `{}`; keep one", repeated.trim());
             return Err(FileError::Layout { line, why });
         }
-        let indexes = wanted.each_ref().map(|name| indexes_of(name, &names).first().copied());
-        Ok(Self { names, indexes })
+        Ok(header)
     }
 
-    /// Whether a row's status cell holds the name of the status column.
-    fn is_repeated_in(&self, cells: &[String]) -> bool {
-        let [_, _, status] = self.indexes;
-        status.is_some_and(|index| cells.get(index) == self.names.get(index))
+    /// A file that joins two exports has a second header, whose columns may be in another order.
+    fn repeated_in(&self, cells: &[String]) -> Option<Self> {
+        let has_name = cells.iter().any(|cell| cell.trim().eq_ignore_ascii_case(&self.status_name));
+        if has_name { Self::of(cells, &self.wanted) } else { None }
     }
 
     fn read_row(&self, cells: &[String]) -> Result<StatementCells, String> {
-        if cells.iter().skip(self.names.len()).any(|cell| !cell.trim().is_empty()) {
+        if cells.iter().skip(self.width).any(|cell| !cell.trim().is_empty()) {
             let why =
                 "it has more cells than the header; if one holds the separator, put it in quotes";
             return Err(why.into());
         }
-        Ok(StatementCells::new(self.indexes.map(|index| cells.get(index?).cloned())))
+        let read = |place: &Option<(usize, Option<String>)>| match place.as_ref()? {
+            (index, None) => cells.get(*index).cloned(),
+            (index, Some(member)) => {
+                member_text(&parse_members(cells.get(*index)?.as_bytes()).ok()?, member)
+            }
+        };
+        Ok(self.wanted.read_cells(self.places.each_ref().map(read)))
     }
 }
 
 /// The indexes of the columns that are named `wanted`.
 fn indexes_of(wanted: &str, names: &[String]) -> Vec<usize> {
-    let wanted = normalize_name(wanted);
+    let wanted = normalize_name(wanted.trim());
     (0..names.len()).filter(|&index| normalize_name(names[index].trim()) == wanted).collect()
 }
 
 type Members<'a> = BTreeMap<String, &'a RawValue>;
 
-fn read_json_row(json: &[u8], names: &ColumnNames) -> Result<StatementCells, String> {
+fn parse_members(json: &[u8]) -> Result<Members<'_>, String> {
     check_limits(json, VALUE_LIMIT).map_err(|why| format!("a row {why}"))?;
-    let members: Members =
-        serde_json::from_slice(json).map_err(|_| "it is not a whole JSON object")?;
-    Ok(StatementCells::new(names.each_ref().map(|name| member_text(&members, name))))
+    serde_json::from_slice(json).map_err(|_| "it is not a whole JSON object".into())
+}
+
+fn read_json_row(json: &[u8], wanted: &ColumnNames) -> Result<StatementCells, String> {
+    let members = parse_members(json)?;
+    let read = |names: &Vec<String>| names.iter().find_map(|name| member_text(&members, name));
+    Ok(wanted.read_cells(wanted.names.each_ref().map(read)))
 }
 
 /// A name with dots, such as `metadata.didsend`, reaches into a nested object.
 fn member_text(members: &Members, name: &str) -> Option<String> {
     let find = |name: &str| {
-        let (_, value) =
-            members.iter().find(|(key, _)| normalize_name(key) == normalize_name(name))?;
-        Some(value.get())
+        let name = normalize_name(name);
+        members.iter().find(|(key, _)| normalize_name(key) == name).map(|(_, value)| value.get())
     };
     match find(name) {
         // A number stays as it was written, however long it is.
         Some(raw) if raw.starts_with(|c: char| c.is_ascii_digit()) => Some(raw.into()),
+        // Some vendors put a single value in a list.
+        Some(raw) if raw.starts_with('[') => {
+            serde_json::from_str::<[String; 1]>(raw).ok().map(|[only]| only)
+        }
         Some(raw) => serde_json::from_str(raw).ok(),
         None => {
             let (outer, inner) = name.split_once('.')?;
             member_text(&serde_json::from_str(find(outer)?).ok()?, inner)
-        }
-    }
-}
-
-impl StatementCells {
-    fn new(cells: [Option<String>; 3]) -> Self {
-        // A leading apostrophe tells a spreadsheet that the cell is text.
-        let clean = |cell: String| {
-            storable_text(strip_text_formula(&cell).trim_start_matches('\''), TEXT_LIMIT)
-        };
-        let [reference, message_id, status] =
-            cells.map(|cell| cell.map(clean).filter(|text| !text.is_empty()));
-        // An ID that a spreadsheet has rounded is dropped. It would look like a second message.
-        Self {
-            reference,
-            message_id: message_id.filter(|id| !is_rounded_number(id)),
-            status,
-            ..Self::default()
         }
     }
 }

@@ -1,5 +1,7 @@
 //! One row of a vendor's statement, whatever the file's format.
 
+use crate::model::Time;
+
 pub struct ExportLine {
     /// The line on which the row starts, counting from 1.
     pub number: u64,
@@ -14,6 +16,8 @@ pub struct StatementCells {
     pub status: Option<String>,
     /// The one recipient that the row is about.
     pub recipient: Option<String>,
+    /// When the vendor took or sent the message.
+    pub time: Option<Time>,
     /// The row may resemble a notification, but cannot be evidence about it.
     pub is_only_hint: bool,
 }

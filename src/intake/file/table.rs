@@ -16,7 +16,7 @@ const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
 const PREAMBLE_LIMIT: usize = 20;
 /// The most cells in a row. This also bounds how far a broken quote is followed, and so how often a
 /// line is read again.
-const CELL_LIMIT: usize = 1024;
+pub(super) const CELL_LIMIT: usize = 1024;
 /// The most further lines that one row may span. They stay in memory, in case they have to be read
 /// again.
 const LINE_LIMIT: usize = 200_000;
@@ -50,8 +50,8 @@ impl CsvReader {
         &mut self,
         is_header: impl Fn(&[String]) -> bool,
     ) -> io::Result<Option<(u64, Vec<String>)>> {
-        while let Some(line) = self.next_line()?
-            && self.preamble.len() <= PREAMBLE_LIMIT
+        while self.preamble.len() <= PREAMBLE_LIMIT
+            && let Some(line) = self.next_line()?
         {
             for separator in SEPARATORS {
                 self.separator = separator;
@@ -65,6 +65,15 @@ impl CsvReader {
             }
         }
         Ok(None)
+    }
+
+    /// Reads the lines above the header again, for a file that turns out to have none. Each is one
+    /// cell, unless it has a comma.
+    pub fn read_preamble_again(&mut self) {
+        self.separator = b',';
+        for line in self.preamble.drain(..).rev() {
+            self.unread.push_front(line);
+        }
     }
 
     /// Splits one line as a whole row. Returns `None` if it is not a valid row.
@@ -153,6 +162,13 @@ impl RowParser {
                 (CellState::Quoted, b'"') => CellState::AfterQuote,
                 (CellState::Quoted, _) | (CellState::AfterQuote, b'"') => {
                     self.push_byte(byte, CellState::Quoted)
+                }
+                // A spreadsheet can pad each row with thousands of empty columns.
+                _ if byte == separator
+                    && self.cells.len() >= CELL_LIMIT
+                    && self.cell.is_empty() =>
+                {
+                    CellState::Start
                 }
                 _ if byte == separator && self.cells.len() >= CELL_LIMIT => {
                     return Err(Rejection::malformed(format!(

@@ -4,9 +4,15 @@ use std::io::{self, BufRead};
 
 use crate::intake::parse::SIZE_LIMIT;
 
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
 pub struct TextReader {
     input: Box<dyn BufRead>,
     line: u64,
+    /// Present if a line break within quotes does not count as a line. It says whether we are in quotes.
+    is_quoted: Option<bool>,
+    /// Known only for a workbook.
+    pub last_row: Option<u64>,
 }
 
 pub struct TextLine {
@@ -17,7 +23,12 @@ pub struct TextLine {
 
 impl TextReader {
     pub fn new(input: Box<dyn BufRead>) -> Self {
-        Self { input, line: 1 }
+        Self { input, line: 1, is_quoted: None, last_row: None }
+    }
+
+    /// For the CSV that a workbook was turned into, whose lines must be numbered as its rows are.
+    pub fn counting_rows(input: Box<dyn BufRead>, last_row: u64) -> Self {
+        Self { input, line: 1, is_quoted: Some(false), last_row: Some(last_row) }
     }
 
     /// The number of the line that the next byte is on.
@@ -37,8 +48,11 @@ impl TextReader {
         if byte == b'\r' && self.peek()? == Some(b'\n') {
             self.input.consume(1);
         }
+        if let (b'"', Some(is_quoted)) = (byte, &mut self.is_quoted) {
+            *is_quoted = !*is_quoted;
+        }
         if byte == b'\r' || byte == b'\n' {
-            self.line += 1;
+            self.line += u64::from(self.is_quoted != Some(true));
             return Ok(Some(b'\n'));
         }
         Ok(Some(byte))
@@ -51,6 +65,10 @@ impl TextReader {
         let mut line = TextLine { number: self.line, bytes: Vec::new() };
         while let Some(byte) = self.next_byte()?.filter(|&byte| byte != b'\n') {
             push_bounded(&mut line.bytes, byte);
+        }
+        // Two files that were joined have a byte-order mark between them.
+        if line.bytes.starts_with(BYTE_ORDER_MARK) {
+            line.bytes.drain(..BYTE_ORDER_MARK.len());
         }
         Ok(Some(line))
     }

@@ -1,12 +1,14 @@
 //! The conditions of a search for notifications, and their SQL.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
     ledger::{notification_table::state_condition, rows::message_id_hash, store::Sql},
     model::{
         IdempotencyKey, NotificationId, Reason, Seq, State, Tenant, Time, VendorName,
-        bare_message_id, canonical_address,
+        bare_message_id,
     },
 };
 
@@ -21,8 +23,8 @@ pub struct NotificationFilter {
     pub state: Option<State>,
     pub reason: Option<Reason>,
     pub assignee: Option<String>,
-    /// Any one of its recipients.
-    pub to: Option<String>,
+    /// One of its recipients has one of these canonical addresses.
+    pub addresses: Option<BTreeSet<String>>,
     pub order: Option<String>,
     pub label: Option<(String, String)>,
     pub vendor: Option<VendorName>,
@@ -68,7 +70,7 @@ fn apply_filter<'a>(sql: Sql<'a>, filter: &'a NotificationFilter) -> Sql<'a> {
 /// A filter that is tested one row at a time. A send block stores this as JSON.
 #[derive(Serialize, Deserialize)]
 pub(in crate::ledger) struct RowFilter {
-    pub(super) address: Option<String>,
+    pub(super) addresses: Option<BTreeSet<String>>,
     pub(super) label: Option<(String, String)>,
     /// The other conditions.
     columns: NotificationFilter,
@@ -77,17 +79,21 @@ pub(in crate::ledger) struct RowFilter {
 impl RowFilter {
     pub fn of(filter: &NotificationFilter) -> Self {
         Self {
-            address: filter.to.as_deref().map(canonical_address),
+            addresses: filter.addresses.clone(),
             label: filter.label.clone(),
-            columns: NotificationFilter { to: None, label: None, ..filter.clone() },
+            columns: NotificationFilter { addresses: None, label: None, ..filter.clone() },
         }
     }
 
     /// Adds the conditions to a query of a table of notifications named `n`.
     pub fn add_to<'a>(&'a self, sql: Sql<'a>) -> Sql<'a> {
-        let has_recipient = "? IN (SELECT address FROM contents WHERE seq = n.seq
-                                   UNION ALL SELECT address FROM other_addresses WHERE seq = n.seq)";
-        let mut sql = apply_filter(sql, &self.columns).and(has_recipient, self.address.as_ref());
+        let mut sql = apply_filter(sql, &self.columns);
+        if let Some(addresses) = &self.addresses {
+            // `|| ''` makes the database find each row by its number, and not by these addresses.
+            let has_recipient = "1 = (SELECT 1 FROM contents WHERE seq = n.seq AND address || '' IN (?)
+                UNION ALL SELECT 1 FROM other_addresses WHERE seq = n.seq AND address || '' IN (?) LIMIT 1)";
+            sql = sql.and_any(has_recipient, addresses);
+        }
         if let Some((name, value)) = &self.label {
             let labelled = "1 = (SELECT 1 FROM labels WHERE seq = n.seq AND name = ?";
             sql = sql.and(labelled, Some(name)).and("value = ?)", Some(value));

@@ -89,6 +89,23 @@ impl Store {
         self.fetch_all(sql).await?.iter().map(state_count).collect()
     }
 
+    /// Counts the notifications that have a label, by state. Unlike the totals, this reads each one.
+    pub async fn count_labelled(
+        &self,
+        tenant: Option<&Tenant>,
+        (name, value): &(String, String),
+    ) -> Result<Vec<(State, u64)>> {
+        let select =
+            "SELECT n.state, count(*) FROM labels AS s CROSS JOIN @table AS n WHERE n.seq = s.seq";
+        let sql = Sql::new(select)
+            .and("s.name = ?", Some(name))
+            .and("s.value = ?", Some(value))
+            .and("n.tenant || '' = ?", tenant)
+            .push(" GROUP BY n.state");
+        let rows = self.fetch_all(sql.in_both_tables()).await?;
+        rows.iter().map(|row| Ok((row.parsed(0)?, row.count(1)?))).collect()
+    }
+
     /// Whether any notification has a next step planned.
     pub async fn has_next_step(&self) -> Result<bool> {
         let sql = format!(

@@ -153,8 +153,8 @@ impl Search<'_> {
         if self.has_few_candidates() {
             return (select("@table AS n WHERE true"), "n.seq + 0");
         }
-        if let Some(address) = &self.row_filter.address {
-            return (joined(ADDRESSES).and("s.address = ?", Some(address)), "s.seq");
+        if let Some(addresses) = &self.row_filter.addresses {
+            return (joined(ADDRESSES).and_any("s.address IN (?)", addresses), "s.seq");
         }
         if let Some(state) = state.filter(|state| state.is_open()) {
             let (rows, seq) = open_in_state(state);

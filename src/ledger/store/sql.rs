@@ -48,6 +48,21 @@ impl<'a> Sql<'a> {
         self.push(" AND ").push(&condition.replace('?', &placeholder)).bind(value)
     }
 
+    /// Adds `AND condition`, with each `?` in the condition standing for the list of all the values.
+    pub fn and_any(
+        mut self,
+        condition: &str,
+        values: impl IntoIterator<Item: Into<SqlValue<'a>>>,
+    ) -> Self {
+        let first = self.parameters.len() + 1;
+        self.parameters.extend(values.into_iter().map(Into::into));
+        let placeholders: Vec<_> =
+            (first..=self.parameters.len()).map(|number| format!("${number}")).collect();
+        let list = if placeholders.is_empty() { "NULL".into() } else { placeholders.join(", ") };
+        self.is_reused &= placeholders.len() < 16;
+        self.push(" AND ").push(&condition.replace('?', &list))
+    }
+
     pub fn limit(self, limit: usize) -> Self {
         let clause = format!(" LIMIT ${}", self.parameters.len() + 1);
         self.push(&clause).bind(limit)

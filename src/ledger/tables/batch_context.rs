@@ -13,7 +13,8 @@ use crate::{
 const QUERY: &str = "
     SELECT mode, '', 'mode' FROM ledger
     UNION ALL SELECT gate, name, kind FROM gates WHERE kind IN ('vendor', 'fence')
-    UNION ALL SELECT '', '', 'callbacks' WHERE (SELECT min(number) FROM callbacks) IS NOT NULL";
+    UNION ALL SELECT '', '', 'callbacks' WHERE (SELECT min(number) FROM callbacks) IS NOT NULL
+    UNION ALL SELECT '', '', 'suppressions' WHERE (SELECT min(number) FROM suppressions) IS NOT NULL";
 
 /// None of this is locked.
 pub struct BatchContext {
@@ -22,6 +23,7 @@ pub struct BatchContext {
     pub send_blocks: SendBlocks,
     /// Whether any callback is waiting for its notification.
     pub has_unmatched_callbacks: bool,
+    pub has_suppressions: bool,
 }
 
 impl Store {
@@ -38,6 +40,7 @@ impl Store {
             controls: read_states(&take("vendor")),
             send_blocks: SendBlocks::read(&take("fence"), transaction.now),
             has_unmatched_callbacks: !take("callbacks").is_empty(),
+            has_suppressions: !take("suppressions").is_empty(),
         };
         Ok((transaction, context))
     }

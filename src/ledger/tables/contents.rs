@@ -13,7 +13,7 @@ use crate::{
         requests::Content,
         store::{Sql, SqlRow, SqlValue, Store, Transaction, row},
     },
-    model::{IdentityFingerprint, Message, Seq, canonical_address},
+    model::{IdentityFingerprint, ListName, Message, Recipient, Seq, canonical_address},
 };
 
 const SELECT_MESSAGE: &str = "SELECT (SELECT message FROM contents WHERE seq = $1)";
@@ -54,7 +54,37 @@ pub fn read_message(row: &SqlRow, column: usize) -> Result<Message> {
     row.json_of::<Option<Message>>("content", column)?.ok_or_else(missing)
 }
 
+/// Whom a notification goes to, without its content, which may be large.
+#[derive(Default)]
+pub struct Envelope {
+    pub addresses: Vec<String>,
+    pub list: Option<ListName>,
+}
+
+impl From<&Message> for Envelope {
+    fn from(message: &Message) -> Self {
+        Self {
+            addresses: message.recipients().map(|(_, to)| to.into()).collect(),
+            list: message.list.clone(),
+        }
+    }
+}
+
 impl Transaction<'_> {
+    /// Leaves out any notification that is erased.
+    pub async fn envelopes(&mut self, seqs: &[Seq]) -> Result<BTreeMap<Seq, Envelope>> {
+        let select = "@each SELECT c.seq, c.recipient, c.recipients, c.list FROM contents AS c WHERE c.seq = $1";
+        let read = |row: &SqlRow| {
+            let addresses = match row.json::<Vec<Recipient>>(2) {
+                Ok(several) => several.into_iter().map(|recipient| recipient.address).collect(),
+                Err(_) => vec![row.text(1)],
+            };
+            Ok((row.seq()?, Envelope { addresses, list: row.optional(3).unwrap_or_default() }))
+        };
+        let set = seqs.iter().map(|&seq| row! { seq: seq }).collect();
+        self.fetch_for_rows(set, select).await?.iter().map(read).collect()
+    }
+
     /// The message, without its attachments' content.
     pub async fn bare_message(&mut self, seq: Seq) -> Result<Message> {
         let rows = self.fetch_all(Sql::new(SELECT_MESSAGE).bind(seq)).await?;

@@ -5,7 +5,8 @@
 //!
 //! To avoid deadlocks on PostgreSQL, every transaction takes its locks in the same sequence: shared
 //! state and orders by name, open and then finished notifications by number, archive entries by
-//! number, due notifications that are not locked, new keys in order, and counts.
+//! number, due notifications that are not locked, new keys in order, and counts. New
+//! suppressions are inserted in order of their hashes, before any claim.
 //!
 //! This module may use `query`, `requests`, `store` and the small files beside them, and `model`.
 //!
@@ -21,6 +22,7 @@
 //! | `unreadable` | Both tables of notifications | Setting aside a damaged notification |
 //! | `canary` | Both tables of notifications | Choosing the canary for a lookup |
 //! | `erasure` | Those with personal data | Erasing a notification's personal data |
+//! | `suppressions` | `suppressions`, `recipient_key` | Who may not be sent to |
 //! | `orders` | `orders` | Each order's lock and watermarks |
 //! | `shared_state` | `gates` | Vendor controls and rate limits |
 //! | `send_blocks` | `gates` | Holding back calls during a bulk cancel or an erasure |
@@ -57,4 +59,5 @@ pub mod pending_writes;
 pub mod row_writes;
 pub mod send_blocks;
 pub mod shared_state;
+pub mod suppressions;
 mod unreadable;

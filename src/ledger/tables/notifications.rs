@@ -9,10 +9,11 @@ use crate::{
     ledger::{
         error::Result,
         notification_table::{LAST_SEQ, NotificationTable, from_either_table},
+        requests::{AdmissionPayload, Routing},
         rows::{EXTRAS, RECORD, RowExtras},
-        store::{RowSet, Sql, SqlRow, Transaction, row},
+        store::{RowSet, Sql, SqlRow, Store, Transaction, row},
     },
-    model::{IdempotencyKey, MessageDefaults, PayloadHash, Record, Seq},
+    model::{IdempotencyKey, Message, MessageDefaults, PayloadHash, Record, Seq},
 };
 
 /// The IDs that stored notifications have taken, each by the key that is derived from it.
@@ -24,6 +25,50 @@ pub struct TakenId {
     /// `None` if the notification is erased.
     pub hash: Option<PayloadHash>,
     pub defaults: MessageDefaults,
+}
+
+impl TakenId {
+    /// Whether the payload has the same content as the notification that has taken its ID.
+    pub fn is_duplicate(&self, payload: &AdmissionPayload) -> bool {
+        // If the stored notification is erased, nothing is left to compare the payload with.
+        let Some(stored_hash) = &self.hash else { return true };
+        // The config's defaults may have changed, so the payload is hashed with the stored defaults.
+        let is_stored = |message: &Message| message.hash(&self.defaults) == *stored_hash;
+        match payload {
+            AdmissionPayload::IdOnly => true,
+            AdmissionPayload::Routed(_, routing) if routing.defaults == self.defaults => {
+                routing.hash == *stored_hash
+            }
+            AdmissionPayload::Routed(
+                notification,
+                Routing { as_submitted: Some(submitted), .. },
+            ) => {
+                let attachments = notification.message.attachments.clone();
+                is_stored(&Message { attachments, ..Message::clone(submitted) })
+            }
+            AdmissionPayload::Routed(notification, _) | AdmissionPayload::Refused(notification) => {
+                is_stored(&notification.message)
+            }
+        }
+    }
+}
+
+impl Store {
+    /// Finds which of these keys are taken, outside any transaction.
+    pub async fn taken_ids(&self, keys: &[IdempotencyKey]) -> Result<TakenIds> {
+        let set = keys.iter().map(|key| row! { idempotency_key: key }).collect();
+        let sql = "@each SELECT k.seq, k.idempotency_key, c.payload_hash, c.defaults
+            FROM notification_keys AS k LEFT JOIN contents AS c ON c.seq = k.seq
+            WHERE k.idempotency_key = $1";
+        let read = |row: &SqlRow| {
+            let hash = row.get::<Option<Vec<u8>>>(2)?.map(PayloadHash);
+            Ok((
+                row.key(1)?,
+                TakenId { seq: row.seq()?, hash, defaults: row.json(3).unwrap_or_default() },
+            ))
+        };
+        self.fetch_for_rows(set, sql).await?.iter().map(read).collect()
+    }
 }
 
 /// A notification whose row this transaction has locked.

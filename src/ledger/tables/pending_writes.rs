@@ -122,6 +122,7 @@ fn content_statements<'a>(new: &[NewContent<'a>]) -> Vec<Sql<'a>> {
             recipient: notification.message.to.first(),
             address: canonical_address(notification.message.to.first()),
             recipients: recipients_column(&notification.message),
+            list: notification.message.list.as_ref().map(|list| list.as_str()),
             labels: labels_column(&notification.labels),
             payload_hash: &*routing.hash.0,
             defaults: json(&routing.defaults),

@@ -9,9 +9,11 @@
 //! | `archive` | Archiving messages that cannot be accepted |
 //! | `clock` | Detecting that the clock has stepped back |
 //! | `put_back` | Returning a notification to work once it can be read again |
+//! | `suppressions` | Changing and checking the suppression list |
 
 mod archive;
 mod callbacks;
 mod clock;
 mod next_due;
 mod put_back;
+pub mod suppressions;

@@ -38,7 +38,7 @@ impl<'a> UnitOfWork<'a> {
         seqs: &mut impl Iterator<Item = Seq>,
     ) -> Result<Admission> {
         if let Some(taken) = taken_ids.get(key) {
-            if !is_duplicate(&request.payload, taken) {
+            if !taken.is_duplicate(&request.payload) {
                 return Ok(Admission::Conflict);
             }
             self.record_source_delivery(taken.seq, request, true)?;
@@ -169,21 +169,5 @@ impl<'a> UnitOfWork<'a> {
             self.apply(seq, &Input::SourceDelivery { receipt, duplicate }, None)?;
         }
         Ok(())
-    }
-}
-
-/// Whether the payload has the same content as the notification that has taken its ID.
-fn is_duplicate(payload: &AdmissionPayload, taken: &TakenId) -> bool {
-    // If the stored notification is erased, nothing is left to compare the payload with.
-    let Some(stored_hash) = &taken.hash else { return true };
-    match payload {
-        AdmissionPayload::IdOnly => true,
-        AdmissionPayload::Routed(_, routing) if routing.defaults == taken.defaults => {
-            routing.hash == *stored_hash
-        }
-        // The config's defaults may have changed, so hash the payload with the stored defaults.
-        AdmissionPayload::Routed(notification, _) | AdmissionPayload::Refused(notification) => {
-            notification.message.hash(&taken.defaults) == *stored_hash
-        }
     }
 }

@@ -106,6 +106,7 @@ impl WriteBatch {
             work.push(unit.apply_changes(transaction, &request.changes).await?);
         }
         unit.apply_early_callbacks(transaction).await?;
+        unit.add_suppressions(transaction).await?;
         for (request, result) in self.work.iter().zip(&mut work) {
             if let Some(claim) = &request.claim {
                 unit.claim(transaction, claim, result).await?;

@@ -30,7 +30,7 @@ impl<'a> UnitOfWork<'a> {
                 result.changed.push(None);
                 continue;
             }
-            let Applied { entries, error, started } =
+            let Applied { entries, error, started, .. } =
                 match self.check_revision(seq, change.revision)? {
                     Some(error) => Applied { error: Some(error), ..Applied::default() },
                     None => {

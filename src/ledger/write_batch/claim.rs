@@ -174,6 +174,18 @@ impl UnitOfWork<'_> {
                 let has_blocks = request.kind == WorkKind::Calls && !self.send_blocks.is_empty();
                 let send_blocks = has_blocks.then_some(&self.send_blocks);
                 let Some(due) = turns.next(transaction, send_blocks, demand).await? else { break };
+                if request.kind == WorkKind::Calls
+                    && self.has_suppressions
+                    && !progress.checked.contains_key(&due.seq())
+                {
+                    let mut unchecked = vec![&due];
+                    unchecked.extend(
+                        turns.upcoming().filter(|next| !progress.checked.contains_key(&next.seq())),
+                    );
+                    progress
+                        .checked
+                        .append(&mut self.check_suppressions(transaction, &unchecked).await?);
+                }
                 if self.try_start(transaction, progress, due).await? {
                     turns.end_turn();
                 }

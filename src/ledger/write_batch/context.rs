@@ -6,8 +6,15 @@ use std::{
 };
 
 use crate::{
-    ledger::local_calls::LocalCalls,
-    model::{FairShare, Namespace, Policies, Subscription, VendorName},
+    ledger::{
+        local_calls::LocalCalls,
+        recipient_key::{AddressHash, RecipientKey},
+        tables::suppressions::Suppression,
+    },
+    model::{
+        FairShare, Namespace, Policies, SubscriberEvent, SubscriberName, Subscription, Tenant,
+        Time, Topic, VendorName, canonical_address, normal_address,
+    },
 };
 
 /// Whose turn it is in each queue, by the claiming vendor and the queue's number.
@@ -18,6 +25,7 @@ type FairShares = HashMap<(VendorName, u32), FairShare>;
 
 pub(in crate::ledger) struct WriteContext {
     pub namespace: Namespace,
+    pub recipient_key: RecipientKey,
     pub policies: Arc<Policies>,
     pub subscriptions: Vec<Subscription>,
     pub local_calls: LocalCalls,
@@ -25,6 +33,32 @@ pub(in crate::ledger) struct WriteContext {
 }
 
 impl WriteContext {
+    /// The hashes that a recipient's entries can have. The second is for a national number that was
+    /// suppressed before `default_region` was set.
+    pub fn address_hashes(&self, tenant: &Tenant, to: &str) -> Vec<AddressHash> {
+        let normal = normal_address(to, self.policies.default_region);
+        let mut hashes = vec![self.recipient_key.hash(tenant, &normal)];
+        if normal.starts_with('+') && !to.starts_with('+') {
+            hashes.push(self.recipient_key.hash(tenant, &canonical_address(to)));
+        }
+        hashes
+    }
+
+    /// The event about each new entry, for each subscriber that wants it.
+    pub fn suppression_events(
+        &self,
+        added: &[Suppression],
+        now: Time,
+    ) -> Vec<(&SubscriberName, SubscriberEvent)> {
+        let mut events = Vec::new();
+        for subscription in &self.subscriptions {
+            let wanted =
+                added.iter().filter(|entry| subscription.wants(Topic::Suppressed, &entry.tenant));
+            events.extend(wanted.map(|entry| (&subscription.name, entry.event(now))));
+        }
+        events
+    }
+
     pub fn fair_shares(&self) -> MutexGuard<'_, FairShares> {
         self.fair_shares.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -81,7 +81,7 @@ impl UnitOfWork<'_> {
         renderer: &dyn RenderRequest,
     ) -> Option<Content> {
         let policy = self.context.policies.of(&record.vendor);
-        let message = &content.message;
+        let message = &content.message.without_suppressed(&record.delivery_state.recipients);
         if !message.attachments.is_empty() || record.must_reuse_request(policy.identity.fingerprint)
         {
             return None;
@@ -90,7 +90,7 @@ impl UnitOfWork<'_> {
         // the claim saves the job a commit of its own.
         if policy.has_idempotency_key()
             && let Some(request) = renderer.render(record, message)
-            && let Some(fixed) = FixedRequest::new(record, &request, message)
+            && let Some(fixed) = FixedRequest::new(record, &request, &content.message)
         {
             self.writes.requests.insert((record.seq, fixed.fingerprint), fixed.encoded);
             content.stored_request = Some(request);

@@ -17,6 +17,7 @@
 //! | `vendor_controls` | Locking the breakers and rate limits that the claims can change |
 //! | `claim` | Claiming due notifications |
 //! | `turns` | Reading one queue, with the tenants taking turns |
+//! | `suppression` | Checks the suppression list, and adds to it |
 //! | `start` | Starting one due notification's step |
 //! | `jobs` | Turning a claimed notification into a job for a worker |
 
@@ -29,6 +30,7 @@ mod intake_limits;
 mod jobs;
 mod orders;
 mod start;
+mod suppression;
 mod turns;
 mod unit_of_work;
 mod vendor_controls;

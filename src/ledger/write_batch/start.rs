@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{
     jobs::{StartedNotification, StartedStep},
+    suppression::CheckedRecipients,
     turns::Demand,
     unit_of_work::{RecordOrigin, UnitOfWork},
 };
@@ -15,7 +16,9 @@ use crate::{
         store::Transaction,
         tables::{due::DueNotification, notifications::LockedRow},
     },
-    model::{Input, Message, Permit, RefusalGroup, Seq, UploadRoom, VendorControl, WorkKind},
+    model::{
+        Input, Message, Permit, RefusalGroup, Seq, StopMark, UploadRoom, VendorControl, WorkKind,
+    },
 };
 
 /// How many notifications a claim may look at without starting them.
@@ -33,8 +36,10 @@ pub(super) struct ClaimProgress<'c> {
     uploads: UploadRoom,
     /// The notifications that the claim has dealt with.
     pub seen: BTreeSet<Seq>,
+    pub checked: CheckedRecipients,
     pub started: Vec<StartedNotification>,
-    /// How many due notifications were postponed because the vendor refuses their group.
+    /// How many due notifications got no call, because they are suppressed or the vendor refuses their
+    /// group.
     pub postponed: usize,
     /// Whether a notification did not fit. From then on, the claim takes only small ones.
     pub waits_for_room: bool,
@@ -57,6 +62,7 @@ impl<'c> ClaimProgress<'c> {
             control,
             uploads: request.uploads,
             seen: BTreeSet::new(),
+            checked: CheckedRecipients::new(),
             started: Vec::new(),
             postponed: 0,
             waits_for_room: false,
@@ -180,6 +186,11 @@ impl UnitOfWork<'_> {
             return Ok(());
         }
 
+        if self.is_stopped_by_suppression(progress, &row)? {
+            progress.postponed += 1;
+            return Ok(());
+        }
+
         let holds = &mut progress.control.groups;
         for group in &refused_groups {
             if let Some(until) = holds.wait_until(group, seq, policy, now) {
@@ -207,6 +218,26 @@ impl UnitOfWork<'_> {
             progress.started.push(StartedNotification { step, record, message, reservation });
         }
         Ok(())
+    }
+
+    /// Tells the model who is suppressed. Returns whether that has left the notification with no call.
+    fn is_stopped_by_suppression(
+        &mut self,
+        progress: &mut ClaimProgress,
+        row: &LockedRow,
+    ) -> Result<bool> {
+        let seq = row.record.seq;
+        let known = &row.record.delivery_state.recipients;
+        let mut listed = progress.checked.remove(&seq).unwrap_or_default();
+        let concerns_anyone = listed.iter().any(Option::is_some)
+            || known.iter().any(|known| known.suppressed.is_some());
+        if progress.request.kind != WorkKind::Calls || !concerns_anyone {
+            return Ok(false);
+        }
+        listed.resize(known.len().max(1), None);
+        self.add_stored([LockedRow { record: row.record.clone(), extras: row.extras.clone() }]);
+        self.apply(seq, &Input::SuppressionChecked(listed), None)?;
+        Ok(self.record(seq)?.delivery_state.stop_mark == Some(StopMark::Suppressed))
     }
 
     /// Tells the model that a worker has claimed the notification. Returns whether the model

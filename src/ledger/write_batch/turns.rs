@@ -112,6 +112,11 @@ impl<'q> Turns<'q> {
         }
     }
 
+    /// The notifications that have been read, and whose turn has not come yet.
+    pub fn upcoming(&self) -> impl Iterator<Item = &DueNotification> {
+        self.queues.iter().flat_map(|queue| queue.waiting.iter().chain(&queue.admitted))
+    }
+
     pub fn end_turn(&mut self) {
         if let Some((tenant, weight)) = self.latest.take() {
             self.fair_share.take_turn(&tenant, weight);

@@ -23,8 +23,9 @@ use crate::{
         },
     },
     model::{
-        Applied, DataLossWindow, HistoryEntry, Input, Policies, Published, Record, Seq, Time,
-        TransitionError, VendorControls, Watermarks, supersession::OrderMembers,
+        Applied, DataLossWindow, HistoryEntry, Input, Policies, Published, Record, Seq,
+        SuppressionCause, Time, TransitionError, VendorControls, Watermarks,
+        supersession::OrderMembers,
     },
 };
 
@@ -39,6 +40,8 @@ pub(super) struct UnitOfWork<'a> {
     pub data_loss_window: Option<DataLossWindow>,
     pub may_claim: bool,
     pub has_unmatched_callbacks: bool,
+    pub has_suppressions: bool,
+    pub to_suppress: Vec<(Seq, SuppressionCause)>,
     pub records: BTreeMap<Seq, LoadedRecord<'a>>,
     /// Notifications that are written even if they are unchanged, because their indexed columns may
     /// be wrong. They were put back, or they seemed due and started nothing.
@@ -84,7 +87,8 @@ impl<'a> UnitOfWork<'a> {
         transaction: &Transaction<'_>,
         start: BatchContext,
     ) -> Result<Self> {
-        let BatchContext { mode, controls, send_blocks, has_unmatched_callbacks } = start;
+        let BatchContext { mode, controls, send_blocks, has_unmatched_callbacks, has_suppressions } =
+            start;
         Ok(Self {
             context,
             now: transaction.now,
@@ -92,6 +96,8 @@ impl<'a> UnitOfWork<'a> {
             data_loss_window: mode.ensure_writable()?,
             may_claim: !mode.is_marking(),
             has_unmatched_callbacks,
+            has_suppressions,
+            to_suppress: Vec::new(),
             records: BTreeMap::new(),
             to_reindex: BTreeSet::new(),
             unreadable: BTreeSet::new(),
@@ -149,6 +155,7 @@ impl<'a> UnitOfWork<'a> {
         let lease = self.context.local_calls.lease_of(record, now);
         let applied = record.apply_with_lease(lease, input, &self.context.policies, now);
         self.queue_history_and_events(seq, &applied, published, reply)?;
+        self.to_suppress.extend(applied.to_suppress.iter().map(|&cause| (seq, cause)));
         Ok(applied)
     }
 

@@ -50,6 +50,7 @@ fn verification_knows_what_opens_a_doubt_and_what_stops_a_notification() {
     let forgotten =
         (HistoryEvent::ForgottenCall { call: 0, vendor: name("acme"), window }, Reason::Forgotten);
     let resolved = HistoryEvent::Resolved {
+        message_id: None,
         resolution: ManualResolution::Failed,
         by: operator(),
         note: String::new(),

@@ -5,7 +5,8 @@ use super::{
     error::TransitionError,
 };
 use crate::model::{
-    history::HistoryEvent, input::Input, policy::Policies, record::Record, time::Time,
+    history::HistoryEvent, input::Input, operator::ManualResolution, policy::Policies,
+    record::Record, time::Time,
 };
 
 impl Record {
@@ -80,6 +81,8 @@ impl Transition<'_> {
                 self.correct_for_clock_step(*step);
             }
             Input::GroupRefused { vendor, kind, until } => self.hold_back(vendor, *kind, *until),
+            Input::SuppressionChecked(listed) => self.leave_out_suppressed(listed),
+            Input::OptedOut => self.record_opt_out(),
             Input::Claim(vendor, kind) => self.claim(vendor, *kind),
             Input::RepeatNow(vendor) => self.repeat_now(vendor)?,
             Input::CallEnded { number, report } => {
@@ -107,7 +110,10 @@ impl Transition<'_> {
             }
             Input::Superseded(supersession) => self.supersede(supersession),
             Input::Cancel { by, note } => self.cancel(by, note.as_deref())?,
-            Input::Resolve { resolution, by, note } => self.resolve(*resolution, by, note)?,
+            Input::Resolve { resolution, by, note } => self.resolve(*resolution, None, by, note)?,
+            Input::ResolveAsMessage { message_id, by, note } => {
+                self.resolve(ManualResolution::Sent, Some(message_id), by, note)?;
+            }
             Input::WithdrawResolution { by, note } => self.withdraw_resolution(by, note)?,
             Input::Acknowledge { period, by, note } => self.acknowledge(*period, by, note)?,
             Input::Assign { assignee, by, note } => self.assign(assignee.clone(), by, note.clone()),

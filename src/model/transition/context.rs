@@ -10,6 +10,7 @@ use crate::model::{
     record::Record,
     route::Route,
     step::WorkKind,
+    suppression::SuppressionCause,
     time::Time,
 };
 
@@ -22,6 +23,8 @@ pub struct Applied {
     pub started: Option<WorkKind>,
     /// Why the input was refused. The passing of time may have changed the record even so.
     pub error: Option<TransitionError>,
+    /// Who must be put on the suppression list, in the same commit.
+    pub to_suppress: Vec<SuppressionCause>,
 }
 
 /// Whether a call in flight is put in doubt once its lease has ended.

@@ -1,39 +1,90 @@
 //! Records what a vendor says of the delivery to each recipient.
 
 use super::context::Transition;
-use crate::model::delivery::{DeliveryOutcome, DeliveryReport, RecipientDelivery};
+use crate::model::{
+    delivery::{DeliveryOutcome, DeliveryReport, RecipientDelivery},
+    history::HistoryEvent,
+    suppression::SuppressionCause,
+    suppression_reason::Objection,
+};
 
 impl Transition<'_> {
     /// Adds a report to the recipient that it names, and to the notification's own `delivery`.
     pub(super) fn record_delivery(&mut self, report: &DeliveryReport) {
-        let number = self.recipient_number(report);
-        let delivery_state = &mut self.record.delivery_state;
-        let recipients = &mut delivery_state.recipients;
-        let of_whole_message = match (recipients.as_mut_slice(), number) {
+        let delivery_state = &self.record.delivery_state;
+        let is_plain = report.bounce.is_none() && report.objection.is_none();
+        let mut of_whole_message = None;
+        match (delivery_state.recipients.len(), self.recipient_number(report)) {
             // The acceptance holds an only recipient's outcome, which keeps the usual row small.
-            ([], _) if report.bounce.is_none() && delivery_state.accepted.is_some() => {
-                report.outcome
+            (0, _) if is_plain && delivery_state.accepted.is_some() => {
+                of_whole_message = report.outcome
             }
-            ([], _) => {
-                let delivery = delivery_state.accepted.as_ref().and_then(|known| known.delivery);
-                let mut only = RecipientDelivery { delivery, ..RecipientDelivery::ONLY_RECIPIENT };
-                only.add(report);
-                recipients.push(only);
-                None
-            }
-            ([only], _) => {
-                only.add(report);
-                None
-            }
-            (several, Some(number)) => {
-                several[number - 1].add(report);
-                None
-            }
-            (_, None) if report.recipient.is_none() => report.outcome,
+            (0 | 1, _) => self.add_to_recipient(0, report),
+            (_, Some(number)) => self.add_to_recipient(number - 1, report),
+            (_, None) if report.recipient.is_none() => of_whole_message = report.outcome,
             // It is about someone else, such as an archive to which the vendor copies every e-mail.
-            (_, None) => None,
-        };
+            (_, None) => {}
+        }
         self.update_overall_delivery(of_whole_message);
+    }
+
+    /// Only news is a cause to suppress. So a callback that comes twice does not put back an entry
+    /// that an operator has removed.
+    pub(super) fn add_to_recipient(&mut self, position: usize, report: &DeliveryReport) {
+        let mut recipients = self.record.recipient_deliveries();
+        let Some(recipient) = recipients.get_mut(position) else { return };
+        let known = recipient.reasons_to_suppress();
+        recipient.add(report);
+        for reason in recipient.reasons_to_suppress() {
+            if !known.contains(&reason) && self.policies.suppress_on.contains(&reason) {
+                let cause =
+                    SuppressionCause { recipient: position, named: report.recipient, reason };
+                self.applied.to_suppress.push(cause);
+            }
+        }
+        self.record.delivery_state.recipients = recipients;
+    }
+
+    /// Adds a history entry for each bounce, complaint and opt-out that is not in `before`.
+    pub(super) fn add_recipients_news(&mut self, before: &[RecipientDelivery]) {
+        let after = self.record.delivery_state.recipients.clone();
+        for (position, now) in after.iter().enumerate() {
+            let was = before.get(position).unwrap_or(&RecipientDelivery::ONLY_RECIPIENT);
+            let recipient = if after.len() > 1 { Some(position + 1) } else { None };
+            // A callback's own entry has its bounce.
+            let is_told = self
+                .applied
+                .entries
+                .iter()
+                .any(|entry| matches!(entry.event, HistoryEvent::CalledBack { .. }));
+            if let Some(bounce) = now.bounce
+                && now.bounce > was.bounce
+                && !is_told
+            {
+                self.add_history(HistoryEvent::Bounced { bounce, recipient });
+            }
+            if now.complained && !was.complained {
+                self.add_history(HistoryEvent::Objected {
+                    objection: Objection::Complaint,
+                    recipient,
+                });
+            }
+            if now.opted_out && !was.opted_out {
+                self.add_history(HistoryEvent::Objected {
+                    objection: Objection::OptOut,
+                    recipient,
+                });
+            }
+        }
+    }
+
+    /// The recipient has told the vendor to stop, in a message that is not about any one of ours.
+    pub(super) fn record_opt_out(&mut self) {
+        let before = self.record.delivery_state.recipients.clone();
+        if before.len() <= 1 {
+            self.add_to_recipient(0, &DeliveryReport::PENDING.with(Objection::OptOut));
+            self.add_recipients_news(&before);
+        }
     }
 
     /// The number, counting from 1, of the recipient that a report names. `None` unless the
@@ -47,7 +98,9 @@ impl Transition<'_> {
     pub(super) fn update_overall_delivery(&mut self, of_whole_message: Option<DeliveryOutcome>) {
         let delivery_state = &mut self.record.delivery_state;
         let Some(accepted) = &mut delivery_state.accepted else { return };
-        let outcomes = || delivery_state.recipients.iter().map(|recipient| recipient.delivery);
+        let sent_to =
+            || delivery_state.recipients.iter().filter(|recipient| recipient.suppressed.is_none());
+        let outcomes = || sent_to().map(|recipient| recipient.delivery);
         let of_recipients = match outcomes().max().flatten() {
             Some(DeliveryOutcome::Delivered) => outcomes().min().flatten(),
             worst => worst,

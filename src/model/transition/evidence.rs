@@ -20,7 +20,9 @@ impl Transition<'_> {
         apply_evidence: impl FnOnce(&mut Self) -> Option<Contradiction>,
     ) {
         let was_disproved = self.is_resolution_disproved();
+        let recipients = self.record.delivery_state.recipients.clone();
         let mut contradiction = apply_evidence(self);
+        self.add_recipients_news(&recipients);
         if contradiction.is_none() && !was_disproved && self.is_resolution_disproved() {
             contradiction = Some(Contradiction::NotSentAfterAll);
         }

@@ -15,7 +15,7 @@
 //! | `lookup` | A lookup's result |
 //! | `callback`, `statement` | What a vendor reports in a callback or an export |
 //! | `evidence` | What those four share: acceptances, refusals and contradictions |
-//! | `delivery` | Whether the message reached each recipient |
+//! | `delivery`, `suppression` | Whether the message reached each recipient |
 //! | `recheck` | The search for a duplicate after a retry |
 //! | `route` | Moving between the vendors of a route |
 //! | `operator` | Cancel, resolve, acknowledge, assign, resend and replay |
@@ -41,6 +41,7 @@ mod recheck;
 mod restore;
 mod route;
 mod statement;
+mod suppression;
 mod timers;
 
 pub use context::{Applied, CallLease};

@@ -49,6 +49,7 @@ impl Transition<'_> {
     pub(super) fn resolve(
         &mut self,
         resolution: ManualResolution,
+        message_id: Option<&String>,
         by: &Actor,
         note: &str,
     ) -> Result<(), TransitionError> {
@@ -66,10 +67,19 @@ impl Transition<'_> {
             return Err(TransitionError::CouldStillTakeEffect { call, until });
         }
         self.check_for_contradiction(|this| {
-            this.record.delivery_state.resolution =
-                Some(RecordedResolution { outcome: resolution, at: this.now, last_covered_call });
+            this.record.delivery_state.resolution = Some(RecordedResolution {
+                outcome: resolution,
+                at: this.now,
+                last_covered_call,
+                message_id: message_id.cloned(),
+            });
             let note = note.to_owned();
-            this.add_history(HistoryEvent::Resolved { resolution, by: by.clone(), note });
+            this.add_history(HistoryEvent::Resolved {
+                resolution,
+                by: by.clone(),
+                note,
+                message_id: message_id.cloned(),
+            });
             None
         });
         Ok(())

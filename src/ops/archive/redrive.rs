@@ -118,8 +118,13 @@ impl Redrive {
             return Err(still_rejected());
         }
 
-        let routed = intake::parse(bytes).and_then(|notification| {
-            let routing = intake::route(&ops.config, tenant, &notification.message)?;
+        let routed = intake::parse(bytes).and_then(|mut notification| {
+            let routing = intake::compose(
+                &ops.config,
+                ops.ledger.recipient_key(),
+                tenant,
+                &mut notification,
+            )?;
             Ok((notification, routing))
         });
         let (notification, routing) = match routed {

@@ -13,14 +13,18 @@ use crate::{
         context::Ops,
         error::Result,
         operation::{EndpointSpec, Operation},
-        parameters::DurationParam,
+        parameters::{DurationParam, NameValue},
         principal::{ANYONE, STAFF},
     },
 };
 
 /// Counts the notifications in each state.
-#[derive(Serialize, Deserialize, JsonSchema)]
-pub struct Stats {}
+#[derive(Clone, Default, clap::Args, Serialize, Deserialize, JsonSchema)]
+pub struct Stats {
+    /// Count only the notifications with this label, such as campaign=spring
+    #[arg(long, value_name = "NAME=VALUE")]
+    pub label: Option<NameValue>,
+}
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Counts")]
@@ -38,6 +42,12 @@ impl Operation for Stats {
 
     async fn run(self, ops: &Ops) -> Result<StateCounts> {
         let mut states: BTreeMap<_, _> = State::iter().map(|state| (state, 0)).collect();
+        if let Some(NameValue(label)) = &self.label {
+            for (state, count) in ops.ledger.count_labelled(ops.tenant.as_ref(), label).await? {
+                *states.entry(state).or_default() += count;
+            }
+            return Ok(StateCounts { states });
+        }
         for count in ops.ledger.state_counts().await? {
             if ops.tenant.as_ref().is_none_or(|tenant| *tenant == count.tenant) {
                 *states.entry(count.state).or_default() += count.total;
@@ -98,6 +108,6 @@ impl Operation for Check {
         }
         let ok = unchecked.is_empty() && !alerts.iter().any(|alert| self.fails_on(alert));
         let unchecked = unchecked.iter().map(ToString::to_string).collect();
-        Ok(CheckReport { ok, alerts, unchecked, counts: Stats {}.run(ops).await? })
+        Ok(CheckReport { ok, alerts, unchecked, counts: Stats::default().run(ops).await? })
     }
 }

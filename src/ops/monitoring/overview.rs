@@ -104,7 +104,7 @@ impl Ops {
 
     pub async fn attention_counts(&self) -> Result<AttentionCounts> {
         self.principal.require_role(STAFF)?;
-        let states = self.run(Stats {}).await?.states;
+        let states = self.run(Stats::default()).await?.states;
         let archive_counts = self.ledger.open_archive_counts().await?;
         Ok(AttentionCounts {
             unknown: states.get(&State::Unknown).copied().unwrap_or_default(),

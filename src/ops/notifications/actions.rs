@@ -31,6 +31,10 @@ pub struct Resolve {
     /// How you know. This note stays in the history
     #[arg(long, value_name = "TEXT")]
     pub note: String,
+    /// With `sent`, the vendor's ID for the message. Its later reports are then matched to it
+    #[arg(long, value_name = "ID")]
+    #[serde(default)]
+    pub message_id: Option<String>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum, Serialize, Deserialize, JsonSchema, strum::Display)]
@@ -53,8 +57,14 @@ impl InputAction for Resolve {
 
     fn to_input(&self, by: Actor) -> Result<Input> {
         let note = self.note.clone();
+        let message_id = self.message_id.as_deref().map(str::trim);
+        let is_id = |id: &str| (1..=255).contains(&id.len()) && !id.contains(char::is_control);
+        if message_id.is_some_and(|id| !is_id(id) || !matches!(self.outcome, ResolveAs::Sent)) {
+            let why = "`message_id` goes only with `sent`, and is one line of up to 255 bytes";
+            return Err(OpError::Invalid(why.into()));
+        }
         Ok(match self.outcome {
-            ResolveAs::Sent => Input::Resolve { resolution: ManualResolution::Sent, by, note },
+            ResolveAs::Sent => Input::resolve_as_sent(message_id.map(String::from), by, note),
             ResolveAs::Failed => Input::Resolve { resolution: ManualResolution::Failed, by, note },
             ResolveAs::Unknown => Input::WithdrawResolution { by, note },
         })

@@ -23,7 +23,7 @@ use crate::{
         context::Ops,
         error::{OpError, Result},
         operation::{EndpointSpec, Operation},
-        principal::OPERATORS,
+        principal::PRODUCERS_AND_OPERATORS,
         resource::{ItemResult, Target},
     },
 };
@@ -83,7 +83,7 @@ impl Operation for CancelAll {
         EndpointSpec::post(
             "/v1/bulk/notifications/cancel/all",
             "Cancel every notification that matches, before any more of them are sent",
-            OPERATORS,
+            PRODUCERS_AND_OPERATORS,
         )
     }
 

@@ -1,22 +1,22 @@
 //! Erases one recipient's personal data: from notifications, from the archive, and from requests
 //! for approval.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    config::Role,
     ledger::{
         ApprovalFilter, ArchiveFilter, AuditEntry, Database, Ledger, NotificationFilter,
-        ResourceKind,
+        ResourceKind, SuppressionFilter,
     },
-    model::{
-        Input, NotificationId, Record, Seq, canonical_address, mask_recipient, mentions_address,
-    },
+    model::{Input, NotificationId, RecipientQuery, Record, Seq, mask_recipient},
     ops::{
-        EndpointSpec, OPERATORS, OpError, Operation, Ops, Result,
+        EndpointSpec, OpError, Operation, Ops, Result,
         archive::Archive,
+        principal::PRODUCERS_AND_OPERATORS,
         resource::{MAX_PAGE_SIZE, Resource},
     },
 };
@@ -52,6 +52,12 @@ pub struct ErasureReport {
     pub archive_entries: Vec<i64>,
     /// The requests for approval that are dropped, because they or their entries name the person.
     pub approvals: Vec<i64>,
+    /// How many entries of the suppression list lose the address. They go on suppressing it.
+    #[serde(default)]
+    pub suppressions: u64,
+    /// Numbers, masked, that may be this person's or someone else's. They are left alone.
+    #[serde(default)]
+    pub near_matches: BTreeSet<String>,
     /// Where else the data may be.
     pub out_of_reach: Vec<String>,
 }
@@ -63,13 +69,13 @@ impl Operation for Erase {
         EndpointSpec::post(
             "/v1/erasures",
             "Stop one person's notifications, and remove their data",
-            OPERATORS,
+            PRODUCERS_AND_OPERATORS,
         )
     }
 
     async fn run(self, ops: &Ops) -> Result<ErasureReport> {
-        let address = canonical_address(&self.to);
-        if address.is_empty() {
+        let recipient = ops.recipient(&self.to);
+        if recipient.certain.contains("") {
             return Err(OpError::Invalid("`to` must be an address or a number".into()));
         }
         let audit_entry = AuditEntry {
@@ -80,7 +86,7 @@ impl Operation for Erase {
         let mut report = ErasureReport::default();
         let filter = NotificationFilter {
             tenant: ops.tenant.clone(),
-            to: Some(self.to.clone()),
+            addresses: Some(recipient.certain.clone()),
             ..NotificationFilter::default()
         };
         if self.dry_run {
@@ -93,8 +99,10 @@ impl Operation for Erase {
             ledger.with_matches_blocked(&filter, |_| erasing).await??;
             ledger.remove_expired_send_blocks().await?;
         }
-        self.erase_archive_entries(ops, &address, &audit_entry, &mut report).await?;
-        self.drop_approval_requests(ops, &address, &audit_entry, &mut report).await?;
+        self.erase_suppressions(ops, &mut report).await?;
+        report.near_matches = near_matches(ops, &recipient).await?;
+        self.erase_archive_entries(ops, &recipient, &audit_entry, &mut report).await?;
+        self.drop_approval_requests(ops, &recipient, &audit_entry, &mut report).await?;
         let is_wal_empty = self.dry_run || ledger.truncate_wal().await?;
         Ok(ErasureReport { out_of_reach: out_of_reach(ops, is_wal_empty), ..report })
     }
@@ -152,11 +160,22 @@ impl Erase {
         Ok(changed.into_iter().map(|change| Arc::unwrap_or_clone(change.record)).collect())
     }
 
+    async fn erase_suppressions(&self, ops: &Ops, report: &mut ErasureReport) -> Result<()> {
+        let hashes = ops.ledger.suppression_hashes(&ops.tenants().await?, &self.to);
+        let filter = SuppressionFilter { hashes: Some(hashes.clone()), ..Default::default() };
+        let entries = ops.ledger.list_suppressions(&filter, None, MAX_PAGE_SIZE).await?.items;
+        report.suppressions = entries.iter().filter(|entry| entry.address.is_some()).count() as u64;
+        if !self.dry_run {
+            ops.ledger.erase_suppressions(&hashes).await?;
+        }
+        Ok(())
+    }
+
     /// An archived message may not parse, so its bytes are searched for the address.
     async fn erase_archive_entries(
         &self,
         ops: &Ops,
-        address: &str,
+        recipient: &RecipientQuery,
         audit_entry: &AuditEntry,
         report: &mut ErasureReport,
     ) -> Result<()> {
@@ -167,7 +186,7 @@ impl Erase {
             let mut found = Vec::new();
             for entry in page.items.iter().filter(|entry| !entry.erased) {
                 let bytes = ops.ledger.archived_bytes(entry).await?.unwrap_or_default();
-                if !mentions_address(&String::from_utf8_lossy(&bytes), address) {
+                if !recipient.is_mentioned_in(&String::from_utf8_lossy(&bytes)) {
                     continue;
                 }
                 report.archive_entries.push(entry.number);
@@ -197,7 +216,7 @@ impl Erase {
     async fn drop_approval_requests(
         &self,
         Ops { ledger, tenant, .. }: &Ops,
-        address: &str,
+        recipient: &RecipientQuery,
         audit_entry: &AuditEntry,
         report: &mut ErasureReport,
     ) -> Result<()> {
@@ -213,7 +232,7 @@ impl Erase {
             let page = ledger.list_approvals(&filter, cursor, PAGE_SIZE).await?;
             for approval in page.items {
                 let correction = approval.request["payload"].as_str().unwrap_or_default();
-                if !mentions_address(correction, address)
+                if !recipient.is_mentioned_in(correction)
                     || report.approvals.contains(&approval.number)
                 {
                     continue;
@@ -232,8 +251,32 @@ impl Erase {
     }
 }
 
+async fn near_matches(ops: &Ops, recipient: &RecipientQuery) -> Result<BTreeSet<String>> {
+    let near = recipient.near();
+    if near.is_empty() {
+        return Ok(near);
+    }
+    let filter = NotificationFilter {
+        tenant: ops.tenant.clone(),
+        addresses: Some(near),
+        ..Default::default()
+    };
+    let found = ops.ledger.list_notifications(&filter, None, MAX_PAGE_SIZE).await?.items;
+    Ok(found
+        .iter()
+        .flat_map(|stored| &stored.recipients)
+        .map(|to| mask_recipient(&to.address))
+        .collect())
+}
+
 /// The places that may still hold the data, and that didsend cannot erase.
-fn out_of_reach(Ops { config, .. }: &Ops, is_wal_empty: bool) -> Vec<String> {
+fn out_of_reach(Ops { config, principal, .. }: &Ops, is_wal_empty: bool) -> Vec<String> {
+    // A tenant is not told of the gateway's sources and vendors, which may be another tenant's.
+    if principal.role == Role::Producer {
+        return vec![
+            "The vendors' records, queues, and the gateway's backups; ask its operators".into(),
+        ];
+    }
     let mut places = Vec::new();
     for source in &config.sources {
         places.push(source.config.describe_copies(&source.name));

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     ledger::NotificationFilter,
-    model::{Reason, State, VendorName},
+    model::{Reason, RecipientQuery, State, VendorName},
     ops::{
         context::Ops,
         parameters::{AgeFilter, NameValue, parse_enum},
@@ -21,7 +21,8 @@ pub struct Notifications {
     /// With this reason code, such as `attempts_spent`
     #[arg(long, value_parser = parse_enum::<Reason>)]
     pub reason: Option<Reason>,
-    /// To this recipient, however the address or number was formatted
+    /// To this recipient, however the address or number was typed. A list also shows the numbers
+    /// that may be the same, and an action leaves those alone
     #[arg(long, value_name = "RECIPIENT")]
     pub to: Option<String>,
     /// About this order
@@ -49,7 +50,8 @@ pub struct Notifications {
 }
 
 impl Notifications {
-    /// Converts these filters to the ledger's, limited to the caller's tenant.
+    /// Converts these filters to the ledger's, limited to the caller's tenant. It matches only the
+    /// recipients who are certainly the one in `to`.
     pub(super) fn ledger_filter(&self, ops: &Ops) -> NotificationFilter {
         let (created_before, created_after) = self.age.bounds(ops.ledger.now());
         let given = self.clone();
@@ -57,7 +59,7 @@ impl Notifications {
             tenant: ops.tenant.clone(),
             state: given.state,
             reason: given.reason,
-            to: given.to,
+            addresses: self.recipient(ops).map(|recipient| recipient.certain),
             order: given.order,
             label: given.label.map(|label| label.0),
             vendor: given.vendor,
@@ -67,6 +69,10 @@ impl Notifications {
             created_after,
             ..NotificationFilter::default()
         }
+    }
+
+    pub(super) fn recipient(&self, ops: &Ops) -> Option<RecipientQuery> {
+        Some(ops.recipient(self.to.as_deref()?))
     }
 
     /// Whether no filter is given. `reveal` is not a filter.

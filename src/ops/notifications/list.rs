@@ -8,7 +8,7 @@ use super::{
 use crate::{
     config::{Role, one_of},
     ledger::{ApprovalFilter, NotificationFilter, ResourceKind, ResultPage, StoredNotification},
-    model::{NotificationId, Record, VendorControl},
+    model::{NotificationId, Record, VendorControl, mask_recipient},
     ops::{
         context::Ops,
         error::{OpError, Result},
@@ -40,13 +40,17 @@ impl Listable for Notifications {
         if self.reveal {
             ops.principal.require_role(PRODUCERS_AND_OPERATORS)?;
         }
-        Ok(ops.ledger.list_notifications(&self.ledger_filter(ops), before, limit).await?)
+        let mut filter = self.ledger_filter(ops);
+        if let (Some(addresses), Some(recipient)) = (&mut filter.addresses, self.recipient(ops)) {
+            addresses.append(&mut recipient.near());
+        }
+        Ok(ops.ledger.list_notifications(&filter, before, limit).await?)
     }
 
-    fn to_item(&self, _: &Ops, stored: StoredNotification) -> NotificationView {
+    fn to_item(&self, ops: &Ops, stored: StoredNotification) -> NotificationView {
         let mut view = NotificationView::from(stored);
         if !self.reveal {
-            view.mask_recipients(self.to.as_deref());
+            view.mask_recipients(self.recipient(ops).as_ref());
         }
         view
     }
@@ -101,6 +105,17 @@ impl Resource for Notifications {
 
     fn info(stored: &StoredNotification) -> ResourceInfo<NotificationId> {
         record_info(&stored.record)
+    }
+
+    fn why_only_near(&self, ops: &Ops, stored: &StoredNotification) -> Option<String> {
+        let wanted = self.recipient(ops)?;
+        if stored.recipients.iter().any(|to| wanted.is_certain(&to.address)) {
+            return None;
+        }
+        let to = mask_recipient(&stored.recipients.first()?.address);
+        Some(format!(
+            "It is to {to}, who may be someone else. To include it, give that number as it was sent."
+        ))
     }
 }
 

@@ -19,9 +19,11 @@
 //! - `cancel`: the parameters of a cancel.
 //! - `cancel_all`: cancel every notification that matches a filter.
 //! - `reconcile`: ask the vendor about a notification now.
+//! - `batches`: previews a batch, and gets its states.
 //! - `erase`: remove one recipient's personal data.
 
 pub mod actions;
+pub mod batches;
 pub(super) mod cancel;
 pub mod cancel_all;
 pub mod erase;

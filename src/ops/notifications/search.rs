@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use super::view::NotificationView;
 use crate::{
     ledger::NotificationFilter,
-    model::State,
+    model::{RecipientQuery, State},
     ops::{
         context::Ops,
         error::Result,
@@ -37,8 +37,9 @@ impl Ops {
             ..NotificationFilter::default()
         };
         let text = query.text.as_deref().map(str::trim).filter(|text| !text.is_empty());
-        let filters = match text {
-            Some(text) => filters_for_text(text, &base),
+        let recipient = text.map(|text| self.recipient(text));
+        let filters = match text.zip(recipient.as_ref()) {
+            Some((text, recipient)) => filters_for_text(text, recipient, &base),
             None => vec![base],
         };
 
@@ -60,7 +61,7 @@ impl Ops {
 
         let items = matches.into_iter().map(|stored| {
             let mut view = NotificationView::from(stored);
-            view.mask_recipients(text);
+            view.mask_recipients(recipient.as_ref());
             view
         });
         Ok(ListPage { items: items.collect(), next })
@@ -69,9 +70,16 @@ impl Ops {
 
 /// Returns a filter for each kind of identifier that `text` could be. They are queried separately
 /// because each is then one index seek, which a single query with `OR` would not be.
-fn filters_for_text(text: &str, base: &NotificationFilter) -> Vec<NotificationFilter> {
+fn filters_for_text(
+    text: &str,
+    recipient: &RecipientQuery,
+    base: &NotificationFilter,
+) -> Vec<NotificationFilter> {
     let mut filters = vec![
-        NotificationFilter { to: Some(text.into()), ..base.clone() },
+        NotificationFilter {
+            addresses: Some(&recipient.near() | &recipient.certain),
+            ..base.clone()
+        },
         NotificationFilter { order: Some(text.into()), ..base.clone() },
         NotificationFilter { vendor_message_id: Some(text.into()), ..base.clone() },
     ];

@@ -11,8 +11,8 @@ use crate::{
     model::{
         Authorization, Bounce, Contradiction, Correction, DeliveryOutcome, Erasure, HistoryEvent,
         IdempotencyKey, Message, NotificationId, Order, Original, PossibleMatch, Priority, Reason,
-        RecipientDelivery, RecipientKind, RouteName, SourceReceipt, State, Step, Tenant, Time,
-        VendorName, canonical_address, mask_recipient,
+        RecipientDelivery, RecipientKind, RecipientQuery, RouteName, SourceReceipt, State, Step,
+        SuppressionReason, Tenant, Time, VendorName, mask_recipient,
     },
 };
 
@@ -81,23 +81,37 @@ pub struct RecipientView {
     pub kind: RecipientKind,
     pub delivery: Option<DeliveryOutcome>,
     pub bounce: Option<Bounce>,
+    /// Whether the recipient has marked the message as spam.
+    #[serde(default)]
+    pub complained: bool,
+    /// Whether the recipient has told the vendor to stop, as by replying STOP.
+    #[serde(default)]
+    pub opted_out: bool,
+    /// Why the recipient was left out, if they were on the suppression list.
+    pub suppressed: Option<SuppressionReason>,
 }
 
 impl RecipientView {
     /// As in `undelivered (hard bounce)`. `None` while nothing is known.
     pub fn describe_delivery(&self) -> Option<String> {
         let bounce = self.bounce.map(|bounce| format!(" ({bounce} bounce)")).unwrap_or_default();
-        Some(format!("{}{bounce}", self.delivery?))
+        let parts = [
+            self.delivery.map(|delivery| format!("{delivery}{bounce}")),
+            self.complained.then(|| "marked as spam".into()),
+            self.opted_out.then(|| "opted out".into()),
+            self.suppressed.map(|reason| format!("not sent, because suppressed ({reason})")),
+        ];
+        Some(parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+            .filter(|text| !text.is_empty())
     }
 }
 
 impl NotificationView {
     /// Masks every recipient but `known`, which the caller has searched for and so knows already.
-    pub(super) fn mask_recipients(&mut self, known: Option<&str>) {
-        let known = known.map(canonical_address);
+    pub(super) fn mask_recipients(&mut self, known: Option<&RecipientQuery>) {
         let addresses = self.recipients.iter_mut().map(|recipient| &mut recipient.address);
         for address in addresses.chain([&mut self.to]).flatten() {
-            if known.as_ref().is_none_or(|known| *known != canonical_address(address)) {
+            if known.is_none_or(|known| !known.is_certain(address)) {
                 *address = mask_recipient(address);
             }
         }
@@ -135,6 +149,9 @@ impl From<StoredNotification> for NotificationView {
             kind: known.kind,
             delivery: known.delivery,
             bounce: known.bounce,
+            complained: known.complained,
+            opted_out: known.opted_out,
+            suppressed: known.suppressed,
         };
         let recipients: Vec<_> =
             record.recipient_deliveries().into_iter().map(recipient_view).collect();

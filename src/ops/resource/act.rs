@@ -69,7 +69,8 @@ impl<R: Resource, A: Action<R>> Operation for Preview<R, A> {
 
     fn endpoint() -> EndpointSpec {
         let summary = format!("Say what `{}` would do to each {} that matches", A::NAME, R::NOUN);
-        EndpointSpec::post(format!("/v1/bulk/{}/{}/preview", R::PATH, A::NAME), summary, OPERATORS)
+        let roles = if A::STOPS_SENDING { A::ROLES } else { OPERATORS };
+        EndpointSpec::post(format!("/v1/bulk/{}/{}/preview", R::PATH, A::NAME), summary, roles)
     }
 
     async fn run(self, ops: &Ops) -> Result<Self::Output> {
@@ -78,13 +79,19 @@ impl<R: Resource, A: Action<R>> Operation for Preview<R, A> {
             None => self.list.fetch(ops).await?,
         };
         let mut items = Vec::new();
+        let mut near_matches = Vec::new();
         for stored in matches {
+            if let Some(why) = self.list.filter.why_only_near(ops, &stored) {
+                near_matches
+                    .push(ItemResult::for_resource(R::info(&stored), Err(OpError::Invalid(why))));
+                continue;
+            }
             match self.action.dry_run(ops, &stored).await {
                 Err(error) if affects_every_item(&error) => return Err(error),
                 result => items.push(ItemResult::for_resource(R::info(&stored), result)),
             }
         }
-        Ok(BulkResult { items, next })
+        Ok(BulkResult { items, near_matches, next })
     }
 }
 
@@ -148,7 +155,7 @@ impl<R: Resource, A: Action<R>> Bulk<R, A> {
             .map(|target| perform_item::<R, A>(&self.action, ops, target))
             .collect();
         let items = stream::iter(futures).buffered(concurrency).collect().await;
-        BulkResult { items, next: None }
+        BulkResult { items, near_matches: Vec::new(), next: None }
     }
 }
 

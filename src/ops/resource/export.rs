@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::traits::Listable;
+use crate::intake::file::is_changed_by_spreadsheets;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -59,8 +60,7 @@ fn csv_cell(value: &Value) -> String {
         nested => nested.to_string(),
     };
     // As a number, this text would lose its leading zeros, or be rounded or rewritten.
-    let is_fragile_number = text.parse::<f64>().is_ok()
-        && (text.starts_with('0') || text.len() > 11 || text.contains(['e', 'E']));
+    let is_fragile_number = is_changed_by_spreadsheets(&text);
     // In a locale that separates cells with semicolons, a spreadsheet ignores our quotes and starts
     // a new cell after each of these characters. So every piece is guarded on its own.
     let pieces = text.split_inclusive([';', '\t', '\r', '\n']).map(|piece| {

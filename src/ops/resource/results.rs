@@ -143,6 +143,10 @@ impl<Id> ItemResult<Id> {
 #[schemars(inline)]
 pub struct BulkResult<Id> {
     pub items: Vec<ItemResult<Id>>,
+    /// In a preview, the items whose recipient may or may not be the one in `to`. They are left alone.
+    #[serde(default = "Vec::<ItemResult<Id>>::new")]
+    #[schemars(!default)]
+    pub near_matches: Vec<ItemResult<Id>>,
     /// In a preview, the `cursor` for the next page.
     pub next: Option<PageCursor>,
 }

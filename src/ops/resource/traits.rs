@@ -55,6 +55,12 @@ pub trait Resource: Listable {
     -> impl Future<Output = Result<Self::Detail>> + Send;
 
     fn info(stored: &Self::Stored) -> ResourceInfo<Self::Id>;
+
+    /// A list can have items that may not really match its filter, and no action may take those in.
+    /// For such an item, this says why.
+    fn why_only_near(&self, _: &Ops, _: &Self::Stored) -> Option<String> {
+        None
+    }
 }
 
 /// Something that can be done to a resource. It is implemented by the struct of its parameters.
@@ -62,7 +68,8 @@ pub trait Action<R: Resource>: WireType + Clone {
     /// The action's name in its routes.
     const NAME: &str;
     const SUMMARY: &str;
-    /// Who may act on a single resource. Previews and bulk actions are only for operators.
+    /// Who may act on a single resource. Bulk actions are only for operators, and so are their
+    /// previews unless the action stops sending.
     const ROLES: &[Role] = OPERATORS;
     /// Whether the action cancels notifications. If so, the dispatcher is kept from claiming them
     /// while a bulk action runs.

@@ -16,7 +16,7 @@ use super::{
     status_words::StatusWords,
 };
 use crate::{
-    intake::file::statement::ColumnNames,
+    intake::file::statement::{COLUMNS, ColumnNames},
     ledger::{AuditEntry, ResourceKind},
     model::{Time, VendorName},
     ops::{
@@ -26,18 +26,15 @@ use crate::{
         parameters::{NameValue, parse_time},
         principal::{OPERATORS, STAFF},
     },
-    providers::SMTP,
+    providers::{ExportLayout, KINDS, SMTP},
 };
-
-/// The columns that are read, under the names that `--column` knows them by.
-const COLUMNS: [&str; 3] = ["reference", "message_id", "status"];
 
 #[derive(Clone, clap::Args, Serialize, Deserialize, JsonSchema)]
 pub struct CompareStatement {
     /// The vendor's name in the config
     pub vendor: VendorName,
-    /// What the export calls `reference`, `message_id` or `status`, as in "reference=Client Ref";
-    /// can be repeated
+    /// What the export calls `reference`, `message_id`, `status`, `to` or `time`, as in
+    /// "reference=Client Ref"; can be repeated
     #[arg(long, value_name = "OURS=THEIRS")]
     #[serde(default)]
     pub column: Vec<NameValue>,
@@ -56,6 +53,10 @@ pub struct CompareStatement {
     #[arg(long)]
     #[serde(default)]
     pub apply: bool,
+    /// Resolve as sent, in your own name, each UNKNOWN notification whose only hint fits no other
+    #[arg(long)]
+    #[serde(default)]
+    pub accept_hints: bool,
     /// Where the statement came from
     #[arg(long, value_name = "TEXT")]
     pub note: Option<String>,
@@ -65,7 +66,7 @@ impl CompareStatement {
     pub fn endpoint() -> EndpointSpec {
         EndpointSpec::post(
             "/v1/vendors/{vendor}/statement",
-            "Hold the ledger against a vendor's export. Only an operator may apply it",
+            "Compare the ledger with a vendor's export. Only an operator may apply it",
             STAFF,
         )
     }
@@ -77,9 +78,13 @@ impl CompareStatement {
         file: impl Read + Send + 'static,
         reporter: DiscrepancyReporter<'_>,
     ) -> Result<StatementSummary> {
-        ops.principal.require_role(if self.apply { OPERATORS } else { STAFF })?;
+        let changes_ledger = self.apply || self.accept_hints;
+        ops.principal.require_role(if changes_ledger { OPERATORS } else { STAFF })?;
         ops.require_all_tenants("a statement")?;
-        let status_words = StatusWords::new(ops.vendor(&self.vendor)?.clone(), &self.status)?;
+        let vendor = ops.vendor(&self.vendor)?;
+        let kind = KINDS.iter().find(|kind| kind.name == vendor.policy.identity.kind);
+        let layout = kind.map_or(&ExportLayout::UNKNOWN, |kind| kind.export);
+        let status_words = StatusWords::new(vendor.clone(), layout, &self.status)?;
         let period = self.complete_period(ops)?;
         let mut audit_entry = AuditEntry {
             id: Some(self.vendor.to_string()),
@@ -100,13 +105,12 @@ impl CompareStatement {
             doubts: None,
         };
 
-        let (column_names, is_renamed) = self.column_names()?;
-        let is_mail_server = ops.vendor(&self.vendor)?.policy.identity.kind == SMTP.name;
-        let mut batches = read_in_batches(file, column_names, is_renamed, is_mail_server);
+        let is_mail_server = vendor.policy.identity.kind == SMTP.name;
+        let mut batches = read_in_batches(file, self.column_names(layout)?, is_mail_server);
         while let Some(batch) = batches.recv().await {
             comparison.match_lines(batch?).await?;
         }
-        if self.apply {
+        if changes_ledger {
             let mut detail = format!("rows read: {}", comparison.summary.rows);
             if let Some((from, until)) = period {
                 detail += &format!(", complete from {from} until {until}");
@@ -115,7 +119,7 @@ impl CompareStatement {
             ops.ledger.append_audit_entry(&audit_entry).await?;
         }
         comparison.check_listed().await?;
-        comparison.report_hints().await?;
+        comparison.report_hints(self.accept_hints, self.note.as_deref()).await?;
         if comparison.is_log {
             let note = "A log can have gaps, so it never shows that a message was not sent.";
             comparison.summary.notes.push(note.into());
@@ -139,21 +143,18 @@ impl CompareStatement {
         }
     }
 
-    /// Returns the statement's name for each of `COLUMNS`, and whether `--column` gave that name.
-    fn column_names(&self) -> Result<(ColumnNames, [bool; 3])> {
-        let mut names = COLUMNS.map(String::from);
-        let mut is_renamed = [false; 3];
+    fn column_names(&self, layout: &ExportLayout) -> Result<ColumnNames> {
+        let mut names = ColumnNames::of(layout);
         for NameValue((ours, theirs)) in &self.column {
             let normalized = ours.trim().to_lowercase().replace([' ', '-'], "_");
             let Some(index) = COLUMNS.iter().position(|column| *column == normalized) else {
                 return Err(OpError::Invalid(format!(
-                    "`{ours}` is no column of ours; write --column reference=NAME, message_id=NAME \
-                     or status=NAME"
+                    "`{ours}` is no column of ours; write --column reference=NAME, message_id=NAME, \
+                     status=NAME, to=NAME or time=NAME"
                 )));
             };
-            names[index] = theirs.trim().into();
-            is_renamed[index] = true;
+            names.rename(index, theirs.trim());
         }
-        Ok((names, is_renamed))
+        Ok(names)
     }
 }

@@ -29,13 +29,12 @@ pub(super) struct Batch {
 pub(super) fn read_in_batches(
     file: impl Read + Send + 'static,
     column_names: ColumnNames,
-    is_renamed: [bool; 3],
     may_be_log: bool,
 ) -> mpsc::Receiver<Result<Batch>> {
     let (sender, receiver) = mpsc::channel(2);
     tokio::task::spawn_blocking(move || {
         let send_batches = || {
-            let mut statement = statement::open(file, column_names, is_renamed, may_be_log)?;
+            let mut statement = statement::open(file, column_names, may_be_log)?;
             loop {
                 let lines: Vec<_> =
                     statement.lines.by_ref().take(LINES_PER_BATCH).collect::<Result<_, _>>()?;
@@ -64,7 +63,9 @@ impl Comparison<'_> {
         self.summary.rows += lines.len() as u64;
         let (hints, readable): (Vec<_>, Vec<_>) =
             self.keep_readable(lines)?.into_iter().partition(|(_, cells)| cells.is_only_hint);
-        self.collect_hints(&hints).await?;
+        for (line, cells) in &hints {
+            self.add_hint(*line, cells).await?;
+        }
         let identifiers: Vec<_> = readable
             .iter()
             .map(|(_, cells)| match idempotency_key(cells) {
@@ -92,6 +93,9 @@ impl Comparison<'_> {
                 Some(_) if is_log && cells.recipient.is_some() => {}
                 Some(VendorRecord::Accepted { .. }) if seq.is_none() => {
                     self.has_unmatched_messages |= !has_key;
+                    if !has_key && self.add_hint(line, &cells).await? {
+                        continue;
+                    }
                     let text = "The vendor has it, and this ledger never sent it there.";
                     let kind = DiscrepancyKind::NeverSent;
                     self.report(Discrepancy::for_line(kind, line, Some(&cells), text))?;
@@ -101,7 +105,11 @@ impl Comparison<'_> {
             if let Some(seq) = seq {
                 self.has_our_keys |= has_key;
                 let message_id = cells.message_id.unwrap_or_default();
-                let recipient = cells.recipient.map_or(0, |to| RecipientHash::of(&to).0);
+                // Only an e-mail has several recipients, and vendors respell phone numbers.
+                let recipient = cells
+                    .recipient
+                    .filter(|to| to.contains('@'))
+                    .map_or(0, |to| RecipientHash::of(&to).0);
                 mentions.push(Mention { seq: seq.0, message_id, word, recipient, line, times: 1 });
             }
         }
@@ -118,6 +126,8 @@ impl Comparison<'_> {
                 Ok(StatementCells { reference: None, message_id: None, status: None, .. }) => {
                     self.report(unreadable("It has none of the three columns."))?;
                 }
+                Ok(StatementCells { status: Some(word), .. })
+                    if self.status_words.is_inbound(&word) => {}
                 Ok(cells) => readable.push((number, cells)),
                 Err(why) => self.report(unreadable(&format!("The row cannot be read: {why}.")))?,
             }

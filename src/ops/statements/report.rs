@@ -53,6 +53,9 @@ pub struct Discrepancy {
     /// The notification's state before the statement was applied.
     pub state: Option<State>,
     pub text: String,
+    /// For a hint: it is the only one for this notification, and fits no other.
+    #[serde(default)]
+    pub is_unambiguous: bool,
 }
 
 impl Discrepancy {
@@ -72,6 +75,7 @@ impl Discrepancy {
             tenant: None,
             state: None,
             text: text.into(),
+            is_unambiguous: false,
         }
     }
 
@@ -85,6 +89,7 @@ impl Discrepancy {
             tenant: Some(record.tenant.clone()),
             state: Some(record.state()),
             text: text.into(),
+            is_unambiguous: false,
         }
     }
 }
@@ -101,6 +106,9 @@ pub struct StatementSummary {
     pub discrepancies: BTreeMap<DiscrepancyKind, u64>,
     /// How many notifications were changed.
     pub applied: u64,
+    /// How many notifications `accept_hints` resolved as sent.
+    #[serde(default)]
+    pub accepted_hints: u64,
     /// Sentences that say what was left out, and why.
     #[serde(rename = "remarks")]
     pub notes: Vec<String>,

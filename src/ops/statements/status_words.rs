@@ -8,7 +8,7 @@ use crate::{
         error::{OpError, Result},
         parameters::NameValue,
     },
-    providers::VendorConfig,
+    providers::{ExportLayout, VendorConfig},
 };
 
 #[derive(Clone, Copy, strum::EnumString)]
@@ -21,6 +21,9 @@ enum Meaning {
     HardBounce,
     #[strum(serialize = "soft_bounce")]
     SoftBounce,
+    Complaint,
+    #[strum(serialize = "opt_out")]
+    OptOut,
     Refused,
 }
 
@@ -34,19 +37,23 @@ impl Meaning {
             Self::Undelivered => accepted(DeliveryReport::UNDELIVERED),
             Self::HardBounce => accepted(DeliveryReport::HARD_BOUNCE),
             Self::SoftBounce => accepted(DeliveryReport::SOFT_BOUNCE),
+            Self::Complaint => accepted(DeliveryReport::COMPLAINT),
+            Self::OptOut => accepted(DeliveryReport::OPT_OUT),
             Self::Refused => VendorRecord::Refused { code: word.into() },
         }
     }
 }
 
 /// The words that mean the same at every vendor that uses them, in their normalized form.
-const COMMON_WORDS: [(Meaning, &str); 6] = [
+const COMMON_WORDS: [(Meaning, &str); 8] = [
     (
         Meaning::Sent,
         "sent accepted queued created submitted processed scheduled sending pending deferred \
          deliverydelayed",
     ),
-    (Meaning::Delivered, "delivered opened clicked read complained"),
+    (Meaning::Delivered, "delivered opened clicked read"),
+    (Meaning::Complaint, "complained"),
+    (Meaning::OptOut, "unsubscribed"),
     (
         Meaning::Undelivered,
         "undelivered bounced permanentfailure temporaryfailure technicalfailure",
@@ -59,23 +66,28 @@ const COMMON_WORDS: [(Meaning, &str); 6] = [
 /// Interprets the status words of one vendor's statement.
 pub(super) struct StatusWords {
     vendor: Arc<VendorConfig>,
+    layout: &'static ExportLayout,
     /// The meanings that the operator gave with `--status`, by normalized word.
     overrides: BTreeMap<String, Meaning>,
 }
 
 impl StatusWords {
-    pub fn new(vendor: Arc<VendorConfig>, given: &[NameValue]) -> Result<Self> {
+    pub fn new(
+        vendor: Arc<VendorConfig>,
+        layout: &'static ExportLayout,
+        given: &[NameValue],
+    ) -> Result<Self> {
         let mut overrides = BTreeMap::new();
         for NameValue((word, meaning)) in given {
             let Ok(parsed) = meaning.trim().parse() else {
                 return Err(OpError::Invalid(format!(
                     "`{meaning}` is no meaning; write --status {word}=sent, delivered, undelivered, \
-                     hard_bounce, soft_bounce or refused"
+                     hard_bounce, soft_bounce, complaint, opt_out or refused"
                 )));
             };
             overrides.insert(normalize(word), parsed);
         }
-        Ok(Self { vendor, overrides })
+        Ok(Self { vendor, layout, overrides })
     }
 
     /// Returns what a status word means, or `None` if it is not known. The operator's `--status`
@@ -88,7 +100,19 @@ impl StatusWords {
         if let Some(vendor_record) = self.vendor.adapter.read_status(word) {
             return Some(vendor_record);
         }
+        if let Some(&(_, delivery)) =
+            self.layout.words.iter().find(|(known, _)| *known == normalized)
+        {
+            return Some(VendorRecord::Accepted { message_id: None, delivery });
+        }
         Some(self.common_meaning(&normalized)?.to_vendor_record(word))
+    }
+
+    /// Whether the row is about a message that the vendor received.
+    pub fn is_inbound(&self, word: &str) -> bool {
+        let normalized = normalize(word);
+        self.layout.inbound_words.contains(&normalized.as_str())
+            && !self.overrides.contains_key(&normalized)
     }
 
     fn common_meaning(&self, normalized: &str) -> Option<Meaning> {

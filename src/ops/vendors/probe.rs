@@ -1,6 +1,8 @@
 //! `didsend vendor probe`: sends a real message, to test that the vendor can do what the config
 //! says. The message is not recorded in any ledger.
 
+use std::borrow::Cow;
+
 use std::time::Duration;
 
 use futures_util::future::OptionFuture;
@@ -260,7 +262,7 @@ impl VendorProbe<'_> {
         let now = now();
         let query = LookupQuery {
             key: record.key,
-            message: &self.message,
+            message: Cow::Borrowed(&self.message),
             message_id: None,
             period: (began, now),
             now,

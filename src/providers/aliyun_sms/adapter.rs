@@ -308,7 +308,7 @@ mod tests {
             let now = called + Duration::from_secs(asked_after);
             let days = days(&LookupQuery {
                 key,
-                message: &message,
+                message: std::borrow::Cow::Borrowed(&message),
                 message_id: None,
                 period,
                 now,

@@ -17,8 +17,12 @@ mod tests;
 use mock_provider::Dialect;
 use serde_json::{Value, json};
 
-use crate::providers::kind::{
-    Callbacks, InitTemplate, MockSetup, VendorKind, add_base_url, read_section,
+use crate::{
+    model::DeliveryReport,
+    providers::{
+        export::ExportLayout,
+        kind::{Callbacks, InitTemplate, MockSetup, VendorKind, add_base_url, read_section},
+    },
 };
 
 pub const KIND: VendorKind = VendorKind {
@@ -32,6 +36,20 @@ pub const KIND: VendorKind = VendorKind {
         needs_vendor_template: true,
     },
     mock: &MockSetup { dialect: Dialect::AliyunSms, point_at: add_base_url, sample },
+    export: &EXPORT,
+};
+
+/// The records of `QuerySendDetails`, as JSON.
+const EXPORT: ExportLayout = ExportLayout {
+    reference: &["OutId"],
+    status: &["SendStatus"],
+    to: &["PhoneNum"],
+    words: &[
+        ("1", DeliveryReport::PENDING),
+        ("2", DeliveryReport::UNDELIVERED),
+        ("3", DeliveryReport::DELIVERED),
+    ],
+    ..ExportLayout::UNKNOWN
 };
 
 fn sample(number: u32) -> Value {

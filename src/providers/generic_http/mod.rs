@@ -27,6 +27,7 @@ use mock_provider::Dialect;
 
 use crate::providers::{
     common::samples,
+    export::ExportLayout,
     kind::{Callbacks, InitTemplate, MockSetup, VendorKind, add_base_url, read_section},
 };
 
@@ -42,4 +43,5 @@ pub const KIND: VendorKind = VendorKind {
         needs_vendor_template: false,
     },
     mock: &MockSetup { dialect: Dialect::Plain, point_at: add_base_url, sample: samples::sms },
+    export: &ExportLayout::UNKNOWN,
 };

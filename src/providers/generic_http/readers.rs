@@ -78,8 +78,8 @@ pub struct RecordReader {
     pub reference: Option<JsonPath>,
     pub to: Option<JsonPath>,
     pub sent: Vec<String>,
-    pub delivered: Vec<String>,
-    pub undelivered: Vec<String>,
+    /// What some of the words in `sent` say of the delivery. The first list that has a word counts.
+    pub reports: Vec<(Vec<String>, DeliveryReport)>,
 }
 
 #[derive(Debug)]
@@ -138,14 +138,10 @@ impl RecordReader {
     /// Reads a status word. `None` if it is not the status of an accepted message.
     pub fn accepted_status(&self, status: &str) -> Option<DeliveryReport> {
         if !is_among(status, &self.sent) {
-            None
-        } else if is_among(status, &self.undelivered) {
-            Some(DeliveryReport::UNDELIVERED)
-        } else if is_among(status, &self.delivered) {
-            Some(DeliveryReport::DELIVERED)
-        } else {
-            Some(DeliveryReport::PENDING)
+            return None;
         }
+        let listed = self.reports.iter().find(|(words, _)| is_among(status, words));
+        Some(listed.map_or(DeliveryReport::PENDING, |(_, report)| *report))
     }
 }
 

@@ -18,9 +18,13 @@ use mock_provider::Dialect;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use crate::providers::{
-    common::samples,
-    kind::{Callbacks, InitTemplate, MockSetup, VendorKind, add_base_url, read_section},
+use crate::{
+    model::DeliveryReport,
+    providers::{
+        common::samples,
+        export::ExportLayout,
+        kind::{Callbacks, InitTemplate, MockSetup, VendorKind, add_base_url, read_section},
+    },
 };
 
 pub const KIND: VendorKind = VendorKind {
@@ -34,6 +38,26 @@ pub const KIND: VendorKind = VendorKind {
         needs_vendor_template: true,
     },
     mock: &MockSetup { dialect: Dialect::GovukNotify, point_at: add_base_url, sample },
+    export: &EXPORT,
+};
+
+/// Its downloaded report, whose times are local and so are not read, and its API's JSON.
+const EXPORT: ExportLayout = ExportLayout {
+    message_id: &["id"],
+    to: &["Phone number", "Email address"],
+    time: &["created_at"],
+    words: &[
+        ("sentinternationally", DeliveryReport::PENDING),
+        ("notdelivered", DeliveryReport::UNDELIVERED),
+        ("validationfailed", DeliveryReport::UNDELIVERED),
+        ("permanentfailure", DeliveryReport::HARD_BOUNCE),
+        ("temporaryfailure", DeliveryReport::SOFT_BOUNCE),
+        ("phonenumberdoesntexist", DeliveryReport::HARD_BOUNCE),
+        ("emailaddressdoesntexist", DeliveryReport::HARD_BOUNCE),
+        ("phonenotacceptingmessagesrightnow", DeliveryReport::SOFT_BOUNCE),
+        ("inboxnotacceptingmessagesrightnow", DeliveryReport::SOFT_BOUNCE),
+    ],
+    ..ExportLayout::UNKNOWN
 };
 
 fn sample(number: u32) -> Value {

@@ -15,9 +15,13 @@ mod tests;
 
 use mock_provider::Dialect;
 
-use crate::providers::{
-    common::samples,
-    kind::{Callbacks, InitTemplate, MockSetup, VendorKind, read_section},
+use crate::{
+    model::DeliveryReport,
+    providers::{
+        common::samples,
+        export::ExportLayout,
+        kind::{Callbacks, InitTemplate, MockSetup, VendorKind, read_section},
+    },
 };
 
 pub const KIND: VendorKind = VendorKind {
@@ -35,4 +39,18 @@ pub const KIND: VendorKind = VendorKind {
         point_at: |table, url| table.replace("${INFOBIP_BASE_URL}", url),
         sample: samples::sms,
     },
+    export: &EXPORT,
+};
+
+/// Its logs as JSON. Our key is the message's ID there.
+const EXPORT: ExportLayout = ExportLayout {
+    reference: &["messageId"],
+    status: &["status.groupName"],
+    to: &["destination"],
+    time: &["sentAt"],
+    words: &[
+        ("undeliverable", DeliveryReport::UNDELIVERED),
+        ("expired", DeliveryReport::UNDELIVERED),
+    ],
+    ..ExportLayout::UNKNOWN
 };

@@ -30,9 +30,11 @@ pub fn read_event(event: &Value) -> Option<Callback> {
     let status = json::scalar_text(&event["event"])?;
     let delivery = match (status.as_str(), event["severity"].as_str(), event["reason"].as_str()) {
         ("accepted", ..) => DeliveryReport::PENDING,
-        ("delivered" | "opened" | "clicked" | "complained" | "unsubscribed", ..) => {
-            DeliveryReport::DELIVERED
-        }
+        ("delivered" | "opened" | "clicked", ..) => DeliveryReport::DELIVERED,
+        ("complained", ..) => DeliveryReport::COMPLAINT,
+        ("unsubscribed", ..) => DeliveryReport::OPT_OUT,
+        ("failed", _, Some("suppress-complaint")) => DeliveryReport::COMPLAINED_EARLIER,
+        ("failed", _, Some("suppress-unsubscribe")) => DeliveryReport::OPTED_OUT_EARLIER,
         ("failed", Some("permanent"), Some("bounce" | "hardfail" | "suppress-bounce")) => {
             DeliveryReport::HARD_BOUNCE
         }

@@ -18,9 +18,13 @@ mod tests;
 
 use mock_provider::Dialect;
 
-use crate::providers::{
-    common::samples,
-    kind::{Callbacks, InitTemplate, MockSetup, VendorKind, add_base_url, read_section},
+use crate::{
+    model::DeliveryReport,
+    providers::{
+        common::samples,
+        export::ExportLayout,
+        kind::{Callbacks, InitTemplate, MockSetup, VendorKind, add_base_url, read_section},
+    },
 };
 
 pub const KIND: VendorKind = VendorKind {
@@ -34,4 +38,16 @@ pub const KIND: VendorKind = VendorKind {
         needs_vendor_template: false,
     },
     mock: &MockSetup { dialect: Dialect::Mailgun, point_at: add_base_url, sample: samples::email },
+    export: &EXPORT,
+};
+
+/// Its events as JSON. A failure may be temporary, so it shows only that the message was accepted.
+const EXPORT: ExportLayout = ExportLayout {
+    reference: &["user-variables.didsend"],
+    message_id: &["message.headers.message-id"],
+    status: &["event"],
+    time: &["timestamp"],
+    words: &[("failed", DeliveryReport::PENDING), ("unsubscribed", DeliveryReport::OPT_OUT)],
+    inbound_words: &["stored"],
+    ..ExportLayout::UNKNOWN
 };

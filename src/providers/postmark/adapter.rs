@@ -215,7 +215,16 @@ impl Adapter for Postmark {
         let event = request.fields();
         let status = json::scalar_text(&event["RecordType"])?;
         let delivery = match status.as_str() {
-            "Delivery" | "Open" | "Click" | "SpamComplaint" => DeliveryReport::DELIVERED,
+            "Delivery" | "Open" | "Click" => DeliveryReport::DELIVERED,
+            "SpamComplaint" => DeliveryReport::COMPLAINT,
+            // A bounce or a complaint comes as a record of its own too.
+            "SubscriptionChange"
+                if event["SuppressSending"] == true
+                    && event["SuppressionReason"] == "ManualSuppression"
+                    && event["Origin"] == "Recipient" =>
+            {
+                DeliveryReport::OPT_OUT
+            }
             "Bounce" => read_bounce(event["Type"].as_str().unwrap_or_default()),
             _ => return Some(Vec::new()),
         };
@@ -266,7 +275,7 @@ impl HttpAdapter for Postmark {
             None => {
                 let tag = format!("metadata_{KEY_TAG}");
                 let key = query.key.to_string();
-                let stream = self.stream(query.message).ok()?;
+                let stream = self.stream(&query.message).ok()?;
                 let parameters =
                     [("count", "50"), ("offset", "0"), (&tag, &key), ("messagestream", stream)];
                 self.endpoint.request(Method::GET, &["messages", "outbound"], &parameters)
@@ -311,6 +320,7 @@ impl HttpAdapter for Postmark {
 fn read_bounce(kind: &str) -> DeliveryReport {
     match kind {
         "HardBounce" | "BadEmailAddress" => DeliveryReport::HARD_BOUNCE,
+        "SpamComplaint" => DeliveryReport::COMPLAINT,
         "SoftBounce" | "DnsError" => DeliveryReport::SOFT_BOUNCE,
         _ if HARMLESS_BOUNCES.contains(&kind) => DeliveryReport::PENDING,
         _ => DeliveryReport::UNDELIVERED,

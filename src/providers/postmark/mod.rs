@@ -14,9 +14,13 @@ mod tests;
 
 use mock_provider::Dialect;
 
-use crate::providers::{
-    common::samples,
-    kind::{Callbacks, InitTemplate, MockSetup, VendorKind, add_base_url, read_section},
+use crate::{
+    model::DeliveryReport,
+    providers::{
+        common::samples,
+        export::ExportLayout,
+        kind::{Callbacks, InitTemplate, MockSetup, VendorKind, add_base_url, read_section},
+    },
 };
 
 pub const KIND: VendorKind = VendorKind {
@@ -30,4 +34,20 @@ pub const KIND: VendorKind = VendorKind {
         needs_vendor_template: false,
     },
     mock: &MockSetup { dialect: Dialect::Postmark, point_at: add_base_url, sample: samples::email },
+    export: &EXPORT,
+};
+
+/// Its Messages API's JSON, and its webhooks' records.
+const EXPORT: ExportLayout = ExportLayout {
+    reference: &["Metadata.didsend"],
+    status: &["Type", "RecordType"],
+    to: &["Recipients", "Email"],
+    time: &["ReceivedAt", "DeliveredAt", "BouncedAt"],
+    words: &[
+        ("delivery", DeliveryReport::DELIVERED),
+        ("open", DeliveryReport::DELIVERED),
+        ("click", DeliveryReport::DELIVERED),
+        ("spamcomplaint", DeliveryReport::COMPLAINT),
+    ],
+    ..ExportLayout::UNKNOWN
 };

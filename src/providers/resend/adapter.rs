@@ -235,7 +235,8 @@ impl HttpAdapter for Resend {
 fn accepted_status(event: &str) -> Option<DeliveryReport> {
     match event {
         "queued" | "scheduled" | "sent" | "delivery_delayed" => Some(DeliveryReport::PENDING),
-        "delivered" | "opened" | "clicked" | "complained" => Some(DeliveryReport::DELIVERED),
+        "delivered" | "opened" | "clicked" => Some(DeliveryReport::DELIVERED),
+        "complained" => Some(DeliveryReport::COMPLAINT),
         "bounced" | "failed" | "suppressed" | "canceled" => Some(DeliveryReport::UNDELIVERED),
         _ => None,
     }

@@ -14,9 +14,13 @@ mod tests;
 
 use mock_provider::Dialect;
 
-use crate::providers::{
-    common::samples,
-    kind::{Callbacks, InitTemplate, MockSetup, VendorKind, add_base_url, read_section},
+use crate::{
+    model::DeliveryReport,
+    providers::{
+        common::samples,
+        export::ExportLayout,
+        kind::{Callbacks, InitTemplate, MockSetup, VendorKind, add_base_url, read_section},
+    },
 };
 
 pub const KIND: VendorKind = VendorKind {
@@ -30,4 +34,19 @@ pub const KIND: VendorKind = VendorKind {
         needs_vendor_template: false,
     },
     mock: &MockSetup { dialect: Dialect::Resend, point_at: add_base_url, sample: samples::email },
+    export: &EXPORT,
+};
+
+/// Its dashboard's CSV, and its API's JSON.
+const EXPORT: ExportLayout = ExportLayout {
+    reference: &["tags.didsend"],
+    message_id: &["id"],
+    status: &["last_event"],
+    time: &["created_at"],
+    is_utc: true,
+    words: &[
+        ("suppressed", DeliveryReport::UNDELIVERED),
+        ("canceled", DeliveryReport::UNDELIVERED),
+    ],
+    ..ExportLayout::UNKNOWN
 };

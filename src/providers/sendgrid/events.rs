@@ -51,14 +51,16 @@ pub fn read_event(event: &Value) -> Option<Callback> {
 pub fn accepted_status(status: &str, reason: &Value) -> Option<DeliveryReport> {
     Some(match status {
         "processed" | "deferred" => DeliveryReport::PENDING,
-        "delivered" | "open" | "click" | "spamreport" | "unsubscribe" | "group_unsubscribe" => {
-            DeliveryReport::DELIVERED
-        }
+        "delivered" | "open" | "click" => DeliveryReport::DELIVERED,
+        "spamreport" => DeliveryReport::COMPLAINT,
+        "unsubscribe" | "group_unsubscribe" => DeliveryReport::OPT_OUT,
         "bounce" | "bounced" => DeliveryReport::HARD_BOUNCE,
         "blocked" => DeliveryReport::SOFT_BOUNCE,
         "dropped" if *reason == "Bounced Address" || *reason == "Invalid" => {
             DeliveryReport::HARD_BOUNCE
         }
+        "dropped" if *reason == "Unsubscribed Address" => DeliveryReport::OPTED_OUT_EARLIER,
+        "dropped" if *reason == "Spam Reporting Address" => DeliveryReport::COMPLAINED_EARLIER,
         "dropped" => DeliveryReport::UNDELIVERED,
         _ => return None,
     })

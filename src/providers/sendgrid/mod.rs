@@ -18,9 +18,13 @@ mod tests;
 
 use mock_provider::Dialect;
 
-use crate::providers::{
-    common::samples,
-    kind::{Callbacks, InitTemplate, MockSetup, VendorKind, add_base_url, read_section},
+use crate::{
+    model::DeliveryReport,
+    providers::{
+        common::samples,
+        export::ExportLayout,
+        kind::{Callbacks, InitTemplate, MockSetup, VendorKind, add_base_url, read_section},
+    },
 };
 
 pub const KIND: VendorKind = VendorKind {
@@ -38,4 +42,27 @@ pub const KIND: VendorKind = VendorKind {
         point_at: |table, url| add_base_url(table, url) + "lookup.rate = \"1000/s\"\n",
         sample: samples::email,
     },
+    export: &EXPORT,
+};
+
+/// Its Email Activity CSV, which has a row for each event.
+const EXPORT: ExportLayout = ExportLayout {
+    reference: &["unique_args.didsend"],
+    message_id: &["recv_message_id"],
+    status: &["event"],
+    to: &["email"],
+    time: &["processed"],
+    is_utc: true,
+    words: &[
+        ("open", DeliveryReport::DELIVERED),
+        ("click", DeliveryReport::DELIVERED),
+        ("bounce", DeliveryReport::UNDELIVERED),
+        ("blocked", DeliveryReport::SOFT_BOUNCE),
+        ("drop", DeliveryReport::UNDELIVERED),
+        ("dropped", DeliveryReport::UNDELIVERED),
+        ("spamreport", DeliveryReport::COMPLAINT),
+        ("unsubscribe", DeliveryReport::OPT_OUT),
+        ("groupunsubscribe", DeliveryReport::OPT_OUT),
+    ],
+    ..ExportLayout::UNKNOWN
 };

@@ -25,7 +25,8 @@ fn read_event(event: &Value) -> Option<Vec<Callback>> {
         json::scalar_text(&event["eventType"]).or(json::scalar_text(&event["notificationType"]))?;
     let everyone = &event["mail"]["destination"];
     let mut reports = match status.as_str() {
-        "Send" | "DeliveryDelay" | "Open" | "Click" | "Subscription" | "Complaint" => Vec::new(),
+        "Send" | "DeliveryDelay" | "Open" | "Click" | "Subscription" => Vec::new(),
+        "Complaint" => read_complaint(&event["complaint"]),
         "Delivery" => about_each(&event["delivery"]["recipients"], |_| DeliveryReport::DELIVERED),
         "Bounce" => {
             let bounce = &event["bounce"];
@@ -54,10 +55,26 @@ fn about_each(list: &Value, read: impl Fn(&Value) -> DeliveryReport) -> Vec<Deli
         .collect()
 }
 
+/// If the complaint hides who made it, SES lists everyone at that domain. So a complaint that lists
+/// several is held against none of them.
+fn read_complaint(complaint: &Value) -> Vec<DeliveryReport> {
+    let recipients = &complaint["complainedRecipients"];
+    let is_one = recipients.as_array().is_some_and(|recipients| recipients.len() == 1);
+    about_each(recipients, |_| match complaint["complaintSubType"].as_str() {
+        Some("OnAccountSuppressionList") => DeliveryReport::COMPLAINED_EARLIER,
+        _ if is_one && complaint["complaintFeedbackType"] != "not-spam" => {
+            DeliveryReport::COMPLAINT
+        }
+        _ => DeliveryReport::PENDING,
+    })
+}
+
 fn read_bounce(bounce: &Value, recipient: &Value) -> DeliveryReport {
     let subtype = bounce["bounceSubType"].as_str().unwrap_or_default();
     match bounce["bounceType"].as_str() {
-        Some("Permanent") if subtype == "UnsubscribedRecipient" => DeliveryReport::UNDELIVERED,
+        Some("Permanent") if subtype == "UnsubscribedRecipient" => {
+            DeliveryReport::OPTED_OUT_EARLIER
+        }
         Some("Permanent") => DeliveryReport::HARD_BOUNCE,
         // SES reports an out-of-office reply in this way, with no delivery status.
         Some("Transient") if subtype == "General" && recipient["status"].is_null() => {

@@ -20,9 +20,13 @@ mod tests;
 
 use mock_provider::Dialect;
 
-use crate::providers::{
-    common::samples,
-    kind::{Callbacks, InitTemplate, MockSetup, VendorKind, add_base_url, read_section},
+use crate::{
+    model::DeliveryReport,
+    providers::{
+        common::samples,
+        export::ExportLayout,
+        kind::{Callbacks, InitTemplate, MockSetup, VendorKind, add_base_url, read_section},
+    },
 };
 
 pub const KIND: VendorKind = VendorKind {
@@ -42,4 +46,26 @@ pub const KIND: VendorKind = VendorKind {
         },
         sample: samples::email,
     },
+    export: &EXPORT,
+};
+
+/// Its events as JSON Lines, as Firehose writes them. An event may be about any of the recipients.
+const EXPORT: ExportLayout = ExportLayout {
+    reference: &["mail.tags.didsend"],
+    message_id: &["mail.messageId"],
+    status: &["eventType", "notificationType"],
+    time: &["mail.timestamp"],
+    words: &[
+        ("send", DeliveryReport::PENDING),
+        ("deliverydelay", DeliveryReport::PENDING),
+        ("delivery", DeliveryReport::DELIVERED),
+        ("open", DeliveryReport::DELIVERED),
+        ("click", DeliveryReport::DELIVERED),
+        ("complaint", DeliveryReport::DELIVERED),
+        ("subscription", DeliveryReport::DELIVERED),
+        ("bounce", DeliveryReport::UNDELIVERED),
+        ("reject", DeliveryReport::UNDELIVERED),
+        ("renderingfailure", DeliveryReport::UNDELIVERED),
+    ],
+    ..ExportLayout::UNKNOWN
 };

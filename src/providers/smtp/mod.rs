@@ -26,6 +26,7 @@ use mock_provider::Dialect;
 
 use crate::providers::{
     common::samples,
+    export::ExportLayout,
     kind::{Callbacks, InitTemplate, MockSetup, VendorKind, read_section},
 };
 
@@ -40,6 +41,7 @@ pub const KIND: VendorKind = VendorKind {
         needs_vendor_template: false,
     },
     mock: &MockSetup { dialect: Dialect::Smtp, point_at: point_at_mock, sample: samples::email },
+    export: &ExportLayout::UNKNOWN,
 };
 
 /// The mock takes SMTP, without TLS, on the port after its HTTP port.

@@ -8,8 +8,8 @@ use url::Url;
 
 use crate::{
     model::{
-        CallReport, Callback, DeliveryReport, Doubt, GroupKind, IdempotencyKey, LookupFault,
-        Message, Record, RenderRequest, RenderedRequest, VendorRecord, Verdict,
+        CallReport, Callback, ConsentChange, DeliveryReport, Doubt, GroupKind, IdempotencyKey,
+        LookupFault, Message, Record, RenderRequest, RenderedRequest, VendorRecord, Verdict,
     },
     providers::{
         adapter::{Adapter, UnsupportedField},
@@ -30,6 +30,8 @@ use crate::{
 
 /// A notification's options may not set these members of the request.
 const RESERVED_OPTIONS: [&str; 4] = ["from", "to", "text", "webhook_url"];
+
+const BLOCKED_BY_STOP: &str = "40300";
 
 pub struct Telnyx {
     pub endpoint: Endpoint,
@@ -146,6 +148,20 @@ impl Adapter for Telnyx {
         self.body(message).map(drop)
     }
 
+    fn read_inbound_text(&self, request: &CallbackRequest) -> Option<Vec<ConsentChange>> {
+        let post = request.fields();
+        if post["data"]["event_type"] != "message.received" {
+            return None;
+        }
+        let message = &post["data"]["payload"];
+        let from = message["from"]["phone_number"].as_str()?.to_owned();
+        Some(match message["autoresponse_type"].as_str() {
+            Some("STOP") => vec![ConsentChange::Stop(from)],
+            Some("START") => vec![ConsentChange::Start(from)],
+            _ => Vec::new(),
+        })
+    }
+
     /// The signature does not cover the URL that was posted to, so our key is read from the body's
     /// copy of that URL.
     fn read_callback(&self, request: &CallbackRequest) -> Option<Vec<Callback>> {
@@ -186,7 +202,11 @@ impl HttpAdapter for Telnyx {
             500..600 if code.is_some() => Verdict::Doubt(Doubt::UncoveredFailure),
             _ => reply.usual_verdict(&id),
         };
-        with_refusal_scope(reply.report(verdict, id, code), refusal)
+        let mut report = with_refusal_scope(reply.report(verdict, id, code), refusal);
+        if report.verdict.is_refusal() && report.code.as_deref() == Some(BLOCKED_BY_STOP) {
+            report.refused_recipients.push(DeliveryReport::OPTED_OUT_EARLIER);
+        }
+        report
     }
 
     /// Telnyx cannot be searched, so it can be asked only about a message whose ID we know.
@@ -217,6 +237,9 @@ fn read_status(message: &Value) -> Option<(String, DeliveryReport)> {
         ("queued" | "sending" | "sent" | "delivery_unconfirmed", _) => DeliveryReport::PENDING,
         ("delivered" | "read", _) => DeliveryReport::DELIVERED,
         ("sending_failed" | "delivery_failed", Some("40012")) => DeliveryReport::HARD_BOUNCE,
+        ("sending_failed" | "delivery_failed", Some(BLOCKED_BY_STOP)) => {
+            DeliveryReport::OPTED_OUT_EARLIER
+        }
         ("expired", _) => DeliveryReport::SOFT_BOUNCE,
         ("sending_failed" | "delivery_failed", _) => DeliveryReport::UNDELIVERED,
         _ => return None,

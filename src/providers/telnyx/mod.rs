@@ -14,9 +14,13 @@ mod tests;
 
 use mock_provider::Dialect;
 
-use crate::providers::{
-    common::samples,
-    kind::{Callbacks, InitTemplate, MockSetup, VendorKind, add_base_url, read_section},
+use crate::{
+    model::DeliveryReport,
+    providers::{
+        common::samples,
+        export::ExportLayout,
+        kind::{Callbacks, InitTemplate, MockSetup, VendorKind, add_base_url, read_section},
+    },
 };
 
 pub const KIND: VendorKind = VendorKind {
@@ -30,4 +34,21 @@ pub const KIND: VendorKind = VendorKind {
         needs_vendor_template: false,
     },
     mock: &MockSetup { dialect: Dialect::Telnyx, point_at: add_base_url, sample: samples::sms },
+    export: &EXPORT,
+};
+
+/// Its message detail records as CSV.
+const EXPORT: ExportLayout = ExportLayout {
+    message_id: &["Unique Mdr ID", "id"],
+    to: &["Terminating number", "cld"],
+    time: &["CreateTimestamp(UTC)", "created_at"],
+    is_utc: true,
+    words: &[
+        ("deliveryunconfirmed", DeliveryReport::PENDING),
+        ("sendingfailed", DeliveryReport::UNDELIVERED),
+        ("deliveryfailed", DeliveryReport::UNDELIVERED),
+        ("expired", DeliveryReport::UNDELIVERED),
+    ],
+    inbound_words: &["received"],
+    ..ExportLayout::UNKNOWN
 };

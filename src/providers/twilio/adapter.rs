@@ -4,6 +4,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use url::Url;
 
+use super::opt_outs;
 use super::{
     callback::CALLBACK_RETRIES,
     possible_matches::{CLOCK_SKEW, created_at, possible_match},
@@ -11,8 +12,8 @@ use super::{
 };
 use crate::{
     model::{
-        CallReport, Callback, DeliveryReport, GroupKind, IdempotencyKey, LookupFault, Message,
-        Record, RenderRequest, RenderedRequest, VendorRecord,
+        CallReport, Callback, ConsentChange, DeliveryReport, GroupKind, IdempotencyKey,
+        LookupFault, Message, Record, RenderRequest, RenderedRequest, VendorRecord,
     },
     providers::{
         adapter::{Adapter, UnsupportedField},
@@ -121,6 +122,10 @@ impl Adapter for Twilio {
         self.form(message).map(drop)
     }
 
+    fn read_inbound_text(&self, request: &CallbackRequest) -> Option<Vec<ConsentChange>> {
+        opt_outs::read_inbound_text(&request.fields())
+    }
+
     fn read_callback(&self, request: &CallbackRequest) -> Option<Vec<Callback>> {
         let form = request.fields();
         let sid = json::message_id(&form["MessageSid"])?;
@@ -130,6 +135,7 @@ impl Adapter for Twilio {
             .find(|(name, _)| name == "key")
             .and_then(|(_, key)| IdempotencyKey::recognise(&key));
         let callback = accepted_status(&status)
+            .map(|delivery| opt_outs::report_of_error(&form["ErrorCode"]).unwrap_or(delivery))
             .map(|delivery| Callback::new(key, Some(sid), status, delivery));
         Some(callback.into_iter().collect())
     }
@@ -173,7 +179,12 @@ impl HttpAdapter for Twilio {
         let code = json::scalar_text(&body["code"]);
         let refusal =
             code.as_deref().and_then(|code| refusals::refusal(&self.endpoint, code, message));
-        with_refusal_scope(reply.report(reply.usual_verdict(&sid), sid, code), refusal)
+        let mut report =
+            with_refusal_scope(reply.report(reply.usual_verdict(&sid), sid, code), refusal);
+        if report.verdict.is_refusal() {
+            report.refused_recipients.extend(opt_outs::report_of_error(&body["code"]));
+        }
+        report
     }
 
     /// Fetches the message if we know its SID. Otherwise lists what was sent to the number.

@@ -7,12 +7,14 @@
 //! - `adapter.rs`: its requests and replies.
 //! - `callback.rs`: checks a callback's signature, and whether Twilio can reach our URL.
 //! - `possible_matches.rs`: finds listed messages that may be ours.
+//! - `opt_outs.rs`: bounces, STOP and START.
 //! - `refusals.rs`: what each error code is about.
 //! - `init.toml`: the config that `didsend init` writes.
 
 mod adapter;
 mod callback;
 mod config;
+mod opt_outs;
 mod possible_matches;
 mod refusals;
 #[cfg(test)]
@@ -20,9 +22,13 @@ mod tests;
 
 use mock_provider::Dialect;
 
-use crate::providers::{
-    common::samples,
-    kind::{Callbacks, InitTemplate, MockSetup, VendorKind, add_base_url, read_section},
+use crate::{
+    model::DeliveryReport,
+    providers::{
+        common::samples,
+        export::ExportLayout,
+        kind::{Callbacks, InitTemplate, MockSetup, VendorKind, add_base_url, read_section},
+    },
 };
 
 pub const KIND: VendorKind = VendorKind {
@@ -36,4 +42,17 @@ pub const KIND: VendorKind = VendorKind {
         needs_vendor_template: false,
     },
     mock: &MockSetup { dialect: Dialect::Twilio, point_at: add_base_url, sample: samples::sms },
+    export: &EXPORT,
+};
+
+/// Its console's CSV, and its API's JSON.
+const EXPORT: ExportLayout = ExportLayout {
+    message_id: &["Sid"],
+    time: &["SentDate", "date_sent", "date_created"],
+    words: &[
+        ("canceled", DeliveryReport::UNDELIVERED),
+        ("partiallydelivered", DeliveryReport::PENDING),
+    ],
+    inbound_words: &["received", "receiving"],
+    ..ExportLayout::UNKNOWN
 };

@@ -16,6 +16,7 @@ use mock_provider::Dialect;
 
 use crate::providers::{
     common::samples,
+    export::ExportLayout,
     kind::{Callbacks, InitTemplate, MockSetup, VendorKind, read_section},
 };
 
@@ -34,4 +35,5 @@ pub const KIND: VendorKind = VendorKind {
         point_at: |table, url| table.replace("${WEBHOOK_URL}", url),
         sample: samples::sms,
     },
+    export: &ExportLayout::UNKNOWN,
 };

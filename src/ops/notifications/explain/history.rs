@@ -6,7 +6,7 @@ use super::phrases::{
 };
 use crate::model::{
     Authorization, CallReason, CheckBackAnswer, DataLossWindow, Decision, Doubt, HistoryEntry,
-    HistoryEvent, LookupConclusion, Original, SourceReceipt, Supersession, Verdict,
+    HistoryEvent, LookupConclusion, Objection, Original, SourceReceipt, Supersession, Verdict,
 };
 
 /// Describes the entries that one change added.
@@ -257,8 +257,25 @@ pub fn describe_event(event: &HistoryEvent) -> String {
                 parenthesize(note.as_ref().map(|note| format!("{note:?}")))
             )
         }
-        HistoryEvent::Resolved { resolution, by, note } => {
-            format!("{} resolved it as {resolution} ({note:?}).", by.0)
+        HistoryEvent::Bounced { bounce, recipient } => {
+            format!("The vendor reported a {bounce} bounce for {}.", name_recipient(*recipient))
+        }
+        HistoryEvent::Objected { objection: Objection::Complaint, recipient } => {
+            format!("The vendor reported a spam complaint from {}.", name_recipient(*recipient))
+        }
+        HistoryEvent::Objected { objection: Objection::OptOut, recipient } => {
+            format!("The vendor reported that {} has opted out.", name_recipient(*recipient))
+        }
+        HistoryEvent::Suppressed { why, recipient } => {
+            format!(
+                "It is not sent to {}, who is on the suppression list ({why}).",
+                name_recipient(*recipient)
+            )
+        }
+        HistoryEvent::Resolved { resolution, by, note, message_id } => {
+            let message =
+                message_id.as_ref().map(|id| format!(", as message {id}")).unwrap_or_default();
+            format!("{} resolved it as {resolution}{message} ({note:?}).", by.0)
         }
         HistoryEvent::ResolutionWithdrawn { by, note } => {
             format!("{} withdrew the finding ({note:?}).", by.0)
@@ -289,4 +306,8 @@ fn describe_authorization(authorization: &Authorization) -> String {
     let Authorization { by, approved_by, note } = authorization;
     let approval = approved_by.as_ref().map(|approver| format!(", approved by {}", approver.0));
     format!("on the word of {}{} ({note:?})", by.0, approval.unwrap_or_default())
+}
+
+fn name_recipient(number: Option<usize>) -> String {
+    number.map_or("its recipient".into(), |number| format!("recipient {number}"))
 }

@@ -38,6 +38,10 @@ pub struct CallbackSection {
     sent: Option<Vec<Value>>,
     delivered: Option<Vec<Value>>,
     undelivered: Option<Vec<Value>>,
+    hard_bounce: Option<Vec<Value>>,
+    soft_bounce: Option<Vec<Value>>,
+    complaint: Option<Vec<Value>>,
+    opt_out: Option<Vec<Value>>,
 }
 
 impl CallbackSection {
@@ -94,7 +98,18 @@ impl CallbackSection {
             return Err(Diagnostic::new("reference", text));
         }
         let paths = [self.status, self.message_id, self.reference, self.to];
-        let record = record_reader(paths, [self.sent, self.delivered, self.undelivered])?;
+        let record = record_reader(
+            paths,
+            [
+                self.sent,
+                self.delivered,
+                self.undelivered,
+                self.hard_bounce,
+                self.soft_bounce,
+                self.complaint,
+                self.opt_out,
+            ],
+        )?;
         Ok(CallbackReader { records: self.records.map(|path| path.0).unwrap_or_default(), record })
     }
 }

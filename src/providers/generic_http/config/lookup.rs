@@ -38,6 +38,10 @@ pub struct LookupSection {
     failed: Option<Vec<Value>>,
     delivered: Option<Vec<Value>>,
     undelivered: Option<Vec<Value>>,
+    hard_bounce: Option<Vec<Value>>,
+    soft_bounce: Option<Vec<Value>>,
+    complaint: Option<Vec<Value>>,
+    opt_out: Option<Vec<Value>>,
     absent: Option<AbsentSection>,
     settle: Option<DurationValue>,
     #[serde(rename = "settle_unwitnessed")]
@@ -113,8 +117,19 @@ impl LookupSection {
             return Err(Diagnostic::new("lookup.url", text));
         }
         let paths = [self.status, self.message_id, self.reference, self.to];
-        let record = record_reader(paths, [self.sent, self.delivered, self.undelivered])
-            .map_err(|error| error.within("lookup"))?;
+        let record = record_reader(
+            paths,
+            [
+                self.sent,
+                self.delivered,
+                self.undelivered,
+                self.hard_bounce,
+                self.soft_bounce,
+                self.complaint,
+                self.opt_out,
+            ],
+        )
+        .map_err(|error| error.within("lookup"))?;
         let failed = values::words(self.failed.unwrap_or_default());
         if let Some(word) = failed.iter().find(|word| is_among(word, &record.sent)) {
             return Err(Diagnostic::new(

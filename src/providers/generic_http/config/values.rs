@@ -11,6 +11,7 @@ use crate::{
         config_values::{self, JsonPathValue, OneOrMore, required},
         diagnostic::Diagnostic,
     },
+    model::{DeliveryReport, Objection},
     providers::generic_http::{
         body::BodyNode,
         header::Header,
@@ -133,7 +134,8 @@ pub fn words(values: Vec<Value>) -> Vec<String> {
 /// Reads the keys that describe one record, which `lookup` and `callback` both have.
 pub fn record_reader(
     [status, message_id, reference, to]: [Option<JsonPathValue>; 4],
-    [sent, delivered, undelivered]: [Option<Vec<Value>>; 3],
+    [sent, delivered, undelivered, hard_bounce, soft_bounce, complaint, opt_out]: [Option<Vec<Value>>;
+        7],
 ) -> Result<RecordReader, Diagnostic> {
     let sent = words(required("sent", sent)?);
     if sent.is_empty() {
@@ -155,8 +157,26 @@ pub fn record_reader(
         message_id: message_id.map(|path| path.0),
         reference: reference.map(|path| path.0),
         to: to.map(|path| path.0),
-        delivered: outcome_words("delivered", delivered, &["delivered"])?,
-        undelivered: outcome_words("undelivered", undelivered, &["undelivered", "bounced"])?,
+        reports: vec![
+            (
+                outcome_words("hard_bounce", hard_bounce, &["hard_bounce"])?,
+                DeliveryReport::HARD_BOUNCE,
+            ),
+            (
+                outcome_words("soft_bounce", soft_bounce, &["soft_bounce"])?,
+                DeliveryReport::SOFT_BOUNCE,
+            ),
+            (outcome_words("complaint", complaint, &["complained"])?, DeliveryReport::COMPLAINT),
+            (
+                outcome_words("opt_out", opt_out, &["unsubscribed"])?,
+                DeliveryReport::PENDING.with(Objection::OptOut),
+            ),
+            (
+                outcome_words("undelivered", undelivered, &["undelivered", "bounced"])?,
+                DeliveryReport::UNDELIVERED,
+            ),
+            (outcome_words("delivered", delivered, &["delivered"])?, DeliveryReport::DELIVERED),
+        ],
         sent,
     })
 }
