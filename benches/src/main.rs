@@ -20,6 +20,7 @@ mod round_trips;
 mod sending;
 mod setup;
 mod smtp;
+mod suppression;
 mod vendor;
 
 use std::{
@@ -68,6 +69,8 @@ enum Benchmark {
     Peers,
     /// Draining 50,000 e-mails by SMTP, and the connections that it takes
     Smtp,
+    /// Draining 50,000 beside a million suppressed addresses
+    Suppression,
     /// A vendor that takes 100 ms to answer
     SlowVendor,
     /// A vendor that loses 5% of its replies
@@ -116,6 +119,7 @@ async fn main() -> Result<()> {
             Benchmark::Drain => sending::drain(&bench).await?,
             Benchmark::Peers => peers::peers(&bench).await?,
             Benchmark::Smtp => smtp::smtp(&bench).await?,
+            Benchmark::Suppression => suppression::suppression(&bench).await?,
             Benchmark::SlowVendor => sending::slow_vendor(&bench).await?,
             Benchmark::Lost => sending::lost_replies(&bench).await?,
             Benchmark::Settle => sending::settle(&bench).await?,

@@ -11,6 +11,10 @@ pub enum Stage {
     Sent,
     Delivered,
     Bounced,
+    /// The recipient marked the message as spam.
+    Complained,
+    /// The recipient unsubscribed at the vendor, or replied STOP.
+    OptedOut,
 }
 
 /// The HTTP request of one callback, with the credentials or signature that its vendor uses.

@@ -7,7 +7,7 @@
 //! - `routes`: the list of every route
 //! - `catalogue`: adds a route to the router and to the OpenAPI document in one step
 //! - `submit`: the routes that take notifications
-//! - `unsubscribe`: the page behind an unsubscribe link.
+//! - `unsubscribe`: the page behind an unsubscribe link
 //! - `callbacks`: the route that takes vendors' callbacks
 //! - `files`: the routes that take or return a whole file
 //! - `monitoring`: the routes for liveness, readiness and metrics

@@ -15,6 +15,7 @@ use super::{
 use crate::{
     config::Config,
     engine::Gateway,
+    intake::UNSUBSCRIBE_PATH,
     model::{Attachment, ListName, MAX_RECIPIENTS, Priority},
     ops::{
         ANYONE, EndpointSpec, NotificationView,
@@ -37,12 +38,13 @@ use crate::{
     },
 };
 
-/// Every route except the one for callbacks. That route may have a listener of its own, so it is
-/// only described here.
+/// Every route except those for callbacks and unsubscribing. They may have a listener of their own,
+/// so they are only described here.
 pub fn router(config: &Config) -> Router<Arc<Gateway>> {
     let mut api = Catalogue::new();
     add_submission_routes(&mut api);
     describe_callback_route(&mut api);
+    describe_unsubscribe_route(&mut api);
 
     api.resource::<Notifications>();
     api.action::<Notifications, actions::Cancel>();
@@ -126,6 +128,22 @@ fn describe_callback_route(api: &mut Catalogue) {
         "responses": { "200": { "description": "It is stored" } },
     });
     api.describe(&EndpointSpec::post(callbacks::PATH, summary, &[]), operation);
+}
+
+fn describe_unsubscribe_route(api: &mut Catalogue) {
+    let path = format!("{UNSUBSCRIBE_PATH}{{token}}");
+    let token =
+        json!({ "name": "token", "in": "path", "required": true, "schema": { "type": "string" } });
+    let page = |description| content(description, "text/html", json!({ "type": "string" }));
+    let operation = json!({ "parameters": [token], "responses": { "200": page("Done"), "404": page("The link is not ours") } });
+    api.describe(
+        &EndpointSpec::get(&path, "The page behind an unsubscribe link. It changes nothing", &[]),
+        operation.clone(),
+    );
+    api.describe(
+        &EndpointSpec::post(&path, "Unsubscribe from the link's mailing list", &[]),
+        operation,
+    );
 }
 
 fn add_monitoring_routes(api: &mut Catalogue, config: &Config) {

@@ -105,6 +105,7 @@ fn any_config_is_read_or_refused() {
         include_str!("../../docs/outbox.md"),
         include_str!("../../docs/rabbitmq.md"),
         include_str!("../../docs/smtp.md"),
+        include_str!("../../docs/suppression.md"),
         include_str!("../../docs/vendors.md"),
     ];
     let snippets = pages.iter().flat_map(|page| page.split("```toml\n").skip(1));

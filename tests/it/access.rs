@@ -101,7 +101,7 @@ async fn a_tenants_key_is_not_an_operators_token_and_an_unknown_token_is_refused
     );
     assert_contains(
         gateway.run_as("ada", "send --to a --body b").await.expect_exit(1).stderr,
-        &["cannot go through --url"],
+        &["`ada` has the role operator"],
     );
     gateway.stop().await;
 

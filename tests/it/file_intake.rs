@@ -194,3 +194,46 @@ async fn a_row_above_the_header_is_named_and_a_title_is_not() {
     assert_contains(&sent.stderr, &["line 2: this row is above the header"]);
     assert_eq!(json!([sent.json()["accepted"], sent.json()["rejected"]]), json!([1, 1]));
 }
+
+#[tokio::test]
+async fn files_that_were_joined_are_read_under_their_own_headers() {
+    let rig = Rig::new(VendorOffers::Nothing).await;
+    let joined = "\u{feff}id,to,body\r\n1,a,x\r\n\u{feff}id,to,body\r\n2,b,x\r\n\u{feff}to,body,id\r\nc,x,3\r\n";
+
+    assert_eq!(counts(&send_file(&rig, "rows.csv", joined).await), [3, 0, 0]);
+
+    rig.serve().await.wait_for_count("SENT", 3).await;
+    assert_eq!(rig.recipients(), ["a", "b", "c"]);
+}
+
+#[tokio::test]
+async fn a_row_that_a_comma_or_a_spreadsheet_has_damaged_is_refused() {
+    let rig = Rig::new(VendorOffers::Nothing).await;
+    let file = "id,to,body,subject\n2,+14155550101,Hello, your code is 1234,\n3,447400123456.0,Hello,\n00042,a,Hello,\n";
+
+    let output = send_file(&rig, "rows.csv", file).await.expect_exit(1);
+
+    assert_eq!(counts(&output), [1, 0, 2]);
+    assert_contains(
+        output.stderr,
+        &[
+            "line 2: the row has more cells",
+            "line 3: `to` is 447400123456.0",
+            "would change IDs such as 00042",
+        ],
+    );
+}
+
+#[tokio::test]
+async fn a_gzipped_or_padded_file_is_read_and_a_broken_workbook_is_named_as_one() {
+    let rig = Rig::new(VendorOffers::Nothing).await;
+    rig.write("rows.csv", "id,to,body\n1,a,x\n");
+    rig.run_program("gzip rows.csv").await;
+    assert_eq!(rig.run_json("send --file rows.csv.gz").await["accepted"], 1);
+    let padded = format!("id,to,body{0}\n2,a,x{0}\n", ",".repeat(16_000));
+    assert_eq!(counts(&send_file(&rig, "padded.csv", padded).await), [1, 0, 0]);
+    assert_contains(
+        send_file(&rig, "cut.xlsx", b"PK\x03\x04\x14\0").await.expect_exit(1).stderr,
+        &["no whole .xlsx workbook"],
+    );
+}

@@ -13,12 +13,15 @@ mod rig;
 mod allow_list;
 mod api;
 mod backpressure;
+mod campaigns;
 mod file_intake;
 mod limits;
 mod orders;
 mod outbox;
+mod phone_numbers;
 mod prepared_messages;
 mod rabbitmq;
+mod templates;
 mod tenants;
 
 // Sending.
@@ -33,6 +36,8 @@ mod recipients;
 mod refusal_groups;
 mod refusals;
 mod requests;
+mod suppression;
+mod unsubscribe;
 
 // Resolving doubt.
 mod callbacks;
@@ -43,6 +48,7 @@ mod lookups;
 mod message_ids;
 mod rechecks;
 mod statements;
+mod vendor_exports;
 
 // Kinds of vendor.
 mod adapters;

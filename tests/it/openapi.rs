@@ -17,6 +17,7 @@ fn sample(name: &str, path: &str, target: &str) -> Value {
         "items" => json!([{ "id": id }]),
         "vendor" => json!("acme"),
         "as" => json!("sent"),
+        "ids" => json!([id]),
         "all" => json!(true),
         _ => json!("text"),
     }
@@ -71,7 +72,7 @@ impl Caller {
         let target = self.prepare_target(path).await;
         let pointer = format!("/paths/{}/{method}", path.replace('/', "~1"));
         let mut url = path.to_owned();
-        for name in ["id", "vendor"] {
+        for name in ["id", "vendor", "token"] {
             let value = sample(name, path, &target).to_string();
             url = url.replace(&format!("{{{name}}}"), value.trim_matches('"'));
         }
@@ -99,6 +100,9 @@ impl Caller {
             let body = match path {
                 "/v1/notifications" => notification("one"),
                 "/v1/batches" => json!([notification("two"), { "id": "bad" }]),
+                "/v1/batches/preview" => {
+                    json!({ "notifications": [notification("three"), { "id": "bad" }] })
+                }
                 _ => body,
             };
             self.check_schema(
@@ -106,6 +110,8 @@ impl Caller {
                 &body,
             );
             request = request.json(&body);
+        } else if path.ends_with("/import") {
+            request = request.body("ada@example.com\nnonsense\n");
         } else if path.ends_with("/statement") {
             request = request.body("reference,status\nstranger,sent\n");
         }
@@ -119,7 +125,8 @@ impl Caller {
             .next()
             .unwrap()
             .to_owned();
-        let code = if status / 100 == 4 { "4XX".into() } else { status.to_string() };
+        let is_listed = operation["responses"].get(status.to_string()).is_some();
+        let code = if is_listed { status.to_string() } else { "4XX".into() };
         assert!(
             operation["responses"][&code]["content"].get(&media_type).is_some(),
             "{pointer}: {status} {media_type}"
@@ -165,8 +172,9 @@ async fn every_described_route_answers_as_it_is_described() {
         }
     }
 
-    // This vendor has no callbacks.
-    assert_eq!(refused, ["/v1/callbacks/{vendor} 404"]);
+    // This vendor has no callbacks, and the token is made up.
+    let no_link = "/v1/unsubscribe/{token} 404";
+    assert_eq!(refused, ["/v1/callbacks/{vendor} 404", no_link, no_link]);
 }
 
 #[tokio::test]

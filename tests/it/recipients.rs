@@ -142,11 +142,7 @@ async fn a_callback_about_one_recipient_changes_only_that_recipients_delivery_an
     for kind in ["postmark", "ses", "sendgrid", "mailgun"] {
         let adapter = Adapter::of_kind(kind);
         let mut rig = adapter.rig().await;
-        let endpoint = Endpoint::start().await;
-        rig.set(&format!(
-            "[subscribers.crm]\nkind = 'webhook'\nurl = '{}'\nsigning_secrets = ['{SECRET}']",
-            endpoint.url
-        ));
+        let endpoint = rig.add_subscriber().await;
         let gateway = rig.serve().await;
         let first = adapter.recipient(1);
         gateway

@@ -119,7 +119,7 @@ impl VendorApi for GovukNotify {
         stage: Stage,
     ) -> Option<Post> {
         let status = match stage {
-            Stage::Queued | Stage::Sent => return None,
+            Stage::Queued | Stage::Sent | Stage::Complained | Stage::OptedOut => return None,
             Stage::Delivered => "delivered",
             Stage::Bounced => "permanent-failure",
         };

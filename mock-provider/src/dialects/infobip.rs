@@ -93,7 +93,9 @@ fn status(stage: Stage) -> Value {
     let (group, name) = match stage {
         Stage::Queued => ("PENDING", "PENDING_ACCEPTED"),
         Stage::Sent => ("PENDING", "PENDING_ENROUTE"),
-        Stage::Delivered => ("DELIVERED", "DELIVERED_TO_HANDSET"),
+        Stage::Delivered | Stage::Complained | Stage::OptedOut => {
+            ("DELIVERED", "DELIVERED_TO_HANDSET")
+        }
         Stage::Bounced => ("UNDELIVERABLE", "UNDELIVERABLE_NOT_DELIVERED"),
     };
     json!({ "groupName": group, "name": name })

@@ -124,6 +124,8 @@ fn event(LoggedMessage { message, at, .. }: &LoggedMessage, stage: Stage) -> Val
             json!({ "event": "failed", "severity": "temporary", "reason": "greylisted" })
         }
         Stage::Delivered => json!({ "event": "delivered" }),
+        Stage::Complained => json!({ "event": "complained" }),
+        Stage::OptedOut => json!({ "event": "unsubscribed" }),
         Stage::Bounced => json!({ "event": "failed", "severity": "permanent", "reason": "bounce" }),
     };
     event["timestamp"] = json!(at.as_second());

@@ -96,6 +96,13 @@ impl VendorApi for Postmark {
                 json!({ "RecordType": "Bounce", "Type": "Transient", "Email": entry.message.to })
             }
             Stage::Delivered => json!({ "RecordType": "Delivery", "Recipient": entry.message.to }),
+            Stage::Complained => {
+                json!({ "RecordType": "SpamComplaint", "Type": "SpamComplaint", "Email": entry.message.to })
+            }
+            Stage::OptedOut => json!({
+                "RecordType": "SubscriptionChange", "Recipient": entry.message.to, "Origin": "Recipient",
+                "SuppressSending": true, "SuppressionReason": "ManualSuppression",
+            }),
             Stage::Bounced => {
                 json!({ "RecordType": "Bounce", "Type": "HardBounce", "Email": entry.message.to })
             }

@@ -89,6 +89,8 @@ impl VendorApi for Resend {
             Stage::Queued => "email.scheduled",
             Stage::Sent => "email.sent",
             Stage::Delivered => "email.delivered",
+            Stage::Complained => "email.complained",
+            Stage::OptedOut => return None,
             Stage::Bounced => "email.bounced",
         };
         let mut data = json!({ "email_id": message.id, "to": [message.to], "tags": { "didsend": message.reference } });

@@ -104,6 +104,8 @@ impl VendorApi for Sendgrid {
             Stage::Queued => ("processed", None),
             Stage::Sent => ("deferred", None),
             Stage::Delivered => ("delivered", None),
+            Stage::Complained => ("spamreport", None),
+            Stage::OptedOut => ("unsubscribe", None),
             Stage::Bounced => ("bounce", Some("bounce")),
         };
         let id = format!("{}{ID_SUFFIX}", message.id);

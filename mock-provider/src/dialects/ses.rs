@@ -127,6 +127,10 @@ impl VendorApi for Ses {
             Stage::Delivered => {
                 json!({ "eventType": "Delivery", "delivery": { "recipients": [message.to], "smtpResponse": "250 delivered" } })
             }
+            Stage::Complained => json!({ "eventType": "Complaint", "complaint": {
+                "complaintFeedbackType": "abuse", "complainedRecipients": [{ "emailAddress": message.to }],
+            } }),
+            Stage::OptedOut => return None,
             Stage::Bounced => json!({ "eventType": "Bounce", "bounce": {
                 "bounceType": "Permanent", "bounceSubType": "General",
                 "bouncedRecipients": [{ "emailAddress": message.to, "status": "5.1.1" }],

@@ -75,12 +75,21 @@ impl VendorApi for Telnyx {
 
     fn callback(&self, entry: &LoggedMessage, stage: Stage) -> Option<Post> {
         let (event, status) = match stage {
-            Stage::Queued => return None,
+            Stage::Queued | Stage::Complained => return None,
+            Stage::OptedOut => ("message.received", "webhook_delivered"),
             Stage::Sent => ("message.sent", "sent"),
             Stage::Delivered => ("message.finalized", "delivered"),
             Stage::Bounced => ("message.finalized", "delivery_failed"),
         };
-        let body = json!({ "data": { "record_type": "event", "event_type": event, "payload": message(entry, status) } }).to_string();
+        let payload = match stage {
+            Stage::OptedOut => {
+                json!({ "direction": "inbound", "from": { "phone_number": entry.message.to }, "text": "stop", "autoresponse_type": "STOP" })
+            }
+            _ => message(entry, status),
+        };
+        let body =
+            json!({ "data": { "record_type": "event", "event_type": event, "payload": payload } })
+                .to_string();
         let now = jiff::Timestamp::now().as_second().to_string();
         let signature = Ed25519KeyPair::from_seed_unchecked(SIGNING_SEED)
             .ok()?

@@ -102,15 +102,23 @@ impl VendorApi for Twilio {
             Stage::Sent => "sent",
             Stage::Delivered => "delivered",
             Stage::Bounced => "undelivered",
+            Stage::OptedOut => "received",
+            Stage::Complained => return None,
         };
         let (url, query) = entry.extra.split_at(entry.extra.find('?')?);
-        let query = if entry.message.reference.is_empty() { "" } else { query };
-        let sorted = [
-            ("AccountSid", ACCOUNT),
-            ("MessageSid", &entry.message.id),
-            ("MessageStatus", status),
-            ("To", &entry.message.to),
-        ];
+        let is_inbound = stage == Stage::OptedOut;
+        let query = if entry.message.reference.is_empty() || is_inbound { "" } else { query };
+        let (id, to) = (entry.message.id.as_str(), entry.message.to.as_str());
+        let mut sorted = if is_inbound {
+            vec![("Body", "Stop"), ("From", to), ("MessageSid", "SMinbound"), ("SmsStatus", status)]
+        } else {
+            vec![("MessageSid", id), ("MessageStatus", status), ("To", to)]
+        };
+        sorted.push(("AccountSid", ACCOUNT));
+        if stage == Stage::Bounced {
+            sorted.push(("ErrorCode", "30005"));
+        }
+        sorted.sort_unstable();
         let signed =
             sorted.iter().fold(format!("{url}{query}"), |text, (name, value)| text + name + value);
         let mac = Hmac::<sha1::Sha1>::new_from_slice(TOKEN.as_bytes()).ok()?.chain_update(signed);

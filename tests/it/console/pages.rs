@@ -1,6 +1,6 @@
 //! What the console's lists, charts and notification pages show.
 
-use super::helpers::{Session, between, header, serve_with_doubts};
+use super::helpers::{Session, between, form, header, serve_with_doubts};
 use crate::rig::*;
 
 fn listed_ids(page: &str) -> Vec<String> {
@@ -186,4 +186,31 @@ async fn pages_say_when_the_vendor_cannot_be_asked_and_show_what_operators_did()
         vic.page("/notification?id=n").await,
         &["arrived-after-all", "It has been stopped"],
     );
+}
+
+#[tokio::test]
+async fn an_operator_adds_imports_exports_and_removes_suppressions_and_a_viewer_only_reads_them() {
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
+    let gateway = rig.add_operators().serve().await;
+    let [ada, vic] =
+        [Session::sign_in(&gateway, "ada").await, Session::sign_in(&gateway, "vic").await];
+    let post = async |session: &Session, fields: &[(&str, &str)]| {
+        let fields = [&[("proof", &*session.csrf_token)], fields].concat();
+        let request = form(&format!("{}/suppressions", session.url), &fields);
+        request.header("cookie", &session.cookie).send().await.unwrap().status().as_u16()
+    };
+
+    assert_eq!(post(&vic, &[("verb", "add"), ("address", "vic@example.com")]).await, 403);
+    post(&ada, &[("verb", "add"), ("address", "ada@example.com"), ("note", "<b>asked</b>")]).await;
+    post(&ada, &[("verb", "import"), ("rows", "bob@example.com\r\neve@example.com")]).await;
+    post(&ada, &[("verb", "remove"), ("address", "eve@example.com")]).await;
+
+    assert_contains(
+        ada.page("/suppressions").await,
+        &["ada@example.com", "bob@example.com", "&lt;b&gt;asked"],
+    );
+    assert_eq!(ada.page("/suppressions?export=csv").await.lines().count(), 3);
+    for path in ["/suppressions", "/suppressions?export=csv"] {
+        assert!(!vic.page(path).await.contains("ada@example.com"));
+    }
 }

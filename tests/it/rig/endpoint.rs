@@ -10,7 +10,7 @@ use axum::{
 };
 use serde_json::Value;
 
-use super::wait::wait_for_some;
+use super::{fixture::Rig, wait::wait_for_some};
 
 pub const SECRET: &str = "whsec_ZGlkc2VuZCdzIHRlc3RzIHNpZ24gd2l0aCB0aGlz";
 pub const OTHER_SECRET: &str = "whsec_YW5kIHRoaXMgaXMgc29tZW9uZSBlbHNlJ3Mga2V5";
@@ -31,7 +31,27 @@ pub struct Endpoint {
     state: Arc<Mutex<(Responder, Vec<ReceivedPost>)>>,
 }
 
+impl Rig {
+    /// Adds the subscriber `crm`, and returns the endpoint that gets its events.
+    pub async fn add_subscriber(&mut self) -> Endpoint {
+        let endpoint = Endpoint::start().await;
+        self.set(&format!(
+            "[subscribers.crm]\nkind = 'webhook'\nurl = '{}'\nsigning_secrets = ['{SECRET}']",
+            endpoint.url
+        ));
+        endpoint
+    }
+}
+
 impl Endpoint {
+    /// Waits for an event of this type, and returns its `data`.
+    pub async fn wait_for_event(&self, kind: &str) -> Value {
+        wait_for_some(&format!("{kind} is posted"), async || {
+            Some(self.posts().iter().find(|post| post.json["type"] == kind)?.json["data"].clone())
+        })
+        .await
+    }
+
     /// The endpoint responds with 200 until [`Self::respond_with`] is called.
     pub async fn start() -> Self {
         let responder: Responder = Box::new(|_| (200, ""));

@@ -61,6 +61,20 @@ pub fn python_program(name: &str) -> String {
 }
 
 impl Rig {
+    /// Runs one of the programs in `tests/programs` to its end, and returns what it printed.
+    pub async fn run_program(&self, command: &str) -> String {
+        let mut shell = std::process::Command::new("sh");
+        shell.args(["-c", command]).current_dir(self.path(""));
+        let output = tokio::task::spawn_blocking(move || shell.output()).await.unwrap().unwrap();
+        let stdout = String::from_utf8_lossy(&output.stdout);
+        assert!(
+            output.status.success(),
+            "{command}: {stdout}{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        stdout.into()
+    }
+
     /// A rig whose vendor `acme` is this real mail server, with these lines in its table. The rig
     /// trusts the server's certificate.
     pub async fn for_smtp(server: &Server, settings: &str) -> Self {
