@@ -235,7 +235,7 @@ CREATE TABLE requests (
 );
 
 -- The key of the hashes in `suppressions`, and of unsubscribe links.
-CREATE TABLE recipient_key (secret BYTEA NOT NULL);
+CREATE TABLE recipient_key (bytes BYTEA NOT NULL);
 INSERT INTO recipient_key VALUES (uuid_send(gen_random_uuid()) || uuid_send(gen_random_uuid()));
 
 CREATE TABLE suppressions (

@@ -265,7 +265,7 @@ CREATE TABLE requests (
 ) STRICT;
 
 -- The key of the hashes in `suppressions`, and of unsubscribe links.
-CREATE TABLE recipient_key (secret BLOB NOT NULL) STRICT;
+CREATE TABLE recipient_key (bytes BLOB NOT NULL) STRICT;
 INSERT INTO recipient_key VALUES (randomblob(32));
 
 CREATE TABLE suppressions (

@@ -24,7 +24,7 @@ use crate::{
         monitoring::{audit_log::AuditLog, health},
         notifications::{
             Notifications, actions,
-            batches::{BatchStates, PreviewBatch},
+            batches::{BatchStates, CampaignIds, PreviewBatch},
             cancel_all::CancelAll,
             erase::Erase,
             reconcile::Reconcile,
@@ -50,6 +50,7 @@ pub fn router(config: &Config) -> Router<Arc<Gateway>> {
     api.action::<Notifications, actions::Cancel>();
     api.operation::<PreviewBatch>();
     api.operation::<BatchStates>();
+    api.operation::<CampaignIds>();
     api.operation::<CancelAll>();
     api.action::<Notifications, actions::Commit>();
     api.action::<Notifications, actions::Rollback>();

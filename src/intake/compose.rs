@@ -14,7 +14,8 @@ use crate::{
     },
     ledger::{ListMember, RecipientKey, Routing},
     model::{
-        ListName, Message, Notification, Tenant, clean_recipient, mail_address, normal_address,
+        ListName, Message, Notification, Tenant, clean_recipient, is_valid_number, mail_address,
+        normal_address,
     },
 };
 
@@ -52,8 +53,10 @@ pub fn compose(
     let routing = route_changed(config, tenant, &message, submitted).or_else(|rejection| {
         // A number is sent as it was written, unless a vendor takes it only in E.164 form.
         let normal = normal_address(message.to.first(), config.policies.default_region);
-        if !is_about_to(&rejection) || !normal.starts_with('+') || message.has_several_recipients()
-        {
+        // Other digits may be a foreign number that has lost its `+`. A leading 0 shows that they are not.
+        let is_certain = is_valid_number(&normal)
+            || (normal.starts_with('+') && message.to.first().starts_with(['0', '+']));
+        if !is_about_to(&rejection) || !is_certain || message.has_several_recipients() {
             return Err(explain(rejection, submitted));
         }
         message.to = normal.as_str().into();

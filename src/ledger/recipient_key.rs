@@ -6,7 +6,7 @@ use aws_lc_rs::{
 };
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 
-use crate::model::{ListName, Tenant};
+use crate::model::{IdempotencyKey, ListName, Tenant};
 
 /// What stays of a suppressed address after an erasure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,6 +39,11 @@ impl RecipientKey {
     pub fn hash(&self, tenant: &Tenant, address: &str) -> AddressHash {
         let tag = hmac::sign(&self.for_hashes, format!("{tenant} {address}").as_bytes());
         AddressHash(std::array::from_fn(|index| tag.as_ref()[index]))
+    }
+
+    /// A key that stands for one recipient within `scope`, such as one campaign or one e-mail.
+    pub fn key_within(&self, tenant: &Tenant, scope: &str, address: &str) -> IdempotencyKey {
+        IdempotencyKey::from(self.hash(tenant, &format!("{scope}\0{address}")).0)
     }
 
     /// The token for a link. It is encrypted, so that no proxy's log gets the address.

@@ -14,8 +14,8 @@ use super::{
     phone::{self, Region, is_phone_char},
 };
 
-/// Removes what copying and pasting adds: invisible marks, and in a phone number unusual spaces,
-/// dashes and digits, and a spreadsheet's apostrophe. A display name keeps its marks, because some
+/// Removes what copying and pasting adds: invisible marks, a spreadsheet's apostrophe, and in a phone
+/// number unusual spaces, dashes and digits. A display name keeps its marks, because some
 /// scripts need them.
 pub fn clean_recipient(to: &str) -> Cow<'_, str> {
     if to.is_ascii() && !to.trim_start().starts_with('\'') {
@@ -30,8 +30,12 @@ pub fn clean_recipient(to: &str) -> Cow<'_, str> {
     if name.is_empty() && phone::digits_as_written(&number).is_some() {
         return format!("{channel}{}", number.trim()).into();
     }
+    let address = address.trim_matches(['\'', '’', '‘']);
+    if !address.contains('@') {
+        return to.replace(is_invisible, "").into();
+    }
     let name: String = name.chars().map(|c| if c.is_whitespace() { ' ' } else { c }).collect();
-    (name + &address).into()
+    (name + address).into()
 }
 
 fn is_invisible(c: char) -> bool {
@@ -62,7 +66,7 @@ fn to_ascii(c: char) -> char {
 pub fn canonical_address(to: &str) -> String {
     let to = clean_recipient(to);
     if let Some(mailbox) = Mailbox::parse(&to) {
-        return mailbox.ascii_domain_address().to_lowercase();
+        return mailbox.ascii_domain_address().trim_end_matches('.').to_lowercase();
     }
     phone::digits_as_written(to.trim()).unwrap_or_else(|| to.trim().to_lowercase())
 }
@@ -74,6 +78,23 @@ pub fn normal_address(to: &str, region: Option<Region>) -> String {
         return canonical;
     }
     phone::with_country_code(&canonical, region).unwrap_or(canonical)
+}
+
+/// The addresses whose suppression stops a message to this recipient. The first is the normal one.
+pub fn suppressing_addresses(to: &str, region: Option<Region>) -> Vec<String> {
+    let canonical = canonical_address(to);
+    let number = canonical.strip_prefix("whatsapp:").unwrap_or(&canonical);
+    let mut addresses = vec![normal_address(to, region)];
+    if is_digits(number) {
+        // The digits are sent as they are, and the vendor may read them as international.
+        addresses
+            .extend(Some(format!("+{number}")).filter(|number| phone::is_valid_number(number)));
+    }
+    addresses.push(number.into());
+    // These are for an entry that was added before `default_region` was set.
+    addresses.extend(region.map(|region| region.home_spellings(&addresses[0])).unwrap_or_default());
+    addresses.dedup();
+    addresses
 }
 
 /// Whether this is a phone number whose country cannot be told.
@@ -217,7 +238,8 @@ mod tests {
             ("whatsapp:\u{200e}+447400123456", "whatsapp:+447400123456"),
             ("\u{feff}ada@\u{200b}example.com\u{a0}", "ada@example.com"),
             ("علی\u{200c}رضا\u{a0}<ali@example.com\u{200f}>", "علی\u{200c}رضا <ali@example.com>"),
-            ("'ada@example.com", "'ada@example.com"),
+            ("'ada@example.com", "ada@example.com"),
+            ("'o'brien@example.com'", "o'brien@example.com"),
             ("dEvice–Token:1", "dEvice–Token:1"),
         ];
         for (pasted, clean) in cases {
@@ -244,6 +266,8 @@ mod tests {
             ("07400 123456", Some("GB"), "+917400123456", "near"),
             ("+917400123456", Some("GB"), "07400123456", "near"),
             ("13124567890", Some("CN"), "+13124567890", "near"),
+            ("131 2456 7890", None, "+13124567890", "near"),
+            ("447400123456", Some("DE"), "+447400123456", "certain"),
             ("8 912 345-67-89", None, "+79123456789", "near"),
             ("+14155550134", Some("US"), "+4155550134", "other"),
             ("+390236618300", None, "+39236618300", "other"),

@@ -177,6 +177,12 @@ impl Namespace {
 )]
 pub struct IdempotencyKey(#[schemars(with = "String")] Uuid);
 
+impl From<[u8; 16]> for IdempotencyKey {
+    fn from(bytes: [u8; 16]) -> Self {
+        Self(Uuid::from_bytes(bytes))
+    }
+}
+
 impl IdempotencyKey {
     /// `None` unless there are 16 bytes.
     pub fn from_bytes(bytes: &[u8]) -> Option<Self> {

@@ -104,7 +104,7 @@ mod tests;
 
 pub use address::{
     RecipientQuery, canonical_address, clean_recipient, is_address_or_number, lacks_country_code,
-    mentions_address, normal_address,
+    mentions_address, normal_address, suppressing_addresses,
 };
 pub use breaker::{BreakerPolicy, Permit};
 pub use call::{Call, CallReason, CallReport, Doubt, NoEffect, Verdict};
@@ -129,7 +129,7 @@ pub use operator::{Actor, Authorization, ManualResolution};
 pub use order::Watermarks;
 pub use ordering_key::{Order, OrderingKey, Rank, Supersession};
 pub use original::{Correction, Original};
-pub use phone::Region;
+pub use phone::{Region, is_valid_number};
 pub use policy::{LookupPolicy, OnAbsent, Policies, Policy, TenantLimits, VendorIdentity};
 pub use prepared::{
     CheckBackAnswer, CheckBackPolicies, CheckBackPolicy, Decision, PreparedMessage,

@@ -16,9 +16,25 @@ const TWO_DIGIT_CODES: [u8; 44] = [
     57, 58, 60, 61, 62, 63, 64, 65, 66, 81, 82, 84, 86, 90, 91, 92, 93, 94, 95, 98,
 ];
 
+/// The countries whose numbers have eleven digits and no leading 0, and so look international.
+const LONG_NATIONAL_NUMBERS: [country::Id; 2] = [country::Id::CN, country::Id::BR];
+
 /// The config's `default_region`: the country in which a number without a country code is read.
 #[derive(Clone, Copy, Debug)]
 pub struct Region(country::Id);
+
+impl Region {
+    /// The digits that someone in this region might write for a number in E.164 form. A foreign
+    /// number has none.
+    pub fn home_spellings(self, number: &str) -> Vec<String> {
+        let Some(country) = DATABASE.by_id(self.0.as_ref()) else { return Vec::new() };
+        let Some(national) = number.strip_prefix(&format!("+{}", country.country_code())) else {
+            return Vec::new();
+        };
+        let with_prefix = country.national_prefix().map(|prefix| format!("{prefix}{national}"));
+        with_prefix.into_iter().chain([national.into()]).collect()
+    }
+}
 
 impl FromStr for Region {
     type Err = &'static str;
@@ -59,7 +75,23 @@ pub fn with_country_code(digits: &str, region: Option<Region>) -> Option<String>
     }
     let at_home = region.and_then(|region| parse(digits, Some(region)));
     if let Some(number) = at_home.as_ref().filter(|number| number.is_valid()) {
-        return Some(e164(number));
+        // 447400123456 is valid in Germany too, but a German would write it with a 0 first.
+        let is_abroad = digits.len() > 10
+            && !is_written_at_home(number, digits)
+            && is_valid_number(&format!("+{digits}"));
+        if !is_abroad {
+            return Some(e164(number));
+        }
+    }
+    let is_long_national = |id| {
+        parse(digits, Some(Region(id)))
+            .is_some_and(|number| number.is_valid() && is_written_at_home(&number, digits))
+    };
+    if region.is_none()
+        && digits.len() == 11
+        && LONG_NATIONAL_NUMBERS.into_iter().any(is_long_national)
+    {
+        return None;
     }
     if let Some(rest) = digits.strip_prefix("00") {
         return Some(format!("+{rest}"));
@@ -71,6 +103,16 @@ pub fn with_country_code(digits: &str, region: Option<Region>) -> Option<String>
     }
     // A test number is not valid, and is still read as one of the region's.
     at_home.as_ref().map(e164)
+}
+
+fn is_written_at_home(number: &PhoneNumber, digits: &str) -> bool {
+    number
+        .format()
+        .mode(Mode::National)
+        .to_string()
+        .chars()
+        .filter(char::is_ascii_digit)
+        .eq(digits.chars())
 }
 
 /// Whether a number in E.164 form can exist.

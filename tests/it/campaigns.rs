@@ -114,3 +114,22 @@ async fn a_tenant_cancels_and_erases_only_its_own() {
     assert_eq!(gateway.run_json_as("key-s", "stats --watch").await["states"]["SENT"], 2);
     assert_eq!(rig.recipients(), ["+15550100", "+15550101"]);
 }
+
+#[tokio::test]
+async fn two_spellings_of_one_number_get_one_message_and_a_list_column_cannot_override_the_flag() {
+    let mut rig = marketing_rig().await;
+    let gateway = rig.set("default_region = 'GB'").serve().await;
+    rig.write("rows.csv", "Mobile,First Name\n07400 123456,Ada\n+447400123456,Ada\n");
+    rig.write("lists.csv", "Mobile,First Name,List\n+447400123457,Bob,Customers\n");
+
+    let refused =
+        async |file| gateway.run_as("key-m", &send_command(&rig, file)).await.expect_exit(1).stderr;
+    assert_contains(
+        refused("rows.csv").await,
+        &["line 3: this recipient already has a different message"],
+    );
+    assert_contains(refused("lists.csv").await, &["both --list and the column `List`"]);
+
+    gateway.run_json_as("key-m", "stats --watch").await;
+    assert_eq!(rig.recipients(), ["07400 123456"]);
+}

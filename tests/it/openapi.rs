@@ -17,7 +17,7 @@ fn sample(name: &str, path: &str, target: &str) -> Value {
         "items" => json!([{ "id": id }]),
         "vendor" => json!("acme"),
         "as" => json!("sent"),
-        "ids" => json!([id]),
+        "ids" | "recipients" => json!([id]),
         "all" => json!(true),
         _ => json!("text"),
     }

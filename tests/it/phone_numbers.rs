@@ -34,7 +34,10 @@ async fn a_national_number_is_found_with_no_region_but_is_neither_unmasked_nor_a
         )
     };
     assert_eq!(found(&rig, "(415) 555-0134").await, json!([["us", "+14***0134"]]));
-    assert_eq!(found(&rig, "07400 123456").await, json!([["in", "+91***3456"], ["gb", "+44***3456"]]));
+    assert_eq!(
+        found(&rig, "07400 123456").await,
+        json!([["in", "+91***3456"], ["gb", "+44***3456"]])
+    );
     let preview = rig.run("cancel --to 07400-123456 --dry-run").await;
     assert_contains(preview.stdout + &preview.stderr, &["gb", "in"]);
     rig.run("cancel --to 07400-123456 --yes").await;
@@ -57,9 +60,37 @@ async fn the_allow_list_and_the_suppression_list_read_a_national_number_in_the_d
     let gateway = rig.serve().await;
 
     gateway.send("sent", "07400 123456").await;
+    assert_eq!(
+        gateway.submit(json!({ "id": "abroad", "to": "6581234567", "body": "Hello" })).await.0,
+        422
+    );
     gateway.send("stopped", "07400 123457").await;
 
     gateway.wait_for("sent", "SENT").await;
     gateway.wait_for("stopped", "suppressed").await;
     assert_eq!(rig.recipients(), [MOBILE]);
+}
+
+#[tokio::test]
+async fn a_suppressed_number_gets_nothing_however_it_is_written() {
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
+    for entry in [MOBILE, "+6581234567", "0151-23456789", "ada@example.com"] {
+        rig.run(&format!("suppression add {entry}")).await.expect_exit(0);
+    }
+    let gateway = rig.set("default_region = 'DE'").serve().await;
+    let spellings = [
+        "447400123456",
+        "whatsapp:+447400123456",
+        "6581234567",
+        "+4915123456789",
+        "'ada@example.com",
+        "ada@example.com.",
+    ];
+
+    for (id, to) in ids(6).iter().zip(spellings) {
+        gateway.send(id, to).await;
+        assert_eq!(gateway.wait_until_idle(id).await["reason"], "suppressed", "{to}");
+    }
+
+    assert_eq!(rig.mock.record().calls, 0);
 }

@@ -213,14 +213,19 @@ async fn an_export_can_be_imported_and_a_bad_row_is_named() {
     let mut rig = Rig::new(VendorOffers::Nothing).await;
     rig.set("default_region = 'GB'").write(
         "old.csv",
-        "Bounces\nEmail;Phone;Reason;Created At\nAda@Example.com;;HardBounce;2020-01-31 09:00:00\n;07400 123456;STOP;2021-02-01\n;4.47401E+11;;\nnonsense;;;\n",
+        "Bounces\nEmail;Phone;Reason;Created At\nAda@Example.com;;HardBounce;31/01/2020 09:00\n;07400 123456;STOP;1 Feb 2021\n;4.47401E+11;;\nnonsense;;;\nfull@example.com;;SoftBounce;\n",
     );
 
     let import = rig.run("suppression import old.csv").await.expect_exit(1);
 
     assert_contains(
         import.stdout + &import.stderr,
-        &["2 added", "line 5: the number", "line 6: this is not one"],
+        &[
+            "2 added",
+            "line 5: the number",
+            "line 6: this is not one",
+            "line 7: it is a soft bounce",
+        ],
     );
     let other = Rig::new(VendorOffers::Nothing).await;
     other.write("export.csv", rig.run("suppression list --format csv").await.stdout);

@@ -43,7 +43,9 @@ async fn twilios_export_matches_by_sid_and_an_operator_accepts_only_its_unambigu
     gateway.run_as("vic", &format!("{statement} --accept-hints")).await.expect_exit(1);
     gateway.run_json_as("ada", &format!("{statement} --apply")).await;
     assert_eq!(gateway.count("UNKNOWN").await, 3);
-    gateway.run_json_as("ada", &format!("{statement} --accept-hints")).await;
+    let accepted = gateway.run_json_as("ada", &format!("{statement} --accept-hints")).await;
+
+    assert!(discrepancies(&accepted).iter().all(|found| found.starts_with("hint")));
 
     let record = gateway.fetch_record("lost").await;
     assert_eq!(
@@ -55,6 +57,12 @@ async fn twilios_export_matches_by_sid_and_an_operator_accepts_only_its_unambigu
         json!([["ada", "lost"]])
     );
     assert_eq!(gateway.count("UNKNOWN").await, 2);
+    rig.run("resolve twin-1 --as sent --note seen").await.expect_exit(0);
+    assert_eq!(
+        rig.run_json(&format!("{statement} --accept-hints")).await["summary"]["accepted_hints"],
+        0
+    );
+    rig.run("resolve twin-1 --as unknown --note again").await.expect_exit(0);
     rig.run(&format!("resolve twin-1 --as sent --message-id {} --note seen", delivered[2].id))
         .await
         .expect_exit(0);

@@ -49,7 +49,7 @@ fn format_report(report: &ErasureReport, is_dry_run: bool) -> String {
         lines.push(format!("{erase} the requests for approval {}.", one_of(approvals)));
     }
     if report.suppressions > 0 {
-        lines.push(format!("{erase} the address from the suppression list. It stays suppressed."));
+        lines.push(format!("{erase} the address from the suppression list. The list keeps a hash of it, which still blocks messages."));
     }
     if !report.near_matches.is_empty() {
         lines.push(escape_controls(&format!(

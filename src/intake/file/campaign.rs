@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json, value::RawValue};
-use sha2::{Digest, Sha256};
 
-use crate::{formats::json::check_limits, intake::parse::VALUE_LIMIT, model::normal_address};
+use crate::{formats::json::check_limits, intake::parse::VALUE_LIMIT};
+
+/// Stands for a hash of the recipient, which only the ledger can make. It is as long as that hash.
+pub const ID_PLACEHOLDER: &str = "(from the recipient)";
 
 #[derive(Clone, Default)]
 pub struct Campaign {
@@ -13,7 +15,7 @@ pub struct Campaign {
     pub defaults: Map<String, Value>,
     /// Pairs of one of our fields, and the name of the column that has it.
     pub columns: Vec<(String, String)>,
-    /// Goes before each row's ID. A row in a file with no IDs gets a hash of its recipient after it.
+    /// Goes before each row's ID. A row in a file with no IDs gets [`ID_PLACEHOLDER`] after it.
     pub id_prefix: Option<String>,
 }
 
@@ -43,7 +45,7 @@ impl Campaign {
             let suffix = match (read(&row, "id"), read(&row, "to")) {
                 (Some(Value::String(id)), _) => Some(id),
                 (Some(Value::Number(_)), _) => row.get("id").map(|id| id.get().into()),
-                (None, Some(Value::String(to))) if !has_ids => Some(hash_of_recipient(prefix, &to)),
+                (None, Some(Value::String(_))) if !has_ids => Some(ID_PLACEHOLDER.into()),
                 _ => None,
             };
             added.extend(suffix.map(|suffix| ("id".into(), json!(format!("{prefix}{suffix}")))));
@@ -53,9 +55,4 @@ impl Campaign {
         }));
         serde_json::to_vec(&row).unwrap_or(json)
     }
-}
-
-/// A row's number would change when the file is sorted, and its message would then be sent again.
-fn hash_of_recipient(prefix: &str, to: &str) -> String {
-    hex::encode(&Sha256::digest(format!("{prefix} {}", normal_address(to, None)))[..10])
 }

@@ -93,6 +93,12 @@ impl Columns {
                 if columns.iter().flatten().any(|earlier| column.overlaps(earlier)) {
                     return Err(format!("the column `{name}` repeats an earlier one; keep one"));
                 }
+                // Another list's name would get past the people who have unsubscribed from this one.
+                if column.field == "list" && campaign.defaults.contains_key("list") {
+                    return Err(format!(
+                        "both --list and the column `{name}` name a mailing list; leave out --list, or make the column a variable with --column data.list={name}"
+                    ));
+                }
                 if matches!(column.field, "id" | "to") {
                     key_names.push(normalize_name(name));
                 }

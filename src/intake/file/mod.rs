@@ -38,7 +38,7 @@ use std::io::Read;
 
 use self::format::Format;
 pub use self::{
-    campaign::Campaign,
+    campaign::{Campaign, ID_PLACEHOLDER},
     format::FileHints,
     item::{FileError, FileItem},
     spreadsheet::is_changed_by_spreadsheets,

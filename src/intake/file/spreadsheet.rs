@@ -45,6 +45,19 @@ pub fn is_formula_error(cell: &str) -> bool {
     ["#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!"].contains(&cell.trim())
 }
 
+/// `None` if the text could mean two days, as 01/02/2031 could.
+fn parse_spelled_date(text: &str) -> Option<DateTime> {
+    let dates = ["%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d %b %Y", "%b %d, %Y"];
+    let formats = dates
+        .iter()
+        .flat_map(|date| ["", " %H:%M", " %H:%M:%S"].map(|time| format!("{date}{time}")));
+    let mut readings = formats
+        .filter_map(|format| DateTime::strptime(format, text).ok())
+        .filter(|time| time.year() >= 1970);
+    let first = readings.next()?;
+    if readings.all(|other| other == first) { Some(first) } else { None }
+}
+
 /// Reads a time as exports write it. One with no zone counts only if it is known to be in UTC.
 pub fn parse_time(cell: &str, is_utc: bool) -> Option<Time> {
     let without_utc = cell.trim().trim_end_matches("UTC").trim_end();
@@ -55,11 +68,8 @@ pub fn parse_time(cell: &str, is_utc: bool) -> Option<Time> {
         Timestamp::from_second(seconds).ok().filter(|_| (1 << 29..1 << 33).contains(&seconds))
     };
     let in_utc = || {
-        if is_utc {
-            TimeZone::UTC.to_timestamp(without_utc.parse::<DateTime>().ok()?).ok()
-        } else {
-            None
-        }
+        let time = without_utc.parse().ok().or_else(|| parse_spelled_date(without_utc))?;
+        if is_utc { TimeZone::UTC.to_timestamp(time).ok() } else { None }
     };
     let timestamp = without_utc
         .replace(" +", "+")

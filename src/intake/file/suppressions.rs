@@ -33,6 +33,8 @@ const ADDRESS: [&str; 12] = [
     "msisdn",
 ];
 const REASON: [&str; 3] = ["reason", "suppressionreason", "type"];
+const SOFT_BOUNCES: [&str; 7] =
+    ["softbounce", "soft", "transient", "temporary", "autoresponder", "deferred", "dnserror"];
 const SINCE: [&str; 5] = ["since", "created", "createdat", "date", "lastupdatetime"];
 
 pub struct SuppressionRow {
@@ -161,6 +163,11 @@ fn read_cells(
         match name.as_str() {
             _ if cell.is_empty() => {}
             _ if address_names.contains(&name) => row.addresses.push(read_address(cell)?),
+            name if REASON.contains(&name)
+                && SOFT_BOUNCES.contains(&normalize_name(cell).as_str()) =>
+            {
+                return Err("it is a soft bounce, which is no reason to suppress; remove the row, or change its reason".into());
+            }
             name if REASON.contains(&name) => row.reason = row.reason.or(read_reason(cell)),
             name if SINCE.contains(&name) => {
                 row.since = parse_time(cell, true);
@@ -175,7 +182,11 @@ fn read_cells(
             _ => {}
         }
     }
-    if row.addresses.is_empty() { Err("it has no address".into()) } else { Ok(row) }
+    if row.addresses.is_empty() {
+        Err("it has no address; if it is an erased entry from an export, remove the row".into())
+    } else {
+        Ok(row)
+    }
 }
 
 fn read_address(cell: &str) -> Result<String, String> {

@@ -144,7 +144,7 @@ impl Transaction<'_> {
 
 impl Store {
     pub(in crate::ledger) async fn load_recipient_key(&self) -> Result<RecipientKey> {
-        let rows = self.fetch_all(Sql::new("SELECT secret FROM recipient_key")).await?;
+        let rows = self.fetch_all(Sql::new("SELECT bytes FROM recipient_key")).await?;
         let why = "the table `recipient_key` is empty; restore its row from a backup";
         Ok(RecipientKey::new(rows.first().ok_or(LedgerError::Unreadable(why.into()))?.get(0)?))
     }

@@ -2,7 +2,7 @@
 
 use crate::{
     ledger::{
-        audit_entry::AuditEntry,
+        audit_entry::{AuditEntry, ResourceKind},
         error::Result,
         handle::Ledger,
         query::NotificationFilter,
@@ -14,8 +14,8 @@ use crate::{
         },
     },
     model::{
-        ConsentChange, Input, Message, RecipientQuery, State, SuppressionReason, Tenant,
-        VendorName, normal_address,
+        Actor, ConsentChange, Input, Message, RecipientQuery, State, SuppressionReason, Tenant,
+        VendorName, mask_recipient, normal_address,
     },
 };
 
@@ -38,8 +38,11 @@ impl Ledger {
         to: &str,
     ) -> Vec<AddressHash> {
         let query = RecipientQuery::new(to, self.context.policies.default_region);
+        // The entry for a number's WhatsApp channel is a separate one.
+        let mut addresses = query.certain;
+        addresses.retain(|address| address.starts_with("whatsapp:") == to.starts_with("whatsapp:"));
         let hashes = |tenant| {
-            query.certain.iter().map(move |address| self.recipient_key().hash(tenant, address))
+            addresses.iter().map(move |address| self.recipient_key().hash(tenant, address))
         };
         tenants.into_iter().flat_map(hashes).collect()
     }
@@ -146,8 +149,24 @@ impl Ledger {
                 reason: Some(SuppressionReason::OptOut),
                 ..SuppressionFilter::default()
             };
-            let entries = self.list_suppressions(&filter, None, 1000).await?.items;
-            return self.remove_suppressions(&entries, None).await;
+            let by = format!("vendor:{vendor}");
+            let mut entries = self.list_suppressions(&filter, None, 1000).await?.items;
+            // START undoes a STOP at this vendor. It does not undo what a person has entered.
+            entries.retain(|entry| entry.added_by.as_ref() == Some(&by));
+            for entry in entries {
+                let audit_entry = AuditEntry {
+                    by: Actor(by.clone()),
+                    action: "unsuppress".into(),
+                    subject: ResourceKind::Recipient,
+                    tenant: Some(entry.tenant.clone()),
+                    id: Some(mask_recipient(to)),
+                    detail: Some("after a reply of START".into()),
+                    note: None,
+                    approval_effect: Default::default(),
+                };
+                self.remove_suppressions(&[entry], Some(&audit_entry)).await?;
+            }
+            return Ok(());
         }
         for &tenant in tenants {
             let filter = NotificationFilter {

@@ -13,7 +13,7 @@ use crate::{
     },
     model::{
         FairShare, Namespace, Policies, SubscriberEvent, SubscriberName, Subscription, Tenant,
-        Time, Topic, VendorName, canonical_address, normal_address,
+        Time, Topic, VendorName, suppressing_addresses,
     },
 };
 
@@ -33,15 +33,10 @@ pub(in crate::ledger) struct WriteContext {
 }
 
 impl WriteContext {
-    /// The hashes that a recipient's entries can have. The second is for a national number that was
-    /// suppressed before `default_region` was set.
+    /// The hashes of the entries that would stop a message to this recipient.
     pub fn address_hashes(&self, tenant: &Tenant, to: &str) -> Vec<AddressHash> {
-        let normal = normal_address(to, self.policies.default_region);
-        let mut hashes = vec![self.recipient_key.hash(tenant, &normal)];
-        if normal.starts_with('+') && !to.starts_with('+') {
-            hashes.push(self.recipient_key.hash(tenant, &canonical_address(to)));
-        }
-        hashes
+        let addresses = suppressing_addresses(to, self.policies.default_region);
+        addresses.iter().map(|address| self.recipient_key.hash(tenant, address)).collect()
     }
 
     /// The event about each new entry, for each subscriber that wants it.

@@ -28,7 +28,7 @@ impl Transition<'_> {
         self.update_overall_delivery(of_whole_message);
     }
 
-    /// Only news is a cause to suppress. So a callback that comes twice does not put back an entry
+    /// Only a new report suppresses. So a callback that comes twice does not put back an entry
     /// that an operator has removed.
     pub(super) fn add_to_recipient(&mut self, position: usize, report: &DeliveryReport) {
         let mut recipients = self.record.recipient_deliveries();
@@ -46,20 +46,20 @@ impl Transition<'_> {
     }
 
     /// Adds a history entry for each bounce, complaint and opt-out that is not in `before`.
-    pub(super) fn add_recipients_news(&mut self, before: &[RecipientDelivery]) {
+    pub(super) fn record_new_reports(&mut self, before: &[RecipientDelivery]) {
         let after = self.record.delivery_state.recipients.clone();
         for (position, now) in after.iter().enumerate() {
             let was = before.get(position).unwrap_or(&RecipientDelivery::ONLY_RECIPIENT);
             let recipient = if after.len() > 1 { Some(position + 1) } else { None };
             // A callback's own entry has its bounce.
-            let is_told = self
+            let is_in_history = self
                 .applied
                 .entries
                 .iter()
                 .any(|entry| matches!(entry.event, HistoryEvent::CalledBack { .. }));
             if let Some(bounce) = now.bounce
                 && now.bounce > was.bounce
-                && !is_told
+                && !is_in_history
             {
                 self.add_history(HistoryEvent::Bounced { bounce, recipient });
             }
@@ -83,7 +83,7 @@ impl Transition<'_> {
         let before = self.record.delivery_state.recipients.clone();
         if before.len() <= 1 {
             self.add_to_recipient(0, &DeliveryReport::PENDING.with(Objection::OptOut));
-            self.add_recipients_news(&before);
+            self.record_new_reports(&before);
         }
     }
 

@@ -22,7 +22,7 @@ impl Transition<'_> {
         let was_disproved = self.is_resolution_disproved();
         let recipients = self.record.delivery_state.recipients.clone();
         let mut contradiction = apply_evidence(self);
-        self.add_recipients_news(&recipients);
+        self.record_new_reports(&recipients);
         if contradiction.is_none() && !was_disproved && self.is_resolution_disproved() {
             contradiction = Some(Contradiction::NotSentAfterAll);
         }

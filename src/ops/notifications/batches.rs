@@ -7,7 +7,9 @@ use serde_json::Value;
 use crate::{
     intake::{self, Rejection},
     ledger::{AdmissionPayload, NotificationFilter},
-    model::{Message, NotificationId, Reason, RecipientKind, State, SuppressionReason},
+    model::{
+        Message, NotificationId, Reason, RecipientKind, State, SuppressionReason, normal_address,
+    },
     ops::{
         EndpointSpec, OpError, Operation, Ops, Result, principal::PRODUCERS_AND_OPERATORS,
         resource::MAX_PAGE_SIZE,
@@ -173,5 +175,50 @@ impl Operation for BatchStates {
             id: stored.record.id,
         });
         Ok(NotificationStates { items: items.collect() })
+    }
+}
+
+/// Makes IDs for a campaign whose rows have none. A row's number would not do, because sorting the
+/// file would change it, and the message would then be sent again.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct CampaignIds {
+    /// The campaign's name, which each ID starts with.
+    pub prefix: String,
+    /// Up to 1,000 recipients. Every spelling of one recipient gets the same ID.
+    pub recipients: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct GeneratedIds {
+    pub ids: Vec<String>,
+}
+
+impl Operation for CampaignIds {
+    type Output = GeneratedIds;
+
+    fn endpoint() -> EndpointSpec {
+        EndpointSpec::post(
+            "/v1/batches/ids",
+            "Make a stable ID for each recipient of a campaign",
+            PRODUCERS_AND_OPERATORS,
+        )
+    }
+
+    async fn run(self, ops: &Ops) -> Result<GeneratedIds> {
+        require_one_page("recipients", self.recipients.len())?;
+        self.prefix
+            .parse::<NotificationId>()
+            .map_err(|why| OpError::Invalid(format!("`prefix` {why}")))?;
+        let tenant = ops.only_tenant()?;
+        let id = |to: &String| {
+            let address = normal_address(to, ops.config.policies.default_region);
+            let key = ops.ledger.recipient_key().key_within(
+                tenant,
+                &format!("campaign {}", self.prefix),
+                &address,
+            );
+            format!("{}{}", self.prefix, hex::encode(&key.as_bytes()[..10]))
+        };
+        Ok(GeneratedIds { ids: self.recipients.iter().map(id).collect() })
     }
 }

@@ -61,7 +61,7 @@ impl CancelReport {
     pub fn summary(&self) -> String {
         let Self { stopped, too_late, refused, .. } = self;
         let mut text = match too_late {
-            0 => format!("Stopped {stopped}. It was too late for none."),
+            0 => format!("Stopped {stopped}."),
             _ => format!(
                 "Stopped {stopped}. It was too late for {too_late}, which went out or may have."
             ),

@@ -12,7 +12,7 @@ use crate::{
         ApprovalFilter, ArchiveFilter, AuditEntry, Database, Ledger, NotificationFilter,
         ResourceKind, SuppressionFilter,
     },
-    model::{Input, NotificationId, RecipientQuery, Record, Seq, mask_recipient},
+    model::{Input, NotificationId, RecipientQuery, Record, Seq, mask_recipient, normal_address},
     ops::{
         EndpointSpec, OpError, Operation, Ops, Result,
         archive::Archive,
@@ -161,7 +161,11 @@ impl Erase {
     }
 
     async fn erase_suppressions(&self, ops: &Ops, report: &mut ErasureReport) -> Result<()> {
-        let hashes = ops.ledger.suppression_hashes(&ops.tenants().await?, &self.to);
+        let tenants = ops.tenants().await?;
+        let on_whatsapp =
+            format!("whatsapp:{}", normal_address(&self.to, ops.config.policies.default_region));
+        let hashes =
+            [&self.to, &on_whatsapp].map(|to| ops.ledger.suppression_hashes(&tenants, to)).concat();
         let filter = SuppressionFilter { hashes: Some(hashes.clone()), ..Default::default() };
         let entries = ops.ledger.list_suppressions(&filter, None, MAX_PAGE_SIZE).await?.items;
         report.suppressions = entries.iter().filter(|entry| entry.address.is_some()).count() as u64;

@@ -38,8 +38,8 @@ pub struct CompareStatement {
     #[arg(long, value_name = "OURS=THEIRS")]
     #[serde(default)]
     pub column: Vec<NameValue>,
-    /// What a status word means: sent, delivered, undelivered or refused, as in DELIVRD=delivered;
-    /// can be repeated
+    /// What a status word means: sent, delivered, undelivered, hard_bounce, soft_bounce,
+    /// complaint, opt_out or refused, as in DELIVRD=delivered; can be repeated
     #[arg(long, value_name = "WORD=MEANING")]
     #[serde(default)]
     pub status: Vec<NameValue>,
@@ -53,7 +53,7 @@ pub struct CompareStatement {
     #[arg(long)]
     #[serde(default)]
     pub apply: bool,
-    /// Resolve as sent, in your own name, each UNKNOWN notification whose only hint fits no other
+    /// Resolve as sent, in your own name, each UNKNOWN notification that matches exactly one row, if no other notification matches that row
     #[arg(long)]
     #[serde(default)]
     pub accept_hints: bool,
@@ -119,13 +119,15 @@ impl CompareStatement {
             ops.ledger.append_audit_entry(&audit_entry).await?;
         }
         comparison.check_listed().await?;
-        comparison.report_hints(self.accept_hints, self.note.as_deref()).await?;
+        let findings = comparison.report_hints(self.note.as_deref()).await?;
         if comparison.is_log {
             let note = "A log can have gaps, so it never shows that a message was not sent.";
             comparison.summary.notes.push(note.into());
         } else {
             comparison.check_unlisted(period).await?;
         }
+        // This comes last, or the notifications that it makes SENT would be reported as missing.
+        comparison.finish_hints(&findings, self.accept_hints).await?;
         Ok(comparison.summary)
     }
 

@@ -1,6 +1,8 @@
 //! Reports the rows that resemble an UNKNOWN notification, but prove nothing about it. An operator
 //! can accept the unambiguous ones as their own finding.
 
+use std::time::Duration;
+
 use super::{
     comparison::Comparison,
     open_doubts::{Clue, Hint, OpenDoubts},
@@ -8,9 +10,9 @@ use super::{
 };
 use crate::{
     intake::file::statement::StatementCells,
-    ledger::{AuditEntry, Change, ResourceKind, WorkRequest},
-    model::{Input, Record},
-    ops::error::Result,
+    ledger::{AuditEntry, Change, NotificationFilter, ResourceKind, WorkRequest},
+    model::{Input, RecipientQuery, Record, State},
+    ops::{error::Result, resource::MAX_PAGE_SIZE},
 };
 
 const FINDINGS_PER_COMMIT: usize = 500;
@@ -24,8 +26,9 @@ impl Comparison<'_> {
         Ok(self.doubts.as_mut().is_some_and(|doubts| doubts.add_row(line, cells)))
     }
 
-    /// A notification for which the statement has evidence needs no hint.
-    pub(super) async fn report_hints(&mut self, accepts: bool, note: Option<&str>) -> Result<()> {
+    /// A notification for which the statement has evidence needs no hint. Returns a finding for each
+    /// unambiguous hint.
+    pub(super) async fn report_hints(&mut self, note: Option<&str>) -> Result<Vec<Change>> {
         let doubts = self.doubts.take().unwrap_or_default().notifications;
         let seqs: Vec<_> = doubts.keys().map(|seq| seq.0).collect();
         let mentioned = self.scratch.mentioned_among(&seqs).await?;
@@ -34,7 +37,13 @@ impl Comparison<'_> {
             doubts.values().filter(|(record, _)| !mentioned.contains(&record.seq.0))
         {
             let only = match hints.as_slice() {
-                [only] if only.is_in_time && !only.is_shared => Some(only),
+                [only]
+                    if only.is_in_time
+                        && !only.is_shared
+                        && !self.fits_a_sent_one(record, only).await? =>
+                {
+                    Some(only)
+                }
                 _ => None,
             };
             for hint in hints {
@@ -51,6 +60,29 @@ impl Comparison<'_> {
             }
             findings.extend(only.map(|hint| self.finding(record, hint, note)).transpose()?);
         }
+        Ok(findings)
+    }
+
+    /// Whether the row may be the message of a SENT notification whose message ID we never learned.
+    async fn fits_a_sent_one(&self, doubtful: &Record, hint: &Hint) -> Result<bool> {
+        let Clue::Recipient(to) = &hint.clue else { return Ok(false) };
+        let filter = NotificationFilter {
+            state: Some(State::Sent),
+            vendor: Some(self.vendor.clone()),
+            addresses: Some(
+                RecipientQuery::new(to, self.ops.config.policies.default_region).certain,
+            ),
+            ..NotificationFilter::default()
+        };
+        let sent = self.ops.ledger.list_notifications(&filter, None, MAX_PAGE_SIZE).await?.items;
+        let earliest = Some(doubtful.created_at - Duration::from_hours(1));
+        Ok(sent.iter().any(|other| {
+            other.record.vendor_message_id().is_none() && other.record.sent_at() >= earliest
+        }))
+    }
+
+    /// Records the findings if the operator accepts them, and otherwise says how to accept them.
+    pub(super) async fn finish_hints(&mut self, findings: &[Change], accepts: bool) -> Result<()> {
         if accepts {
             for changes in findings.chunks(FINDINGS_PER_COMMIT) {
                 let committed = self

@@ -84,9 +84,9 @@ impl Operation for AddSuppression {
             ops.ledger.add_suppressions(vec![entry], Publish::Yes, Some(&audit_entry)).await?;
         let mut result = match (added.is_empty(), &self.list) {
             (true, _) => "It was suppressed already, so nothing was changed.".to_owned(),
-            (false, Some(list)) => format!("It gets no more messages of the list `{list}`."),
+            (false, Some(list)) => format!("The address gets no more messages of the list `{list}`."),
             (false, None) => {
-                "It gets no more messages, not even receipts or login codes.".to_owned()
+                "The address is suppressed. It gets no more messages, not even receipts or login codes.".to_owned()
             }
         };
         if lacks_country_code(&self.address, ops.config.policies.default_region) {

@@ -145,7 +145,7 @@ impl ImportSuppressions {
     ) -> Result<Vec<Suppression>, String> {
         if row.tenant.is_some_and(|named| named != tenant.as_str()) {
             return Err(format!(
-                "it is for another tenant than `{tenant}`; import it there, or remove the column `tenant`"
+                "it is for a tenant other than `{tenant}`; import it there, or remove the column `tenant`"
             ));
         }
         if row.has_unreadable_date {

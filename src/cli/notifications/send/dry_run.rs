@@ -42,7 +42,7 @@ pub async fn run(
     let mut preview = Preview::default();
     // Nothing is stored, so the gateway cannot see that a row repeats an earlier one.
     let mut earlier: HashMap<NotificationId, PayloadHash> = HashMap::new();
-    while let Some(batch) = rows.next_batch()? {
+    while let Some(batch) = rows.next_batch(&submitter.client).await? {
         let valid = batch.iter().flat_map(|(_, parsed)| parsed);
         let notifications =
             valid.map(|one| serde_json::from_slice(&one.json)).collect::<Result<_, _>>()?;
@@ -109,6 +109,7 @@ impl Preview {
         let fields = field_table([
             ("To", Some(message.to.all().join(", "))),
             ("From", message.from.clone()),
+            ("List", message.list.as_ref().map(ToString::to_string)),
             ("Locale", message.locale.clone()),
             ("Subject", message.subject.clone()),
             ("Vendor's template", message.vendor_template.clone()),

@@ -74,7 +74,7 @@ struct Import<'a> {
 
 impl Import<'_> {
     async fn submit_all(&mut self) -> anyhow::Result<()> {
-        while let Some(batch) = self.rows.next_batch()? {
+        while let Some(batch) = self.rows.next_batch(&self.submitter.client).await? {
             let valid: Vec<_> = batch.iter().flat_map(|(_, parsed)| parsed).collect();
             let mut outcomes = self.submit_within_limits(&valid).await?.into_iter();
             for (line, parsed) in batch {

@@ -7,11 +7,13 @@
 //! - `file`: submits the notifications in a file, or on standard input
 //! - `dry_run`: says what submitting would do
 //! - `rows`: reads a file in batches, and reports its bad rows
+//! - `generated_ids`: makes IDs for a file that has none
 //! - `submitter`: submits to the ledger, or through a gateway
 
 mod dry_run;
 mod file;
 mod flags;
+mod generated_ids;
 mod rows;
 mod single;
 mod submitter;
@@ -52,7 +54,10 @@ pub struct Args {
     file: FileFlags,
     #[command(flatten, next_help_heading = "One notification")]
     single: Option<SingleFlags>,
-    #[command(flatten, next_help_heading = "One notification, or each row that does not say")]
+    #[command(
+        flatten,
+        next_help_heading = "For one notification, or as defaults for a file's rows"
+    )]
     shared: SharedFlags,
 }
 

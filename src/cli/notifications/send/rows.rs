@@ -11,9 +11,15 @@ use anyhow::Context as _;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
-use super::submitter::Submission;
+use super::{
+    generated_ids::fill_in_ids,
+    submitter::{Row, Submission},
+};
 use crate::{
-    cli::output::{escape_controls, plural, to_stderr, warn},
+    cli::{
+        client::Client,
+        output::{escape_controls, plural, to_stderr, warn},
+    },
     formats::json,
     intake::{
         Rejection,
@@ -56,6 +62,8 @@ pub struct RowReader {
     rows_read: u64,
     bar: ProgressBar,
     has_warned_of_ids: bool,
+    /// Whether IDs have been made from the recipients, because the file has none.
+    has_made_ids: bool,
 }
 
 impl RowReader {
@@ -96,6 +104,7 @@ impl RowReader {
             rows_read: 0,
             bar,
             has_warned_of_ids: false,
+            has_made_ids: false,
         }
     }
 
@@ -106,9 +115,7 @@ impl RowReader {
     /// The next rows, each with its line. `None` at the end of the file.
     ///
     /// A read error ends a batch, and the next call returns it. So the rows before it are still used.
-    pub fn next_batch(
-        &mut self,
-    ) -> anyhow::Result<Option<Vec<(u64, Result<Submission, Rejection>)>>> {
+    pub async fn next_batch(&mut self, client: &Client) -> anyhow::Result<Option<Vec<Row>>> {
         self.bar.set_message(plural(self.rows_read, "row"));
         let mut batch = Vec::new();
         let mut weight = 0;
@@ -131,6 +138,7 @@ impl RowReader {
             batch.push((line, json.and_then(Submission::parse)));
         }
         self.rows_read += batch.len() as u64;
+        self.has_made_ids |= fill_in_ids(&mut batch, client).await?;
         Ok(if batch.is_empty() { None } else { Some(batch) })
     }
 
@@ -160,6 +168,12 @@ impl RowReader {
         field: Option<String>,
         detail: String,
     ) {
+        let is_conflict = self.has_made_ids && detail == Rejection::conflict().to_string();
+        let detail = if is_conflict {
+            "this recipient already has a different message in this campaign; remove the row".into()
+        } else {
+            detail
+        };
         self.tally.rejected += 1;
         self.remark(line, &detail);
         if self.tally.problems.len() < MAX_LISTED {

@@ -22,6 +22,9 @@ use crate::{
 /// Submitting a batch again is harmless, so a gateway that restarts does not end a campaign.
 const RETRY_DELAYS: [u64; 5] = [1, 2, 4, 8, 15];
 
+/// A line of a file, and what was read there.
+pub type Row = (u64, Result<Submission, Rejection>);
+
 /// A valid notification, and its JSON.
 pub struct Submission {
     pub notification: Notification,
