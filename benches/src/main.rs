@@ -10,6 +10,7 @@ mod intake;
 mod large;
 mod large_mail;
 mod ledger;
+mod listener;
 mod migration;
 mod peers;
 mod process;
@@ -81,6 +82,8 @@ enum Benchmark {
     Rabbitmq,
     /// Single POSTs from 64 clients, beside a service that commits once for each
     Posts,
+    /// E-mails from 64 clients, by SMTP and by HTTP
+    Listener,
     /// From a POST to its call, at 100 a second
     Latency,
     /// Round trips for one message. It always uses PostgreSQL
@@ -125,6 +128,7 @@ async fn main() -> Result<()> {
             Benchmark::Settle => sending::settle(&bench).await?,
             Benchmark::Rabbitmq => intake::rabbitmq(&bench).await?,
             Benchmark::Posts => intake::posts(&bench).await?,
+            Benchmark::Listener => listener::listener(&bench).await?,
             Benchmark::Latency => intake::latency(&bench).await?,
             Benchmark::RoundTrips => round_trips::round_trips(&bench).await?,
             Benchmark::LargeMail => large_mail::large_mail(&bench).await?,

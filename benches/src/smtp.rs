@@ -34,7 +34,7 @@ pub async fn smtp(bench: &Bench) -> Result<()> {
 }
 
 /// An e-mail with 2 KB of text.
-fn mail(number: usize) -> String {
+pub fn mail(number: usize) -> String {
     let id = id(number);
     let body = format!("{}\\n", "x".repeat(70)).repeat(28);
     format!(r#"{{"id":"{id}","to":"{id}@example.com","subject":"Your order","body":"{body}"}}"#)

@@ -234,6 +234,15 @@ CREATE TABLE requests (
     PRIMARY KEY (seq, fingerprint)
 );
 
+-- Which notification has each recipient of a mail that came by SMTP.
+CREATE TABLE mail_recipients (
+    seq        BIGINT NOT NULL,
+    -- A keyed hash of the tenant, the mail's ID and the address.
+    dedupe_key BYTEA PRIMARY KEY
+);
+
+CREATE INDEX mail_recipients_by_seq ON mail_recipients (seq);
+
 -- The key of the hashes in `suppressions`, and of unsubscribe links.
 CREATE TABLE recipient_key (bytes BYTEA NOT NULL);
 INSERT INTO recipient_key VALUES (uuid_send(gen_random_uuid()) || uuid_send(gen_random_uuid()));

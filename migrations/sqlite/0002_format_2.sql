@@ -264,6 +264,15 @@ CREATE TABLE requests (
     PRIMARY KEY (seq, fingerprint)
 ) STRICT;
 
+-- Which notification has each recipient of a mail that came by SMTP.
+CREATE TABLE mail_recipients (
+    seq        INTEGER NOT NULL,
+    -- A keyed hash of the tenant, the mail's ID and the address.
+    dedupe_key BLOB PRIMARY KEY
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX mail_recipients_by_seq ON mail_recipients (seq);
+
 -- The key of the hashes in `suppressions`, and of unsubscribe links.
 CREATE TABLE recipient_key (bytes BLOB NOT NULL) STRICT;
 INSERT INTO recipient_key VALUES (randomblob(32));

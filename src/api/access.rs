@@ -13,7 +13,6 @@ use axum::{
     middleware::Next,
     response::Response,
 };
-use subtle::ConstantTimeEq;
 
 use super::{problem::Problem, state::GatewayState};
 use crate::{
@@ -81,10 +80,8 @@ fn tenant_of(headers: &HeaderMap, config: &Config) -> Option<Tenant> {
         }
         return Some(Tenant::default());
     }
-    let presented = presented?.as_bytes();
-    let is_presented = |key: &String| bool::from(key.as_bytes().ct_eq(presented));
-    let (name, _) =
-        config.tenants.iter().find(|(_, tenant)| tenant.api_keys.iter().any(is_presented))?;
+    let presented = presented?;
+    let (name, _) = config.tenants.iter().find(|(_, tenant)| tenant.has_api_key(presented))?;
     Some(name.clone())
 }
 

@@ -18,7 +18,6 @@ use crate::{
     model::SourceName,
     sources::{
         ConfiguredSource,
-        amqp::config::AmqpConfig,
         outbox::{
             config::OutboxConfig,
             table::{Outbox, OutboxLocation, OutboxTable},
@@ -100,7 +99,7 @@ fn choose_outbox<'a>(
 fn outbox_of(source: &ConfiguredSource) -> Option<&OutboxLocation> {
     match source.config_as::<OutboxConfig>() {
         Some(outbox) => Some(&outbox.location),
-        None => source.config_as::<AmqpConfig>()?.outbox.as_ref(),
+        None => source.config.referenced_outbox(),
     }
 }
 

@@ -16,7 +16,9 @@
 //! - `subscriber`: `[subscribers.NAME]`
 //! - `operator`: `[operators.NAME]` and `[replay]`
 //! - `alerts`: `[alerts]`
-//! - `retention`, `suppression`, `templates/`: `[retention]`
+//! - `retention`: `[retention]`
+//! - `suppression`: `[suppression]`
+//! - `templates/`: the folder of message templates
 
 mod alerts;
 mod file;

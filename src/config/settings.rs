@@ -11,7 +11,7 @@ use super::{
     retention::RetentionSettings,
     subscriber::Subscriber,
     templates::Templates,
-    tenant::Tenants,
+    tenant::{self, Tenants},
     vendor,
 };
 use crate::{
@@ -82,8 +82,6 @@ impl Config {
     /// Whether a producer must present an API key. It need not if `default` is the only tenant, and
     /// has no keys.
     pub fn needs_api_key(&self) -> bool {
-        self.tenants
-            .iter()
-            .any(|(name, tenant)| *name != Tenant::default() || !tenant.api_keys.is_empty())
+        tenant::needs_api_key(&self.tenants)
     }
 }

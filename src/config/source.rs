@@ -46,10 +46,20 @@ impl SourceSection {
         tenants: &Tenants,
         folder: &Path,
     ) -> Result<ConfiguredSource, Diagnostic> {
-        let tenant = tenant::check_reference(self.tenant, tenants)?;
+        let named_tenant = self.tenant.as_ref();
+        let tenant = match named_tenant {
+            None if self.settings.has_logins() => Tenant::default(),
+            named => tenant::check_reference(named.cloned(), tenants)?,
+        };
+        let needs_api_key = tenant::needs_api_key(tenants);
         let signing_keys =
             tenants.get(&tenant).map_or(&[][..], |settings| &settings.signing_secrets);
-        let config = self.settings.check(&CheckContext { folder, signing_keys })?;
+        let config = self.settings.check(&CheckContext {
+            folder,
+            signing_keys,
+            named_tenant,
+            needs_api_key,
+        })?;
         Ok(ConfiguredSource { name, tenant, config })
     }
 }

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use serde::Deserialize;
+use subtle::ConstantTimeEq;
 use url::Url;
 
 use crate::{
@@ -69,6 +70,16 @@ pub fn check(
         tenants.insert(tenant, settings);
     }
     Ok(tenants)
+}
+
+pub fn needs_api_key(tenants: &Tenants) -> bool {
+    tenants.iter().any(|(name, tenant)| *name != Tenant::default() || !tenant.api_keys.is_empty())
+}
+
+impl TenantSettings {
+    pub fn has_api_key(&self, presented: &str) -> bool {
+        self.api_keys.iter().any(|key| key.as_bytes().ct_eq(presented.as_bytes()).into())
+    }
 }
 
 /// Checks the `tenant` key of another section, and returns the tenant that it names. The key may be

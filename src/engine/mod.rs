@@ -20,6 +20,7 @@
 //!
 //! The other loops:
 //! - `sources`: takes notifications from a broker or an outbox
+//! - `mail_intake`: connects an SMTP listener to intake
 //! - `events`: delivers events to a subscriber
 //! - `callbacks`: records vendors' callbacks, and matches those that came early
 //! - `alerts`: fires and resolves alerts
@@ -38,6 +39,7 @@ mod due_watch;
 mod events;
 mod gateway;
 mod loops;
+mod mail_intake;
 mod metrics;
 mod reconciler;
 pub mod relay;

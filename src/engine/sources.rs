@@ -5,14 +5,14 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
-use super::gateway::Gateway;
+use super::{gateway::Gateway, mail_intake::GatewayMailIntake};
 use crate::{
     intake::{self, IntakeItem, IntakeOutcome, Rejection},
     ledger::{ArchiveReason, BudgetShare, Change, LedgerError, PoisonMessage, WorkRequest},
     model::{Input, Notification, Seq, SourceName, SourceReceipt, Tenant, Time},
     providers::storable_text,
     sources::{
-        ConfiguredSource, SourceContext, SourceMessage, SourceOutcome, SourceRejection,
+        ConfiguredSource, MailIntake, SourceContext, SourceMessage, SourceOutcome, SourceRejection,
         SourceStatus,
     },
 };
@@ -30,7 +30,8 @@ pub async fn run(
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
     let budget = gateway.source_budget.add_holder();
-    let context = GatewayContext { gateway: &gateway, source: &source, budget, stop };
+    let mail = GatewayMailIntake { gateway: &gateway, source: &source.name };
+    let context = GatewayContext { gateway: &gateway, source: &source, mail, budget, stop };
     let running = source.config.run(&context, &gateway.config().sources);
     running.await;
     Ok(())
@@ -39,6 +40,7 @@ pub async fn run(
 struct GatewayContext<'a> {
     gateway: &'a Gateway,
     source: &'a ConfiguredSource,
+    mail: GatewayMailIntake<'a>,
     budget: BudgetShare,
     stop: CancellationToken,
 }
@@ -62,6 +64,10 @@ impl SourceContext for GatewayContext<'_> {
 
     fn stop(&self) -> &CancellationToken {
         &self.stop
+    }
+
+    fn mail_intake(&self) -> &dyn MailIntake {
+        &self.mail
     }
 
     fn report_health(&self, status: SourceStatus, error: Option<String>) {

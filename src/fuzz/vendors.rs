@@ -145,7 +145,7 @@ async fn a_notification_that_is_accepted_reads_back_the_same_and_can_be_sent() {
         fuzz(&extras.map(with).collect::<Vec<_>>(), |bytes| {
             drop((
                 intake::partial_metadata(bytes),
-                crate::sources::amqp::reference::referenced_id(bytes),
+                crate::sources::queue::reference::referenced_id(bytes),
             ));
             let Ok(notification) = intake::parse(bytes) else { return false };
             let message = &notification.message;

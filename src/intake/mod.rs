@@ -11,11 +11,13 @@
 //! - `submit`: commits a batch, and says what became of each item.
 //! - `rejection`: why a submission was not accepted.
 //! - `metadata`: what can be read of a message that was rejected.
+//! - `mail/`: turns mail that came by SMTP into notifications, and commits them.
 //! - `file/`: reads notifications and vendors' statements from files.
 
 mod compose;
 mod fields;
 pub mod file;
+pub mod mail;
 mod metadata;
 mod parse;
 mod recipients;

@@ -135,6 +135,7 @@ fn read_message(fields: &Fields) -> Result<Message, Rejection> {
         locale: fields.text("locale")?,
         list: list.map_err(|why| Rejection::invalid("list", format!("cannot be used: {why}")))?,
         route: fields.text("route")?,
+        mime: None,
         order,
         effect: fields.text("effect")?.map(|effect| check_length("effect", effect)).transpose()?,
     };

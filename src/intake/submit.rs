@@ -84,6 +84,7 @@ pub async fn submit(
                     payload,
                     receipt,
                     replay_origin: None,
+                    recipient_keys: Vec::new(),
                 });
                 pending.push(Ok((id, rejection_unless_duplicate)));
             }

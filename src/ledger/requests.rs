@@ -55,6 +55,9 @@ pub struct AdmissionRequest {
     pub receipt: Option<SourceReceipt>,
     /// Present if the notification is a replay.
     pub replay_origin: Option<Box<ReplayOrigin>>,
+    /// For mail that came by SMTP, a key for each recipient. The answer is a conflict if any of
+    /// them is taken, or the ID is.
+    pub recipient_keys: Vec<IdempotencyKey>,
 }
 
 /// An admission request with everything that can be worked out before its transaction begins.

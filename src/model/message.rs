@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::{
     ids::{ListName, NotificationId, VendorName},
+    mail::WholeMail,
     ordering_key::{Order, OrderingKey},
     recipient::{Recipient, RecipientKind},
     time::Time,
@@ -76,6 +77,10 @@ pub struct Message {
     pub locale: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub list: Option<ListName>,
+    /// Present if the message came by SMTP. It then has no `body`, `html` or `attachments`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub mime: Option<WholeMail>,
 }
 
 /// One recipient as text, or a list of several e-mail addresses.
@@ -194,7 +199,20 @@ pub struct MessageDefaults {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PayloadHash(pub Vec<u8>);
 
+const MAIL_HASH_VERSION: u8 = 2;
+
+impl PayloadHash {
+    pub fn is_of_mail(&self) -> bool {
+        self.0.first() == Some(&MAIL_HASH_VERSION)
+    }
+}
+
 impl Message {
+    /// Whether the ledger stores some of the message's bytes apart from its JSON.
+    pub fn has_separate_bytes(&self) -> bool {
+        !self.attachments.is_empty() || self.mime.is_some()
+    }
+
     /// Whether the message only cancels its order, and has no recipient.
     pub fn is_bare_cancellation(&self) -> bool {
         self.to.all().is_empty()
@@ -235,6 +253,10 @@ impl Message {
     }
 
     pub fn hash(&self, defaults: &MessageDefaults) -> PayloadHash {
+        // A relay may regroup a mail's recipients, so they are not part of its hash.
+        if let Some(mime) = &self.mime {
+            return PayloadHash([&[MAIL_HASH_VERSION], &mime.digest[..]].concat());
+        }
         let mut with_defaults = self.clone();
         with_defaults.route = with_defaults.route.or_else(|| defaults.route.clone());
         with_defaults.from = with_defaults.from.or_else(|| defaults.from.clone());

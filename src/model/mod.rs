@@ -7,6 +7,7 @@
 //!
 //! A notification:
 //! - `message`: what a producer submits. `request`: what goes to a vendor.
+//! - `mail`: an e-mail that came by SMTP.
 //! - `recipient`, `address`, `mailbox`, `phone`: who a recipient is.
 //! - `delivery`: whether the message reached each recipient.
 //! - `suppression`, `suppression_reason`: who gets no more messages, and why.
@@ -62,6 +63,7 @@ mod history;
 mod ids;
 mod input;
 mod lookup;
+mod mail;
 mod mailbox;
 mod message;
 mod operator;
@@ -123,6 +125,7 @@ pub use lookup::{
     Canary, Lookup, LookupConclusion, LookupFault, LookupResult, LookupSummary, PossibleMatch,
     VendorRecord, bare_message_id,
 };
+pub use mail::{ReceivedMail, WholeMail};
 pub use mailbox::Mailbox;
 pub use message::{Attachment, Message, MessageDefaults, Notification, PayloadHash, Priority};
 pub use operator::{Actor, Authorization, ManualResolution};

@@ -10,6 +10,12 @@ pub trait Adapter: RenderRequest {
     /// Refuses a message unless the vendor would get every field of it.
     fn check(&self, message: &Message) -> Result<(), UnsupportedField>;
 
+    /// Whether the vendor takes an e-mail as MIME. If not, mail that came by SMTP is taken apart
+    /// before the adapter sees it.
+    fn takes_whole_mail(&self) -> bool {
+        false
+    }
+
     /// Whether the adapter knows which of the vendor's fields name a recipient, and refuses options
     /// that set them. If it does not, `allow_recipients` searches every option for an address.
     fn knows_recipient_fields(&self) -> bool {

@@ -51,6 +51,7 @@ pub use self::{
     callback::{Authenticity, CallbackRequest},
     common::{
         mime::{key_in_message_id, own_message_id},
+        take_apart::for_display,
         text::storable_text,
     },
     export::ExportLayout,

@@ -1,11 +1,11 @@
 //! One vendor as the config describes it, and the checks that apply to every kind.
 
-use std::{sync::Arc, time::Duration};
+use std::{borrow::Cow, sync::Arc, time::Duration};
 
 use super::{
     adapter::{Adapter, UnsupportedField},
     callback::CallbackVerifier,
-    common::{added_recipients::RecipientSearch, text::storable_text},
+    common::{added_recipients::RecipientSearch, take_apart::take_apart, text::storable_text},
     transport::{Network, TransportSettings},
     vendor::{Vendor, VendorFactory},
 };
@@ -42,7 +42,35 @@ impl VendorConfig {
     /// Refuses a message that this vendor may not send, or cannot send whole.
     pub fn check(&self, message: &Message) -> Result<(), UnsupportedField> {
         self.check_recipients(message)?;
-        self.adapter.check(message)
+        self.adapter.check(&*self.adapt(Cow::Borrowed(message))?)
+    }
+
+    /// The message in the form that the adapter takes.
+    pub fn adapt<'m>(
+        &self,
+        message: Cow<'m, Message>,
+    ) -> Result<Cow<'m, Message>, UnsupportedField> {
+        if message.mime.is_none() || self.adapter.takes_whole_mail() {
+            return Ok(message);
+        }
+        let mut fields = take_apart(&message).map_err(|why| {
+            UnsupportedField::new(
+                "body",
+                format!(
+                    "cannot be carried by `{}`, which does not take whole MIME: {why}",
+                    self.name
+                ),
+            )
+        })?;
+        // Nearly every mail has a Message-ID, and a vendor that takes no headers makes its own.
+        if self
+            .adapter
+            .check(&fields)
+            .is_err_and(|unsupported| unsupported.field.starts_with("headers"))
+        {
+            fields.headers.retain(|name, _| !name.eq_ignore_ascii_case("message-id"));
+        }
+        Ok(Cow::Owned(fields))
     }
 
     /// Refuses a message that would reach anyone whom `allow_recipients` does not list.

@@ -56,12 +56,11 @@ impl<'a> Committer<'a> {
         if stop.is_cancelled() { Err(Stopped) } else { Ok(()) }
     }
 
-    /// Returns one outcome for each message, in order. Unless `defers_at_limit` is set, it waits
-    /// for the tenant's limits, and no outcome is `Deferred`.
+    /// Returns one outcome for each message, in order. It waits for the tenant's limits, so no
+    /// outcome is `Deferred`.
     pub async fn submit(
         &mut self,
         messages: &[&SourceMessage],
-        defers_at_limit: bool,
     ) -> Result<Vec<SourceOutcome>, Stopped> {
         let mut outcomes: Vec<Option<SourceOutcome>> = messages.iter().map(|_| None).collect();
         let mut met_limit = false;
@@ -78,9 +77,7 @@ impl<'a> Committer<'a> {
             for (outcome, answer) in unanswered.zip(answers) {
                 if let SourceOutcome::Deferred(limit) = answer {
                     backpressure = Some(limit);
-                    if !defers_at_limit {
-                        continue;
-                    }
+                    continue;
                 }
                 *outcome = Some(answer);
             }
@@ -88,14 +85,11 @@ impl<'a> Committer<'a> {
             met_limit = true;
             if !self.is_limited {
                 self.is_limited = true;
-                let state = if defers_at_limit { "deferring messages" } else { "paused" };
-                tracing::warn!(cause = %backpressure, "{} is {state}", self.log_name);
+                tracing::warn!(cause = %backpressure, "{} is paused", self.log_name);
             }
-            if !defers_at_limit {
-                self.context.report_health(SourceStatus::Paused, Some(backpressure.to_string()));
-                let sleep = tokio::time::sleep(backpressure.retry_after());
-                self.context.stop().run_until_cancelled(sleep).await.ok_or(Stopped)?;
-            }
+            self.context.report_health(SourceStatus::Paused, Some(backpressure.to_string()));
+            let sleep = tokio::time::sleep(backpressure.retry_after());
+            self.context.stop().run_until_cancelled(sleep).await.ok_or(Stopped)?;
         }
         self.is_limited = met_limit;
         Ok(outcomes.into_iter().flatten().collect())

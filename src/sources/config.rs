@@ -5,7 +5,7 @@ use std::{any::Any, path::Path, sync::Arc};
 use futures_util::future::BoxFuture;
 use serde::de::DeserializeOwned;
 
-use super::context::SourceContext;
+use super::{context::SourceContext, outbox::table::OutboxLocation};
 use crate::{
     formats::{
         diagnostic::Diagnostic,
@@ -17,6 +17,11 @@ use crate::{
 
 /// A kind's own keys, as serde read them. `kind` and `tenant` are not among them.
 pub trait SourceSettings {
+    /// Whether each client names its tenant by logging in. The source then needs no `tenant`.
+    fn has_logins(&self) -> bool {
+        false
+    }
+
     /// Fills in the defaults, and refuses settings that cannot work. A diagnostic's key is relative
     /// to the source's table, and its text must not quote a secret.
     fn check(self: Box<Self>, context: &CheckContext) -> Result<Arc<dyn SourceConfig>, Diagnostic>;
@@ -28,6 +33,9 @@ pub struct CheckContext<'a> {
     pub folder: &'a Path,
     /// The `signing_secrets` of the source's tenant.
     pub signing_keys: &'a [SigningKey],
+    /// The source's `tenant`, if that key is given.
+    pub named_tenant: Option<&'a Tenant>,
+    pub needs_api_key: bool,
 }
 
 /// A kind's checked config. The rest of didsend knows a source only through this trait.
@@ -42,6 +50,11 @@ pub trait SourceConfig: Any + Send + Sync {
 
     /// Where this source may keep copies of messages, which an erasure cannot reach.
     fn describe_copies(&self, name: &SourceName) -> String;
+
+    /// Where the source finds the content of a message that holds only an ID.
+    fn referenced_outbox(&self) -> Option<&OutboxLocation> {
+        None
+    }
 
     /// Whether a message that was archived for its signature would now be accepted. `signature`
     /// holds the values of [`crate::formats::signature::HEADERS`].

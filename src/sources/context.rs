@@ -1,4 +1,6 @@
-//! What the driver needs from the rest of the gateway. `engine/sources.rs` implements it.
+//! What a source needs from the rest of the gateway. `engine` implements it.
+
+use std::net::IpAddr;
 
 use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
@@ -10,7 +12,7 @@ use super::{
 };
 use crate::{
     ledger::LedgerError,
-    model::{Seq, SourceName, SourceReceipt, Tenant, Time},
+    model::{NotificationId, ReceivedMail, Seq, SourceName, SourceReceipt, Tenant, Time},
 };
 
 /// One source's view of the gateway. A source may use its name, its tenant, the time and its
@@ -31,6 +33,8 @@ pub trait SourceContext: Sync {
     /// Cancelled when the source must stop.
     fn stop(&self) -> &CancellationToken;
 
+    fn mail_intake(&self) -> &dyn MailIntake;
+
     fn report_health(&self, status: SourceStatus, error: Option<String>);
 
     /// Validates the messages against one snapshot of the config, and commits the valid ones.
@@ -50,4 +54,26 @@ pub trait SourceContext: Sync {
         &'a self,
         failed: &'a [(Seq, &'a SourceReceipt)],
     ) -> BoxFuture<'a, Result<(), LedgerError>>;
+}
+
+/// What a listener needs. Its clients wait for an answer and have tenants of their own, so it does
+/// not use the driver.
+pub trait MailIntake: Sync {
+    /// The tenant of a client that has not logged in. There is one only if no API key is needed.
+    fn anonymous_tenant(&self) -> Option<Tenant>;
+
+    fn log_in(&self, client: IpAddr, tenant: &str, api_key: &str) -> Option<Tenant>;
+
+    fn submit<'a>(&'a self, tenant: &'a Tenant, mail: ReceivedMail) -> BoxFuture<'a, MailOutcome>;
+}
+
+/// The texts may quote the mail, so they are never logged.
+pub enum MailOutcome {
+    /// These notifications are durable.
+    Stored(Vec<NotificationId>),
+    /// These notifications had every recipient already.
+    Duplicate(Vec<NotificationId>),
+    /// The mail can never be sent.
+    Rejected(String),
+    TryLater(String),
 }

@@ -98,7 +98,7 @@ impl<S: Source> Driver<'_, S> {
         deliveries: Vec<Delivery<S::Handle>>,
     ) -> Result<Vec<Processed<S::Handle>>, Interruption> {
         let messages: Vec<_> = deliveries.iter().map(|delivery| &delivery.message).collect();
-        let submit = self.committer.submit(&messages, S::DEFERS_AT_LIMIT);
+        let submit = self.committer.submit(&messages);
         let outcomes = with_keep_alive(&mut self.source, submit).await?;
         let pairs = deliveries.into_iter().zip(outcomes);
         Ok(pairs.map(|(delivery, outcome)| Processed { delivery, outcome }).collect())

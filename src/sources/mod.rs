@@ -1,10 +1,14 @@
 //! Sources bring notifications in from other systems. Each kind of source is one folder, and one
-//! driver runs them all.
+//! driver runs all but the SMTP listener.
 //!
 //! This module may use `formats`, `model` and the types of `ledger`. It must not use `config`,
 //! `intake` or `engine`: it reaches intake through [`SourceContext`].
 //!
 //! - `amqp/`: consumes a RabbitMQ queue.
+//! - `stomp/`: consumes a queue of a JMS broker.
+//! - `rocketmq/`: consumes a RocketMQ topic.
+//! - `queue/`: what those three share.
+//! - `smtp/`: listens for mail.
 //! - `outbox/`: polls a table in the application's database.
 //! - `registry`: the list of kinds.
 //! - `config`: the traits by which a kind reads, checks and runs its config.
@@ -27,15 +31,20 @@ mod driver;
 mod health;
 mod message;
 pub mod outbox;
+pub mod queue;
 mod registry;
+#[cfg(feature = "rocketmq")]
+pub mod rocketmq;
+pub mod smtp;
 mod source;
+pub mod stomp;
 #[cfg(test)]
 mod tests;
 
 pub use self::{
     backoff::RetryBackoff,
     config::{CheckContext, ConfiguredSource, SourceKind, SourceSettings},
-    context::SourceContext,
+    context::{MailIntake, MailOutcome, SourceContext},
     health::{HealthCell, SourceStatus},
     message::{SourceMessage, SourceOutcome, SourceRejection},
     registry::KINDS,

@@ -5,4 +5,8 @@ use super::config::SourceKind;
 pub const KINDS: &[SourceKind] = &[
     SourceKind::new::<super::amqp::config::AmqpSettings>("amqp"),
     SourceKind::new::<super::outbox::config::OutboxSettings>("outbox"),
+    SourceKind::new::<super::smtp::config::SmtpSettings>("smtp"),
+    SourceKind::new::<super::stomp::config::StompSettings>("stomp"),
+    #[cfg(feature = "rocketmq")]
+    SourceKind::new::<super::rocketmq::config::RocketMqSettings>("rocketmq"),
 ];

@@ -1,4 +1,4 @@
-//! The `Source` trait: what the driver needs from a queue, a table or a listener.
+//! The `Source` trait: what the driver needs from a queue or a table.
 
 use super::{
     budget::Reservation,
@@ -15,11 +15,6 @@ use crate::ledger::ArchiveReason;
 pub trait Source: Send {
     /// What the source needs to acknowledge one message, such as a delivery tag.
     type Handle: Send + Sync;
-
-    /// What happens to a message while its tenant is at `max_backlog` or `intake_rate`. By default
-    /// the driver holds the message, and receives no more, until the limit lifts. If this is true,
-    /// the driver hands the message to [`Self::defer`] at once and goes on.
-    const DEFERS_AT_LIMIT: bool = false;
 
     /// The driver drops this future if the gateway stops.
     fn connect(&mut self) -> impl Future<Output = anyhow::Result<Connected>> + Send;
@@ -48,10 +43,8 @@ pub trait Source: Send {
         false
     }
 
-    /// Takes back messages that were not stored. The source either tells the sender to try again
-    /// later, or returns them from a later `receive`. It must not acknowledge them.
-    ///
-    /// Only a source that sets `DEFERS_AT_LIMIT` or implements `should_retry` needs this.
+    /// Takes back the messages that [`Self::should_retry`] has chosen, to return them from a later
+    /// `receive`. It must not acknowledge them.
     fn defer(
         &mut self,
         _deferred: Vec<Processed<Self::Handle>>,

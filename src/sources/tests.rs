@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     budget::BudgetShare,
-    context::SourceContext,
+    context::{MailIntake, SourceContext},
     driver,
     health::SourceStatus,
     message::{SourceMessage, SourceOutcome, SourceRejection},
@@ -54,7 +54,7 @@ struct Trace {
 }
 
 /// Runs the driver, and tells it to stop after a minute.
-async fn run<const DEFERS: bool>(scenario: Scenario) -> Trace {
+async fn run(scenario: Scenario) -> Trace {
     let gateway = FakeGateway {
         name: "orders".parse().unwrap(),
         tenant: Tenant::default(),
@@ -64,7 +64,7 @@ async fn run<const DEFERS: bool>(scenario: Scenario) -> Trace {
         trace: Mutex::default(),
         scenario,
     };
-    let source = FakeSource::<DEFERS> {
+    let source = FakeSource {
         gateway: &gateway,
         queued: gateway.scenario.batches.iter().cloned().collect(),
         next_heartbeat: Instant::now() + HEARTBEAT_INTERVAL,
@@ -79,19 +79,11 @@ async fn run<const DEFERS: bool>(scenario: Scenario) -> Trace {
     gateway.trace.into_inner().unwrap()
 }
 
-async fn run_waiting_source(scenario: Scenario) -> Trace {
-    run::<false>(scenario).await
-}
-
-async fn run_deferring_source(scenario: Scenario) -> Trace {
-    run::<true>(scenario).await
-}
-
 #[tokio::test(start_paused = true)]
 async fn a_message_is_acknowledged_only_after_its_commit() {
     let scenario = Scenario { batches: vec![vec!["a"]], ledger_down: 0..1, ..Default::default() };
 
-    let trace = run_waiting_source(scenario).await;
+    let trace = run(scenario).await;
 
     assert_eq!(trace.without_heartbeats(), ["connect", "commit a", "ack a", "disconnect"]);
     assert_eq!(trace.statuses, [SourceStatus::Up, SourceStatus::Paused, SourceStatus::Up]);
@@ -101,8 +93,7 @@ async fn a_message_is_acknowledged_only_after_its_commit() {
 async fn a_rejected_message_is_acknowledged_only_after_it_is_archived() {
     let batches = vec![vec!["bad", "a"]];
 
-    let trace =
-        run_waiting_source(Scenario { batches, archive_down: 0..1, ..Default::default() }).await;
+    let trace = run(Scenario { batches, archive_down: 0..1, ..Default::default() }).await;
 
     assert_eq!(
         trace.without_heartbeats(),
@@ -114,7 +105,7 @@ async fn a_rejected_message_is_acknowledged_only_after_it_is_archived() {
 async fn a_stop_while_the_ledger_is_down_acknowledges_nothing() {
     let scenario = Scenario { batches: vec![vec!["a"]], ledger_down: 0..99, ..Default::default() };
 
-    let trace = run_waiting_source(scenario).await;
+    let trace = run(scenario).await;
 
     assert_eq!(trace.without_heartbeats(), ["connect", "disconnect"]);
     assert!(trace.events.iter().any(|event| event == "heartbeat"));
@@ -124,7 +115,7 @@ async fn a_stop_while_the_ledger_is_down_acknowledges_nothing() {
 async fn a_source_keeps_its_connection_alive_while_its_tenant_is_at_a_limit() {
     let scenario = Scenario { batches: vec![vec!["a"]], at_limit: 0..7, ..Default::default() };
 
-    let trace = run_waiting_source(scenario).await;
+    let trace = run(scenario).await;
 
     assert_eq!(
         trace.events,
@@ -134,26 +125,12 @@ async fn a_source_keeps_its_connection_alive_while_its_tenant_is_at_a_limit() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_source_can_defer_messages_while_its_tenant_is_at_a_limit() {
-    let batches = vec![vec!["a", "bad"], vec!["b"]];
-
-    let trace =
-        run_deferring_source(Scenario { batches, at_limit: 0..99, ..Default::default() }).await;
-
-    assert_eq!(
-        trace.events,
-        ["connect", "defer a", "archive bad", "ack bad", "defer b", "disconnect"]
-    );
-    assert_eq!(trace.statuses, [SourceStatus::Up]);
-}
-
-#[tokio::test(start_paused = true)]
 async fn a_connection_that_is_lost_at_a_limit_is_opened_again_and_loses_no_message() {
     let batches = vec![vec!["a"]];
     let scenario =
         Scenario { batches, at_limit: 0..5, loses_connection: true, ..Default::default() };
 
-    let trace = run_waiting_source(scenario).await;
+    let trace = run(scenario).await;
 
     assert_eq!(
         trace.without_heartbeats(),
@@ -166,8 +143,7 @@ async fn a_connection_that_is_lost_at_a_limit_is_opened_again_and_loses_no_messa
 async fn a_blocked_receive_is_tried_again_on_the_same_connection() {
     let batches = vec![vec!["a"]];
 
-    let trace =
-        run_waiting_source(Scenario { batches, is_blocked_once: true, ..Default::default() }).await;
+    let trace = run(Scenario { batches, is_blocked_once: true, ..Default::default() }).await;
 
     assert_eq!(trace.events, ["connect", "commit a", "ack a", "disconnect"]);
     assert_eq!(trace.statuses, [SourceStatus::Up, SourceStatus::Paused, SourceStatus::Up]);
@@ -177,8 +153,7 @@ async fn a_blocked_receive_is_tried_again_on_the_same_connection() {
 async fn an_acknowledgement_that_cannot_be_sent_is_recorded_for_stored_messages() {
     let batches = vec![vec!["bad", "a"]];
 
-    let trace =
-        run_waiting_source(Scenario { batches, acks_fail: true, ..Default::default() }).await;
+    let trace = run(Scenario { batches, acks_fail: true, ..Default::default() }).await;
 
     assert_eq!(trace.events, ["connect", "commit a", "archive bad", "ack_failed a", "disconnect"]);
 }
@@ -188,7 +163,7 @@ async fn a_commit_holds_at_most_8_mib_or_else_a_single_message() {
     let of_mib = |size: usize| &*"x".repeat(size << 20).leak();
     let batches = vec![vec!["a", of_mib(3), of_mib(3), of_mib(3), of_mib(9), "b", "c"]];
 
-    let trace = run_waiting_source(Scenario { batches, ..Default::default() }).await;
+    let trace = run(Scenario { batches, ..Default::default() }).await;
 
     assert_eq!(trace.commit_sizes, [3, 1, 1, 2]);
 }
@@ -244,6 +219,10 @@ impl FakeGateway {
 }
 
 impl SourceContext for FakeGateway {
+    fn mail_intake(&self) -> &dyn MailIntake {
+        unreachable!("the driver takes no mail")
+    }
+
     fn name(&self) -> &SourceName {
         &self.name
     }
@@ -309,7 +288,7 @@ impl SourceContext for FakeGateway {
 }
 
 /// Like a broker, it delivers a batch again if it is disconnected before it has answered.
-struct FakeSource<'a, const DEFERS: bool> {
+struct FakeSource<'a> {
     gateway: &'a FakeGateway,
     queued: VecDeque<Vec<&'static str>>,
     received: Option<Vec<&'static str>>,
@@ -318,9 +297,8 @@ struct FakeSource<'a, const DEFERS: bool> {
     is_blocked: bool,
 }
 
-impl<const DEFERS: bool> Source for FakeSource<'_, DEFERS> {
+impl Source for FakeSource<'_> {
     type Handle = &'static str;
-    const DEFERS_AT_LIMIT: bool = DEFERS;
 
     async fn connect(&mut self) -> anyhow::Result<Connected> {
         self.gateway.record("connect");
@@ -366,14 +344,6 @@ impl<const DEFERS: bool> Source for FakeSource<'_, DEFERS> {
             }
             self.gateway.record("heartbeat");
         }
-    }
-
-    async fn defer(&mut self, deferred: Vec<Processed<&'static str>>) -> anyhow::Result<()> {
-        self.received = None;
-        for processed in deferred {
-            self.gateway.record(format!("defer {}", processed.delivery.handle));
-        }
-        Ok(())
     }
 
     async fn acknowledge(

@@ -289,8 +289,15 @@ async fn the_config_that_init_writes_works_with_the_mock_command() {
 #[tokio::test]
 async fn every_config_in_the_docs_is_valid_and_causes_no_warning() {
     let mut rig = Rig::new(VendorOffers::Nothing).await;
-    let names =
-        ["ACME_TOKEN", "SHOP_KEY", "PGPASSWORD", "AMQP_PASSWORD", "SHOP_SECRET", "CRM_SECRET"];
+    let names = [
+        "ACME_TOKEN",
+        "SHOP_KEY",
+        "PGPASSWORD",
+        "BROKER_PASSWORD",
+        "AMQP_PASSWORD",
+        "SHOP_SECRET",
+        "CRM_SECRET",
+    ];
     rig.env.extend(names.map(|name| (name, SECRET.to_owned())));
     rig.env.extend(
         ["OAUTH_CLIENT_SECRET", "ADA_TOKEN", "BOB_TOKEN", "SUPPORT_TOKEN", "MARKETING_KEY"]
@@ -306,7 +313,9 @@ async fn every_config_in_the_docs_is_valid_and_causes_no_warning() {
     let blocks = text.split("```toml\n").skip(1).map(|block| block.split("```").next().unwrap());
     let blocks: Vec<_> = blocks.collect();
     assert!(blocks.len() > 5);
-    for block in &blocks {
+    let blocks_to_check =
+        blocks.iter().filter(|block| cfg!(feature = "rocketmq") || !block.contains("rocketmq"));
+    for block in blocks_to_check {
         // A snippet may show only some tables, so merge it into the README's config.
         rig.replace_config(blocks[0]).set(block);
         assert_eq!(rig.run_json("config check").await["warnings"], json!([]), "{block}");

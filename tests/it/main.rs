@@ -21,6 +21,10 @@ mod outbox;
 mod phone_numbers;
 mod prepared_messages;
 mod rabbitmq;
+#[cfg(feature = "rocketmq")]
+mod rocketmq;
+mod smtp_listener;
+mod stomp;
 mod templates;
 mod tenants;
 

@@ -30,7 +30,8 @@ impl VendorApi for Mailgun {
     }
 
     fn is_send(&self, request: &Request) -> bool {
-        request.method == "POST" && request.url.path() == format!("/v3/{DOMAIN}/messages")
+        request.method == "POST"
+            && request.url.path().trim_end_matches(".mime") == format!("/v3/{DOMAIN}/messages")
     }
 
     /// A multipart form is MIME, so a mail parser can read it.
@@ -46,8 +47,12 @@ impl VendorApi for Mailgun {
                 })?
                 .text_contents()
         };
-        field("from")?;
-        let body = field("subject").and(field("text").or(field("html"))).or(field("template"))?;
+        let body = if request.url.path().ends_with(".mime") {
+            field("message")?
+        } else {
+            field("from")?;
+            field("subject").and(field("text").or(field("html"))).or(field("template"))?
+        };
         Some(LoggedMessage::new(
             field("v:didsend").unwrap_or_default(),
             address(field("to")?),

@@ -36,6 +36,9 @@ impl VendorClient {
             }
         };
         let message = stored_message.without_suppressed(&record.delivery_state.recipients);
+        let Ok(message) = self.config.adapt(message) else {
+            return ended(Verdict::NoEffect(NoEffect::Unsendable).into());
+        };
         let is_stored = stored_request.is_some();
         let render = || self.config.adapter.render(record, &message);
         let (report, reply) =
@@ -60,7 +63,12 @@ impl VendorClient {
             return Ok(content);
         }
         let message = content.message.without_suppressed(&record.delivery_state.recipients);
-        let Some(request) = self.config.adapter.render(record, &message) else {
+        let request = self
+            .config
+            .adapt(message)
+            .ok()
+            .and_then(|message| self.config.adapter.render(record, &message));
+        let Some(request) = request else {
             return Ok(content);
         };
         let fixed = FixedRequest::new(record, &request, &content.message);

@@ -34,12 +34,22 @@ pub fn encode(message: &mut Message) -> EncodedMessage {
         });
         attachment.content = text;
     }
+    // A whole mail has no attachments of its own, and is stored in their place.
+    let whole = message
+        .mime
+        .iter()
+        .map(|mime| EncodedAttachment { is_decoded: true, content: mime.bytes.to_vec() });
+    encoded.attachments.extend(whole);
     encoded
 }
 
 /// `stored` has whether each attachment is decoded, and its bytes.
 pub fn restore_attachments(message: &mut Message, stored: &[(bool, &[u8])]) -> Result<()> {
     let damaged = || LedgerError::Unreadable("one of its attachments is missing or damaged".into());
+    if let Some(mime) = &mut message.mime {
+        mime.bytes = stored.first().ok_or_else(damaged)?.1.into();
+        return Ok(());
+    }
     if stored.len() != message.attachments.len() {
         return Err(damaged());
     }

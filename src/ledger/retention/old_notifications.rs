@@ -79,6 +79,7 @@ impl Store {
         keys.sort_unstable();
         let keys: RowSet = keys.into_iter().map(|key| row! { idempotency_key: key }).collect();
         let mut statements = keys.delete_from("notification_keys");
+        statements.extend(seq_rows(&writes.erased).delete_from("mail_recipients"));
         for table in NotificationTable::BOTH {
             let rows = finished.iter().filter(|row| row.extras.table == Some(table));
             statements.extend(seq_rows(rows.map(|row| &row.record.seq)).delete_from(table.name()));

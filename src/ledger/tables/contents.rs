@@ -123,7 +123,7 @@ impl Store {
         ));
         let row = self.fetch_one(sql.bind(seq).bind(request_for)).await?;
         let mut message = read_message(&row, 0)?;
-        if !message.attachments.is_empty() {
+        if message.has_separate_bytes() {
             let sql =
                 "SELECT is_decoded, content FROM attachments WHERE seq = $1 ORDER BY position";
             let rows = self.fetch_all(Sql::new(sql).bind(seq)).await?;

@@ -17,6 +17,7 @@
 //! | `pending_writes` | Most | Storing what a write batch has changed |
 //! | `row_writes` | Both tables of notifications, `history_overflow` | Storing a notification's row and its new history |
 //! | `history` | `history_overflow`, `vendor_identities`, `replies` | Reading histories |
+//! | `mail_recipients` | `mail_recipients` | Finding the recipients who already have a mail |
 //! | `contents` | `contents`, `other_addresses`, `attachments`, `requests` | Reading what a notification sends |
 //! | `due` | `open_notifications` | Finding the notifications whose next step is due |
 //! | `unreadable` | Both tables of notifications | Setting aside a damaged notification |
@@ -52,6 +53,7 @@ mod erasure;
 pub mod events;
 pub mod history;
 mod leader_lease;
+mod mail_recipients;
 pub mod mode;
 pub mod notifications;
 pub mod orders;

@@ -25,6 +25,9 @@ use crate::{
 
 const TAKE_KEYS: &str = "INSERT INTO notification_keys (@columns) @values ON CONFLICT DO NOTHING";
 
+const TAKE_RECIPIENTS: &str =
+    "INSERT INTO mail_recipients (@columns) @values ON CONFLICT DO NOTHING";
+
 const STORE_REQUESTS: &str = "INSERT INTO requests (@columns) @values
     ON CONFLICT (seq, fingerprint) DO UPDATE SET request = excluded.request";
 
@@ -59,6 +62,7 @@ pub struct PendingWrites<'a> {
 pub struct NewContent<'a> {
     pub seq: Seq,
     pub key: &'a IdempotencyKey,
+    pub recipient_keys: &'a [IdempotencyKey],
     pub notification: &'a Notification,
     pub routing: &'a Routing,
     pub encoded: &'a EncodedMessage,
@@ -80,7 +84,9 @@ impl Transaction<'_> {
         self.append_audit_entries(writes.audit_entries.iter().copied()).await?;
 
         let mut statements = key_rows(&writes.new).statements(TAKE_KEYS);
+        statements.extend(recipient_rows(&writes.new).statements(TAKE_RECIPIENTS));
         let key_statements = statements.len();
+        let keys: usize = writes.new.iter().map(|new| 1 + new.recipient_keys.len()).sum();
         statements.extend::<Vec<Sql>>(std::mem::take(&mut writes.shared_states));
         statements.extend(row_statements(&writes.rows));
         statements.extend(content_statements(&writes.new));
@@ -95,7 +101,7 @@ impl Transaction<'_> {
         statements.extend(event_rows(&writes.events).insert_into("events"));
         statements.extend(count_statements(writes, self.role));
         let changed = self.execute_together(statements).await?;
-        if changed[..key_statements].iter().sum::<u64>() < writes.new.len() as u64 {
+        if changed[..key_statements].iter().sum::<u64>() < keys as u64 {
             return Err(LedgerError::Contended);
         }
 
@@ -113,6 +119,13 @@ fn key_rows<'a>(new: &[NewContent<'a>]) -> RowSet<'a> {
     let mut keys: Vec<_> = new.iter().map(|new| (new.key, new.seq)).collect();
     keys.sort_unstable();
     keys.into_iter().map(|(key, seq)| row! { idempotency_key: key, seq: seq }).collect()
+}
+
+fn recipient_rows<'a>(new: &[NewContent<'a>]) -> RowSet<'a> {
+    let mut keys: Vec<_> =
+        new.iter().flat_map(|new| new.recipient_keys.iter().map(|key| (key, new.seq))).collect();
+    keys.sort_unstable();
+    keys.into_iter().map(|(key, seq)| row! { dedupe_key: key, seq: seq }).collect()
 }
 
 fn content_statements<'a>(new: &[NewContent<'a>]) -> Vec<Sql<'a>> {

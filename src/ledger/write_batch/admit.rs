@@ -37,6 +37,12 @@ impl<'a> UnitOfWork<'a> {
         taken_ids: &mut TakenIds,
         seqs: &mut impl Iterator<Item = Seq>,
     ) -> Result<Admission> {
+        let recipient_keys = &request.recipient_keys;
+        if !recipient_keys.is_empty()
+            && recipient_keys.iter().chain([key]).any(|key| taken_ids.contains_key(key))
+        {
+            return Ok(Admission::Conflict);
+        }
         if let Some(taken) = taken_ids.get(key) {
             if !taken.is_duplicate(&request.payload) {
                 return Ok(Admission::Conflict);
@@ -67,13 +73,15 @@ impl<'a> UnitOfWork<'a> {
         }
         self.create_record(
             request,
-            NewContent { seq, key, notification, routing, encoded: message },
+            NewContent { seq, key, recipient_keys, notification, routing, encoded: message },
         )?;
         self.record_source_delivery(seq, request, false)?;
         self.place_in_order(seq)?;
         // A later request in this batch may have the same ID.
-        let hash = Some(routing.hash.clone());
-        taken_ids.insert(*key, TakenId { seq, hash, defaults: routing.defaults.clone() });
+        for key in recipient_keys.iter().chain([key]) {
+            let hash = Some(routing.hash.clone());
+            taken_ids.insert(*key, TakenId { seq, hash, defaults: routing.defaults.clone() });
+        }
         Ok(Admission::New(self.record(seq)?.clone()))
     }
 

@@ -70,7 +70,12 @@ impl WriteBatch {
         // In an order, sequence numbers must follow commit order, so they are taken under its lock.
         let has_orders =
             admissions().any(|admission| ordering_key_of(&admission.request).is_some());
-        let (taken_ids, mut seqs) = transaction.taken_ids_and_new_seqs(&keys, !has_orders).await?;
+        let (mut taken_ids, mut seqs) =
+            transaction.taken_ids_and_new_seqs(&keys, !has_orders).await?;
+        let recipient_keys = admissions().flat_map(|admission| &admission.request.recipient_keys);
+        taken_ids.extend(
+            transaction.taken_recipients(&recipient_keys.copied().collect::<Vec<_>>()).await?,
+        );
         let mut new = Vec::new();
         let mut to_lock = BTreeSet::new();
         for EncodedAdmission { request, key, .. } in admissions() {

@@ -82,8 +82,7 @@ impl UnitOfWork<'_> {
     ) -> Option<Content> {
         let policy = self.context.policies.of(&record.vendor);
         let message = &content.message.without_suppressed(&record.delivery_state.recipients);
-        if !message.attachments.is_empty() || record.must_reuse_request(policy.identity.fingerprint)
-        {
+        if message.has_separate_bytes() || record.must_reuse_request(policy.identity.fingerprint) {
             return None;
         }
         // A repeat under the key must send the same bytes, even after a crash. Storing them with

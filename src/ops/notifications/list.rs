@@ -15,6 +15,7 @@ use crate::{
         principal::{ANYONE, PRODUCERS_AND_OPERATORS},
         resource::{Listable, Resource, ResourceInfo},
     },
+    providers::for_display,
 };
 
 /// When several tenants use the same ID, the error names at most this many of them.
@@ -92,6 +93,7 @@ impl Resource for Notifications {
             }
         }
         let content = if role == Role::Operator { ledger.message(record.seq).await? } else { None };
+        let content = content.map(for_display);
         let controls = ledger.vendor_controls().await?;
         let what_next = what_next(ops, record, controls.get(&record.vendor)).await?;
         Ok(NotificationView {

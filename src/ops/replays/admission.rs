@@ -64,6 +64,7 @@ impl Ops {
             id: id.clone(),
             payload: AdmissionPayload::Routed(notification, routing),
             receipt: None,
+            recipient_keys: Vec::new(),
             replay_origin: Some(origin.into()),
         };
         match self.ledger.admit(vec![request]).await?.pop() {

@@ -178,7 +178,8 @@ async fn copy_for_replay(
     }
     let notification = Notification {
         id: record.replay_id(),
-        size: crate::formats::json::weight(serde_json::json!(message).to_string().as_bytes()),
+        size: crate::formats::json::weight(serde_json::json!(message).to_string().as_bytes())
+            + message.mime.as_ref().map_or(0, |mime| 2 * mime.bytes.len()),
         message,
         send_at: record.send_at,
         expires_at: record.expires_at,

@@ -64,7 +64,7 @@ impl Comparison<'_> {
     }
 
     /// Whether the row may be the message of a SENT notification whose message ID we never learned.
-    async fn fits_a_sent_one(&self, doubtful: &Record, hint: &Hint) -> Result<bool> {
+    async fn fits_a_sent_one(&mut self, doubtful: &Record, hint: &Hint) -> Result<bool> {
         let Clue::Recipient(to) = &hint.clue else { return Ok(false) };
         let filter = NotificationFilter {
             state: Some(State::Sent),

@@ -68,16 +68,19 @@ pub fn check_attachments(message: &Message) -> Result<(), UnsupportedField> {
         let reason = "must be the file's bytes in Base64";
         UnsupportedField::unless(decode(&file.content).is_some(), field("content"), reason)?;
         let Some(id) = &file.content_id else { continue };
-        let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b".-_@+=$".contains(&byte);
-        let is_valid = (1..=CONTENT_ID_LIMIT).contains(&id.len()) && id.bytes().all(is_allowed);
         let reason =
             "must be 1 to 78 letters, digits or `.-_@+=$`, with no `cid:` or `<>`, as in logo";
-        UnsupportedField::unless(is_valid, field("content_id"), reason)?;
+        UnsupportedField::unless(is_content_id(id), field("content_id"), reason)?;
         let mut earlier = message.attachments[..index].iter();
         let is_unique = earlier.all(|other| other.content_id != file.content_id);
         UnsupportedField::unless(is_unique, field("content_id"), "is given to two images")?;
     }
     Ok(())
+}
+
+pub fn is_content_id(id: &str) -> bool {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b".-_@+=$".contains(&byte);
+    (1..=CONTENT_ID_LIMIT).contains(&id.len()) && id.bytes().all(is_allowed)
 }
 
 /// The `base64` command and MIME encoders break their output into lines, and some vendors refuse

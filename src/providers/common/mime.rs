@@ -11,6 +11,7 @@ use mail_builder::{
 
 use super::mail;
 use crate::{
+    formats::mime::Entity,
     model::{Attachment, IdempotencyKey, Mailbox, Message, RecipientKind, Record, bare_message_id},
     providers::adapter::UnsupportedField,
 };
@@ -80,6 +81,18 @@ pub fn key_in_message_id(id: &str) -> Option<IdempotencyKey> {
 
 /// `bcc` appears nowhere in the result.
 pub fn write(record: &Record, message: &Message, from: &Mailbox) -> Vec<u8> {
+    let domain = from.ascii_domain_address().rsplit('@').next().unwrap_or_default().to_owned();
+    let id = own_message_id(message).map_or(format!("{}@{domain}", record.key), String::from);
+    let first_call = record.delivery_state.first_call_at.unwrap_or(record.created_at);
+    let date = Date::new(first_call.millis() / 1000);
+    if let Some(whole) = &message.mime {
+        let required = [
+            ("From", encode_mailbox(from)),
+            ("Date", date.to_rfc822()),
+            ("Message-ID", format!("<{id}>")),
+        ];
+        return with_missing_headers(&whole.bytes, required, message);
+    }
     let mut builder = MessageBuilder::new().from(address(from));
     let lists = [
         ("To", mail::mailboxes(message, RecipientKind::To).collect()),
@@ -92,8 +105,6 @@ pub fn write(record: &Record, message: &Message, from: &Mailbox) -> Vec<u8> {
     if let Some(subject) = &message.subject {
         builder = builder.subject(subject.as_str());
     }
-    let domain = from.ascii_domain_address().rsplit('@').next().unwrap_or_default().to_owned();
-    let id = own_message_id(message).map_or(format!("{}@{domain}", record.key), String::from);
     builder = builder.message_id(id);
 
     let mut has_date = false;
@@ -109,12 +120,23 @@ pub fn write(record: &Record, message: &Message, from: &Mailbox) -> Vec<u8> {
         };
     }
     if !has_date {
-        let first_call = record.delivery_state.first_call_at.unwrap_or(record.created_at);
-        builder = builder.date(Date::new(first_call.millis() / 1000));
+        builder = builder.date(date);
     }
     let mut mime = Vec::new();
     builder.body(body(record, message)).serialize(&mut mime);
     mime
+}
+
+/// Mail that came as MIME is passed on as it is. Only the unsubscribe headers are added, and those
+/// that every mail must have, if it lacks them.
+fn with_missing_headers(bytes: &[u8], required: [(&str, String); 3], message: &Message) -> Vec<u8> {
+    let present = Entity::parse(bytes).map(|mail| mail.headers).unwrap_or_default();
+    let wanted = required.iter().map(|(name, value)| (*name, value));
+    let added = message.headers.iter().map(|(name, value)| (name.as_str(), value));
+    let missing =
+        wanted.chain(added).filter(|(name, _)| !present.iter().any(|header| header.is(name)));
+    let head: String = missing.map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+    [head.as_bytes(), bytes].concat()
 }
 
 /// A mailbox as it stands in a header, in ASCII and on one line.

@@ -12,6 +12,7 @@
 //! - `refusal.rs`: who is held up by a refusal.
 //! - `samples.rs`: sample messages for the mock.
 //! - `sections.rs`: config tables that several kinds have.
+//! - `take_apart.rs`: turns MIME into fields, for the vendors that do not take it whole.
 //! - `text.rs`: small helpers for text.
 //! - `verifiers.rs`: the usual ways to authenticate a callback.
 
@@ -26,6 +27,7 @@ pub mod recipient;
 pub mod refusal;
 pub mod samples;
 pub mod sections;
+pub mod take_apart;
 pub mod text;
 pub mod token_cache;
 pub mod verifiers;

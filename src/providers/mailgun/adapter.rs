@@ -1,12 +1,14 @@
 //! Mailgun's requests and replies.
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
 use super::events;
 use crate::{
+    formats::mime::Entity,
     model::{
-        CallReport, Callback, GroupKind, LookupFault, Message, NoEffect, RecipientKind, Record,
-        RenderRequest, RenderedRequest, Verdict, bare_message_id,
+        CallReport, Callback, GroupKind, LookupFault, Mailbox, Message, NoEffect, RecipientKind,
+        Record, RenderRequest, RenderedRequest, Verdict, bare_message_id, mail_address,
     },
     providers::{
         adapter::{Adapter, KEY_TAG, UnsupportedField},
@@ -14,7 +16,7 @@ use crate::{
         common::{
             field::Field,
             json::{self, Object},
-            mail,
+            mail, mime,
             refusal::{RefusalOf, with_refusal_scope},
         },
         http::{Endpoint, HttpAdapter},
@@ -42,6 +44,9 @@ const RESERVED_OPTIONS: [&str; 14] = [
     "o:testmode",
 ];
 
+/// These would replace the variable that holds our key, or split the message.
+const RESERVED_HEADERS: [&str; 2] = ["x-mailgun-variables", "x-mailgun-recipient-variables"];
+
 pub struct Mailgun {
     pub endpoint: Endpoint,
     pub domain: String,
@@ -51,8 +56,10 @@ impl Mailgun {
     fn form(&self, message: &Message) -> Result<Object, UnsupportedField> {
         use Field::*;
         mail::check(message)?;
-        // That header would replace the variable that holds our key.
-        mail::refuse_headers(message, &["x-mailgun-variables", "x-mailgun-recipient-variables"])?;
+        mail::refuse_headers(message, &RESERVED_HEADERS)?;
+        if let Some(whole) = &message.mime {
+            return self.form_for_whole_mail(message, &whole.bytes);
+        }
         if message.vendor_template.is_some() {
             let carried =
                 [Cc, Bcc, From, ReplyTo, Subject, Headers, Attachments, VendorTemplate, Data];
@@ -102,6 +109,26 @@ impl Mailgun {
         self.endpoint.with_options(form, message, &RESERVED_OPTIONS)
     }
 
+    /// `to` is the envelope here. The MIME is added at each call, with `from` if it has no sender.
+    fn form_for_whole_mail(
+        &self,
+        message: &Message,
+        bytes: &[u8],
+    ) -> Result<Object, UnsupportedField> {
+        let headers = Entity::parse(bytes).map(|mail| mail.headers).unwrap_or_default();
+        if let Some(header) =
+            headers.iter().find(|header| RESERVED_HEADERS.iter().any(|name| header.is(name)))
+        {
+            return Err(UnsupportedField::new(
+                format!("headers.{}", header.name),
+                "would replace our key at Mailgun; leave it out",
+            ));
+        }
+        let from = mail::sender(self.endpoint.sender(message), &self.endpoint.name)?;
+        let to: Vec<_> = message.recipients().filter_map(|(_, to)| mail_address(to)).collect();
+        Ok(json::without_empty_members(json!({ "from": from.to_string(), "to": to })))
+    }
+
     /// Mailgun's errors have no codes, so their text has to tell them apart.
     fn refusal(text: &str, message: &Message) -> Option<RefusalOf> {
         if text.contains("is not allowed to send") || text.starts_with("Domain not found") {
@@ -129,6 +156,10 @@ impl RenderRequest for Mailgun {
 }
 
 impl Adapter for Mailgun {
+    fn takes_whole_mail(&self) -> bool {
+        true
+    }
+
     fn check(&self, message: &Message) -> Result<(), UnsupportedField> {
         self.form(message).map(drop)
     }
@@ -141,8 +172,21 @@ impl Adapter for Mailgun {
 }
 
 impl HttpAdapter for Mailgun {
-    fn send_request(&self, _: &Record, _: &Message, rendered: RenderedRequest) -> Option<Request> {
-        self.endpoint.post_multipart(&["v3", &self.domain, "messages"], rendered.body.as_object()?)
+    fn send_request(
+        &self,
+        record: &Record,
+        message: &Message,
+        mut rendered: RenderedRequest,
+    ) -> Option<Request> {
+        let form = rendered.body.as_object_mut()?;
+        if message.mime.is_none() {
+            return self.endpoint.post_multipart(&["v3", &self.domain, "messages"], form);
+        }
+        let from = form.remove("from")?;
+        let content =
+            STANDARD.encode(mime::write(record, message, &Mailbox::parse(from.as_str()?)?));
+        form.insert("message".into(), json!({ "filename": "message.mime", "content": content }));
+        self.endpoint.post_multipart(&["v3", &self.domain, "messages.mime"], form)
     }
 
     /// Mailgun answers 200 with no ID at a wrong path, and 420 when a domain is over its limit.

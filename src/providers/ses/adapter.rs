@@ -45,7 +45,7 @@ impl Ses {
             let carried = [Cc, Bcc, From, ReplyTo, Headers, Attachments, VendorTemplate, Data];
             let instead = "the subject and content from `vendor_template`";
             self.endpoint.check_only_fields(message, &carried, instead)?;
-        } else {
+        } else if message.mime.is_none() {
             mail::check_content(message)?;
             mime::check(message)?;
         }
@@ -183,6 +183,10 @@ impl RenderRequest for Ses {
 }
 
 impl Adapter for Ses {
+    fn takes_whole_mail(&self) -> bool {
+        true
+    }
+
     fn check(&self, message: &Message) -> Result<(), UnsupportedField> {
         self.body(message).map(drop)
     }

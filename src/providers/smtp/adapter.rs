@@ -60,7 +60,10 @@ impl Smtp {
 
     /// Only the part before the `@` can need it, because a domain is sent in Punycode.
     fn needs_smtputf8(&self, message: &Message) -> bool {
-        let senders = self.sender(message).into_iter().chain(self.envelope_from.as_deref());
+        let senders = self
+            .sender(message)
+            .into_iter()
+            .chain(self.envelope_from.as_deref().or(return_path(message)));
         let others = message.recipients().map(|(_, to)| to).chain(message.reply_to.as_deref());
         let mut mailboxes = senders
             .chain(others)
@@ -85,13 +88,17 @@ impl Smtp {
     }
 }
 
+fn return_path(message: &Message) -> Option<&str> {
+    message.mime.as_ref()?.return_path.as_deref()
+}
+
 impl RenderRequest for Smtp {
     /// Only the senders come from the config. The MIME is written from the message at each call.
     fn render(&self, _: &Record, message: &Message) -> Option<RenderedRequest> {
         self.check(message).ok()?;
         let from = self.sender(message)?;
-        let body =
-            json!({ "from": from, "envelope_from": self.envelope_from.as_deref().unwrap_or(from) });
+        let envelope_from = self.envelope_from.as_deref().or(return_path(message)).unwrap_or(from);
+        let body = json!({ "from": from, "envelope_from": envelope_from });
         Some(json::rendered_request(json::without_empty_members(body)))
     }
 
@@ -101,9 +108,16 @@ impl RenderRequest for Smtp {
 }
 
 impl Adapter for Smtp {
+    fn takes_whole_mail(&self) -> bool {
+        true
+    }
+
     fn check(&self, message: &Message) -> Result<(), UnsupportedField> {
         let name = &self.name;
         mail::check(message)?;
+        if message.mime.is_some() {
+            return mail::sender(self.sender(message), name).map(drop);
+        }
         let reason = format!("cannot be carried by `{name}`, because SMTP has no templates");
         UnsupportedField::unless(message.vendor_template.is_none(), "vendor_template", reason)?;
         let reason = "cannot be carried, because SMTP has no options; use `headers`";

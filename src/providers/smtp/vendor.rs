@@ -24,7 +24,7 @@ use super::{
 use crate::{
     model::{CallReport, DeliveryReport, Doubt, GroupKind, Message, NoEffect, Verdict},
     providers::{
-        common::refusal::with_refusal_scope,
+        common::refusal::{RefusalOf, with_refusal_scope},
         lookup::LookupQuery,
         transport::{Connector, Network, Transport, TransportSettings},
         vendor::{CallResult, OutgoingCall, Vendor, VendorFactory},
@@ -80,6 +80,7 @@ enum Aborted {
     Refused(Step, Reply),
     EveryMailboxRefused(RefusedMailboxes),
     NoSmtpUtf8,
+    No8BitMime,
 }
 
 impl From<io::Error> for Aborted {
@@ -247,6 +248,14 @@ impl SmtpVendor {
                     .map_or(verdict.into(), |(_, reply)| refusals::with_codes(verdict, reply));
                 with_refused(report, "", refused)
             }
+            Aborted::No8BitMime => {
+                let report = Verdict::NoEffect(NoEffect::AccessRefused).into();
+                let cause = "the mail is not ASCII, and the server does not offer 8BITMIME";
+                CallResult {
+                    report: with_refusal_scope(report, Some(RefusalOf::Recipient)),
+                    reply: cause.into(),
+                }
+            }
             Aborted::NoSmtpUtf8 => {
                 let report = Verdict::NoEffect(NoEffect::AccessRefused).into();
                 let group = self.adapter.group(GroupKind::Channel, message);
@@ -280,6 +289,9 @@ async fn send_envelope(session: &mut Session, mail: &Mail<'_>) -> Result<Vec<Rep
     if mail.needs_smtputf8 {
         session.extension("SMTPUTF8").ok_or(Aborted::NoSmtpUtf8)?;
         mail_from += " BODY=8BITMIME SMTPUTF8";
+    } else if !mail.mime.is_ascii() {
+        session.extension("8BITMIME").ok_or(Aborted::No8BitMime)?;
+        mail_from += " BODY=8BITMIME";
     }
     let rcpt_to = mail.recipients.iter().map(|recipient| format!("RCPT TO:<{recipient}>"));
     let commands: Vec<_> =

@@ -1,6 +1,6 @@
 //! The keys of an AMQP source, and the config values that name a broker, a queue or an exchange.
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc};
 
 use lapin::{
     types::ShortString,
@@ -11,21 +11,16 @@ use serde::Deserialize;
 use super::broker::{Broker, QueueType};
 use crate::{
     formats::{
-        config_values::{self, DurationValue, Text, from_text},
+        config_values::{self, Text, from_text},
         diagnostic::Diagnostic,
-        signature::SigningKey,
     },
     sources::{
         config::{CheckContext, SourceConfig, SourceSettings},
-        outbox::{
-            config::{PostgresUrl, TableName, location},
-            table::OutboxLocation,
-        },
+        queue::{QueueRules, ReferencedOutbox},
     },
 };
 
 const DEFAULT_PREFETCH: u16 = 500;
-const DEFAULT_RETRY_SECONDS: [u64; 4] = [4, 8, 16, 32];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -40,48 +35,26 @@ pub struct AmqpSettings {
     outbox: Option<ReferencedOutbox>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct ReferencedOutbox {
-    url: PostgresUrl,
-    table: Option<TableName>,
-    retries: Option<Vec<DurationValue>>,
-}
-
 pub struct AmqpConfig {
     pub broker: Broker,
     pub queue: ShortString,
     pub queue_type: QueueType,
     pub prefetch: u16,
-    /// Present if every message must be signed with one of these keys.
-    pub signing_keys: Option<Vec<SigningKey>>,
-    /// Where to find the content of a message that holds only an ID.
-    pub outbox: Option<OutboxLocation>,
-    /// How long to wait before each further search for an outbox row that is not there yet.
-    pub retry_delays: Vec<Duration>,
+    pub rules: QueueRules,
 }
 
 impl SourceSettings for AmqpSettings {
     fn check(self: Box<Self>, context: &CheckContext) -> Result<Arc<dyn SourceConfig>, Diagnostic> {
-        if self.require_signature && context.signing_keys.is_empty() {
-            let text = "has nothing to check against; give the tenant `signing_secrets`";
-            return Err(Diagnostic::new("require_signature", text));
-        }
+        let rules = QueueRules::check(self.require_signature, self.outbox, context)?;
         if self.prefetch == Some(0) {
             return Err(Diagnostic::new("prefetch", "must be from 1 to 65535"));
         }
-        let retry_delays = match self.outbox.as_ref().and_then(|outbox| outbox.retries.as_ref()) {
-            Some(spans) => spans.iter().map(|span| span.0).collect(),
-            None => DEFAULT_RETRY_SECONDS.map(Duration::from_secs).into(),
-        };
         Ok(Arc::new(AmqpConfig {
             broker: broker(&self.url, self.ca_file, context.folder)?,
             queue: config_values::required("queue", self.queue)?.0,
             queue_type: self.queue_type.unwrap_or_default(),
             prefetch: self.prefetch.unwrap_or(DEFAULT_PREFETCH),
-            signing_keys: self.require_signature.then(|| context.signing_keys.to_vec()),
-            outbox: self.outbox.map(|outbox| location(outbox.url, outbox.table)),
-            retry_delays,
+            rules,
         }))
     }
 }

@@ -8,27 +8,24 @@
 use anyhow::{Context as _, anyhow, bail};
 use futures_util::{FutureExt, StreamExt, future::join_all};
 use lapin::{
-    Consumer,
+    Acker, Consumer,
     options::{BasicAckOptions, BasicConsumeOptions, BasicQosOptions},
     types::FieldTable,
 };
-use tokio::{
-    sync::mpsc::UnboundedReceiver,
-    time::{Instant, sleep_until},
-};
+use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::{
-    broker::{BrokerConnection, with_timeout},
+    broker::{BrokerConnection, OMITTED_HEADER, UNREADABLE_HEADER, header_text, with_timeout},
     config::AmqpConfig,
-    delivery::{self, AmqpHandle},
-    reference,
 };
 use crate::{
     ledger::ArchiveReason,
+    model::SourceReceipt,
     sources::{
-        budget::{MAX_BATCH_BYTES, Reservation},
+        budget::Reservation,
         context::SourceContext,
-        outbox::table::{FoundRows, Outbox},
+        message::{SourceMessage, SourceRejection},
+        queue::{Inbox, QueueHandle},
         source::{Connected, Delivery, Processed, ReceiveError, Source},
     },
 };
@@ -37,10 +34,7 @@ pub struct AmqpSource<'a> {
     config: &'a AmqpConfig,
     context: &'a dyn SourceContext,
     subscription: Option<Subscription>,
-    outbox: Option<Outbox>,
-    /// Deliveries that the driver has yet to receive: new ones, and references that wait for their
-    /// outbox row.
-    held: Vec<Delivery<AmqpHandle>>,
+    inbox: Inbox<'a, Acker>,
 }
 
 struct Subscription {
@@ -52,44 +46,39 @@ struct Subscription {
 
 impl<'a> AmqpSource<'a> {
     pub fn new(config: &'a AmqpConfig, context: &'a dyn SourceContext) -> Self {
-        let outbox = config.outbox.as_ref().map(Outbox::at);
-        Self { config, context, subscription: None, outbox, held: Vec::new() }
+        Self { config, context, subscription: None, inbox: Inbox::new(&config.rules, context) }
     }
 
-    /// The handles of the first deliveries that are due: as many as fit in a batch, and at least
-    /// one.
-    fn next_batch(&self, now: Instant) -> Vec<&AmqpHandle> {
-        let mut handles = Vec::new();
-        let mut bytes = 0;
-        for held in self.held.iter().filter(|held| held.handle.due <= now) {
-            bytes += held.reservation.bytes();
-            if bytes > MAX_BATCH_BYTES && !handles.is_empty() {
-                break;
-            }
-            handles.push(&held.handle);
+    fn hold(&mut self, delivery: lapin::message::Delivery, reservation: Reservation) {
+        let lapin::message::Delivery { redelivered, properties, data, acker, .. } = delivery;
+        let header = |name: &str| header_text(&properties, name);
+        let receipt = SourceReceipt {
+            source: self.context.name().clone(),
+            message_id: properties.message_id().as_ref().map(|id| id.as_str().to_owned()),
+            redelivered,
+            delivery_count: header("x-delivery-count").and_then(|count| count.parse().ok()),
+            received_at: self.context.now(),
+        };
+        let mut message = SourceMessage::new(data, receipt);
+        let omitted_bytes = header(OMITTED_HEADER).and_then(|size| size.parse::<u64>().ok());
+        if header(UNREADABLE_HEADER).is_some() {
+            let text = "its AMQP properties cannot be read; make every ID and header name in them UTF-8 text";
+            message.rejection = Some(SourceRejection::new(ArchiveReason::Unparsable, text));
+        } else if let (Some(size), None) = (omitted_bytes, &self.config.rules.outbox) {
+            let text =
+                format!("its {size} bytes were too many to relay, and are only in the outbox");
+            message.rejection = Some(SourceRejection::new(ArchiveReason::TooLarge, text));
         }
-        handles
+        self.inbox.add(message, header, acker, reservation);
     }
 
-    /// Reads the outbox rows that the batch refers to. It reads the first reference's rows even if
-    /// the budget is spent, since the messages that spent it may be waiting behind that reference.
-    /// The reservation covers the rows until their messages are charged for them.
-    async fn find_rows(
-        &mut self,
-        ids: &[String],
-    ) -> anyhow::Result<(FoundRows, Option<Reservation>)> {
-        match &mut self.outbox {
-            Some(outbox) if !ids.is_empty() => {
-                let room = self.context.budget().reserve_batch(MAX_BATCH_BYTES);
-                Ok((outbox.find(ids, room.bytes()).await?, Some(room)))
-            }
-            _ => Ok((FoundRows::default(), None)),
-        }
+    fn subscription(&mut self) -> anyhow::Result<&mut Subscription> {
+        self.subscription.as_mut().context("it is not connected")
     }
 }
 
 impl Source for AmqpSource<'_> {
-    type Handle = AmqpHandle;
+    type Handle = QueueHandle<Acker>;
 
     async fn connect(&mut self) -> anyhow::Result<Connected> {
         let AmqpConfig { broker, queue, queue_type, prefetch, .. } = self.config;
@@ -109,15 +98,12 @@ impl Source for AmqpSource<'_> {
 
     /// Waits until a delivery arrives or a held one is due, and then holds all that have arrived.
     async fn wait_for_messages(&mut self) -> anyhow::Result<()> {
-        let Subscription { consumer, reservations, .. } =
-            self.subscription.as_mut().context("it is not connected")?;
-        let first_due = self.held.iter().map(|held| held.handle.due).min();
+        let due = self.inbox.until_due();
+        let consumer = &mut self.subscription()?.consumer;
         let mut next = tokio::select! {
             biased;
             next = consumer.next() => next,
-            () = sleep_until(first_due.unwrap_or_else(Instant::now)), if first_due.is_some() => {
-                return Ok(());
-            }
+            () = due => return Ok(()),
         };
         loop {
             let arrived = match next {
@@ -125,68 +111,39 @@ impl Source for AmqpSource<'_> {
                 Some(Err(error)) => return Err(anyhow!("{error}")),
                 None => bail!("the broker ended the subscription; was the queue deleted?"),
             };
-            let reservation = reservations.try_recv().context("a delivery has no reservation")?;
-            self.held.push(delivery::read(arrived, reservation, self.config, self.context));
-            match consumer.next().now_or_never() {
+            let reservation = self
+                .subscription()?
+                .reservations
+                .try_recv()
+                .context("a delivery has no reservation")?;
+            self.hold(arrived, reservation);
+            match self.subscription()?.consumer.next().now_or_never() {
                 Some(ready) => next = ready,
                 None => return Ok(()),
             }
         }
     }
 
-    async fn receive(&mut self) -> Result<Vec<Delivery<AmqpHandle>>, ReceiveError> {
-        let now = Instant::now();
-        let handles = self.next_batch(now);
-        let mut count = handles.len();
-        let mut ids = Vec::new();
-        let mut indexes = Vec::new();
-        for (index, handle) in handles.into_iter().enumerate() {
-            if let Some(id) = &handle.reference {
-                ids.push(id.as_str().to_owned());
-                indexes.push(index);
-            }
-        }
-        let (found, _room) = self.find_rows(&ids).await.map_err(ReceiveError::Blocked)?;
-        // The batch ends before the first reference whose row did not fit, which keeps the order.
-        if let Some(first_unread) = indexes.get(found.id_count) {
-            count = *first_unread;
-        }
-        let due = self.held.extract_if(.., |held| held.handle.due <= now);
-        let mut batch: Vec<_> = due.take(count).collect();
-        for Delivery { message, handle, reservation } in &mut batch {
-            if let Some(id) = &handle.reference
-                && reference::resolve(message, id, &found.rows, self.context.tenant())
-            {
-                handle.reference = None;
-                *reservation = self.context.budget().charge(message.body.len());
-            }
-        }
-        Ok(batch)
+    async fn receive(&mut self) -> Result<Vec<Delivery<Self::Handle>>, ReceiveError> {
+        self.inbox.receive().await
     }
 
-    /// A reference can arrive before the transaction that writes its outbox row has committed.
-    fn should_retry(&self, handle: &AmqpHandle, reason: ArchiveReason) -> bool {
-        reason == ArchiveReason::UnknownEvent && handle.misses < self.config.retry_delays.len()
+    fn should_retry(&self, handle: &Self::Handle, reason: ArchiveReason) -> bool {
+        self.inbox.should_retry(handle, reason)
     }
 
-    async fn defer(&mut self, deferred: Vec<Processed<AmqpHandle>>) -> anyhow::Result<()> {
-        for Processed { mut delivery, .. } in deferred {
-            let handle = &mut delivery.handle;
-            let delay = self.config.retry_delays.get(handle.misses).copied().unwrap_or_default();
-            handle.misses += 1;
-            handle.due = Instant::now() + delay;
-            self.held.push(delivery);
-        }
+    async fn defer(&mut self, deferred: Vec<Processed<Self::Handle>>) -> anyhow::Result<()> {
+        self.inbox.defer(deferred);
         Ok(())
     }
 
     async fn acknowledge(
         &mut self,
-        committed: &[Processed<AmqpHandle>],
+        committed: &[Processed<Self::Handle>],
     ) -> anyhow::Result<Vec<usize>> {
         let mut acks = Vec::with_capacity(committed.len());
         for Processed { delivery, .. } in committed {
-            acks.push(with_timeout(delivery.handle.acker.ack(BasicAckOptions::default())));
+            acks.push(with_timeout(delivery.handle.ack.ack(BasicAckOptions::default())));
         }
         let mut unsent = Vec::new();
         for (index, was_sent) in join_all(acks).await.into_iter().enumerate() {
@@ -199,7 +156,7 @@ impl Source for AmqpSource<'_> {
     }
 
     async fn disconnect(&mut self) {
-        self.held.clear();
+        self.inbox.clear();
         if let Some(Subscription { connection, consumer, reservations }) = self.subscription.take()
         {
             drop(consumer);

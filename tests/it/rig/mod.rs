@@ -10,6 +10,7 @@
 //! - `wait`: waiting for a condition.
 //! - `servers`, `database`, `queue`: real servers, such as PostgreSQL and Postfix, and clients.
 //! - `mail`: an e-mail that uses every feature, and Mailpit to receive it.
+//! - `smtp_client`: a client for the SMTP listener, which says only what it is told to.
 //! - `endpoint`, `alerts`, `token_server`: HTTP endpoints that didsend posts to.
 //! - `network`, `proxy`: an HTTP client, sockets, and a proxy that injects network faults.
 //! - `browser`: headless Chromium.
@@ -32,6 +33,7 @@ mod proxy;
 mod queue;
 mod scenarios;
 mod servers;
+mod smtp_client;
 mod statement;
 mod token_server;
 mod wait;
@@ -64,6 +66,7 @@ pub use self::{
     queue::{Queue, amqp_string, field_table, signed_message},
     scenarios::restored_after,
     servers::{Server, ServerKind},
+    smtp_client::SmtpClient,
     statement::{STATEMENT_HEADER, discrepancies, vendor_statement},
     token_server::TokenServer,
     wait::{wait_for_some, wait_until},

@@ -15,6 +15,9 @@ pub enum ServerKind {
     PgBouncer,
     Postfix,
     Mailpit,
+    ActiveMq,
+    #[cfg(feature = "rocketmq")]
+    RocketMq,
     /// Any program. Its config is its command, which must listen at `$PORT`.
     Program,
 }

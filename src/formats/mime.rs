@@ -1,0 +1,228 @@
+//! Reads an e-mail's headers and parts. Every line of the input must end in CRLF.
+//!
+//! `mail-parser` reads each header's value and decodes each part. The parts are found here, because
+//! that library limits neither their number nor their depth.
+
+use std::borrow::Cow;
+
+use mail_parser::{
+    Addr, ContentType,
+    decoders::{
+        base64::base64_decode, charsets::map::charset_decoder,
+        quoted_printable::quoted_printable_decode,
+    },
+    parsers::MessageStream,
+};
+
+const HEAD_LIMIT: usize = 256 << 10;
+const MAX_DEPTH: usize = 20;
+const MAX_PARTS: usize = 500;
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum MimeError {
+    #[error("the headers of the mail, or of one of its parts, are over 256 KiB")]
+    HeadTooLarge,
+    #[error("a line among the headers is not `Name: value`; put an empty line before the text")]
+    NotAHeader,
+    #[error("the MIME parts are nested more than {MAX_DEPTH} deep")]
+    TooDeep,
+    #[error("the mail has more than {MAX_PARTS} MIME parts")]
+    TooManyParts,
+}
+
+/// One header field.
+pub struct Header<'a> {
+    pub name: &'a str,
+    /// The whole field, with its name and its line breaks.
+    pub raw: &'a [u8],
+    value: &'a [u8],
+}
+
+impl<'a> Header<'a> {
+    pub fn is(&self, name: &str) -> bool {
+        self.name.eq_ignore_ascii_case(name)
+    }
+
+    /// The value, decoded and on one line.
+    pub fn text(&self) -> String {
+        let value = MessageStream::new(self.value).parse_unstructured();
+        value.as_text().unwrap_or_default().replace(char::is_control, " ").trim().into()
+    }
+
+    pub fn addresses(&self) -> Vec<Addr<'a>> {
+        let list = MessageStream::new(self.value).parse_address().into_address();
+        list.map(|list| list.into_list()).unwrap_or_default()
+    }
+
+    fn with_parameters(&self) -> Option<ContentType<'a>> {
+        MessageStream::new(self.value).parse_content_type().into_content_type()
+    }
+}
+
+/// A whole mail, or one of its parts.
+pub struct Entity<'a> {
+    pub headers: Vec<Header<'a>>,
+    pub body: &'a [u8],
+}
+
+impl<'a> Entity<'a> {
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, MimeError> {
+        let mut headers = Vec::new();
+        let mut rest = bytes;
+        while !rest.is_empty() && !rest.starts_with(b"\r\n") {
+            let mut lines = rest.split_inclusive(|&byte| byte == b'\n');
+            let first = lines.next().unwrap_or_default();
+            let folded = lines.take_while(|line| matches!(line[0], b' ' | b'\t'));
+            let (raw, after) = rest.split_at(first.len() + folded.map(<[u8]>::len).sum::<usize>());
+            let colon = first.iter().position(|&byte| byte == b':').ok_or(MimeError::NotAHeader)?;
+            let name = str::from_utf8(raw[..colon].trim_ascii_end()).unwrap_or_default();
+            if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_graphic()) {
+                return Err(MimeError::NotAHeader);
+            }
+            headers.push(Header { name, raw, value: &raw[colon + 1..] });
+            rest = after;
+            if bytes.len() - rest.len() > HEAD_LIMIT {
+                return Err(MimeError::HeadTooLarge);
+            }
+        }
+        Ok(Self { headers, body: rest.get(2..).unwrap_or_default() })
+    }
+
+    pub fn header(&self, name: &str) -> Option<&Header<'a>> {
+        self.headers.iter().find(|header| header.is(name))
+    }
+
+    /// The parts that hold content, in order. An attached e-mail counts as one part.
+    pub fn parts(&self) -> Result<Vec<Part<'a>>, MimeError> {
+        let mut parts = Vec::new();
+        self.collect_parts(&[], &mut parts, &mut 0)?;
+        Ok(parts)
+    }
+
+    fn collect_parts(
+        &self,
+        within: &[String],
+        parts: &mut Vec<Part<'a>>,
+        count: &mut usize,
+    ) -> Result<(), MimeError> {
+        let content_type = self.header("content-type").and_then(Header::with_parameters);
+        let media_type = content_type.as_ref().map_or("text/plain".into(), |given| {
+            format!("{}/{}", given.ctype(), given.subtype().unwrap_or_default())
+                .to_ascii_lowercase()
+        });
+        let parameter = |name| content_type.as_ref()?.attribute(name).map(String::from);
+        let boundary = parameter("boundary").filter(|_| media_type.starts_with("multipart/"));
+        let children =
+            boundary.map(|boundary| split_at_boundary(self.body, &boundary)).unwrap_or_default();
+        if children.is_empty() {
+            let disposition = self.header("content-disposition").and_then(Header::with_parameters);
+            let filename = disposition.as_ref().and_then(|given| given.attribute("filename"));
+            let text_of = |name| self.header(name).map(Header::text);
+            parts.push(Part {
+                filename: filename.map(String::from).or(parameter("name")),
+                is_attachment: disposition.is_some_and(|given| given.is_attachment()),
+                charset: parameter("charset"),
+                method: parameter("method"),
+                content_id: text_of("content-id").map(|id| id.trim_matches(['<', '>']).into()),
+                encoding: text_of("content-transfer-encoding")
+                    .unwrap_or_default()
+                    .to_ascii_lowercase(),
+                body: self.body,
+                within: within.into(),
+                media_type,
+            });
+            return Ok(());
+        }
+        *count += children.len();
+        if *count > MAX_PARTS {
+            return Err(MimeError::TooManyParts);
+        }
+        if within.len() == MAX_DEPTH {
+            return Err(MimeError::TooDeep);
+        }
+        let within = [within, &[media_type]].concat();
+        for (with_line_break, length) in children {
+            // The last line break belongs to the boundary, unless it ends the part's headers.
+            let mut child = Entity::parse(with_line_break)?;
+            child.body =
+                &child.body[..child.body.len().saturating_sub(with_line_break.len() - length)];
+            child.collect_parts(&within, parts, count)?;
+        }
+        Ok(())
+    }
+}
+
+/// Each part with its final line break, and its length without. Stops soon after [`MAX_PARTS`].
+fn split_at_boundary<'a>(body: &'a [u8], boundary: &str) -> Vec<(&'a [u8], usize)> {
+    let mut parts = Vec::new();
+    let mut start = None;
+    let mut at = 0;
+    for line in body.split_inclusive(|&byte| byte == b'\n') {
+        let after =
+            line.strip_prefix(b"--").and_then(|rest| rest.strip_prefix(boundary.as_bytes()));
+        if let Some(end @ (b"" | b"--")) = after.map(<[u8]>::trim_ascii_end) {
+            parts.extend(
+                start.map(|start: usize| (&body[start..at], (at - start).saturating_sub(2))),
+            );
+            if !end.is_empty() || parts.len() > MAX_PARTS {
+                return parts;
+            }
+            start = Some(at + line.len());
+        }
+        at += line.len();
+    }
+    // The closing boundary is missing, so the last part runs to the end.
+    parts.extend(start.map(|start| (&body[start..], body.len() - start)));
+    parts
+}
+
+/// A text or a file in a mail.
+pub struct Part<'a> {
+    /// In lower case, such as `text/plain`.
+    pub media_type: String,
+    /// The media types of the parts that contain this one, outermost first.
+    pub within: Vec<String>,
+    pub filename: Option<String>,
+    pub is_attachment: bool,
+    pub content_id: Option<String>,
+    pub charset: Option<String>,
+    /// What a calendar part asks for, such as REQUEST.
+    pub method: Option<String>,
+    encoding: String,
+    pub body: &'a [u8],
+}
+
+impl<'a> Part<'a> {
+    /// `None` if the transfer encoding is unknown or broken.
+    pub fn bytes(&self) -> Option<Cow<'a, [u8]>> {
+        match self.encoding.as_str() {
+            "base64" => base64_decode(self.body).map(Cow::Owned),
+            "quoted-printable" => quoted_printable_decode(self.body).map(Cow::Owned),
+            "" | "7bit" | "8bit" | "binary" => Some(self.body.into()),
+            _ => None,
+        }
+    }
+
+    /// `None` if the bytes cannot be read as text.
+    pub fn text(&self) -> Option<String> {
+        let bytes = self.bytes()?;
+        let charset = self.charset.as_deref().filter(|name| !name.eq_ignore_ascii_case("us-ascii"));
+        let text = match charset.and_then(|name| charset_decoder(name.as_bytes())) {
+            Some(decode) => decode(&bytes),
+            None => String::from_utf8(bytes.into()).ok()?,
+        };
+        if text.contains('\0') { None } else { Some(text) }
+    }
+}
+
+/// Replaces the ID in each `cid:ID` of the HTML.
+pub fn map_content_ids(html: &str, mut replace: impl FnMut(&str) -> String) -> String {
+    let mut pieces = html.split("cid:");
+    let mut mapped = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let end = piece.find(|c: char| c.is_whitespace() || "\"'<>)".contains(c));
+        let (id, rest) = piece.split_at(end.unwrap_or(piece.len()));
+        mapped.extend(["cid:", &replace(id), rest]);
+    }
+    mapped
+}

@@ -1,0 +1,6 @@
+//! The SMTP listener.
+
+mod clients;
+mod content;
+mod duplicates;
+mod protocol;
