@@ -56,7 +56,7 @@ impl MailIntake for GatewayMailIntake<'_> {
                         source = self.source.as_str(),
                         tenant = tenant.as_str(),
                         reason = <&str>::from(rejection.reason),
-                        "a mail was refused; its sender got the cause"
+                        "a mail was refused; the SMTP reply says why"
                     );
                     metrics.count_submission(tenant, &IntakeOutcome::Rejected(rejection));
                     return MailOutcome::Rejected(text);

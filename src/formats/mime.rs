@@ -13,6 +13,7 @@ use mail_parser::{
     },
     parsers::MessageStream,
 };
+use percent_encoding::percent_decode_str;
 
 const HEAD_LIMIT: usize = 256 << 10;
 const MAX_DEPTH: usize = 20;
@@ -47,6 +48,11 @@ impl<'a> Header<'a> {
     pub fn text(&self) -> String {
         let value = MessageStream::new(self.value).parse_unstructured();
         value.as_text().unwrap_or_default().replace(char::is_control, " ").trim().into()
+    }
+
+    /// False if the value has raw bytes in some other charset, which nothing declares.
+    pub fn is_utf8(&self) -> bool {
+        str::from_utf8(self.value).is_ok()
     }
 
     pub fn addresses(&self) -> Vec<Addr<'a>> {
@@ -117,12 +123,16 @@ impl<'a> Entity<'a> {
         if children.is_empty() {
             let disposition = self.header("content-disposition").and_then(Header::with_parameters);
             let filename = disposition.as_ref().and_then(|given| given.attribute("filename"));
+            let has =
+                |name, value| parameter(name).is_some_and(|it| it.eq_ignore_ascii_case(value));
             let text_of = |name| self.header(name).map(Header::text);
             parts.push(Part {
                 filename: filename.map(String::from).or(parameter("name")),
                 is_attachment: disposition.is_some_and(|given| given.is_attachment()),
                 charset: parameter("charset"),
                 method: parameter("method"),
+                is_flowed: has("format", "flowed"),
+                deletes_space: has("delsp", "yes"),
                 content_id: text_of("content-id").map(|id| id.trim_matches(['<', '>']).into()),
                 encoding: text_of("content-transfer-encoding")
                     .unwrap_or_default()
@@ -188,6 +198,8 @@ pub struct Part<'a> {
     pub charset: Option<String>,
     /// What a calendar part asks for, such as REQUEST.
     pub method: Option<String>,
+    is_flowed: bool,
+    deletes_space: bool,
     encoding: String,
     pub body: &'a [u8],
 }
@@ -203,7 +215,7 @@ impl<'a> Part<'a> {
         }
     }
 
-    /// `None` if the bytes cannot be read as text.
+    /// `None` if the bytes cannot be read as text. Flowed text comes back unwrapped.
     pub fn text(&self) -> Option<String> {
         let bytes = self.bytes()?;
         let charset = self.charset.as_deref().filter(|name| !name.eq_ignore_ascii_case("us-ascii"));
@@ -211,18 +223,56 @@ impl<'a> Part<'a> {
             Some(decode) => decode(&bytes),
             None => String::from_utf8(bytes.into()).ok()?,
         };
+        let text = if self.is_flowed { unwrap_flowed(&text, self.deletes_space) } else { text };
         if text.contains('\0') { None } else { Some(text) }
     }
 }
 
-/// Replaces the ID in each `cid:ID` of the HTML.
-pub fn map_content_ids(html: &str, mut replace: impl FnMut(&str) -> String) -> String {
-    let mut pieces = html.split("cid:");
-    let mut mapped = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        let end = piece.find(|c: char| c.is_whitespace() || "\"'<>)".contains(c));
-        let (id, rest) = piece.split_at(end.unwrap_or(piece.len()));
-        mapped.extend(["cid:", &replace(id), rest]);
+/// Joins the lines that the sender wrapped, by the rules of `format=flowed` in RFC 3676.
+fn unwrap_flowed(text: &str, deletes_space: bool) -> String {
+    let mut lines: Vec<String> = Vec::new();
+    // The quote depth of the last line, if the next line continues it.
+    let mut open_depth = None;
+    for line in text.split('\n').map(|line| line.trim_end_matches('\r')) {
+        let unquoted = line.trim_start_matches('>');
+        let quotes = &line[..line.len() - unquoted.len()];
+        let words = unquoted.strip_prefix(' ').unwrap_or(unquoted);
+        let starts_signature = words == "-- ";
+        let is_wrapped = words.ends_with(' ') && !starts_signature;
+        let words = if is_wrapped && deletes_space { &words[..words.len() - 1] } else { words };
+        match lines.last_mut() {
+            Some(last) if open_depth == Some(quotes.len()) && !starts_signature => {
+                last.push_str(words);
+            }
+            _ if quotes.is_empty() => lines.push(words.into()),
+            _ => lines.push(format!("{quotes} {words}")),
+        }
+        open_depth = is_wrapped.then_some(quotes.len());
+    }
+    lines.join("\r\n")
+}
+
+/// Replaces the ID in each `cid:ID` of the HTML for which `replace` returns a new one. `replace` is
+/// offered the ID as written, and then with its percent-encoding undone (RFC 2392).
+pub fn map_content_ids(html: &str, mut replace: impl FnMut(&str) -> Option<String>) -> String {
+    const SCHEME: &str = "cid:";
+    let lower_case = html.to_ascii_lowercase();
+    let mut pieces = lower_case.split(SCHEME).map(str::len);
+    let mut at = pieces.next().unwrap_or_default();
+    let mut mapped = html[..at].to_owned();
+    for length in pieces {
+        let is_quoted = html[..at].ends_with(['"', '\'']);
+        let (scheme, piece) = html[at..at + SCHEME.len() + length].split_at(SCHEME.len());
+        let end = piece
+            .find(|c: char| "\"'<>".contains(c) || (!is_quoted && (c.is_whitespace() || c == ')')));
+        let (id, rest) = piece.split_at(end.unwrap_or(length));
+        let new_id =
+            replace(id).or_else(|| replace(percent_decode_str(id).decode_utf8_lossy().trim()));
+        match &new_id {
+            Some(new_id) => mapped.extend([SCHEME, new_id, rest]),
+            None => mapped.extend([scheme, piece]),
+        }
+        at += SCHEME.len() + length;
     }
     mapped
 }

@@ -45,6 +45,25 @@ impl Rejection {
         Self::invalid("id", why).with_reason(ArchiveReason::Conflict)
     }
 
+    /// Names the header in place of the field, for a sender who knows only the mail.
+    pub fn with_header_name(mut self) -> Self {
+        let header = match self.field.as_deref() {
+            Some("id") => "X-Didsend-Id` or `Message-ID",
+            Some("route") => "X-Didsend-Route",
+            Some("priority") => "X-Didsend-Priority",
+            Some("list") => "X-Didsend-List",
+            Some("labels") => "X-Didsend-Labels",
+            Some("subject") => "Subject",
+            Some("to" | "cc" | "bcc") => "RCPT TO",
+            other => match other.and_then(|field| field.strip_prefix("headers.")) {
+                Some(name) => name,
+                None => return self,
+            },
+        };
+        self.field = Some(header.into());
+        self
+    }
+
     pub fn with_id(self, id: &NotificationId) -> Self {
         Self { id: Some(id.clone()), ..self }
     }

@@ -235,8 +235,8 @@ async fn an_export_can_be_imported_and_a_bad_row_is_named() {
         ["+447400123456", "opt_out", "2021-02-01T00:00:00.000Z"],
         ["ada@example.com", "hard_bounce", "2020-01-31T09:00:00.000Z"]
     ]);
-    assert_eq!(
-        pick_each(&other.run_json("suppression list").await, ["address", "reason", "since"]),
-        expected
-    );
+    let mut entries =
+        pick_each(&other.run_json("suppression list").await, ["address", "reason", "since"]);
+    entries.as_array_mut().unwrap().sort_by_key(Value::to_string);
+    assert_eq!(entries, expected);
 }

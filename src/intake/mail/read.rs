@@ -117,15 +117,18 @@ fn refuse_clashing_headers(mail: &Entity, has_list: bool) -> Result<(), Rejectio
     if has_list && mail.header("list-unsubscribe").is_some() {
         return Err(Rejection::invalid("List-Unsubscribe", "is set by X-Didsend-List; keep one"));
     }
-    // SendGrid's SMTP relay sends to the addresses in this header.
-    if mail.headers.iter().any(|header| header.is("x-smtpapi") && header.text().contains("\"to\""))
-    {
-        return Err(Rejection::invalid(
-            "X-SMTPAPI",
-            "may not name recipients; give each with RCPT TO",
-        ));
+    if let Some(header) = mail.headers.iter().find(|header| adds_recipients(header)) {
+        let why = "may not name recipients; give each with RCPT TO";
+        return Err(Rejection::invalid(header.name, why));
     }
     Ok(())
+}
+
+/// The SMTP relays of SendGrid and of Mailchimp Transactional send to addresses in these headers.
+fn adds_recipients(header: &Header) -> bool {
+    let has_key = |key| header.text().to_ascii_lowercase().contains(&format!("\"{key}\""));
+    header.is("x-mc-bccaddress")
+        || (header.is("x-smtpapi") && ["to", "cc", "bcc", "forwardspam"].into_iter().any(has_key))
 }
 
 /// The valid addresses in a header, each with its display name.
@@ -172,11 +175,13 @@ fn digest(mail: &Entity, from: Option<&str>, subject: Option<&str>) -> Result<[u
     };
     add(canonical_address(from.unwrap_or_default()).as_bytes());
     add(subject.unwrap_or_default().split_whitespace().collect::<String>().as_bytes());
-    for part in mail.parts()? {
+    let parts = mail.parts()?;
+    let ids: BTreeSet<_> = parts.iter().filter_map(|part| part.content_id.as_deref()).collect();
+    for part in &parts {
         add(part.media_type.as_bytes());
         let text = if part.media_type.starts_with("text/") { part.text() } else { None };
         match text {
-            Some(text) => map_content_ids(text.trim_end(), |_| String::new())
+            Some(text) => map_content_ids(text.trim_end(), |id| ids.contains(id).then(String::new))
                 .lines()
                 .for_each(|line| add(line.trim_end().as_bytes())),
             None => add(&part.bytes().unwrap_or(part.body.into())),

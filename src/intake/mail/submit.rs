@@ -82,7 +82,7 @@ pub enum MailError {
 
 impl From<Rejection> for MailError {
     fn from(rejection: Rejection) -> Self {
-        Self::Rejected(rejection)
+        Self::Rejected(rejection.with_header_name())
     }
 }
 

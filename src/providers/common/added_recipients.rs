@@ -4,7 +4,10 @@
 use serde_json::Value;
 
 use super::{field::field_text, text::is_digits};
-use crate::model::{AllowList, Message, VendorName};
+use crate::{
+    formats::mime::Entity,
+    model::{AllowList, Message, VendorName},
+};
 
 /// A name that starts or ends with one of these words holds recipients, as `cc_emails` does.
 const RECIPIENT_WORDS: [&str; 16] = [
@@ -53,7 +56,11 @@ impl RecipientSearch<'_> {
                 return Some(format!("headers.{name}"));
             }
         }
-        None
+        // Mail that came by SMTP keeps its headers in its MIME, where the envelope overrides `To`.
+        let mail = Entity::parse(&message.mime.as_ref()?.bytes).ok()?;
+        let mut smtp_api = mail.headers.iter().filter(|header| header.is("x-smtpapi"));
+        let barred = smtp_api.find(|header| self.mentions_barred(&header.text()))?;
+        Some(format!("headers.{}", barred.name))
     }
 
     /// `within_recipients` is true below a name such as `cc`. The JSON parser limits how deep this

@@ -10,7 +10,7 @@ use crate::{
     model::{Attachment, Mailbox, Message},
 };
 
-/// These headers have a field of their own, or describe the bytes, or the way that they came here.
+/// These headers have a field of their own, or describe the encoding or earlier hops.
 const NOT_COPIED: [&str; 21] = [
     "from",
     "to",
@@ -34,8 +34,10 @@ const NOT_COPIED: [&str; 21] = [
     "x-mailer",
     "user-agent",
 ];
-const PLAIN_CONTAINERS: [&str; 3] =
-    ["multipart/mixed", "multipart/alternative", "multipart/related"];
+/// Of the headers that are not copied, these reach the reader through a field.
+const READ_INTO_FIELDS: [&str; 3] = ["from", "subject", "reply-to"];
+const ALTERNATIVE: &str = "multipart/alternative";
+const PLAIN_CONTAINERS: [&str; 3] = ["multipart/mixed", ALTERNATIVE, "multipart/related"];
 
 /// The message as an operator is shown it. Mail that cannot be taken apart is shown as its source.
 pub fn for_display(message: Message) -> Message {
@@ -53,6 +55,7 @@ pub fn take_apart(message: &Message) -> Result<Message, String> {
     let Some(mime) = fields.mime.take() else { return Ok(fields) };
     let mail = Entity::parse(&mime.bytes).map_err(|error| error.to_string())?;
     copy_headers(&mail, &mut fields)?;
+    let mut texts = Vec::new();
     let mut files = Vec::new();
     for part in mail.parts().map_err(|error| error.to_string())? {
         let is_opaque =
@@ -61,24 +64,17 @@ pub fn take_apart(message: &Message) -> Result<Message, String> {
         if let Some(kind) = container.or(Some(&part.media_type).filter(is_opaque)) {
             return Err(format!("it has a part of type {kind}"));
         }
-        let is_shown = !part.is_attachment && part.filename.is_none();
-        let is_alternative = part.within.last().is_some_and(|kind| kind == "multipart/alternative");
-        let slot = match part.media_type.as_str() {
-            "text/plain" if is_shown => &mut fields.body,
-            "text/html" if is_shown => &mut fields.html,
+        let is_shown = !part.is_attachment && (part.filename.is_none() || is_alternative(&part));
+        match part.media_type.as_str() {
+            "text/plain" | "text/html" if is_shown => texts.push(part),
             // Mail programs also recognise an invitation that comes as a file.
-            kind if is_alternative && kind != "text/calendar" => {
+            kind if is_alternative(&part) && kind != "text/calendar" => {
                 return Err(format!("it has an alternative of type {kind}"));
             }
-            _ => {
-                files.push(part);
-                continue;
-            }
-        };
-        let text =
-            part.text().ok_or("its text does not fit its charset or its transfer encoding")?;
-        slot.get_or_insert_default().push_str(&text);
+            _ => files.push(part),
+        }
     }
+    join_texts(&texts, &mut fields)?;
     attach(&files, &mut fields)?;
     // Vendors refuse a mail with no text, such as one that has only a file.
     if [&fields.body, &fields.html].into_iter().flatten().all(String::is_empty) {
@@ -87,17 +83,64 @@ pub fn take_apart(message: &Message) -> Result<Message, String> {
     Ok(fields)
 }
 
+/// Builds the plain and the HTML version. A part that has no alternative must appear in each.
+fn join_texts(parts: &[Part], fields: &mut Message) -> Result<(), String> {
+    let is_html = |part: &Part| part.media_type == "text/html";
+    let has_alternative = |part: &Part| part.within.iter().any(|kind| kind == ALTERNATIVE);
+    let has_html = parts.iter().any(is_html);
+    let has_plain_version = parts.iter().all(|part| !is_html(part) || has_alternative(part));
+    let (mut plain, mut html) = (Vec::new(), Vec::new());
+    let mut alternatives = BTreeSet::new();
+    for part in parts {
+        if is_alternative(part) && !alternatives.insert(&part.media_type) {
+            return Err(format!("it has two alternatives of type {}", part.media_type));
+        }
+        let text = part
+            .text()
+            .ok_or("its text is not valid in the declared charset or transfer encoding")?;
+        if is_html(part) {
+            html.push(text);
+            continue;
+        }
+        if has_html && !has_alternative(part) {
+            let escaped = text.replace('&', "&amp;").replace('<', "&lt;");
+            html.push(format!("<pre style=\"white-space: pre-wrap\">{escaped}</pre>"));
+        } else if !has_plain_version {
+            return Err("only some of its HTML has a plain-text alternative".into());
+        }
+        if has_plain_version {
+            plain.push(text);
+        }
+    }
+    let join = |texts: Vec<String>| (!texts.is_empty()).then(|| texts.join("\r\n"));
+    (fields.body, fields.html) = (join(plain), join(html));
+    Ok(())
+}
+
+fn is_alternative(part: &Part) -> bool {
+    part.within.last().is_some_and(|kind| kind == ALTERNATIVE)
+}
+
 fn copy_headers(mail: &Entity, fields: &mut Message) -> Result<(), String> {
     let mut seen = BTreeSet::new();
     for header in &mail.headers {
         let name = header.name.to_ascii_lowercase();
-        if NOT_COPIED.contains(&name.as_str()) || name == "message-id" {
+        let is_copied = !NOT_COPIED.contains(&name.as_str()) && name != "message-id";
+        if !is_copied && !READ_INTO_FIELDS.contains(&name.as_str()) {
             continue;
         }
         if !seen.insert(name) {
             return Err(format!("it has the header {} twice", header.name));
         }
-        fields.headers.insert(header.name.into(), header.text());
+        if !header.is_utf8() {
+            return Err(format!("its header {} is neither UTF-8 nor encoded", header.name));
+        }
+        if is_copied {
+            fields.headers.insert(header.name.into(), header.text());
+        }
+    }
+    if mail.header("from").is_some_and(|from| from.addresses().len() > 1) {
+        return Err("it has more than one address in From".into());
     }
     let reply_to: Vec<_> =
         mail.header("reply-to").map(|header| header.addresses()).unwrap_or_default();
@@ -117,17 +160,19 @@ fn attach(files: &[Part], fields: &mut Message) -> Result<(), String> {
         .collect();
     let mut new_ids = HashMap::new();
     let rename = |id: &str| {
-        let Some(&index) = by_id.get(id) else { return id.to_owned() };
+        let &index = by_id.get(id)?;
         let new_id = if mail::is_content_id(id) {
             id.into()
         } else {
             format!("image-{}@didsend", index + 1)
         };
-        new_ids.entry(index).or_insert(new_id).clone()
+        Some(new_ids.entry(index).or_insert(new_id).clone())
     };
     fields.html = fields.html.as_ref().map(|html| map_content_ids(html, rename));
     for (index, file) in files.iter().enumerate() {
-        let bytes = file.bytes().ok_or("one of its files does not fit its transfer encoding")?;
+        let bytes = file
+            .bytes()
+            .ok_or("one of its files is not valid in the declared transfer encoding")?;
         let parameters = [("charset", &file.charset), ("method", &file.method)];
         let parameters: String = parameters
             .iter()

@@ -34,7 +34,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(250);
 const MAX_UNACKNOWLEDGED: usize = 500;
 /// The pull carries its own subscription.
 const HAS_SUBSCRIPTION: u32 = 4;
-/// The codes of an answer that has no message, and says where to go on.
+/// The codes of an answer that has no message, and gives the next offset.
 const NOTHING_PULLED: [i32; 3] = [19, 20, 21];
 const NO_OFFSET_YET: i32 = 22;
 

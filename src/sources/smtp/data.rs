@@ -51,7 +51,9 @@ impl Decoder {
         }
         if self.refusal.is_none() {
             let line = line.strip_suffix(b"\r").unwrap_or(line);
-            let line = if starts_line { line.strip_prefix(b".").unwrap_or(line) } else { line };
+            // Some clients, such as Python's, also double a dot that follows a bare LF.
+            let is_stuffed = starts_line || line.starts_with(b"..");
+            let line = if is_stuffed { line.strip_prefix(b".").unwrap_or(line) } else { line };
             for line in line.split(|&byte| byte == b'\r') {
                 output.extend_from_slice(line);
                 output.extend_from_slice(b"\r\n");

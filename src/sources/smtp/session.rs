@@ -15,6 +15,9 @@ use crate::{
     sources::context::{MailOutcome, SourceContext},
 };
 
+const BAD_RECIPIENT: &str = "553 5.1.3 That is not an e-mail address";
+const GREET_FIRST: &str = "503 5.5.1 Send EHLO first";
+const IN_PROGRESS: &str = "503 5.5.1 A mail is already in progress; finish it, or send RSET";
 const MAX_RECIPIENTS: usize = 1000;
 const ADDRESS_LIMIT: usize = 254;
 const MAX_FAILED_LOGINS: u32 = 3;
@@ -84,11 +87,11 @@ impl Session<'_> {
         wire.reply("220 didsend ESMTP");
         let last_reply = loop {
             match self.answer_next(&mut wire).await {
-                Ok(reply) if reply.starts_with('5') && self.errors >= MAX_ERRORS => {
+                Ok(reply) if is_error(&reply) && self.errors >= MAX_ERRORS => {
                     break "421 4.7.0 Too many commands were refused";
                 }
                 Ok(reply) => {
-                    self.errors += u32::from(reply.starts_with('5'));
+                    self.errors += u32::from(is_error(&reply));
                     wire.reply(&reply);
                 }
                 Err(End::StartTls) => {
@@ -144,8 +147,14 @@ impl Session<'_> {
             Err(error) => return Ok(explain(&error)),
         };
         Ok(match request {
-            Request::Ehlo { .. } => self.greet(Some(wire)),
-            Request::Helo { .. } => self.greet(None),
+            Request::Ehlo { .. } => {
+                self.greet();
+                self.list_extensions(wire)
+            }
+            Request::Helo { .. } => {
+                self.greet();
+                "250 didsend"
+            }
             Request::StartTls if self.offers_starttls() => return Err(End::StartTls),
             Request::Auth { mechanism, initial_response } => {
                 self.authenticate(wire, mechanism, &initial_response).await?
@@ -175,11 +184,13 @@ impl Session<'_> {
         !self.offers_starttls() || self.client.is_loopback()
     }
 
-    /// Lists the extensions, if it is given the wire to do so.
-    fn greet(&mut self, wire: Option<&mut Wire>) -> &'static str {
+    fn greet(&mut self) {
         self.has_greeted = true;
         self.transaction = None;
-        let Some(wire) = wire else { return "250 didsend" };
+    }
+
+    /// Returns the last line of the list.
+    fn list_extensions(&self, wire: &mut Wire) -> &'static str {
         for line in
             ["didsend", "PIPELINING", &format!("SIZE {}", data::SIZE_LIMIT), "8BITMIME", "SMTPUTF8"]
         {
@@ -202,9 +213,9 @@ impl Session<'_> {
     ) -> Result<&'static str, End> {
         let login = match mechanism {
             _ if !self.offers_auth() => return Ok("538 5.7.11 Use STARTTLS before AUTH"),
-            _ if !self.has_greeted || self.login.is_some() || self.transaction.is_some() => {
-                return Ok("503 5.5.1 AUTH comes once, after EHLO and before MAIL");
-            }
+            _ if !self.has_greeted => return Ok(GREET_FIRST),
+            _ if self.login.is_some() => return Ok("503 5.5.1 You are already logged in"),
+            _ if self.transaction.is_some() => return Ok(IN_PROGRESS),
             AUTH_PLAIN => login::read_plain(wire, initial).await?,
             AUTH_LOGIN => login::read_login(wire, initial).await?,
             _ => return Ok("504 5.5.4 Use AUTH PLAIN or AUTH LOGIN"),
@@ -217,6 +228,8 @@ impl Session<'_> {
             return Ok("235 2.7.0 Logged in");
         }
         self.login = None;
+        // The user name is left out, since people type passwords there.
+        tracing::warn!(source = %self.context.name(), client = %self.client, "an SMTP login failed");
         self.failed_logins += 1;
         if self.failed_logins >= MAX_FAILED_LOGINS {
             return Err(End::Close("421 4.7.0 Too many logins have failed"));
@@ -240,8 +253,11 @@ impl Session<'_> {
         &mut self,
         MailFrom { address, flags, size, hold_for, hold_until, .. }: MailFrom<String>,
     ) -> &'static str {
-        if !self.has_greeted || self.transaction.is_some() {
-            return "503 5.5.1 MAIL comes once for each mail, after EHLO";
+        if !self.has_greeted {
+            return GREET_FIRST;
+        }
+        if self.transaction.is_some() {
+            return IN_PROGRESS;
         }
         let Some(tenant) = self.tenant() else {
             return "530 5.7.0 Log in first, with a tenant's name and one of its API keys";
@@ -252,7 +268,7 @@ impl Session<'_> {
         if size > data::SIZE_LIMIT {
             return data::TOO_LARGE;
         }
-        // A sender such as `root` cannot take bounces, so the mail's From is used instead.
+        // If the sender is empty or cannot take bounces, the mail's From is used instead.
         let sender = valid_address(address);
         self.transaction =
             Some((tenant, ReceivedMail { sender, recipients: Vec::new(), bytes: Vec::new() }));
@@ -264,7 +280,7 @@ impl Session<'_> {
             return "503 5.5.1 RCPT comes after MAIL";
         };
         let Some(address) = valid_address(address) else {
-            return "553 5.1.3 That is not an e-mail address";
+            return BAD_RECIPIENT;
         };
         if mail.recipients.len() == MAX_RECIPIENTS {
             return "452 4.5.3 A mail may have 1,000 recipients; send it again for the rest";
@@ -298,6 +314,11 @@ impl Session<'_> {
     }
 }
 
+/// A bad recipient does not count, or a list with many would never reach its good ones.
+fn is_error(reply: &str) -> bool {
+    reply.starts_with('5') && reply != BAD_RECIPIENT
+}
+
 /// The parser has removed any quotes from the part before the `@`, so they are put back if needed.
 fn valid_address(address: String) -> Option<String> {
     let (user, domain) = address.rsplit_once('@')?;
@@ -321,7 +342,7 @@ fn explain(error: &Error) -> String {
     match error {
         Error::UnknownCommand => "500 5.5.1 That is not a command".into(),
         Error::InvalidSenderAddress => "501 5.1.7 The sender is not an e-mail address".into(),
-        Error::InvalidRecipientAddress => "553 5.1.3 That is not an e-mail address".into(),
+        Error::InvalidRecipientAddress => BAD_RECIPIENT.into(),
         Error::UnsupportedParameter { .. } => "555 5.5.4 That parameter is not offered".into(),
         Error::SyntaxError { syntax } => format!("501 5.5.2 Write it as {syntax}"),
         _ => "501 5.5.4 The command's parameters cannot be read".into(),

@@ -15,6 +15,15 @@ const BODY: &str = "Content-Type: multipart/mixed; boundary=m\n\n--m\nContent-Ty
     Content-Transfer-Encoding: quoted-printable\n\nM=E4rz\n--m--";
 const ENVELOPE: &[&str] = &["hidden@example.com", "ada@example.com"];
 
+/// Each part is a subtype of `text`, and its content.
+fn multipart(kind: &str, parts: &[(&str, &str)]) -> String {
+    let parts: String = parts
+        .iter()
+        .map(|(kind, text)| format!("--b\nContent-Type: text/{kind}\n\n{text}\n"))
+        .collect();
+    format!("Content-Type: multipart/{kind}; boundary=b\n\n{parts}--b--")
+}
+
 fn with_private_headers() -> String {
     format!(
         "Bcc: hidden@example.com,\n only-here@example.com\n{HEAD}x-didsend-id: n\nX-Didsend-Labels: a=1, b=2\nX-Didsend-Priority: low\n{BODY}"
@@ -86,6 +95,64 @@ async fn for_any_other_vendor_the_mail_is_taken_apart_and_a_lost_reply_is_still_
 }
 
 #[tokio::test]
+async fn each_version_of_a_mail_that_is_taken_apart_reads_as_the_original_did() {
+    let mut rig = Adapter::of_kind("postmark").rig().await;
+    let gateway = rig.serve_smtp("").await;
+    let mut client = gateway.smtp().await;
+    let with_image = |link: &str, id: &str| {
+        let html = format!("<img src=\"{link}\">");
+        multipart("related", &[("html", &html), (&format!("x-logo\nContent-ID: <{id}>"), "x")])
+    };
+    let flowed = "https://a.example/re \nset\n> one  \n> two\n-- \nAda";
+    let cases = [
+        (
+            multipart("mixed", &[("plain", "Total: 10"), ("plain", "20 items")]),
+            json!(["Total: 10\r\n20 items", null]),
+        ),
+        (
+            multipart("mixed", &[("html", "<p>Hi</p>"), ("plain", "<Footer>")]),
+            json!([null, "<p>Hi</p>\r\n<pre style=\"white-space: pre-wrap\">&lt;Footer></pre>"]),
+        ),
+        (
+            multipart("alternative", &[("plain", "a"), ("html; name=body.html", "b")]),
+            json!(["a", "b"]),
+        ),
+        (
+            multipart("mixed", &[("plain; format=flowed; delsp=yes", flowed)]),
+            json!(["https://a.example/reset\r\n> one two\r\n-- \r\nAda", null]),
+        ),
+        (with_image("CID:logo%40shop", "logo@shop"), json!([null, "<img src=\"cid:logo@shop\">"])),
+        (
+            with_image("cid:my logo.png", "my logo.png"),
+            json!([null, "<img src=\"cid:image-1@didsend\">"]),
+        ),
+    ];
+    for (number, (body, expected)) in cases.iter().enumerate() {
+        client.send(ENVELOPE, &format!("X-Didsend-Id: n{number}\n{HEAD}{body}")).await;
+
+        gateway.wait_for(&format!("n{number}"), "SENT").await;
+        let call = rig.mock.received()[number].body.parse().unwrap();
+        assert_eq!(pick(&call, ["TextBody", "HtmlBody"]), *expected);
+    }
+}
+
+#[tokio::test]
+async fn no_header_adds_a_recipient_behind_the_envelope_or_the_allow_list() {
+    let mut rig = Adapter::of_kind("smtp").rig().await;
+    let gateway = rig.set("vendors.acme.allow_recipients = ['*@example.com']").serve_smtp("").await;
+    let mut client = gateway.smtp().await;
+    for (name, value) in [
+        ("X-MC-BccAddress", "eve@example.com"),
+        ("X-SMTPAPI", r#"{"filters":{"bcc":{"settings":{"email":"eve@example.com"}}}}"#),
+        ("X-SMTPAPI", r#"{"other":"eve@other.example"}"#),
+    ] {
+        let reply = client.send(ENVELOPE, &format!("{name}: {value}\n{HEAD}\nHi")).await;
+        assert_contains(reply, &["554 ", name]);
+    }
+    assert_eq!(client.send(ENVELOPE, &format!("{HEAD}\nHi")).await[..3], *"250");
+}
+
+#[tokio::test]
 async fn what_a_vendor_cannot_carry_is_refused_and_not_dropped() {
     let mut rig = Adapter::of_kind("postmark").rig().await;
     let gateway = rig.serve_smtp("").await;
@@ -94,6 +161,9 @@ async fn what_a_vendor_cannot_carry_is_refused_and_not_dropped() {
         (BODY.replace("multipart/mixed", "multipart/signed"), "multipart/signed"),
         (BODY.replace("text/plain", "text/x-amp-html"), "text/x-amp-html"),
         (format!("X-Order: 2\n{BODY}"), "X-Order twice"),
+        (format!("Subject: Again\n{BODY}"), "Subject twice"),
+        (format!("Reply-To: b@shop.example\n{BODY}"), "Reply-To twice"),
+        (multipart("alternative", &[("plain", "a"), ("plain", "b")]), "two alternatives"),
         (BODY.replace("shift_jis", "unknown"), "charset"),
     ];
     for (body, cause) in cases {

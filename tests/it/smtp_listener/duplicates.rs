@@ -64,6 +64,17 @@ async fn a_mail_that_is_built_again_is_a_duplicate_and_other_content_under_its_i
 }
 
 #[tokio::test]
+async fn text_that_only_looks_like_a_content_id_tells_two_mails_apart() {
+    let mut rig = Adapter::of_kind("smtp").rig().await;
+    let gateway = rig.serve_smtp("").await;
+    let mut client = gateway.smtp().await;
+    for (number, code) in [(111, "250"), (222, "554")] {
+        let mail = format!("X-Didsend-Id: n\nSubject: Hi\n\nhttps://a.example/?cid:{number}");
+        assert_eq!(client.send(&at_example("a"), &mail).await[..3], *code);
+    }
+}
+
+#[tokio::test]
 async fn recipients_that_a_relay_splits_and_regroups_get_the_mail_once_each() {
     let mut rig = Adapter::of_kind("smtp").rig().await;
     let gateway = rig.serve_smtp("").await;

@@ -69,6 +69,19 @@ async fn only_crlf_dot_crlf_ends_the_data_so_no_mail_can_be_smuggled() {
 }
 
 #[tokio::test]
+async fn a_dot_that_was_doubled_after_a_bare_lf_arrives_single() {
+    let mut rig = rig().await;
+    let gateway = rig.serve_smtp("").await;
+    let mut client = gateway.smtp().await;
+
+    client.begin(ADA).await;
+    client.say("Subject: Hi\r\n\r\nline\n..doubled\n.single\r\n.").await;
+
+    gateway.wait_for_count("SENT", 1).await;
+    assert!(rig.mock.received()[0].body.ends_with("line\r\n.doubled\r\n.single\r\n"));
+}
+
+#[tokio::test]
 async fn mail_past_a_limit_is_refused_with_the_cause_and_the_session_goes_on() {
     let mut rig = rig().await;
     let gateway = rig.serve_smtp("").await;
@@ -94,7 +107,7 @@ async fn mail_past_a_limit_is_refused_with_the_cause_and_the_session_goes_on() {
         (format!("{}{MAIL}", "A: b\n".repeat(50_000)), "over 256 KiB"),
         ("Hello".into(), "put an empty line before the text"),
         (format!("X-Didsend-Prority: low\n{MAIL}"), "`X-Didsend-Prority` is not known"),
-        (format!("X-Didsend-Route: none\n{MAIL}"), "`route` is not known"),
+        (format!("X-Didsend-Route: none\n{MAIL}"), "`X-Didsend-Route` is not known"),
     ];
     for (mail, cause) in cases {
         let reply = client.send(ADA, &mail).await;
@@ -105,7 +118,9 @@ async fn mail_past_a_limit_is_refused_with_the_cause_and_the_session_goes_on() {
     assert_eq!(client.send(ADA, &nested(20)).await[..3], *"250");
 
     client.say("MAIL FROM:<>").await;
-    assert_eq!(client.say("RCPT TO:<nobody>").await[..3], *"553");
+    for _ in 0..30 {
+        assert_eq!(client.say("RCPT TO:<nobody>").await[..3], *"553");
+    }
     for number in 0..=1000 {
         assert_eq!(
             client.say(&format!("RCPT TO:<{number}@example.com>")).await[..3],
