@@ -1,4 +1,4 @@
-//! Serves HTTP on one listener. It limits the number of connections and how long each may be
+//! Serves HTTP or HTTPS on one listener. It limits the number of connections and how long each may be
 //! silent, so that clients can neither block the listener nor use up the file descriptors that
 //! sending needs.
 
@@ -19,11 +19,12 @@ use hyper_util::{
 };
 use tokio::{
     io::{AsyncRead, AsyncWrite},
-    net::TcpListener,
+    net::{TcpListener, TcpStream},
     task::JoinSet,
     time::{Instant, sleep, sleep_until, timeout},
 };
 use tokio_io_timeout::TimeoutWriter;
+use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use super::body::MAX_SILENCE;
@@ -32,6 +33,7 @@ const MAX_CONNECTIONS: u64 = 1024;
 /// How long a request's whole head may take, which is also how long a connection may be idle. Load
 /// balancers commonly keep an idle connection for 60 s, and they must be the first to close it.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(75);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_HEAD_BYTES: usize = 64 << 10;
 /// A younger connection is not evicted to make room, because its first request is on its way.
 const MIN_CONNECTION_AGE: Duration = Duration::from_secs(1);
@@ -41,7 +43,13 @@ const CLOSING_TIMEOUT: Duration = Duration::from_secs(7);
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
 /// Returns once `closing` is cancelled and the requests under way have been answered.
-pub async fn serve(listener: TcpListener, router: Router, closing: &CancellationToken) {
+/// `current_tls` is asked for each connection, so that a reload can replace the certificate.
+pub async fn serve(
+    listener: TcpListener,
+    router: Router,
+    current_tls: impl Fn() -> Option<TlsAcceptor>,
+    closing: &CancellationToken,
+) {
     // Each of the three listeners takes at most a sixth of the file descriptors, which leaves half
     // to the ledger and the vendors.
     let descriptors = rlimit::Resource::NOFILE.get_soft().unwrap_or(u64::MAX);
@@ -63,10 +71,35 @@ pub async fn serve(listener: TcpListener, router: Router, closing: &Cancellation
         }
         // A response is one small write, and must not wait for the client's ACK.
         drop(stream.set_nodelay(true));
-        connections.spawn(serve_connection(stream, router.clone(), evict.clone(), closing.clone()));
+        let (router, evict, closing) = (router.clone(), evict.clone(), closing.clone());
+        match current_tls() {
+            Some(tls) => connections.spawn(serve_tls(tls, stream, router, evict, closing)),
+            None => connections.spawn(serve_connection(stream, router, evict, closing)),
+        };
     }
     drop(listener);
     while connections.join_next().await.is_some() {}
+}
+
+async fn serve_tls(
+    tls: TlsAcceptor,
+    stream: TcpStream,
+    router: Router,
+    evict: CancellationToken,
+    closing: CancellationToken,
+) {
+    let evicted = async {
+        closing.run_until_cancelled(sleep(MIN_CONNECTION_AGE)).await;
+        evict.cancelled().await;
+    };
+    let handshake = tokio::select! {
+        biased;
+        handshake = timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)) => handshake,
+        () = evicted => return,
+    };
+    if let Ok(Ok(stream)) = handshake {
+        serve_connection(stream, router, evict, closing).await;
+    }
 }
 
 /// Serves requests until `evict` is cancelled, and then finishes the request under way. Once

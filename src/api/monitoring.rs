@@ -25,8 +25,10 @@ pub async fn alive() -> impl IntoResponse {
 /// notifications.
 pub async fn ready(State(gateway): GatewayState) -> Response {
     let readiness = check_readiness(&gateway).await;
+    let config = gateway.config();
+    let names = config.sources.iter().map(|source| &source.name);
     let sources: BTreeMap<_, _> =
-        gateway.source_health.iter().map(|(name, cell)| (name, cell.get())).collect();
+        names.map(|name| (name, gateway.source_health(name).get())).collect();
     match readiness {
         Ok(()) => Json(json!({ "status": "ready", "sources": sources })).into_response(),
         Err(problem) => problem.with_sources(json!(sources)).into_response(),

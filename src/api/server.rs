@@ -27,7 +27,8 @@ pub async fn serve(
     let closing = CancellationToken::new();
     let listen = async |listener: Option<TcpListener>, router: Router<Arc<Gateway>>| {
         if let Some(listener) = listener {
-            listener::serve(listener, router.with_state(gateway.clone()), &closing).await;
+            let tls = || gateway.config().tls.clone();
+            listener::serve(listener, router.with_state(gateway.clone()), tls, &closing).await;
         }
     };
     let engine = async {

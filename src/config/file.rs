@@ -16,7 +16,7 @@ use super::{
     operator, relay,
     retention::RetentionSection,
     route::{self, Routes},
-    settings::Config,
+    settings::{Config, ReloadOn},
     source, subscriber,
     suppression::SuppressionSection,
     templates::Templates,
@@ -25,9 +25,11 @@ use super::{
 };
 use crate::{
     formats::{
+        config_files::{self, FileVersions},
         config_values::{self, Address, DurationValue, Text, WebUrl},
         diagnostic::Diagnostic,
         kind_table::{Mistake, UnreadTables},
+        tls,
     },
     ledger::Database,
     model::{
@@ -52,25 +54,34 @@ pub enum ConfigError {
 
 impl Config {
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
-        match fs::read_to_string(path) {
-            Ok(text) => Self::parse(&text, path),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                Err(ConfigError::Missing(path.into()))
+        Self::load_with_files(path).0
+    }
+
+    /// Also returns the files that the result depends on, even if that is an error.
+    pub fn load_with_files(path: &Path) -> (Result<Self, ConfigError>, FileVersions) {
+        config_files::track(folder_of(path), || {
+            config_files::note(path);
+            match fs::read_to_string(path) {
+                Ok(text) => Self::parse(&text, path),
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                    Err(ConfigError::Missing(path.into()))
+                }
+                Err(error) => Err(ConfigError::Unreadable(path.into(), error)),
             }
-            Err(error) => Err(ConfigError::Unreadable(path.into(), error)),
-        }
+        })
     }
 
     /// `path` is the file's name in errors. A relative path in the text, such as that of
     /// `database`, starts from the file's folder.
     pub fn parse(text: &str, path: &Path) -> Result<Self, ConfigError> {
-        let folder = path.parent().unwrap_or(Path::new(""));
-        read_and_check(text, folder).map_err(|Mistake { line, diagnostic }| ConfigError::Invalid {
-            file: path.into(),
-            line,
-            diagnostic,
+        read_and_check(text, folder_of(path)).map_err(|Mistake { line, diagnostic }| {
+            ConfigError::Invalid { file: path.into(), line, diagnostic }
         })
     }
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(Path::new(""))
 }
 
 fn read_and_check(text: &str, folder: &Path) -> Result<Config, Mistake> {
@@ -97,6 +108,9 @@ struct ConfigFile {
     listen: Option<Address>,
     metrics_listen: Option<Address>,
     callbacks_listen: Option<Address>,
+    tls: Option<TlsSection>,
+    #[serde(default)]
+    reload: ReloadOn,
     public_url: Option<WebUrl>,
     allow_recipients: Option<Vec<Text>>,
     default_region: Option<Text>,
@@ -127,6 +141,13 @@ struct ConfigFile {
     replay: operator::ReplaySection,
     #[serde(default)]
     retention: RetentionSection,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct TlsSection {
+    cert_file: Text,
+    key_file: Text,
 }
 
 #[derive(Default, Deserialize)]
@@ -183,7 +204,12 @@ impl ConfigFile {
         operator::check(&self.operators, &tenants, &mut warnings)?;
         let replay = self.replay.check(&self.operators, &mut warnings)?;
         let retention = self.retention.check(&vendors)?;
-        let database = check_database(self.database, folder)?;
+        let database_url = self.database.map_or("sqlite://didsend.db".into(), |url| url.0);
+        let database = check_database(&database_url, folder)?;
+        let tls = self.tls.map(|files| {
+            tls::acceptor(&folder.join(files.cert_file.0), &folder.join(files.key_file.0))
+        });
+        let tls = tls.transpose().map_err(|diagnostic| diagnostic.within("tls"))?;
 
         let mut sources = Vec::new();
         for (name, section) in source_sections {
@@ -208,8 +234,11 @@ impl ConfigFile {
             listen,
             metrics_listen: self.metrics_listen.map(|address| address.0),
             callbacks_listen: self.callbacks_listen.map(|address| address.0),
+            tls,
+            reload_on: self.reload,
             public_url: shared.public_url,
             database,
+            database_url,
             namespace: self.namespace.map(|namespace| namespace.0),
             default_route,
             policies: Arc::new(policies),
@@ -279,8 +308,7 @@ fn check_allow_list(
     }
 }
 
-fn check_database(url: Option<Text>, folder: &Path) -> Result<Database, Diagnostic> {
-    let url = url.map_or("sqlite://didsend.db".into(), |url| url.0);
+fn check_database(url: &str, folder: &Path) -> Result<Database, Diagnostic> {
     let refuse = |text| Err(Diagnostic::new("database", text));
     match url.strip_prefix("sqlite://").or(url.strip_prefix("sqlite:")) {
         Some("" | ":memory:") => refuse("a ledger must be a file; write \"sqlite://didsend.db\""),

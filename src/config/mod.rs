@@ -40,7 +40,7 @@ pub use self::{
     operator::Role,
     relay::{Carries, RelayConfig},
     retention::RetentionSettings,
-    settings::Config,
+    settings::{Config, ReloadOn},
     subscriber::{ExchangeTarget, Subscriber, SubscriberTarget},
 };
 pub use crate::formats::config_values::{one_of, parse_duration, parse_url};

@@ -5,8 +5,11 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use crate::{
-    formats::{config_values::one_of, diagnostic::Diagnostic},
-    model::{OnDoubt, Route, RouteName, VendorName},
+    formats::{
+        config_values::{DurationValue, one_of},
+        diagnostic::Diagnostic,
+    },
+    model::{OnDoubt, Priority, Route, RouteName, VendorName},
 };
 
 pub type Routes = BTreeMap<RouteName, Route>;
@@ -17,6 +20,9 @@ pub struct RouteSection {
     vendors: Vec<VendorName>,
     #[serde(default)]
     on_doubt: OnDoubt,
+    #[serde(default)]
+    priority: Priority,
+    expires_after: Option<DurationValue>,
 }
 
 /// Returns the configured routes, and for each vendor a route that has the vendor's name and only
@@ -27,10 +33,9 @@ pub fn check(
 ) -> Result<Routes, Diagnostic> {
     let mut routes = Routes::new();
     for vendor in known_vendors {
-        let route = Route { vendors: vec![vendor.clone()], on_doubt: OnDoubt::Wait };
-        routes.insert(vendor.into(), route);
+        routes.insert(vendor.into(), Route::through(vec![vendor.clone()]));
     }
-    for (name, RouteSection { vendors, on_doubt }) in sections {
+    for (name, RouteSection { vendors, on_doubt, priority, expires_after }) in sections {
         if routes.contains_key(&name) {
             let text = "is a vendor's name, and so a route already; give this one another";
             return Err(Diagnostic::new(format!("routes.{name}"), text));
@@ -46,7 +51,14 @@ pub fn check(
                 ));
             }
         }
-        routes.insert(name, Route { vendors, on_doubt });
+        let expires_after = expires_after.map(|span| span.0);
+        if expires_after.is_some_and(|span| span.as_secs() == 0) {
+            return Err(Diagnostic::new(
+                format!("routes.{name}.expires_after"),
+                "must be at least 1s",
+            ));
+        }
+        routes.insert(name, Route { vendors, on_doubt, priority, expires_after });
     }
     Ok(routes)
 }

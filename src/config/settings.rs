@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeMap, net::SocketAddr, sync::Arc};
 
+use serde::Deserialize;
+use tokio_rustls::TlsAcceptor;
 use url::Url;
 
 use super::{
@@ -17,10 +19,20 @@ use super::{
 use crate::{
     formats::diagnostic::Diagnostic,
     ledger::{Database, Ledger, LedgerError, OpenMode},
-    model::{Policies, RouteName, Tenant, VendorName},
+    model::{Policies, RouteName, Subscription, Tenant, VendorName},
     providers::VendorConfig,
     sources::ConfiguredSource,
 };
+
+/// What makes a gateway read its config again.
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ReloadOn {
+    #[default]
+    Sighup,
+    /// SIGHUP, or a change to any file that the config is made of.
+    Watch,
+}
 
 /// Everything in the config file, checked and with its defaults filled in. A running gateway shares
 /// it as a snapshot that never changes.
@@ -28,9 +40,14 @@ pub struct Config {
     pub listen: SocketAddr,
     pub metrics_listen: Option<SocketAddr>,
     pub callbacks_listen: Option<SocketAddr>,
+    /// If present, every HTTP listener speaks only HTTPS.
+    pub tls: Option<TlsAcceptor>,
+    pub reload_on: ReloadOn,
     /// The address at which vendors can reach the gateway with their callbacks.
     pub public_url: Option<Url>,
     pub database: Database,
+    /// Kept only to see whether a reload changes it. It may hold a password.
+    pub(super) database_url: String,
     /// Goes into every idempotency key, so that staging never collides with production.
     pub namespace: Option<String>,
     pub default_route: Option<RouteName>,
@@ -53,9 +70,24 @@ pub struct Config {
 impl Config {
     pub async fn open_ledger(&self, mode: OpenMode) -> Result<Ledger, LedgerError> {
         let namespace = self.namespace.as_deref();
-        let subscriptions =
-            self.subscribers.iter().map(|subscriber| subscriber.subscription.clone()).collect();
-        Ledger::open(&self.database, mode, namespace, self.policies.clone(), subscriptions).await
+        Ledger::open(&self.database, mode, namespace, self.policies.clone(), self.subscriptions())
+            .await
+    }
+
+    pub fn subscriptions(&self) -> Vec<Subscription> {
+        self.subscribers.iter().map(|subscriber| subscriber.subscription.clone()).collect()
+    }
+
+    /// The keys that differ in `new`, and that a running gateway cannot change.
+    pub fn keys_needing_restart(&self, new: &Self) -> Vec<&'static str> {
+        let keys = [
+            ("listen", self.listen != new.listen),
+            ("metrics_listen", self.metrics_listen != new.metrics_listen),
+            ("callbacks_listen", self.callbacks_listen != new.callbacks_listen),
+            ("database", self.database_url != new.database_url),
+            ("namespace", self.namespace != new.namespace),
+        ];
+        keys.into_iter().filter(|(_, differs)| *differs).map(|(key, _)| key).collect()
     }
 
     /// The URL to which the vendor should send its callbacks. Returns `None` if the vendor has no

@@ -1,7 +1,11 @@
 //! The state of one running gateway, which every loop and every request shares.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, PoisonError},
+};
 
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -17,14 +21,16 @@ use crate::{
 };
 
 pub struct Gateway {
-    config: Arc<Config>,
+    config: watch::Sender<Arc<Config>>,
+    /// The latest config that was given to [`Self::reload`], or else the first.
+    pub(super) wanted_config: watch::Sender<Arc<Config>>,
     pub ledger: Ledger,
     /// Carries every HTTP request that the gateway makes.
     pub network: Arc<dyn Network>,
     /// For the lookups that operators ask for. The workers have connections of their own.
     pub vendor_clients: Arc<VendorClients>,
     pub metrics: Metrics,
-    pub source_health: BTreeMap<SourceName, HealthCell>,
+    source_health: Mutex<BTreeMap<SourceName, Arc<HealthCell>>>,
     /// Limits the bytes that all the sources have prefetched.
     pub(super) source_budget: ByteBudget,
     pub ledger_down_alert: LedgerDownAlert,
@@ -39,12 +45,12 @@ impl Gateway {
     }
 
     pub fn on_network(config: Config, ledger: Ledger, network: Arc<dyn Network>) -> Arc<Self> {
-        let sources = config.sources.iter();
-        let source_health = sources.map(|source| (source.name.clone(), HealthCell::default()));
+        let config = Arc::new(config);
         Arc::new(Self {
-            source_health: source_health.collect(),
+            source_health: Mutex::default(),
             source_budget: ByteBudget::default(),
-            config: Arc::new(config),
+            config: watch::Sender::new(config.clone()),
+            wanted_config: watch::Sender::new(config),
             ledger,
             vendor_clients: Arc::new(VendorClients::new(network.clone())),
             network,
@@ -58,6 +64,27 @@ impl Gateway {
     /// A snapshot of the current config. Take it once for each request, or each pass of a loop, and
     /// use that snapshot to the end.
     pub fn config(&self) -> Arc<Config> {
-        self.config.clone()
+        self.config.borrow().clone()
+    }
+
+    /// Asks the running gateway to change to this config, and returns at once.
+    pub fn reload(&self, config: Config) {
+        self.wanted_config.send_replace(Arc::new(config));
+    }
+
+    /// The ledger comes first, so that it knows every route and vendor that intake may choose.
+    pub(super) fn replace_config(&self, config: Arc<Config>) {
+        self.ledger.reconfigure(config.policies.clone(), config.subscriptions());
+        self.config.send_replace(config);
+    }
+
+    pub(super) fn refuse_config(&self, why: impl std::fmt::Display) {
+        self.metrics.count_reload(false);
+        tracing::error!("the new config is refused, and the old one keeps running: {why:#}");
+    }
+
+    pub fn source_health(&self, name: &SourceName) -> Arc<HealthCell> {
+        let mut cells = self.source_health.lock().unwrap_or_else(PoisonError::into_inner);
+        cells.entry(name.clone()).or_default().clone()
     }
 }

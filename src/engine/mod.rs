@@ -4,7 +4,8 @@
 //!
 //! What the loops share:
 //! - `gateway`: the config, the ledger and the metrics, for every loop and every request
-//! - `loops`: which loops a gateway runs
+//! - `loops`: which loops a gateway runs, and how a reload replaces them
+//! - `config_watch`: reads the config again on SIGHUP, or once its files have changed
 //! - `supervisor`: starts and drains the loops by name
 //! - `worker`: the claim, run and record loop of the four kinds of work below
 //! - `due_watch`: tells a worker when a claim is worth making
@@ -27,13 +28,14 @@
 //! - `clock`: corrects waiting work after the ledger's clock steps back
 //! - `unreadable`: puts back the rows that were set aside
 //! - `retention`: erases and removes old data
-//! - `replan`: plans the parked notifications again at the start
+//! - `replan`: plans the parked notifications again at the start, and after a reload
 //! - `relay`: publishes an outbox to RabbitMQ, in a process of its own
 
 pub mod alerts;
 mod callbacks;
 mod check_back;
 mod clock;
+mod config_watch;
 mod dispatcher;
 mod due_watch;
 mod events;
@@ -55,6 +57,7 @@ mod worker;
 
 pub use self::{
     callbacks::CallbackOutcome,
+    config_watch::ConfigWatch,
     gateway::Gateway,
     metrics::render_metrics,
     reconciler::RateLimitWaiter,

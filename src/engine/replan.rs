@@ -1,5 +1,5 @@
-//! When the gateway starts, looks again for a next step for each unfinished notification that has
-//! none.
+//! At the start and after each reload, looks again for a next step for each unfinished
+//! notification that has none.
 //!
 //! Such a notification is called parked, and waits for an operator. The config may have changed
 //! since it was parked: its vendor may have gained a lookup, or its tenant a check-back URL.

@@ -66,14 +66,16 @@ impl SourceContext for GatewayContext<'_> {
         &self.stop
     }
 
+    fn latest_config(&self) -> Option<ConfiguredSource> {
+        self.gateway.config().sources.iter().find(|source| source.name == *self.name()).cloned()
+    }
+
     fn mail_intake(&self) -> &dyn MailIntake {
         &self.mail
     }
 
     fn report_health(&self, status: SourceStatus, error: Option<String>) {
-        if let Some(health) = self.gateway.source_health.get(self.name()) {
-            health.set(status, error, self.now());
-        }
+        self.gateway.source_health(self.name()).set(status, error, self.now());
     }
 
     fn submit<'a>(

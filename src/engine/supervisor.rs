@@ -26,6 +26,16 @@ pub enum LoopName {
     Replan,
 }
 
+impl LoopName {
+    /// Whether the loop claims work for a vendor.
+    pub fn is_worker(&self) -> bool {
+        matches!(
+            self,
+            Self::Dispatcher(_) | Self::Reconciler(_) | Self::CheckBacks(_) | Self::Timers(_)
+        )
+    }
+}
+
 impl fmt::Display for LoopName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -86,13 +96,25 @@ impl Supervisor {
         }
     }
 
-    /// Waits until the gateway starts to drain, and then until every loop has ended. Fails with the
-    /// error of the first loop that died.
-    pub async fn run(mut self) -> anyhow::Result<()> {
+    /// Tells the chosen loops to stop, and does not wait for them.
+    pub fn stop(&self, is_chosen: impl Fn(&LoopName) -> bool) {
+        for running in self.running.iter().filter(|running| is_chosen(&running.name)) {
+            running.stop.cancel();
+        }
+    }
+
+    /// Notices the loops that end, until the gateway starts to drain. It is safe to cancel.
+    pub async fn until_draining(&mut self) {
         let draining = self.draining.clone();
         while !draining.is_cancelled() && !self.running.is_empty() {
             draining.run_until_cancelled(self.wait_for_any_to_end()).await;
         }
+    }
+
+    /// Waits until the gateway starts to drain, and then until every loop has ended. Fails with the
+    /// error of the first loop that died.
+    pub async fn run(mut self) -> anyhow::Result<()> {
+        self.until_draining().await;
         while let Some(name) = self.running.first().map(|running| running.name.clone()) {
             self.drain(&name).await;
         }

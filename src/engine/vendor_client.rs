@@ -43,7 +43,10 @@ impl VendorClients {
 
     pub fn get_or_create(&self, config: &Arc<VendorConfig>) -> anyhow::Result<Arc<VendorClient>> {
         let mut clients = self.clients.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(client) = clients.get(&config.name) {
+        // After a reload, the stored client has the old credentials.
+        if let Some(client) = clients.get(&config.name)
+            && Arc::ptr_eq(&client.config, config)
+        {
             return Ok(client.clone());
         }
         let client = Arc::new(VendorClient::new(&*self.network, config.clone())?);

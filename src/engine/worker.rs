@@ -10,6 +10,7 @@ use std::{sync::Arc, time::Duration};
 use anyhow::{Context, bail};
 use futures_util::future::OptionFuture;
 use tokio::{
+    sync::watch,
     task::JoinSet,
     time::{Instant, sleep},
 };
@@ -78,6 +79,13 @@ pub struct Unrecorded {
     pub health_signals: Vec<HealthSignal>,
 }
 
+/// Lets a reload see when the workers of the old config have made their last claim.
+#[derive(Clone)]
+pub struct ClaimPermit {
+    pub held_while_claiming: watch::Receiver<()>,
+    pub gateway_draining: CancellationToken,
+}
+
 pub struct Worker<H: JobHandler> {
     handler: H,
     ledger: Ledger,
@@ -117,7 +125,7 @@ impl<H: JobHandler> Worker<H> {
 
     /// Works until `stop` is cancelled. Fails if a job panics, or if the last calls cannot be
     /// recorded.
-    pub async fn run(mut self) -> anyhow::Result<()> {
+    pub async fn run(mut self, permit: ClaimPermit) -> anyhow::Result<()> {
         while !self.stop.is_cancelled() {
             let should_commit = !self.unrecorded.changes.is_empty() || self.wait().await?;
             if should_commit {
@@ -127,14 +135,16 @@ impl<H: JobHandler> Worker<H> {
                 }
             }
         }
+        drop(permit.held_while_claiming);
         if H::FINISHES_JOBS_ON_DRAIN {
-            self.drain().await?;
+            self.drain(&permit.gateway_draining).await?;
         }
         Ok(())
     }
 
-    /// Waits for the running jobs, and records each of them.
-    async fn drain(&mut self) -> anyhow::Result<()> {
+    /// Waits for the running jobs, and records each of them. A worker that a reload has replaced
+    /// keeps trying for as long as the gateway runs.
+    async fn drain(&mut self, gateway_draining: &CancellationToken) -> anyhow::Result<()> {
         let mut failing_since = None;
         loop {
             if self.unrecorded.changes.is_empty() {
@@ -147,7 +157,10 @@ impl<H: JobHandler> Worker<H> {
                 continue;
             };
             let since = *failing_since.get_or_insert_with(Instant::now);
-            if since.elapsed() > LAST_WRITE_TIMEOUT && self.running.is_empty() {
+            if since.elapsed() > LAST_WRITE_TIMEOUT
+                && self.running.is_empty()
+                && gateway_draining.is_cancelled()
+            {
                 let lost = self.unrecorded.changes.len();
                 bail!(
                     "{lost} calls could not be recorded, and will be UNKNOWN at the next start: {error}"

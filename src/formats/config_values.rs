@@ -1,5 +1,5 @@
 //! The config's types of value, and the checks that several tables share. In any text value,
-//! `${NAME}` is replaced by that environment variable.
+//! `${NAME}` is replaced by that environment variable, and `${file:PATH}` by that file's content.
 
 use std::{net::SocketAddr, time::Duration};
 
@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, de};
 use serde_json_path::JsonPath;
 use url::Url;
 
-use super::{diagnostic::Diagnostic, signature::SigningKey};
+use super::{config_files, diagnostic::Diagnostic, signature::SigningKey};
 use crate::model::{Delays, Rate};
 
 /// Declares a newtype that is read from text, after `${NAME}` has been filled in.
@@ -35,9 +35,9 @@ from_text!(
     /// Text that is not empty, and has no control character and no space at either end.
     Credential(String),
     |text: &str| match text {
-        "" => Err("is empty; check what its variable holds"),
+        "" => Err("is empty; check what its variable or file holds"),
         _ if text.trim() != text || text.contains(char::is_control) => {
-            Err("holds a line break, or a space at one end; check what its variable holds")
+            Err("holds a line break, or a space at one end; check what its variable or file holds")
         }
         _ => Ok(text.to_owned()),
     }
@@ -234,13 +234,13 @@ pub fn delays(
     Ok(Delays(spans.iter().map(|span| span.0).collect()))
 }
 
-/// A part of a text value: either what the file says, or what an environment variable holds.
+/// A part of a text value: either what the config says, or what a variable or a secret file holds.
 pub enum Piece<'a> {
     Source(&'a str),
     Environment(String),
 }
 
-/// Splits a text value at each `${NAME}`, and reads those variables.
+/// Splits a text value at each `${NAME}` and `${file:PATH}`, and reads their values.
 pub fn pieces(mut source: &str) -> Result<Vec<Piece<'_>>, String> {
     let mut pieces = Vec::new();
     while let Some((before, rest)) = source.split_once("${") {
@@ -252,9 +252,14 @@ pub fn pieces(mut source: &str) -> Result<Vec<Piece<'_>>, String> {
             continue;
         }
         let (name, rest) = rest.split_once('}').ok_or("a `${` is never closed; add `}`")?;
-        let value = std::env::var(name).map_err(|_| {
-            format!("the environment variable {name} is not set; set it, as in `export {name}=...`")
-        })?;
+        let value = match name.strip_prefix("file:") {
+            Some(path) => config_files::read_secret(path)?,
+            None => std::env::var(name).map_err(|_| {
+                format!(
+                    "the environment variable {name} is not set; set it, as in `export {name}=...`"
+                )
+            })?,
+        };
         pieces.extend([Piece::Source(before), Piece::Environment(value)]);
         source = rest;
     }
@@ -262,7 +267,7 @@ pub fn pieces(mut source: &str) -> Result<Vec<Piece<'_>>, String> {
     Ok(pieces)
 }
 
-/// The text with each `${NAME}` replaced by that environment variable.
+/// The text with each `${NAME}` and `${file:PATH}` replaced by its value.
 pub fn expand(source: &str) -> Result<String, String> {
     Ok(pieces(source)?.iter().fold(String::new(), |text, piece| match piece {
         Piece::Source(source) => text + source,

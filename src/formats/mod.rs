@@ -1,5 +1,6 @@
 //! Formats that several modules read or write. This module may use only `model`.
 //!
+//! - `config_files.rs`: the files that a config is made of, and `${file:PATH}`.
 //! - `config_values.rs`: the config's types of value, and `${NAME}` in them.
 //! - `diagnostic.rs`: an error or a warning about one key of the config.
 //! - `json.rs`: parses JSON from outside, within limits.
@@ -8,6 +9,7 @@
 //! - `signature.rs`: Standard Webhooks signatures.
 //! - `tls.rs`: TLS settings from certificate files.
 
+pub mod config_files;
 pub mod config_values;
 pub mod diagnostic;
 pub mod json;

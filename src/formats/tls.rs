@@ -12,7 +12,7 @@ use tokio_rustls::{
     },
 };
 
-use super::diagnostic::Diagnostic;
+use super::{config_files, diagnostic::Diagnostic};
 
 /// `key` is the config key that names the file.
 pub fn read_certificates(
@@ -20,6 +20,7 @@ pub fn read_certificates(
     path: &Path,
 ) -> Result<Vec<CertificateDer<'static>>, Diagnostic> {
     let mistake = |why: String| Diagnostic::new(key, format!("{} {why}", path.display()));
+    config_files::note(path);
     let certificates =
         CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
     match certificates.map_err(|error| mistake(format!("cannot be read as PEM: {error}")))? {
@@ -32,6 +33,7 @@ pub fn read_certificates(
 
 /// For a listener. The paths are the values of the keys `cert_file` and `key_file`.
 pub fn acceptor(cert_file: &Path, key_file: &Path) -> Result<TlsAcceptor, Diagnostic> {
+    config_files::note(key_file);
     let chain = read_certificates("cert_file", cert_file)?;
     let mistake =
         |why: String| Diagnostic::new("key_file", format!("{} {why}", key_file.display()));

@@ -95,7 +95,7 @@ fn record(vendor: &VendorConfig, notification: &Notification) -> Record {
         created_at: SystemTime::now().into(),
         send_at: notification.send_at,
         expires_at: notification.expires_at,
-        priority: notification.priority,
+        priority: notification.priority.unwrap_or_default(),
         ordering_key: notification.message.ordering_key(),
         delivery_state: DeliveryState::default(),
     }

@@ -103,7 +103,7 @@ fn read_notification(
         message,
         send_at,
         expires_at,
-        priority: priority.unwrap_or_default(),
+        priority,
         labels,
         size,
         prepare: fields.get("prepare", "true or false")?.unwrap_or(false),

@@ -1,9 +1,6 @@
 //! Opens the ledger, and passes requests to its writers.
 
-use std::{
-    ops::Deref,
-    sync::{Arc, Mutex},
-};
+use std::{ops::Deref, sync::Arc};
 
 use tokio::{
     sync::{Notify, mpsc, oneshot, watch},
@@ -14,6 +11,7 @@ use super::{
     byte_budget::{BudgetShare, ByteBudget},
     error::{LedgerError, Result},
     local_calls::LocalCalls,
+    recipient_key::RecipientKey,
     requests::{
         Admission, AdmissionRequest, Change, ChangeResult, ClaimRequest, EncodedAdmission,
         WorkRequest, WorkResult, WriteRequest,
@@ -34,7 +32,8 @@ use crate::model::{
 #[derive(Clone)]
 pub struct Ledger {
     store: Arc<Store>,
-    pub(super) context: Arc<WriteContext>,
+    context: watch::Sender<Arc<WriteContext>>,
+    pub(super) recipient_key: Arc<RecipientKey>,
     writer: mpsc::Sender<WriteRequest>,
     /// On SQLite, this is the same as `writer`.
     intake_writer: mpsc::Sender<WriteRequest>,
@@ -63,14 +62,15 @@ impl Ledger {
             return Err(LedgerError::NamespaceChanged { configured: proposed, stored });
         }
         let store = Arc::new(store);
-        let context = Arc::new(WriteContext {
+        let recipient_key = Arc::new(store.load_recipient_key().await?);
+        let context = watch::Sender::new(Arc::new(WriteContext {
             namespace: Namespace::named(&stored),
-            recipient_key: store.load_recipient_key().await?,
+            recipient_key: recipient_key.clone(),
             policies,
             subscriptions,
             local_calls: LocalCalls::default(),
-            fair_shares: Mutex::default(),
-        });
+            fair_shares: Arc::default(),
+        }));
         let (counts, write_counts) = watch::channel(WriteCounts::default());
         let wakers = Arc::new(Wakers::default());
         let standing_claims = StandingClaims::default();
@@ -78,7 +78,7 @@ impl Ledger {
             let writer = Writer {
                 store: store.clone(),
                 role,
-                context: context.clone(),
+                context: context.subscribe(),
                 wakers: wakers.clone(),
                 standing_claims: standing_claims.clone(),
                 counts: counts.clone(),
@@ -96,6 +96,7 @@ impl Ledger {
         Ok(Self {
             store,
             context,
+            recipient_key,
             writer,
             intake_writer,
             wakers,
@@ -105,9 +106,21 @@ impl Ledger {
         })
     }
 
+    pub(super) fn context(&self) -> Arc<WriteContext> {
+        self.context.borrow().clone()
+    }
+
+    /// Applies to every commit that begins from now on. No worker that was started under the old
+    /// policies may still be claiming, since a call's lease and identity come from these.
+    pub fn reconfigure(&self, policies: Arc<Policies>, subscriptions: Vec<Subscription>) {
+        let context = WriteContext { policies, subscriptions, ..(*self.context()).clone() };
+        self.context.send_replace(Arc::new(context));
+    }
+
     /// Stores the notifications that are new. Answers each request, in order, once that is durable.
     pub async fn admit(&self, requests: Vec<AdmissionRequest>) -> Result<Vec<Admission>> {
-        let encode = |request| EncodedAdmission::new(request, self.context.namespace);
+        let namespace = self.context.borrow().namespace;
+        let encode = |request| EncodedAdmission::new(request, namespace);
         let requests = requests.into_iter().map(encode).collect();
         send(&self.intake_writer, |responder| WriteRequest::Admit(requests, responder)).await
     }
@@ -149,7 +162,7 @@ impl Ledger {
     }
 
     pub fn idempotency_key(&self, tenant: &Tenant, id: &NotificationId) -> IdempotencyKey {
-        self.context.namespace.key(tenant, id)
+        self.context.borrow().namespace.key(tenant, id)
     }
 
     /// Succeeds only if a write can be committed now.

@@ -41,7 +41,7 @@ pub struct WriteCounts {
 pub(super) struct Writer {
     pub store: Arc<Store>,
     pub role: WriterRole,
-    pub context: Arc<WriteContext>,
+    pub context: watch::Receiver<Arc<WriteContext>>,
     pub wakers: Arc<Wakers>,
     pub standing_claims: StandingClaims,
     pub counts: watch::Sender<WriteCounts>,
@@ -132,12 +132,13 @@ impl Writer {
     /// A batch that loses a race for a new ID starts again, and then finds that ID stored. So it
     /// cannot lose more often than it has rows.
     async fn commit(&self, batch: &WriteBatch, is_careful: bool) -> Result<BatchResult> {
+        let context = self.context.borrow().clone();
         for _ in 0..BATCH_ROWS {
             let (mut transaction, start) = self.store.begin_batch(self.role).await?;
             if is_careful {
                 transaction.make_careful().await?;
             }
-            match batch.apply(&mut transaction, start, &self.context).await {
+            match batch.apply(&mut transaction, start, &context).await {
                 Ok(result) => return transaction.commit().await.map(|()| result),
                 Err(LedgerError::Contended) => transaction.roll_back().await?,
                 Err(error) if error.may_be_caused_by_one_request() => {

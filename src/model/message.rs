@@ -24,7 +24,8 @@ pub struct Notification {
     // first submission are kept.
     pub send_at: Option<Time>,
     pub expires_at: Option<Time>,
-    pub priority: Priority,
+    /// `None` leaves it to the route.
+    pub priority: Option<Priority>,
     pub labels: BTreeMap<String, String>,
     /// Whether it is a prepared message, which is sent only once its producer commits it.
     pub prepare: bool,

@@ -1,15 +1,21 @@
 //! Routes: the vendors that a notification may go through, in order of preference.
 
+use std::time::Duration;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::ids::VendorName;
+use super::{Priority, Time, ids::VendorName};
 
 #[derive(Clone, Debug)]
 pub struct Route {
     /// In order of preference, and never empty.
     pub vendors: Vec<VendorName>,
     pub on_doubt: OnDoubt,
+    /// For a notification that has no `priority`.
+    pub priority: Priority,
+    /// For a notification that has no `expires_at`.
+    pub expires_after: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -33,6 +39,21 @@ pub enum PendingResend {
 }
 
 impl Route {
+    /// A route with every other setting at its default.
+    pub fn through(vendors: Vec<VendorName>) -> Self {
+        Self {
+            vendors,
+            on_doubt: OnDoubt::Wait,
+            priority: Priority::default(),
+            expires_after: None,
+        }
+    }
+
+    /// The expiry of a notification that names none. It counts from when the first call may start.
+    pub fn default_expiry(&self, now: Time, send_at: Option<Time>) -> Option<Time> {
+        Some(send_at.map_or(now, |send_at| send_at.max(now)) + self.expires_after?)
+    }
+
     pub fn position(&self, vendor: &VendorName) -> Option<usize> {
         self.vendors.iter().position(|candidate| candidate == vendor)
     }

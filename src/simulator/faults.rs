@@ -35,6 +35,7 @@ pub enum Fault {
     Redelivery,
     // Drawn each second.
     ConfigChange,
+    Reload,
     ClockStep,
     DamagedRow,
     // Drawn once for each run.
@@ -52,7 +53,7 @@ impl Fault {
             ClockStep | DamagedRow => 0.3,
             NoReplies | Refusal | GroupRefusal | RequestLost | ReplyLost | LookupBroken => 0.5,
             CallbackLost | CallbackLate | CallbackRepeated | Redelivery => 0.7,
-            LateEffect | LookupLag | ConfigChange | Restore | Operator => 1.0,
+            LateEffect | LookupLag | ConfigChange | Reload | Restore | Operator => 1.0,
         }
     }
 }

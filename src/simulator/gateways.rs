@@ -6,14 +6,17 @@ use super::{
     disk::DatabaseFile,
     network::SimulatedNetwork,
     pid::Pid,
-    world::{pause, world},
+    world::{World, pause, world},
 };
 use crate::{config::Config, engine::Gateway, ledger::OpenMode};
 
+pub fn current_config(world: &World, process: Pid) -> Config {
+    Config::parse(&world.scenario.config(process.0), Path::new("simulated.toml")).unwrap()
+}
+
 /// Opens the ledger with the scenario's current config.
 pub async fn open(process: Pid, file: &DatabaseFile) -> Option<Arc<Gateway>> {
-    let text = world(|world| world.scenario.config(process.0));
-    let mut config = Config::parse(&text, Path::new("simulated.toml")).unwrap();
+    let mut config = world(|world| current_config(world, process));
     config.database = file.as_database(process);
     let ledger = config.open_ledger(OpenMode::Existing).await.ok()?;
     Some(Gateway::on_network(config, ledger, Arc::new(SimulatedNetwork)))

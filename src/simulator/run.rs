@@ -88,6 +88,12 @@ async fn storm(file: &DatabaseFile) {
             if world.happens(Fault::ConfigChange) {
                 deploy(world);
             }
+            for (process, gateway) in world.gateways() {
+                if world.happens(Fault::Reload) {
+                    world.log(format_args!("{process} reloads its config"));
+                    gateway.reload(gateways::current_config(world, process));
+                }
+            }
             if clock_steps < MAX_CLOCK_STEPS && world.happens(Fault::ClockStep) {
                 clock_steps += 1;
                 spawn_awaited(world, ledger_faults::step_the_clock());

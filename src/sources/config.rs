@@ -48,6 +48,12 @@ pub trait SourceConfig: Any + Send + Sync {
         all_sources: &[ConfiguredSource],
     ) -> BoxFuture<'a, ()>;
 
+    /// Whether the running source takes up these settings by itself, through
+    /// [`SourceContext::latest_config`]. Otherwise a reload stops it, and starts another.
+    fn can_continue_as(&self, _new: &ConfiguredSource) -> bool {
+        false
+    }
+
     /// Where this source may keep copies of messages, which an erasure cannot reach.
     fn describe_copies(&self, name: &SourceName) -> String;
 

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
+use super::config::ConfiguredSource;
 use super::{
     budget::BudgetShare,
     health::SourceStatus,
@@ -32,6 +33,9 @@ pub trait SourceContext: Sync {
 
     /// Cancelled when the source must stop.
     fn stop(&self) -> &CancellationToken;
+
+    /// This source's settings in the config that is in use now.
+    fn latest_config(&self) -> Option<ConfiguredSource>;
 
     fn mail_intake(&self) -> &dyn MailIntake;
 

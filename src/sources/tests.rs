@@ -219,6 +219,10 @@ impl FakeGateway {
 }
 
 impl SourceContext for FakeGateway {
+    fn latest_config(&self) -> Option<super::ConfiguredSource> {
+        None
+    }
+
     fn mail_intake(&self) -> &dyn MailIntake {
         unreachable!("the driver takes no mail")
     }

@@ -180,3 +180,23 @@ async fn a_forced_resend_stays_with_its_vendor_once_that_works_again() {
     assert_eq!(gateway.wait_for("n", "SENT").await["vendor"], "acme");
     assert_eq!((rig.calls_and_deliveries(TO), backup.record().calls), ((2, 1), 0));
 }
+
+#[tokio::test]
+async fn a_route_gives_its_priority_and_expiry_only_to_a_notification_that_names_none() {
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
+    rig.set("routes.codes = { vendors = ['acme'], priority = 'high', expires_after = '1s' }");
+    let gateway = rig.set("default_route = 'codes'").serve().await;
+    rig.run("vendor pause acme").await.expect_exit(0);
+    let later = "2099-01-01T00:00:00.000Z";
+
+    gateway.send("code", "+1").await;
+    gateway.accept(json!({ "id": "scheduled", "to": "+2", "body": "x", "send_at": later })).await;
+    gateway.accept(json!({ "id": "own", "to": "+3", "body": "x", "priority": "normal", "expires_at": later })).await;
+
+    assert_eq!(gateway.wait_for("code", "expired").await["priority"], "high");
+    assert_eq!(gateway.fetch_record("scheduled").await["expires_at"], "2099-01-01T00:00:01.000Z");
+    rig.run("vendor resume acme").await.expect_exit(0);
+    let own = gateway.wait_for("own", "SENT").await;
+    assert_eq!(pick(&own, ["priority", "expires_at"]), json!(["normal", later]));
+    assert_eq!(rig.recipients(), ["+3"]);
+}

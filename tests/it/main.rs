@@ -105,4 +105,5 @@ mod config;
 mod demo;
 mod imports;
 mod openapi;
+mod reload;
 mod shipped_files;

@@ -1,5 +1,5 @@
 //! `didsend serve`, which opens the ledger and the listeners, and runs the gateway until a signal
-//! stops it.
+//! stops it. SIGHUP reloads the config.
 
 use std::{net::SocketAddr, process::ExitCode};
 
@@ -15,7 +15,7 @@ use crate::{
     cli::{context::Context, upgrade},
     config::{Config, NO_VENDOR},
     console,
-    engine::Gateway,
+    engine::{ConfigWatch, Gateway},
     ledger::OpenMode,
     ops::ledger::LedgerStatus,
 };
@@ -43,7 +43,9 @@ async fn serve(context: &Context, open_mode: OpenMode) -> anyhow::Result<()> {
     // Each call in flight and each client needs a file descriptor, and the soft limit is often
     // only 1,024.
     drop(rlimit::increase_nofile_limit(u64::MAX));
-    let config = Config::load(&context.config)?;
+    let sighup = signal(SignalKind::hangup())?;
+    let (config, files) = Config::load_with_files(&context.config);
+    let config = config?;
     if config.vendors.is_empty() {
         bail!("{}: vendors: {NO_VENDOR}", context.config.display());
     }
@@ -77,7 +79,9 @@ async fn serve(context: &Context, open_mode: OpenMode) -> anyhow::Result<()> {
     tracing::info!(%address, metrics, callbacks, version = env!("CARGO_PKG_VERSION"), "listening");
 
     let gateway = Gateway::new(config, ledger);
+    let config_watch = ConfigWatch { path: context.config.clone(), files, sighup };
     tokio::select! {
+        Err(error) = config_watch.run(&gateway) => Err(error.context("the config cannot be reloaded")),
         result = api::serve(gateway.clone(), listeners, console::router()) => result,
         () = signals.drain(&gateway.draining) => {
             bail!("stopped at once; any call that was in flight will be UNKNOWN")

@@ -5,7 +5,7 @@ use std::{fs, path::Path};
 use minijinja::{AutoEscape, UndefinedBehavior};
 
 use super::catalogue::{PARTS, SUBJECT, Templates, fallbacks, normal_locale};
-use crate::formats::diagnostic::Diagnostic;
+use crate::formats::{config_files, diagnostic::Diagnostic};
 
 const KEY: &str = "templates";
 /// The most instructions for one file, so that a loop over a notification's data cannot run for long.
@@ -41,6 +41,7 @@ impl Templates {
         let unreadable = |path: &Path, error| {
             Diagnostic::new(KEY, format!("{} cannot be read: {error}", path.display()))
         };
+        config_files::note(folder);
         let entries = fs::read_dir(folder).and_then(Iterator::collect::<Result<Vec<_>, _>>);
         let mut entries = entries.map_err(|error| unreadable(folder, error))?;
         entries.sort_by_key(fs::DirEntry::file_name);
@@ -58,6 +59,7 @@ impl Templates {
                 .iter()
                 .any(|extension| name.to_lowercase().ends_with(extension))
             {
+                config_files::note(&path);
                 let source = fs::read_to_string(&path).map_err(|error| unreadable(&path, error))?;
                 self.add_file(&names, source.trim_start_matches('\u{feff}'), warnings)?;
             }

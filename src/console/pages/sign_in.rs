@@ -40,7 +40,7 @@ pub async fn submit(
         let error = "That is no operator's token. A tenant's API key does not work here.";
         return Ok((StatusCode::FORBIDDEN, form(&fields, Some(error))).into_response());
     };
-    // TLS is terminated by a proxy, so only the browser's `Origin` shows whether HTTPS is in use.
+    // A proxy may terminate TLS, so only the browser's `Origin` shows whether HTTPS is in use.
     cookie.set_secure(
         headers.get(ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:")),
     );

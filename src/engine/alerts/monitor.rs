@@ -79,8 +79,8 @@ async fn fire_and_resolve(gateway: &Gateway, config: &Config) -> Result<(), Ledg
 /// that runs it, so `evaluate` cannot find these in the ledger.
 fn source_alerts(gateway: &Gateway, config: &Config, firing: &[FiringAlert]) -> Vec<Alert> {
     let mut alerts = Vec::new();
-    for (name, cell) in &gateway.source_health {
-        let health = cell.get();
+    for name in config.sources.iter().map(|source| &source.name) {
+        let health = gateway.source_health(name).get();
         let now = gateway.ledger.now();
         let alert = source_down(config, name.as_str(), now);
         let has_lasted =

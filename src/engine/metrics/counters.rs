@@ -6,7 +6,7 @@ use std::{
 };
 
 use prometheus_client::{
-    metrics::{counter::Counter, family::Family},
+    metrics::{counter::Counter, family::Family, gauge::Gauge},
     registry::Registry,
 };
 
@@ -31,6 +31,8 @@ pub struct Metrics {
     by_tenant: RwLock<BTreeMap<Tenant, Counters>>,
     /// Counted only in total, because a callback has no tenant until it is matched.
     callbacks: Family<Labels, Counter>,
+    reloads: Family<Labels, Counter>,
+    config_refused: Gauge,
 }
 
 /// A clone shares its counts with the original.
@@ -71,6 +73,12 @@ impl Metrics {
         self.callbacks.get_or_create(&labels).inc() + 1
     }
 
+    pub fn count_reload(&self, was_applied: bool) {
+        let outcome = if was_applied { "applied" } else { "refused" };
+        self.reloads.get_or_create(&labels([("outcome", outcome)])).inc();
+        self.config_refused.set((!was_applied).into());
+    }
+
     pub fn count_lookup(&self, record: &Record, result: &LookupResult) {
         let is_only_possible =
             |listed: &VendorRecord| matches!(listed, VendorRecord::PossibleMatch(_));
@@ -97,6 +105,19 @@ impl Metrics {
 
     pub(super) fn register_callbacks(&self, registry: &mut Registry) {
         registry.register("callbacks", "Requests from vendors, by outcome", self.callbacks.clone());
+    }
+
+    pub(super) fn register_reloads(&self, registry: &mut Registry) {
+        registry.register(
+            "config_reloads",
+            "Reloads of the config, by outcome",
+            self.reloads.clone(),
+        );
+        registry.register(
+            "config_refused",
+            "1 if the latest reload was refused",
+            self.config_refused.clone(),
+        );
     }
 
     /// Registers one tenant's counters, or else the totals.

@@ -48,6 +48,7 @@ pub async fn render_metrics(gateway: &Gateway, config: &Config, tenant: Option<&
             gauge(&mut registry, "ledger_readable", "1 if this scrape read every gauge");
         set_readable(Labels::new(), (were_read == (true, true, true, true)).into());
         gateway.metrics.register_callbacks(&mut registry);
+        gateway.metrics.register_reloads(&mut registry);
     }
     scrape.register_sources(&mut registry);
     gateway.metrics.register(&mut registry, tenant);
@@ -241,8 +242,7 @@ impl<'a> Scrape<'a> {
         let set_up = gauge(registry, "source_up", "1 while this gateway is taking from the source");
         let interruptions = Family::<Labels, Counter>::default();
         for source in self.config.sources.iter().filter(|source| self.shows(&source.tenant)) {
-            let cell = self.gateway.source_health.get(&source.name);
-            let health = cell.map(|cell| cell.get()).unwrap_or_default();
+            let health = self.gateway.source_health(&source.name).get();
             let labels = labels([("source", source.name.as_str())]);
             interruptions.get_or_create(&labels).inc_by(health.interruptions);
             set_up(labels, (health.status == SourceStatus::Up).into());

@@ -91,7 +91,7 @@ impl Ledger {
         let mut new_entries = Vec::new();
         for input in [cancel, note] {
             new_entries
-                .extend(record.apply(&input, &self.context.policies, transaction.now).entries);
+                .extend(record.apply(&input, &self.context().policies, transaction.now).entries);
         }
         // If the indexed state is damaged too, `ledger verify` reports the count that is left over.
         if let Ok(state) = row.parsed(AFTER_EXTRAS) {

@@ -49,10 +49,11 @@ impl Ledger {
             entries
                 .extend(transaction.upsert_archive_entry(source, tenant, sha256, message).await?);
         }
+        let context = self.context();
         let mut events = Vec::new();
         for entry in entries.iter().filter(|entry| entry.count == 1) {
             let event = archived_event(entry);
-            for subscription in &self.context.subscriptions {
+            for subscription in &context.subscriptions {
                 if subscription.wants(Topic::Archived, tenant) {
                     events.push((&subscription.name, event.clone()));
                 }

@@ -32,7 +32,8 @@ impl Ledger {
         let mut sql = Sql::new(format!(
             "SELECT oldest_reader, @now, ({LAST_STEP}), {LAST_SEQ}, coalesce({newest_arrival}, 0)"
         ));
-        let vendors: Vec<_> = self.context.policies.configured().collect();
+        let context = self.context();
+        let vendors: Vec<_> = context.policies.configured().collect();
         for (place, (_, policy)) in (1..).zip(&vendors) {
             let latest = in_both_tables(&format!(
                 "SELECT canary_at FROM @table WHERE canary_fingerprint = ${place}

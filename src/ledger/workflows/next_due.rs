@@ -14,7 +14,7 @@ impl Ledger {
     /// How long until the worker has something to do, and the vendor's control allows it. `None` if
     /// nothing is waiting, or if the worker must wait for an operator to resume the vendor.
     pub async fn next_due(&self, vendor: &VendorName, kind: WorkKind) -> Result<Option<Duration>> {
-        let policies = &*self.context.policies;
+        let policies = &*self.context().policies;
         let now = self.now();
         let no_controls = VendorControls::new();
         let planner = ClaimPlanner { policies, controls: &no_controls, now };

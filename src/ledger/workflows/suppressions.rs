@@ -28,7 +28,7 @@ pub enum Publish {
 
 impl Ledger {
     pub fn recipient_key(&self) -> &RecipientKey {
-        &self.context.recipient_key
+        &self.recipient_key
     }
 
     /// The hashes of every entry that is certainly about this recipient, in any of these tenants.
@@ -37,7 +37,7 @@ impl Ledger {
         tenants: impl IntoIterator<Item = &'t Tenant>,
         to: &str,
     ) -> Vec<AddressHash> {
-        let query = RecipientQuery::new(to, self.context.policies.default_region);
+        let query = RecipientQuery::new(to, self.context().policies.default_region);
         // The entry for a number's WhatsApp channel is a separate one.
         let mut addresses = query.certain;
         addresses.retain(|address| address.starts_with("whatsapp:") == to.starts_with("whatsapp:"));
@@ -57,7 +57,7 @@ impl Ledger {
         Suppression {
             number: 0,
             tenant: tenant.clone(),
-            address: Some(normal_address(to, self.context.policies.default_region)),
+            address: Some(normal_address(to, self.context().policies.default_region)),
             list: None,
             reason,
             since: self.now(),
@@ -86,7 +86,8 @@ impl Ledger {
         transaction.mode().await?.ensure_writable()?;
         let added = transaction.insert_suppressions(&mut entries).await?;
         if publish == Publish::Yes {
-            let events = self.context.suppression_events(&added, transaction.now);
+            let context = self.context();
+            let events = context.suppression_events(&added, transaction.now);
             transaction.insert("events", event_rows(&events)).await?;
         }
         if !added.is_empty() {
@@ -122,8 +123,9 @@ impl Ledger {
         tenant: &Tenant,
         messages: &[&Message],
     ) -> Result<Vec<Vec<Option<SuppressionReason>>>> {
+        let context = self.context();
         let hash_each = |message: &&Message| -> Vec<_> {
-            message.recipients().map(|(_, to)| self.context.address_hashes(tenant, to)).collect()
+            message.recipients().map(|(_, to)| context.address_hashes(tenant, to)).collect()
         };
         let hashed: Vec<_> = messages.iter().map(hash_each).collect();
         let found = self.find_suppressions(&hashed.concat().concat()).await?;
@@ -141,7 +143,7 @@ impl Ledger {
         tenants: &[&Tenant],
         change: &ConsentChange,
     ) -> Result<()> {
-        let policies = &self.context.policies;
+        let policies = &self.context().policies;
         let (ConsentChange::Stop(to) | ConsentChange::Start(to)) = change;
         if matches!(change, ConsentChange::Start(_)) {
             let filter = SuppressionFilter {

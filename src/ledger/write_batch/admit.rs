@@ -4,7 +4,9 @@ use super::unit_of_work::{LoadedRecord, RecordOrigin, UnitOfWork};
 use crate::{
     ledger::{
         error::{LedgerError, Result},
-        requests::{Admission, AdmissionPayload, AdmissionRequest, EncodedAdmission, ReplayOrigin},
+        requests::{
+            Admission, AdmissionPayload, AdmissionRequest, EncodedAdmission, ReplayOrigin, Routing,
+        },
         rows::RowExtras,
         tables::{
             notifications::{TakenId, TakenIds},
@@ -12,8 +14,8 @@ use crate::{
         },
     },
     model::{
-        DeliveryState, Input, NotificationId, Original, PreparedMessage, Published,
-        RecipientDelivery, Record, Seq, TransitionError,
+        DeliveryState, Input, Notification, NotificationId, Original, PreparedMessage, Priority,
+        Published, RecipientDelivery, Record, Route, Seq, TransitionError,
     },
 };
 
@@ -55,11 +57,12 @@ impl<'a> UnitOfWork<'a> {
         else {
             return Ok(Admission::NotRouted);
         };
+        let priority = self.priority_of(notification, routing);
         if let Some(limits) = self.context.policies.limits.get(&request.tenant)
             && let Err(backpressure) = self.intake_limits.take_slot(
                 &request.tenant,
                 limits,
-                limits.allowed_priority(notification.priority),
+                limits.allowed_priority(priority),
                 self.now,
             )
         {
@@ -83,6 +86,15 @@ impl<'a> UnitOfWork<'a> {
             taken_ids.insert(*key, TakenId { seq, hash, defaults: routing.defaults.clone() });
         }
         Ok(Admission::New(self.record(seq)?.clone()))
+    }
+
+    fn route_of(&self, routing: &Routing) -> Option<&Route> {
+        self.context.policies.routes.get(routing.route.as_ref()?)
+    }
+
+    fn priority_of(&self, notification: &Notification, routing: &Routing) -> Priority {
+        let of_route = || self.route_of(routing).map(|route| route.priority);
+        notification.priority.or_else(of_route).unwrap_or_default()
     }
 
     /// Marks the original, a notification or an archive entry, as replayed. Returns an error for
@@ -127,8 +139,10 @@ impl<'a> UnitOfWork<'a> {
             route: routing.route.clone(),
             created_at: self.now,
             send_at: notification.send_at,
-            expires_at: notification.expires_at,
-            priority: notification.priority,
+            expires_at: notification
+                .expires_at
+                .or_else(|| self.route_of(routing)?.default_expiry(self.now, notification.send_at)),
+            priority: self.priority_of(notification, routing),
             ordering_key: notification.message.ordering_key(),
             delivery_state: DeliveryState {
                 prepared: notification.prepare.then(PreparedMessage::default),

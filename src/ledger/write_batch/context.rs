@@ -23,13 +23,15 @@ use crate::{
 /// gateways together are divided in the same way, and none has to wait for another.
 type FairShares = HashMap<(VendorName, u32), FairShare>;
 
+/// A reload replaces `policies` and `subscriptions`. A clone shares the rest with the original.
+#[derive(Clone)]
 pub(in crate::ledger) struct WriteContext {
     pub namespace: Namespace,
-    pub recipient_key: RecipientKey,
+    pub recipient_key: Arc<RecipientKey>,
     pub policies: Arc<Policies>,
     pub subscriptions: Vec<Subscription>,
     pub local_calls: LocalCalls,
-    pub fair_shares: Mutex<FairShares>,
+    pub fair_shares: Arc<Mutex<FairShares>>,
 }
 
 impl WriteContext {

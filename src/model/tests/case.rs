@@ -108,7 +108,8 @@ impl Case {
         backup.identity.fingerprint.0 += 100;
         let vendors = [(name("acme"), self.policy.clone()), (name("backup"), backup)];
         let mut policies = Policies::new(vendors.into(), CheckBackPolicies::default());
-        let route = Route { vendors: vec![name("acme"), name("backup")], on_doubt: self.on_doubt };
+        let route =
+            Route { on_doubt: self.on_doubt, ..Route::through(vec![name("acme"), name("backup")]) };
         policies.routes.insert(name("codes"), route);
         policies
     }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use super::supersession::{in_doubt, now, parse, received};
 use crate::model::{
-    Actor, CheckBackPolicies, HealthSignal, OnDoubt, Paused, Permit, Policies, Record, Route, Time,
+    Actor, CheckBackPolicies, HealthSignal, Paused, Permit, Policies, Record, Route, Time,
     VendorControls, WorkKind,
     claim_planner::{ClaimPlanner, Selection, can_be_backup, possible_claimants},
 };
@@ -28,7 +28,7 @@ impl Vendors {
 
     fn with_route(mut self, name: &str, vendors: &[&str]) -> Self {
         let vendors = vendors.iter().copied().map(parse).collect();
-        self.policies.routes.insert(parse(name), Route { vendors, on_doubt: OnDoubt::Wait });
+        self.policies.routes.insert(parse(name), Route::through(vendors));
         self
     }
 

@@ -183,7 +183,7 @@ async fn copy_for_replay(
         message,
         send_at: record.send_at,
         expires_at: record.expires_at,
-        priority: record.priority,
+        priority: Some(record.priority),
         labels: stored.labels.clone(),
         prepare: false,
     };

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use super::broker::{Broker, QueueType};
 use crate::{
     formats::{
+        config_files,
         config_values::{self, Text, from_text},
         diagnostic::Diagnostic,
     },
@@ -79,7 +80,9 @@ pub fn broker(url: &Text, ca_file: Option<Text>, folder: &Path) -> Result<Broker
         let text = "has no effect without TLS; start `url` with amqps://";
         return Err(Diagnostic::new("ca_file", text));
     }
-    let certificates = std::fs::read_to_string(folder.join(ca_file.0))
+    let path = folder.join(ca_file.0);
+    config_files::note(&path);
+    let certificates = std::fs::read_to_string(path)
         .map_err(|error| Diagnostic::new("ca_file", format!("cannot be read as PEM: {error}")))?;
     Ok(Broker { uri, ca_certificates: Some(certificates) })
 }

@@ -32,6 +32,10 @@ impl SourceConfig for SmtpConfig {
         Box::pin(listener::run(self, context))
     }
 
+    fn can_continue_as(&self, new: &ConfiguredSource) -> bool {
+        new.config_as::<Self>().is_some_and(|new| new.listen == self.listen)
+    }
+
     fn describe_copies(&self, name: &SourceName) -> String {
         format!("The queues and logs of whatever sends mail to the source `{name}`")
     }

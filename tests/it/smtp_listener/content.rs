@@ -139,7 +139,7 @@ async fn each_version_of_a_mail_that_is_taken_apart_reads_as_the_original_did() 
 #[tokio::test]
 async fn no_header_adds_a_recipient_behind_the_envelope_or_the_allow_list() {
     let mut rig = Adapter::of_kind("smtp").rig().await;
-    let gateway = rig.set("vendors.acme.allow_recipients = ['*@example.com']").serve_smtp("").await;
+    let gateway = rig.set("allow_recipients = ['*@example.com']").serve_smtp("").await;
     let mut client = gateway.smtp().await;
     for (name, value) in [
         ("X-MC-BccAddress", "eve@example.com"),
