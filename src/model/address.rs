@@ -147,6 +147,8 @@ impl RecipientQuery {
             near.extend(phone::spellings_without_plus(&self.normal));
         }
         if is_digits(&self.canonical) {
+            // A `+` that is not escaped in a URL arrives as a space.
+            near.insert(format!("+{}", self.canonical));
             near.extend(phone::in_any_country(&self.canonical));
         }
         &near - &self.certain

@@ -15,7 +15,7 @@ use crate::ops::{
 /// Runs an operation on some gateway. Returns `None` if it may or may not have been done.
 pub async fn run<O: Operation>(parameters: Value) -> Option<Result<O::Output, OpError>> {
     let operation: O = serde_json::from_value(parameters).unwrap();
-    let answer = ask(async |gateway| ops(&gateway).run(operation).await).await;
+    let answer = ask(async |gateway| Box::pin(ops(&gateway).run(operation)).await).await;
     answer.filter(|answer| !matches!(answer, Err(OpError::Ledger(_))))
 }
 

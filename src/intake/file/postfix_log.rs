@@ -128,7 +128,8 @@ impl LogReader {
                 Some(line) => self.read_line(line.number, &String::from_utf8_lossy(&line.bytes)),
                 None => match self.open.keys().next() {
                     Some(&oldest) => self.close(oldest),
-                    None if self.has_read_postfix => break,
+                    // The error is given only once, so that the rows come to an end.
+                    None if std::mem::replace(&mut self.has_read_postfix, true) => break,
                     None => return Err(io::Error::other(NOT_A_LOG)),
                 },
             }

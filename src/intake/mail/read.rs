@@ -92,7 +92,8 @@ fn read_our_headers(mail: &Entity) -> Result<Map<String, Value>, Rejection> {
                 }
             }
             Some(field @ ("id" | "route" | "priority" | "list")) => {
-                if fields.insert(field.into(), header.text().into()).is_some() {
+                let earlier = fields.insert(field.into(), header.text().into());
+                if earlier.is_some() {
                     return Err(Rejection::invalid(header.name, "is given twice; keep one"));
                 }
             }

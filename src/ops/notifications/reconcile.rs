@@ -109,7 +109,10 @@ impl Ops {
         }
         let client = self.vendor_clients.get_or_create(vendor)?;
         let rate_limit = RateLimitWaiter::new(&self.ledger);
-        Ok(Some(client.lookup(rate_limit, record, &message, now, Some(self.actor())).await))
+        // The future is large, and each caller would hold a copy of it on the stack.
+        Ok(Some(
+            Box::pin(client.lookup(rate_limit, record, &message, now, Some(self.actor()))).await,
+        ))
     }
 }
 

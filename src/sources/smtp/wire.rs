@@ -13,9 +13,11 @@ const REPLY_LIMIT: usize = 500;
 const COMMAND_LIMIT: usize = 4096;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
 
+type BufferedStream = BufReader<Pin<Box<TimeoutStream<Box<dyn Stream>>>>>;
+
 /// A read or a write fails with `TimedOut` once the client has been idle for too long.
 pub struct Wire {
-    stream: BufReader<Pin<Box<TimeoutStream<Box<dyn Stream>>>>>,
+    stream: BufferedStream,
     /// The replies to pipelined commands are written together.
     unsent: String,
     idle_timeout: Duration,

@@ -39,7 +39,13 @@ impl Database {
     }
 
     pub async fn run(&mut self, sql: &str) {
-        self.try_run(sql).await.unwrap();
+        // A statement that locks several tables can deadlock with a gateway, and is then undone.
+        let is_deadlock = |error: &sqlx::Error| {
+            error.as_database_error().is_some_and(|error| error.code().as_deref() == Some("40P01"))
+        };
+        while let Err(error) = self.try_run(sql).await {
+            assert!(is_deadlock(&error), "{sql}: {error}");
+        }
     }
 
     /// Runs `UPDATE … SET change` on both tables of notifications. `change` may end with a WHERE

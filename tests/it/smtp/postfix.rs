@@ -124,6 +124,12 @@ async fn a_mailbox_that_is_refused_for_good_is_undelivered_and_the_others_get_th
     let gone = json!({ "address": "gone@example.com", "kind": "to", "delivery": "undelivered", "bounce": "hard" });
     let ada =
         json!({ "address": "ada@example.com", "kind": "to", "delivery": null, "bounce": null });
+    let [gone, ada] = [gone, ada].map(|recipient| {
+        with_fields(
+            recipient,
+            json!({ "complained": false, "opted_out": false, "suppressed": null }),
+        )
+    });
     assert_eq!(
         pick(&alone, ["state", "vendor_code", "recipients"]),
         json!(["FAILED", "5.1.1", [gone]])
