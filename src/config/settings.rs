@@ -84,6 +84,8 @@ impl Config {
             ("listen", self.listen != new.listen),
             ("metrics_listen", self.metrics_listen != new.metrics_listen),
             ("callbacks_listen", self.callbacks_listen != new.callbacks_listen),
+            // A plain connection that stayed open would go on carrying keys in the clear.
+            ("tls", self.tls.is_some() != new.tls.is_some()),
             ("database", self.database_url != new.database_url),
             ("namespace", self.namespace != new.namespace),
         ];

@@ -37,6 +37,8 @@ impl CheckBacks {
 
 impl JobHandler for CheckBacks {
     const KIND: WorkKind = WorkKind::CheckBacks;
+    /// A check-back counts from when it starts, so the last one could not be made again.
+    const FINISHES_JOBS_ON_DRAIN: bool = true;
 
     type Output = Box<Change>;
 

@@ -69,6 +69,7 @@ impl Gateway {
 
     /// Asks the running gateway to change to this config, and returns at once.
     pub fn reload(&self, config: Config) {
+        self.metrics.config_refused.set(0);
         self.wanted_config.send_replace(Arc::new(config));
     }
 
@@ -79,7 +80,8 @@ impl Gateway {
     }
 
     pub(super) fn refuse_config(&self, why: impl std::fmt::Display) {
-        self.metrics.count_reload(false);
+        self.metrics.count_reload("refused");
+        self.metrics.config_refused.set(1);
         tracing::error!("the new config is refused, and the old one keeps running: {why:#}");
     }
 

@@ -22,7 +22,7 @@ use super::{
     timers::Timers,
     unreadable,
     vendor_client::VendorClient,
-    worker::{ClaimPermit, Worker},
+    worker::{ReloadSignals, Worker},
 };
 use crate::{config::Config, model::SourceName};
 
@@ -57,6 +57,7 @@ impl Loops {
             gateway,
         };
         loops.start_configured(&config, loops.create_clients(&config)?, &[]);
+        loops.start_subscribers(&config);
 
         let Self { gateway, supervisor, .. } = &mut loops;
         supervisor.start(LoopName::Alerts, |stop| alerts::run(gateway.clone(), stop));
@@ -89,7 +90,7 @@ impl Loops {
         };
         let old = self.gateway.config();
         let mut continuing = Vec::new();
-        // These must have ended before their successors start, or messages could change order.
+        // None of these may run beside its successor.
         let mut ending = vec![LoopName::Retention, LoopName::UnmatchedCallbacks, LoopName::Replan];
         for source in &old.sources {
             let new = config.sources.iter().find(|new| new.name == source.name);
@@ -99,8 +100,6 @@ impl Loops {
                 ending.push(LoopName::Source(source.name.clone()));
             }
         }
-        let subscribers = old.subscribers.iter().map(|old| old.subscription.name.clone());
-        ending.extend(subscribers.map(LoopName::Subscriber));
         self.supervisor.stop(|name| ending.contains(name));
         for name in &ending {
             self.supervisor.drain(name).await;
@@ -110,7 +109,16 @@ impl Loops {
         self.claimants.closed().await;
         self.gateway.replace_config(config.clone());
         self.start_configured(&config, clients, &continuing);
-        self.gateway.metrics.count_reload(true);
+        self.gateway.metrics.count_reload("applied");
+
+        // These come last, so that a silent subscriber holds up neither intake nor sending.
+        self.supervisor.stop(|name| matches!(name, LoopName::Subscriber(_)));
+        for subscriber in &old.subscribers {
+            self.supervisor
+                .drain(&LoopName::Subscriber(subscriber.subscription.name.clone()))
+                .await;
+        }
+        self.start_subscribers(&config);
         tracing::info!("the new config is in use");
     }
 
@@ -119,24 +127,20 @@ impl Loops {
         vendors.map(|vendor| VendorClient::new(&*self.gateway.network, vendor.clone())).collect()
     }
 
-    /// Starts the loops that depend on the config, apart from the sources that are still running.
+    /// Starts the loops that depend on the config, apart from subscribers and `continuing` sources.
     fn start_configured(
         &mut self,
         config: &Config,
         clients: Vec<VendorClient>,
-        running: &[SourceName],
+        continuing: &[SourceName],
     ) {
         for client in clients {
             self.start_workers(Arc::new(client));
         }
         let Self { gateway, supervisor, .. } = self;
-        for source in config.sources.iter().filter(|source| !running.contains(&source.name)) {
+        for source in config.sources.iter().filter(|source| !continuing.contains(&source.name)) {
             let name = LoopName::Source(source.name.clone());
             supervisor.start(name, |stop| sources::run(gateway.clone(), source.clone(), stop));
-        }
-        for subscriber in &config.subscribers {
-            let name = LoopName::Subscriber(subscriber.subscription.name.clone());
-            supervisor.start(name, |stop| events::run(gateway.clone(), subscriber.clone(), stop));
         }
         supervisor.start(LoopName::Retention, |stop| retention::run(gateway.clone(), stop));
         if config.vendors.values().any(|vendor| vendor.callback_verifier.is_some()) {
@@ -146,31 +150,39 @@ impl Loops {
         supervisor.start(LoopName::Replan, |stop| replan::run(gateway.clone(), stop));
     }
 
+    fn start_subscribers(&mut self, config: &Config) {
+        for subscriber in &config.subscribers {
+            let name = LoopName::Subscriber(subscriber.subscription.name.clone());
+            self.supervisor
+                .start(name, |stop| events::run(self.gateway.clone(), subscriber.clone(), stop));
+        }
+    }
+
     /// Starts one worker for each kind of work.
     fn start_workers(&mut self, client: Arc<VendorClient>) {
         let Self { gateway, supervisor, producers, claimants } = self;
         let vendor = client.config.clone();
         let ledger = &gateway.ledger;
-        let permit = ClaimPermit {
+        let signals = ReloadSignals {
             held_while_claiming: claimants.subscribe(),
             gateway_draining: gateway.draining.clone(),
         };
 
         let dispatcher = Dispatcher::new(gateway.clone(), client.clone());
         supervisor.start(LoopName::Dispatcher(vendor.name.clone()), |stop| {
-            Worker::new(dispatcher, ledger.clone(), vendor.clone(), stop).run(permit.clone())
+            Worker::new(dispatcher, ledger.clone(), vendor.clone(), stop).run(signals.clone())
         });
         let reconciler = Reconciler::new(gateway.clone(), client);
         supervisor.start(LoopName::Reconciler(vendor.name.clone()), |stop| {
-            Worker::new(reconciler, ledger.clone(), vendor.clone(), stop).run(permit.clone())
+            Worker::new(reconciler, ledger.clone(), vendor.clone(), stop).run(signals.clone())
         });
         let check_backs = CheckBacks::new(gateway.clone(), producers.clone());
         supervisor.start(LoopName::CheckBacks(vendor.name.clone()), |stop| {
-            Worker::new(check_backs, ledger.clone(), vendor.clone(), stop).run(permit.clone())
+            Worker::new(check_backs, ledger.clone(), vendor.clone(), stop).run(signals.clone())
         });
         let timers = Timers::new(ledger.clone());
         supervisor.start(LoopName::Timers(vendor.name.clone()), |stop| {
-            Worker::new(timers, ledger.clone(), vendor.clone(), stop).run(permit)
+            Worker::new(timers, ledger.clone(), vendor.clone(), stop).run(signals)
         });
     }
 }

@@ -38,7 +38,7 @@ pub trait JobHandler {
     const KIND: WorkKind;
 
     /// Whether a draining worker waits for its running jobs and records them. Otherwise they are
-    /// dropped, which is safe for a job that only asks a question, since it can be asked again.
+    /// dropped, which is safe only for a job that can always be done again, such as a lookup.
     const FINISHES_JOBS_ON_DRAIN: bool = false;
 
     /// What a job returns.
@@ -79,9 +79,10 @@ pub struct Unrecorded {
     pub health_signals: Vec<HealthSignal>,
 }
 
-/// Lets a reload see when the workers of the old config have made their last claim.
+/// What a worker needs so that a reload can replace it.
 #[derive(Clone)]
-pub struct ClaimPermit {
+pub struct ReloadSignals {
+    /// A reload waits until every worker has dropped this.
     pub held_while_claiming: watch::Receiver<()>,
     pub gateway_draining: CancellationToken,
 }
@@ -125,7 +126,7 @@ impl<H: JobHandler> Worker<H> {
 
     /// Works until `stop` is cancelled. Fails if a job panics, or if the last calls cannot be
     /// recorded.
-    pub async fn run(mut self, permit: ClaimPermit) -> anyhow::Result<()> {
+    pub async fn run(mut self, signals: ReloadSignals) -> anyhow::Result<()> {
         while !self.stop.is_cancelled() {
             let should_commit = !self.unrecorded.changes.is_empty() || self.wait().await?;
             if should_commit {
@@ -135,9 +136,9 @@ impl<H: JobHandler> Worker<H> {
                 }
             }
         }
-        drop(permit.held_while_claiming);
+        drop(signals.held_while_claiming);
         if H::FINISHES_JOBS_ON_DRAIN {
-            self.drain(&permit.gateway_draining).await?;
+            self.drain(&signals.gateway_draining).await?;
         }
         Ok(())
     }

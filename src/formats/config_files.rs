@@ -27,6 +27,7 @@ struct Version {
     /// Kubernetes swaps a symlink to a new file, which may have the same size and time.
     inode: u64,
     size: u64,
+    /// In seconds and nanoseconds.
     changed_at: (i64, i64),
 }
 

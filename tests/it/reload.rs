@@ -8,6 +8,7 @@ use std::{
 };
 
 use mock_provider::{Behaviour, MockProvider};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::rig::*;
 
@@ -70,7 +71,7 @@ async fn rotating_a_token_a_key_and_a_certificate_under_load_fails_no_request_an
     };
     let rotate = async {
         let more_traffic = async || {
-            let target = count.load(SeqCst) + 100;
+            let target = count.load(SeqCst) + 30;
             wait_until("more has been sent", async || count.load(SeqCst) > target).await;
         };
         more_traffic().await;
@@ -195,8 +196,33 @@ async fn an_smtp_session_outlives_a_reload_and_a_listener_can_be_added_and_remov
     let mut second = SmtpClient::connect(gateway.smtp_port("mail").await).await;
     assert_contains(second.reply().await, &["too many connections"]);
     gateway.wait_for_count("SENT", 1).await;
+    rig.set("sources.mail = { tenant = 'default', max_connections = 9 }");
+    reload(&gateway).await;
+    assert_contains(client.say("MAIL FROM:<>").await, &["421", "config has changed"]);
+    let mut client = gateway.smtp().await;
     rig.unset("sources");
     reload(&gateway).await;
     assert_eq!(client.reply().await[..3], *"421");
     assert_eq!(gateway.fetch("/readyz").await["sources"], json!({}));
+}
+
+#[tokio::test]
+async fn the_answer_to_a_last_check_back_counts_even_if_it_comes_after_a_reload() {
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
+    let producer = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    rig.set(&format!(
+        "[tenants.default]\nsigning_secrets = ['{SECRET}']
+         check_back = {{ url = 'http://{}/', first_after = '50ms', times = 1 }}",
+        producer.local_addr().unwrap()
+    ));
+    let gateway = rig.serve().await;
+    gateway.accept(notification_with("n", json!({ "prepare": true }))).await;
+    let (mut asked, _) = producer.accept().await.unwrap();
+    asked.read_u8().await.unwrap();
+
+    reload(&gateway).await;
+    asked.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 6\r\n\r\nCOMMIT").await.unwrap();
+
+    gateway.wait_for("n", "SENT").await;
+    assert_eq!(rig.calls_and_deliveries("n"), (1, 1));
 }

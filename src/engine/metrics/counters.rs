@@ -32,7 +32,7 @@ pub struct Metrics {
     /// Counted only in total, because a callback has no tenant until it is matched.
     callbacks: Family<Labels, Counter>,
     reloads: Family<Labels, Counter>,
-    config_refused: Gauge,
+    pub config_refused: Gauge,
 }
 
 /// A clone shares its counts with the original.
@@ -73,10 +73,8 @@ impl Metrics {
         self.callbacks.get_or_create(&labels).inc() + 1
     }
 
-    pub fn count_reload(&self, was_applied: bool) {
-        let outcome = if was_applied { "applied" } else { "refused" };
+    pub fn count_reload(&self, outcome: &str) {
         self.reloads.get_or_create(&labels([("outcome", outcome)])).inc();
-        self.config_refused.set((!was_applied).into());
     }
 
     pub fn count_lookup(&self, record: &Record, result: &LookupResult) {

@@ -1,7 +1,7 @@
 //! Gets OAuth 2 access tokens, by the client credentials grant or from a refresh token (RFC 6749).
 
 use std::{
-    sync::{Mutex, PoisonError},
+    sync::{Arc, Mutex, PoisonError, Weak},
     time::Duration,
 };
 
@@ -64,21 +64,42 @@ pub struct OAuth2 {
     client_secret: String,
     client_auth: ClientAuth,
     /// Some servers replace this with each access token.
-    refresh_token: Mutex<Option<String>>,
+    refresh_token: Arc<RefreshToken>,
     parameters: Vec<(&'static str, String)>,
     cache: TokenCache<String>,
+}
+
+type RefreshToken = Mutex<Option<String>>;
+
+/// The server may have replaced the token in the config, and revoked it. So a config that is
+/// reloaded with that same token goes on with the replacement.
+fn shared_refresh_token(token_url: &Url, configured: Option<String>) -> Arc<RefreshToken> {
+    type Entry = ((Url, Option<String>), Weak<RefreshToken>);
+    static IN_USE: Mutex<Vec<Entry>> = Mutex::new(Vec::new());
+    let mut in_use = IN_USE.lock().unwrap_or_else(PoisonError::into_inner);
+    in_use.retain(|(_, token)| token.strong_count() > 0);
+    let key = (token_url.clone(), configured.clone());
+    let current =
+        in_use.iter().find(|(other, _)| *other == key).and_then(|(_, token)| token.upgrade());
+    current.unwrap_or_else(|| {
+        let token = Arc::new(Mutex::new(configured));
+        in_use.push((key, Arc::downgrade(&token)));
+        token
+    })
 }
 
 impl OAuth2Section {
     pub fn check(self) -> Result<OAuth2, Diagnostic> {
         let token_url = required("oauth2.token_url", self.token_url)?.0;
         let parameters = [("scope", self.scope), ("audience", self.audience)].into_iter();
+        let refresh_token =
+            shared_refresh_token(&token_url, self.refresh_token.map(|token| token.0));
         Ok(OAuth2 {
             token_url: config_values::url_without_user("oauth2.token_url", token_url)?,
             client_id: required_credential("oauth2.client_id", self.client_id)?,
             client_secret: required_credential("oauth2.client_secret", self.client_secret)?,
             client_auth: self.client_auth,
-            refresh_token: Mutex::new(self.refresh_token.map(|token| token.0)),
+            refresh_token,
             parameters: parameters.filter_map(|(name, text)| Some((name, text?.0))).collect(),
             cache: TokenCache::default(),
         })

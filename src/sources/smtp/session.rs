@@ -159,6 +159,11 @@ impl Session<'_> {
             Request::Auth { mechanism, initial_response } => {
                 self.authenticate(wire, mechanism, &initial_response).await?
             }
+            Request::Mail { .. } if self.has_outdated_access_rules() => {
+                return Err(End::Close(
+                    "421 4.3.2 The gateway's config has changed; connect again",
+                ));
+            }
             Request::Mail { from } => self.begin(from),
             Request::Rcpt { to } => self.add_recipient(to.address),
             Request::Data => return self.take_data(wire).await,
@@ -174,6 +179,13 @@ impl Session<'_> {
             _ => "502 5.5.1 That command is not offered",
         }
         .into())
+    }
+
+    /// Whether a reload has changed who may log in, or whether TLS is needed for that.
+    fn has_outdated_access_rules(&self) -> bool {
+        let rules = |config: &SmtpConfig| (config.only_tenant.clone(), config.tls.is_some());
+        let latest = self.context.latest_config();
+        latest.and_then(|latest| latest.config_as().map(rules)) != Some(rules(self.config))
     }
 
     fn offers_starttls(&self) -> bool {

@@ -52,7 +52,7 @@ async fn auth_login_is_used_if_the_server_offers_nothing_else() {
 #[tokio::test]
 async fn xoauth2_keeps_its_token_until_the_server_refuses_it_and_then_refreshes_it() {
     let server = aiosmtpd("XOAUTH2").await;
-    let tokens = TokenServer::start(&["expired", "fresh", "unneeded"]).await;
+    let tokens = TokenServer::start(&["expired", "fresh", "fresh"]).await;
     let settings = format!(
         "tls = 'none'\nusername = 'shop@shop.example'\nidle_timeout = '1ms'\nretry.delays = ['50ms']
          oauth2 = {{ token_url = '{}', client_id = 'id', client_secret = 'secret', refresh_token = 'first' }}",
@@ -77,5 +77,14 @@ async fn xoauth2_keeps_its_token_until_the_server_refuses_it_and_then_refreshes_
         ["first", "after-expired"].map(|token| format!(
             "Basic aWQ6c2VjcmV0 grant_type=refresh_token&refresh_token={token}"
         ))
+    );
+
+    gateway.process.signal("HUP");
+    wait_until("it has reloaded", async || !gateway.logged("config is in use").is_empty()).await;
+    gateway.accept(mail_to("c", "c@example.com")).await;
+    wait_until("it asks for a token", async || tokens.requests().len() > 2).await;
+    assert!(
+        tokens.requests()[2].ends_with("refresh_token=after-fresh"),
+        "a reload keeps the newest"
     );
 }
