@@ -37,7 +37,7 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 pub trait JobHandler {
     const KIND: WorkKind;
 
-    /// Whether a draining worker waits for its running jobs and records them. Otherwise they are
+    /// Whether a gateway that stops waits for the running jobs and records them. Otherwise they are
     /// dropped, which is safe only for a job that can always be done again, such as a lookup.
     const FINISHES_JOBS_ON_DRAIN: bool = false;
 
@@ -139,6 +139,10 @@ impl<H: JobHandler> Worker<H> {
         drop(signals.held_while_claiming);
         if H::FINISHES_JOBS_ON_DRAIN {
             self.drain(&signals.gateway_draining).await?;
+        } else {
+            // After a reload there is time to finish. A dropped job would wait for its timeout.
+            let draining = &signals.gateway_draining;
+            draining.run_until_cancelled(self.drain(draining)).await.transpose()?;
         }
         Ok(())
     }
