@@ -1,6 +1,6 @@
 //! Runs a source inside the gateway: connects the source driver to intake, the ledger and metrics.
 
-use std::sync::Arc;
+use std::{any::Any, sync::Arc};
 
 use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
@@ -66,8 +66,10 @@ impl SourceContext for GatewayContext<'_> {
         &self.stop
     }
 
-    fn latest_config(&self) -> Option<ConfiguredSource> {
-        self.gateway.config().sources.iter().find(|source| source.name == *self.name()).cloned()
+    fn latest_config(&self) -> Option<Arc<dyn Any + Send + Sync>> {
+        let config = self.gateway.config();
+        let source = config.sources.iter().find(|source| source.name == *self.name())?;
+        Some(source.config.clone())
     }
 
     fn mail_intake(&self) -> &dyn MailIntake {

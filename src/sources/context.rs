@@ -1,11 +1,10 @@
 //! What a source needs from the rest of the gateway. `engine` implements it.
 
-use std::net::IpAddr;
+use std::{any::Any, net::IpAddr, sync::Arc};
 
 use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
-use super::config::ConfiguredSource;
 use super::{
     budget::BudgetShare,
     health::SourceStatus,
@@ -34,8 +33,8 @@ pub trait SourceContext: Sync {
     /// Cancelled when the source must stop.
     fn stop(&self) -> &CancellationToken;
 
-    /// This source's settings in the config that is in use now.
-    fn latest_config(&self) -> Option<ConfiguredSource>;
+    /// This source's settings in the config that is in use now, as its kind's own type.
+    fn latest_config(&self) -> Option<Arc<dyn Any + Send + Sync>>;
 
     fn mail_intake(&self) -> &dyn MailIntake;
 

@@ -219,7 +219,7 @@ impl FakeGateway {
 }
 
 impl SourceContext for FakeGateway {
-    fn latest_config(&self) -> Option<super::ConfiguredSource> {
+    fn latest_config(&self) -> Option<std::sync::Arc<dyn std::any::Any + Send + Sync>> {
         None
     }
 

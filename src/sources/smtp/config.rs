@@ -12,7 +12,10 @@ use crate::{
         tls,
     },
     model::Tenant,
-    sources::config::{CheckContext, SourceConfig, SourceSettings},
+    sources::{
+        config::{CheckContext, SourceConfig, SourceSettings},
+        context::SourceContext,
+    },
 };
 
 #[derive(Deserialize)]
@@ -43,6 +46,13 @@ pub struct SmtpConfig {
     pub only_tenant: Option<Tenant>,
     pub max_connections: usize,
     pub idle_timeout: Duration,
+}
+
+impl SmtpConfig {
+    /// The listener's settings as of the latest reload.
+    pub fn latest(context: &dyn SourceContext) -> Option<Arc<Self>> {
+        context.latest_config()?.downcast().ok()
+    }
 }
 
 impl SourceSettings for SmtpSettings {

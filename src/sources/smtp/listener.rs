@@ -9,9 +9,7 @@ use tokio::{
 };
 
 use super::{config::SmtpConfig, session};
-use crate::sources::{
-    backoff::RetryBackoff, config::ConfiguredSource, context::SourceContext, health::SourceStatus,
-};
+use crate::sources::{backoff::RetryBackoff, context::SourceContext, health::SourceStatus};
 
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 /// How long mail that is under way may take once the listener has closed. It is longer than a write
@@ -29,12 +27,12 @@ pub async fn run(config: &SmtpConfig, context: &dyn SourceContext) {
             accepted = listener.accept() => accepted,
         };
         // A session keeps the settings that were in use when it began.
-        let latest = context.latest_config();
-        let max_connections = settings_in(latest.as_ref(), config).max_connections;
+        let latest = SmtpConfig::latest(context);
+        let max_connections = latest.as_deref().unwrap_or(config).max_connections;
         match accepted {
             Ok((stream, client)) if sessions.len() < max_connections => {
                 sessions.push(async move {
-                    let config = settings_in(latest.as_ref(), config);
+                    let config = latest.as_deref().unwrap_or(config);
                     session::serve(stream, client.ip(), config, context).await;
                 });
             }
@@ -48,10 +46,6 @@ pub async fn run(config: &SmtpConfig, context: &dyn SourceContext) {
     }
     drop(listener);
     drop(timeout(CLOSING_TIMEOUT, sessions.count()).await);
-}
-
-fn settings_in<'a>(latest: Option<&'a ConfiguredSource>, first: &'a SmtpConfig) -> &'a SmtpConfig {
-    latest.and_then(ConfiguredSource::config_as).unwrap_or(first)
 }
 
 /// Tries until the address is free. `None` if the source is told to stop first.

@@ -184,8 +184,7 @@ impl Session<'_> {
     /// Whether a reload has changed who may log in, or whether TLS is needed for that.
     fn has_outdated_access_rules(&self) -> bool {
         let rules = |config: &SmtpConfig| (config.only_tenant.clone(), config.tls.is_some());
-        let latest = self.context.latest_config();
-        latest.and_then(|latest| latest.config_as().map(rules)) != Some(rules(self.config))
+        SmtpConfig::latest(self.context).as_deref().map(rules) != Some(rules(self.config))
     }
 
     fn offers_starttls(&self) -> bool {
