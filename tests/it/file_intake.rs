@@ -185,6 +185,21 @@ async fn two_people_sending_one_file_at_once_to_a_new_ledger_send_it_once() {
 }
 
 #[tokio::test]
+async fn sending_a_file_outlasts_another_process_that_keeps_the_sqlite_file_locked() {
+    let rig = Rig::on_sqlite(VendorOffers::Nothing).await;
+    rig.run("migrate").await.expect_exit(0);
+    rig.write("rows.csv", "id,to,body\n1,+1,x\n");
+    let mut other = rig.open_ledger().await;
+    other.run("BEGIN IMMEDIATE").await;
+
+    let sending = rig.spawn(&["send", "--file", "rows.csv", "--json"], b"");
+    wait_until("it tries again", async || sending.stderr().contains("database is locked")).await;
+    other.run("COMMIT").await;
+
+    assert_eq!(sending.finish().await.expect_exit(0).json()["accepted"], 1);
+}
+
+#[tokio::test]
 async fn a_row_above_the_header_is_named_and_a_title_is_not() {
     let rig = Rig::new(VendorOffers::Nothing).await;
 

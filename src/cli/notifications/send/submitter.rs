@@ -11,15 +11,17 @@ use crate::{
         client::{Client, RemoteClient, Unavailable},
         context::Context,
         notifications::wait::{self, Waited},
+        output::warn,
     },
     config::Role,
     intake::{self, IntakeOutcome, Rejection},
-    ledger::OpenMode,
+    ledger::{LedgerError, OpenMode},
     model::{Notification, NotificationId},
     ops::{EndpointSpec, Ops, monitoring::health::Stats},
 };
 
-/// Submitting a batch again is harmless, so a gateway that restarts does not end a campaign.
+/// Submitting a batch again is harmless. So neither a gateway that restarts, nor a SQLite file that
+/// other processes keep locked, ends a campaign.
 const RETRY_DELAYS: [u64; 5] = [1, 2, 4, 8, 15];
 
 /// A line of a file, and what was read there.
@@ -103,9 +105,30 @@ impl Submitter {
     }
 }
 
+async fn retry_while_unavailable<T>(
+    submit: impl AsyncFn() -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
+    let is_unavailable = |error: &anyhow::Error| {
+        error.is::<Unavailable>() || matches!(error.downcast_ref(), Some(LedgerError::Unavailable(_)))
+    };
+    let mut delays = RETRY_DELAYS.into_iter();
+    loop {
+        match (submit().await, delays.next()) {
+            (Err(error), Some(delay)) if is_unavailable(&error) => {
+                warn(&format!("trying again in {delay} s, because {error:#}"));
+                tokio::time::sleep(Duration::from_secs(delay)).await;
+            }
+            (answer, _) => return answer,
+        }
+    }
+}
+
 async fn submit_locally(ops: &Ops, batch: &[&Submission]) -> anyhow::Result<Vec<Outcome>> {
-    let items: Vec<_> = batch.iter().map(|one| Ok(one.notification.clone())).collect();
-    let outcomes = intake::submit(&ops.config, &ops.ledger, ops.only_tenant()?, items).await?;
+    let outcomes = retry_while_unavailable(async || {
+        let items: Vec<_> = batch.iter().map(|one| Ok(one.notification.clone())).collect();
+        Ok(intake::submit(&ops.config, &ops.ledger, ops.only_tenant()?, items).await?)
+    })
+    .await?;
     let convert = |outcome| match outcome {
         IntakeOutcome::New(_) => Outcome::New,
         IntakeOutcome::Duplicate(..) => Outcome::Duplicate,
@@ -136,20 +159,11 @@ async fn submit_remotely(
     let items: Vec<_> = batch.iter().map(|one| &one.json[..]).collect();
     let body = [b"[", &items.join(&b',')[..], b"]"].concat();
     let endpoint = EndpointSpec::post("/v1/batches", "", &[]);
-    let mut delays = RETRY_DELAYS.into_iter();
-    let answer = loop {
-        let post = async {
-            let response =
-                remote.request(&endpoint, Value::Null, Some(body.clone().into())).await?;
-            response.bytes().await.context(Unavailable)
-        };
-        match (post.await, delays.next()) {
-            (Err(error), Some(delay)) if error.is::<Unavailable>() => {
-                tokio::time::sleep(Duration::from_secs(delay)).await
-            }
-            (answer, _) => break answer?,
-        }
-    };
+    let answer = retry_while_unavailable(async || {
+        let response = remote.request(&endpoint, Value::Null, Some(body.clone().into())).await?;
+        response.bytes().await.context(Unavailable)
+    })
+    .await?;
     let answer = serde_json::from_slice::<BatchResults>(&answer)
         .ok()
         .filter(|answer| answer.results.len() == batch.len());
