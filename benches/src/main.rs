@@ -17,6 +17,7 @@ mod process;
 mod queue;
 mod report;
 mod retention;
+mod rotation;
 mod round_trips;
 mod sending;
 mod setup;
@@ -94,6 +95,8 @@ enum Benchmark {
     Fairness,
     /// Retention beside 2,000 a second, and on a backlog of 200,000
     Retention,
+    /// Rotating a token, a key and a certificate, and adding a vendor, under 1,000 a second
+    Rotation,
     /// Processor time with nothing to do
     Idle,
     /// A million scheduled for later
@@ -134,6 +137,7 @@ async fn main() -> Result<()> {
             Benchmark::LargeMail => large_mail::large_mail(&bench).await?,
             Benchmark::Fairness => fairness::fairness(&bench).await?,
             Benchmark::Retention => retention::retention(&bench).await?,
+            Benchmark::Rotation => rotation::rotation(&bench).await?,
             Benchmark::Idle => sending::idle(&bench).await?,
             Benchmark::Scheduled => large::scheduled(&bench).await?,
             Benchmark::Finished => large::finished(&bench).await?,

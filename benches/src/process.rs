@@ -45,8 +45,13 @@ impl Process {
 
     /// Sends SIGTERM, and waits for the process to exit.
     pub async fn stop(self) -> Result<()> {
-        Command::new("kill").arg(self.child.id().to_string()).status()?;
+        self.signal("TERM")?;
         self.wait().await
+    }
+
+    pub fn signal(&self, name: &str) -> Result<()> {
+        Command::new("kill").args(["-s", name, &self.child.id().to_string()]).status()?;
+        Ok(())
     }
 
     pub fn peak_mebibytes(&self) -> Result<f64> {

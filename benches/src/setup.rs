@@ -94,6 +94,11 @@ impl Setup {
         })
     }
 
+    /// The path of a file in the run's folder.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
     /// Returns `count` notification numbers that have not been used yet.
     pub fn numbers(&mut self, count: usize) -> Range<usize> {
         self.made += count;

@@ -1,5 +1,5 @@
 # The gateway decides when an alert fires, by [alerts] in its config. These rules pass that on, once
-# for all the gateways of a job, and add two alerts that a gateway cannot raise itself.
+# for all the gateways of a job, and add three alerts that a gateway cannot raise itself.
 groups:
   - name: didsend
     rules:
@@ -134,3 +134,10 @@ groups:
         annotations:
           summary: The ledger is in a recovery
           runbook: runbooks/recovering.md
+
+      - alert: DidsendConfigRefused
+        expr: max by (job, instance) (didsend_config_refused) == 1
+        labels: { severity: warning }
+        annotations:
+          summary: The gateway {{ $labels.instance }} refused its new config, and would not start with it
+          runbook: runbooks/config-refused.md

@@ -5,7 +5,7 @@ use std::{net::IpAddr, sync::Arc};
 use axum::{
     extract::{FromRequestParts, Request, State},
     http::{
-        HeaderMap, StatusCode,
+        Extensions, HeaderMap, StatusCode,
         header::{AUTHORIZATION, HOST, ORIGIN},
         request::Parts,
         uri::Authority,
@@ -14,7 +14,7 @@ use axum::{
     response::Response,
 };
 
-use super::{problem::Problem, state::GatewayState};
+use super::{listener::ClientAddress, problem::Problem, state::GatewayState};
 use crate::{
     config::{Config, Role},
     engine::Gateway,
@@ -49,17 +49,30 @@ impl FromRequestParts<Arc<Gateway>> for Caller {
     ) -> Result<Self, Problem> {
         // Use the snapshot that `refuse_web_pages` used, so that both agree on whether keys exist.
         let config = parts.extensions.remove::<Arc<Config>>().unwrap_or_else(|| gateway.config());
-        let (principal, tenant) = match operator_of(&parts.headers, &config) {
-            Some(operator) => (operator, None),
-            None => {
-                let why = "present one of your tenant's keys, or an operator's token, as `Authorization: Bearer KEY`";
-                let tenant = tenant_of(&parts.headers, &config)
-                    .ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, why))?;
-                (Principal::producer(&tenant), Some(tenant))
-            }
+        let caller = match operator_of(&parts.headers, &config) {
+            Some(operator) => Some((operator, None)),
+            None => tenant_of(&parts.headers, &config)
+                .map(|tenant| (Principal::producer(&tenant), Some(tenant))),
         };
+        if let Some(token) = bearer_token(&parts.headers) {
+            limit_login(gateway, &parts.extensions, caller.is_some().then_some(token)).await?;
+        }
+        let why = "present one of your tenant's keys, or an operator's token, as `Authorization: Bearer KEY`";
+        let (principal, tenant) =
+            caller.ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, why))?;
         Ok(Self(Ops { config, ..Ops::new(gateway, principal, tenant) }))
     }
+}
+
+/// Call this before any answer shows whether a credential is right. `right_credential` is `None` if
+/// it is wrong.
+pub async fn limit_login(
+    gateway: &Gateway,
+    request: &Extensions,
+    right_credential: Option<&str>,
+) -> Result<(), Problem> {
+    let ClientAddress(client) = *request.get().expect("the listener adds it to every request");
+    Ok(gateway.login_limiter.check(client, right_credential).await?)
 }
 
 fn bearer_token(headers: &HeaderMap) -> Option<&str> {
@@ -94,8 +107,16 @@ pub async fn refuse_web_pages(
     next: Next,
 ) -> Result<Response, Problem> {
     let config = gateway.config();
-    if !config.needs_api_key() && operator_of(request.headers(), &config).is_none() {
-        require_local_client(request.headers())?;
+    if !config.needs_api_key()
+        && let Err(refusal) = require_local_client(request.headers())
+    {
+        let is_operator = operator_of(request.headers(), &config).is_some();
+        if let Some(token) = bearer_token(request.headers()) {
+            limit_login(&gateway, request.extensions(), is_operator.then_some(token)).await?;
+        }
+        if !is_operator {
+            return Err(refusal);
+        }
     }
     request.extensions_mut().insert(config);
     Ok(next.run(request).await)

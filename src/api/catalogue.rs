@@ -71,6 +71,12 @@ impl Catalogue {
         self.schemas.subschema_for::<T>().to_value()
     }
 
+    /// Adds a schema to the document's components, and returns a reference to it.
+    pub fn define(&mut self, name: &str, schema: Value) -> Value {
+        self.schemas.definitions_mut().insert(name.into(), schema);
+        json!({ "$ref": format!("#/components/schemas/{name}") })
+    }
+
     /// Describes a response whose body is a `T` as JSON.
     pub fn json_response<T: JsonSchema>(&mut self, description: &str) -> Value {
         content(description, "application/json", self.schema::<T>())
@@ -182,24 +188,9 @@ impl Catalogue {
         self.operation::<Bulk<R, A>>();
     }
 
-    /// The OpenAPI document. Call this last, because it takes the schemas out of the catalogue.
-    pub fn document(&mut self) -> Value {
-        json!({
-            "openapi": "3.1.0",
-            "info": {
-                "title": "didsend",
-                "version": env!("CARGO_PKG_VERSION"),
-                "description": env!("CARGO_PKG_DESCRIPTION"),
-            },
-            "paths": self.paths,
-            "components": {
-                "schemas": self.schemas.take_definitions(true),
-                "securitySchemes": { "bearer": {
-                    "type": "http", "scheme": "bearer",
-                    "description": "A tenant's API key for the role producer, or an operator's token. `x-roles` lists who may call a route.",
-                } },
-            },
-        })
+    /// The document's `paths`, and the schemas that they refer to. Call this last.
+    pub(super) fn take_descriptions(&mut self) -> (Value, Value) {
+        (self.paths.take(), self.schemas.take_definitions(true).into())
     }
 }
 

@@ -37,8 +37,8 @@ pub fn add_routes(catalogue: &mut Catalogue) {
         describe_parameters(&endpoint, &ParameterSchema::of::<CompareStatement>(), false);
     operation["requestBody"] = content(
         "The export: CSV, JSON Lines, or a Postfix log",
-        "text/plain",
-        json!({ "type": "string" }),
+        "application/octet-stream",
+        json!({ "type": "string", "format": "binary" }),
     );
     let line = catalogue.schema::<StatementLine>();
     operation["responses"]["200"] = content(
@@ -52,8 +52,8 @@ pub fn add_routes(catalogue: &mut Catalogue) {
     let mut operation = describe_parameters(&endpoint, &import_parameters(), false);
     operation["requestBody"] = content(
         "CSV, .xlsx, JSON, or one address on each line",
-        "text/plain",
-        json!({ "type": "string" }),
+        "application/octet-stream",
+        json!({ "type": "string", "format": "binary" }),
     );
     operation["responses"]["200"] = catalogue.json_response::<ImportReport>("Done");
     catalogue.add(&endpoint, operation, import_suppressions);

@@ -3,6 +3,7 @@
 //! sending needs.
 
 use std::{
+    net::IpAddr,
     pin::pin,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::Duration,
@@ -10,6 +11,8 @@ use std::{
 
 use axum::Router;
 use hyper::{
+    Request,
+    body::Incoming,
     server::conn::http1,
     service::{Service, service_fn},
 };
@@ -42,6 +45,16 @@ const MIN_CONNECTION_AGE: Duration = Duration::from_secs(1);
 const CLOSING_TIMEOUT: Duration = Duration::from_secs(7);
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
+/// The address that a request's connection came from. It is in every request's extensions.
+#[derive(Clone, Copy)]
+pub struct ClientAddress(pub IpAddr);
+
+/// Who has connected, and the routes that they may call.
+struct Client {
+    address: ClientAddress,
+    router: Router,
+}
+
 /// Returns once `closing` is cancelled and the requests under way have been answered.
 /// `current_tls` is asked for each connection, so that a reload can replace the certificate.
 pub async fn serve(
@@ -57,7 +70,7 @@ pub async fn serve(
     let mut connections = JoinSet::new();
     let mut evict = closing.child_token();
     while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
-        let Ok((stream, _)) = accepted else {
+        let Ok((stream, peer)) = accepted else {
             sleep(ACCEPT_RETRY_DELAY).await;
             continue;
         };
@@ -72,9 +85,10 @@ pub async fn serve(
         // A response is one small write, and must not wait for the client's ACK.
         drop(stream.set_nodelay(true));
         let (router, evict, closing) = (router.clone(), evict.clone(), closing.clone());
+        let client = Client { address: ClientAddress(peer.ip()), router };
         match current_tls() {
-            Some(tls) => connections.spawn(serve_tls(tls, stream, router, evict, closing)),
-            None => connections.spawn(serve_connection(stream, router, evict, closing)),
+            Some(tls) => connections.spawn(serve_tls(tls, stream, client, evict, closing)),
+            None => connections.spawn(serve_connection(stream, client, evict, closing)),
         };
     }
     drop(listener);
@@ -84,7 +98,7 @@ pub async fn serve(
 async fn serve_tls(
     tls: TlsAcceptor,
     stream: TcpStream,
-    router: Router,
+    client: Client,
     evict: CancellationToken,
     closing: CancellationToken,
 ) {
@@ -98,7 +112,7 @@ async fn serve_tls(
         () = evicted => return,
     };
     if let Ok(Ok(stream)) = handshake {
-        serve_connection(stream, router, evict, closing).await;
+        serve_connection(stream, client, evict, closing).await;
     }
 }
 
@@ -106,7 +120,7 @@ async fn serve_tls(
 /// `closing` is cancelled too, that request has only `CLOSING_TIMEOUT` left.
 async fn serve_connection(
     stream: impl AsyncRead + AsyncWrite + Send + 'static,
-    router: Router,
+    Client { address, router }: Client,
     evict: CancellationToken,
     closing: CancellationToken,
 ) {
@@ -115,7 +129,8 @@ async fn serve_connection(
     stream.set_timeout(Some(MAX_SILENCE));
     let router = TowerToHyperService::new(router);
     let has_had_request = AtomicBool::new(false);
-    let service = service_fn(|request| {
+    let service = service_fn(|mut request: Request<Incoming>| {
+        request.extensions_mut().insert(address);
         has_had_request.store(true, Relaxed);
         router.call(request)
     });
@@ -153,6 +168,10 @@ mod tests {
     use super::*;
     use crate::api::body;
 
+    fn local_client(router: Router) -> Client {
+        Client { address: ClientAddress([127, 0, 0, 1].into()), router }
+    }
+
     /// Sends `start`, and then `drip` every five seconds. Returns the virtual seconds until the
     /// gateway closed the connection, and the status of its response, if there was one.
     async fn cut_off_after(start: &str, drip: &'static str) -> (u64, String) {
@@ -173,7 +192,8 @@ mod tests {
                 sleep(Duration::from_secs(5)).await;
             }
         });
-        let connection = serve_connection(server, router, Default::default(), Default::default());
+        let connection =
+            serve_connection(server, local_client(router), Default::default(), Default::default());
         timeout(Duration::from_secs(600), connection).await.expect("it was never closed");
         let mut response = String::new();
         reader.read_to_string(&mut response).await.unwrap();
@@ -210,7 +230,7 @@ mod tests {
             let evict = CancellationToken::new();
             evict.cancel();
 
-            serve_connection(server, router, evict, CancellationToken::new()).await;
+            serve_connection(server, local_client(router), evict, CancellationToken::new()).await;
 
             assert_eq!(began.elapsed().as_secs(), seconds);
         }

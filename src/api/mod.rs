@@ -6,6 +6,7 @@
 //! - `listener`: accepts connections, and limits their number and how long they may be silent
 //! - `routes`: the list of every route
 //! - `catalogue`: adds a route to the router and to the OpenAPI document in one step
+//! - `document`: completes the OpenAPI document
 //! - `submit`: the routes that take notifications
 //! - `unsubscribe`: the page behind an unsubscribe link
 //! - `callbacks`: the route that takes vendors' callbacks
@@ -21,6 +22,7 @@ mod access;
 pub mod body;
 mod callbacks;
 mod catalogue;
+mod document;
 mod files;
 mod listener;
 mod monitoring;
@@ -34,6 +36,7 @@ mod unsubscribe;
 
 pub use self::catalogue::export;
 pub use self::{
+    access::limit_login,
     problem::Problem,
     server::{Listeners, serve},
 };

@@ -12,6 +12,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::{
+    engine::LoginLimited,
     intake::Rejection,
     ledger::{ArchiveReason, Backpressure, LedgerError},
     ops::OpError,
@@ -83,6 +84,15 @@ impl From<Backpressure> for Problem {
         let detail =
             format!("{backpressure}, so this was not stored; submit it again in {seconds} s");
         Self { retry_after: Some(seconds), ..Self::new(StatusCode::TOO_MANY_REQUESTS, detail) }
+    }
+}
+
+impl From<LoginLimited> for Problem {
+    fn from(limited: LoginLimited) -> Self {
+        Self {
+            retry_after: Some(LoginLimited::RETRY_AFTER.as_secs()),
+            ..Self::new(StatusCode::TOO_MANY_REQUESTS, limited.to_string())
+        }
     }
 }
 

@@ -29,11 +29,13 @@ use crate::{
             erase::Erase,
             reconcile::Reconcile,
         },
+        outbox::Rewind,
         replays::{
             approvals::{self, Approvals, CheckedReplay},
             replay::Replay,
         },
         suppressions::{AddSuppression, RemoveSuppression, Suppressions},
+        templates::PreviewTemplate,
         vendors,
     },
 };
@@ -80,6 +82,9 @@ pub fn router(config: &Config) -> Router<Arc<Gateway>> {
     api.list::<vendors::Routes>();
     api.operation::<vendors::Pause>();
     api.operation::<vendors::Resume>();
+    api.operation::<vendors::Probe>();
+    api.operation::<PreviewTemplate>();
+    api.operation::<Rewind>();
     api.operation::<health::Stats>();
     api.operation::<health::Check>();
     api.operation::<Erase>();
@@ -206,7 +211,7 @@ fn notification_schema(api: &mut Catalogue) -> Value {
             "options": { "type": "object", "additionalProperties": { "type": "object" } },
             "route": text, "order": order, "effect": text, "send_at": time, "expires_at": time,
             "priority": api.schema::<Priority>(), "labels": texts,
-            "schema_version": { "const": 1 }, "prepare": { "type": "boolean" },
+            "traceparent": text, "schema_version": { "const": 1 }, "prepare": { "type": "boolean" },
         },
     })
 }

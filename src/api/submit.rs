@@ -6,7 +6,7 @@ use axum::{
     Json,
     body::Body,
     extract::State,
-    http::{StatusCode, header::RETRY_AFTER},
+    http::{HeaderMap, StatusCode, header::RETRY_AFTER},
     response::{IntoResponse, Response},
 };
 use schemars::JsonSchema;
@@ -24,11 +24,11 @@ use super::{
 };
 use crate::{
     config::Role,
-    engine::Gateway,
+    engine::{Gateway, traces},
     formats::json,
     intake::{self, IntakeOutcome, Rejection, SIZE_LIMIT},
     ledger::StoredNotification,
-    model::{Notification, NotificationId, clean_recipient},
+    model::{Notification, NotificationId, TraceParent, clean_recipient},
     ops::{NotificationView, notifications::Notifications, resource::Show},
 };
 
@@ -39,6 +39,7 @@ const MAX_BATCH_BYTES: usize = 16 << 20;
 pub async fn submit_one(
     State(gateway): GatewayState,
     caller: Caller,
+    headers: HeaderMap,
     body: Body,
 ) -> Result<Response, Problem> {
     caller.require_role(PRODUCERS)?;
@@ -55,7 +56,7 @@ pub async fn submit_one(
         }
         Err(_) => None,
     };
-    let outcome = submit(&gateway, &caller, vec![parsed]).await?.pop();
+    let outcome = submit(&gateway, &caller, &headers, vec![parsed]).await?.pop();
     match (outcome, recipients_and_labels) {
         (Some(IntakeOutcome::New(record)), Some((recipients, labels))) => {
             let stored =
@@ -110,6 +111,7 @@ impl From<IntakeOutcome> for ItemResult {
 pub async fn submit_batch(
     State(gateway): GatewayState,
     caller: Caller,
+    headers: HeaderMap,
     body: Body,
 ) -> Result<impl IntoResponse, Problem> {
     caller.require_role(PRODUCERS)?;
@@ -123,7 +125,7 @@ pub async fn submit_batch(
     })?;
     let parsed =
         split_batch(&body)?.iter().map(|item| intake::parse(item.get().as_bytes())).collect();
-    let outcomes = submit(&gateway, &caller, parsed).await?;
+    let outcomes = submit(&gateway, &caller, &headers, parsed).await?;
     let results: Vec<_> = outcomes.into_iter().map(ItemResult::from).collect();
     let longest_wait = results.iter().filter_map(|item| item.problem.as_ref()?.retry_after).max();
     let retry_after = longest_wait.map(|seconds| [(RETRY_AFTER, seconds)]);
@@ -134,8 +136,13 @@ pub async fn submit_batch(
 async fn submit(
     gateway: &Gateway,
     Caller(ops): &Caller,
-    items: Vec<Result<Notification, Rejection>>,
+    headers: &HeaderMap,
+    mut items: Vec<Result<Notification, Rejection>>,
 ) -> Result<Vec<IntakeOutcome>, Problem> {
+    let trace_parent = headers.get(TraceParent::NAME).and_then(|value| value.to_str().ok());
+    for notification in items.iter_mut().flatten() {
+        traces::adopt_header(notification, trace_parent);
+    }
     let tenant = ops.tenant.clone().unwrap_or_default();
     let outcomes = intake::submit(&ops.config, &gateway.ledger, &tenant, items).await?;
     for outcome in &outcomes {

@@ -51,8 +51,8 @@ impl Context {
     pub fn local_config(&self) -> Result<Config> {
         if self.url.is_some() {
             bail!(
-                "this command needs the config, and cannot go through --url; leave that out, and \
-                 unset DIDSEND_URL"
+                "this command works on the ledger directly, and cannot go through --url; run it \
+                 beside the config, and unset DIDSEND_URL"
             );
         }
         Ok(Config::load(&self.config)?)

@@ -96,8 +96,11 @@ pub async fn run(command: Command, context: &Context) -> anyhow::Result<ExitCode
         Command::Restored(start) => {
             let recovery = context.client().await?.run(start).await?;
             output.print(&recovery, || {
+                let routes = recovery.new_messages.iter();
+                let routes: String =
+                    routes.map(|(route, text)| format!("\n  {route}: {text}")).collect();
                 format!(
-                    "{} in doubt now. {}",
+                    "{} in doubt now. {}\n\nUntil then, on each route:{routes}",
                     plural(recovery.doubted, "open notification"),
                     recovery.status.text
                 )

@@ -87,7 +87,7 @@ async fn run_command(command: Command, context: &Context) -> anyhow::Result<Exit
         Command::Log(args) => audit_log::run(*args, context).await.map(success),
         Command::Statement(args) => statement::run(*args, context).await,
         Command::Suppression(command) => suppression::run(*command, context).await,
-        Command::Template(command) => template::run(command, context).map(success),
+        Command::Template(command) => template::run(command, context).await.map(success),
         Command::Erase(args) => erase::run(args, context).await.map(success),
         Command::Archive(command) => archive::run(*command, context).await,
         Command::Ledger(command) => ledger::run(command, context).await,

@@ -1,9 +1,8 @@
 //! `didsend vendor`: list, pause, resume and probe vendors.
 
-use std::{process::ExitCode, time::Duration};
+use std::process::ExitCode;
 
-use anyhow::{Context as _, anyhow};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
     context::Context,
@@ -12,19 +11,15 @@ use super::{
     resource::list,
 };
 use crate::{
-    config::{Config, one_of, parse_duration},
-    engine::VendorClient,
-    intake,
+    config::one_of,
     ledger::{LedgerError, OpenMode},
-    model::{Message, OnDoubt, VendorName, format_duration},
+    model::{OnDoubt, format_duration},
     ops::{
         resource::{List, export::ExportFormat},
         vendors::{
-            self, Pause, Resume, RouteView, Routes, VendorView, Vendors,
-            probe::{CheckResult, VendorProbe},
+            self, Pause, Probe, Resume, RouteView, Routes, VendorView, Vendors, probe::CheckResult,
         },
     },
-    providers::{RealNetwork, VendorConfig},
 };
 
 #[derive(clap::Subcommand)]
@@ -48,23 +43,8 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct ProbeArgs {
-    /// The vendor's name in the config
-    name: VendorName,
-    /// The recipient. Use an address or number of your own
-    #[arg(long, value_name = "ADDRESS")]
-    to: String,
-    /// The sender [default: the one in the vendor's config]
-    #[arg(long, value_name = "SENDER")]
-    from: Option<String>,
-    /// The template to send, for a vendor that sends only templates
-    #[arg(long, value_name = "ID")]
-    vendor_template: Option<String>,
-    /// The template's values, as a JSON object
-    #[arg(long, value_name = "JSON", value_parser = str::parse::<Value>)]
-    data: Option<Value>,
-    /// How long to wait for the lookup and the callback
-    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = parse_duration)]
-    wait: Duration,
+    #[command(flatten)]
+    probe: Probe,
     /// Do not ask for confirmation
     #[arg(long, short)]
     yes: bool,
@@ -72,7 +52,7 @@ pub struct ProbeArgs {
 
 pub async fn run(command: Command, context: &Context) -> anyhow::Result<ExitCode> {
     let view = match command {
-        Command::Probe(args) => return probe(args, &context.local_config()?, context).await,
+        Command::Probe(args) => return probe(args, context).await,
         Command::List { format } => return list(format, context).await.map(|()| ExitCode::SUCCESS),
         Command::Pause(pause) => context.client().await?.run(pause).await?,
         Command::Resume(resume) => context.client().await?.run(resume).await?,
@@ -123,83 +103,40 @@ fn format_route(route: &RouteView) -> String {
         OnDoubt::Wait => "A doubt stays with its vendor.",
         OnDoubt::Resend => "A doubt is sent once more at once, which can be a duplicate.",
     };
-    format!("{} (a route)\n  It tries {}. {risk}", route.name, one_of(&route.vendors))
+    let kind = if route.sensitive { "a sensitive route" } else { "a route" };
+    format!("{} ({kind})\n  It tries {}. {risk}", route.name, one_of(&route.vendors))
 }
 
-async fn probe(args: ProbeArgs, config: &Config, context: &Context) -> anyhow::Result<ExitCode> {
-    let vendor = config.vendors.get(&args.name).with_context(|| {
-        format!("there is no vendor `{}`; use one of {}", args.name, one_of(config.vendors.keys()))
-    })?;
-    let message = probe_message(&args, vendor)?;
-    let policy = &vendor.policy;
-    let duplicate_risk = match policy.identity.key_window() {
-        Some(_) => ", and a second if it does not honour its key",
-        None => "",
+async fn probe(ProbeArgs { probe, yes }: ProbeArgs, context: &Context) -> anyhow::Result<ExitCode> {
+    // Without --url, a probe works before there is any ledger.
+    let mut local = None;
+    if context.url.is_none() {
+        let config = context.local_config()?;
+        let ledger = config.open_ledger(OpenMode::Existing).await.ok();
+        local = Some((config, ledger));
+    }
+    let run = async |probe: Probe| match &local {
+        Some((config, ledger)) => Ok(probe.send(config, ledger.as_ref()).await?),
+        None => context.client().await?.run(probe).await,
     };
-    let to = escape_controls(&args.to);
-    let origin = &policy.identity.origin;
-    to_stderr(&format!(
-        "This sends 1 real message to {to} through `{}` at {origin}{duplicate_risk}.",
-        args.name
-    ));
-    if !args.yes {
+    let plan = run(probe.as_dry_run()).await?;
+    to_stderr(&escape_controls(&plan.sends));
+    if !yes {
         confirm("nothing was sent")?;
     }
-    // A running gateway receives the callback, so the probe looks for it in the ledger.
-    let ledger =
-        if policy.calls_back { config.open_ledger(OpenMode::Existing).await.ok() } else { None };
-    if policy.lookup.is_some() || ledger.is_some() {
-        let wait = format_duration(args.wait);
+    if plan.waits {
+        let wait = format_duration(probe.max_wait());
         context.output.print_text(&format!("Sending, and waiting up to {wait}."))?;
     }
-    let probe = VendorProbe {
-        client: VendorClient::new(&RealNetwork, vendor.clone())?,
-        message,
-        ledger: ledger.as_ref(),
-        max_wait: args.wait,
-    };
-    let checks = probe.run().await?;
-    let worst = checks.iter().map(|check| check.result).max();
-    let report =
-        json!({ "vendor": args.name, "ok": worst == Some(CheckResult::Holds), "claims": checks });
+    let report = run(probe).await?;
     context.output.print(&report, || {
-        table(checks.iter().map(|check| {
+        table(report.claims.iter().map(|check| {
             [check.result.to_string(), check.capability.to_string(), check.detail.clone()]
         }))
     })?;
-    Ok(match worst {
+    Ok(match report.claims.iter().map(|check| check.result).max() {
         Some(CheckResult::Holds) => ExitCode::SUCCESS,
         Some(CheckResult::Fails) => NEEDS_OPERATOR.into(),
         _ => CANNOT_TELL.into(),
-    })
-}
-
-/// Builds the test message. An e-mail needs a subject and an SMS must not have one, so a subject is
-/// added only if the vendor's adapter asks for it.
-fn probe_message(args: &ProbeArgs, vendor: &VendorConfig) -> anyhow::Result<Message> {
-    let body = match args.vendor_template {
-        Some(_) => None,
-        None => Some("This is a test message from didsend."),
-    };
-    let build = |subject: Option<&str>| {
-        let ProbeArgs { to, from, vendor_template, data, .. } = args;
-        let json = json!({
-            "id": "probe", "to": to, "from": from, "subject": subject, "body": body,
-            "vendor_template": vendor_template, "data": data,
-        });
-        let message =
-            intake::parse(json.to_string().as_bytes()).map_err(|why| anyhow!("{why}"))?.message;
-        anyhow::Ok(vendor.check(&message).map(|()| message))
-    };
-    let message = match build(None)? {
-        Err(unsupported) if unsupported.field == "subject" => build(Some("A test from didsend"))?,
-        message => message,
-    };
-    message.map_err(|unsupported| match unsupported.field.as_str() {
-        "body" => anyhow!(
-            "`{}` takes no free text; pass --vendor-template, and --data if it has values",
-            vendor.name
-        ),
-        field => anyhow!("`{field}` {}", unsupported.reason),
     })
 }

@@ -159,7 +159,7 @@ struct ReconcileSection {
 impl ConfigFile {
     /// Stops at the first mistake. `folder` is where relative paths start.
     fn check(
-        self,
+        mut self,
         vendor_sections: BTreeMap<VendorName, vendor::VendorSection>,
         source_sections: BTreeMap<SourceName, source::SourceSection>,
         folder: &Path,
@@ -173,6 +173,11 @@ impl ConfigFile {
             return Err(Diagnostic::new("vendors", NO_VENDOR));
         }
         let vendor_names: Vec<_> = self.vendors.keys().cloned().collect();
+        let route_retentions = self
+            .routes
+            .iter_mut()
+            .filter_map(|(name, route)| Some((name.clone(), route.retention.take()?)))
+            .collect();
         let routes = route::check(self.routes, &vendor_names)?;
         let default_route = route::check_default(self.default_route, &routes)?;
         let route_names: Vec<_> = routes.keys().cloned().collect();
@@ -203,7 +208,7 @@ impl ConfigFile {
         let listen = check_listen(self.listen, &tenants)?;
         operator::check(&self.operators, &tenants, &mut warnings)?;
         let replay = self.replay.check(&self.operators, &mut warnings)?;
-        let retention = self.retention.check(&vendors)?;
+        let retention = self.retention.check(route_retentions, &routes, &vendors)?;
         let database_url = self.database.map_or("sqlite://didsend.db".into(), |url| url.0);
         let database = check_database(&database_url, folder)?;
         let tls = self.tls.map(|files| {

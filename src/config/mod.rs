@@ -39,7 +39,7 @@ pub use self::{
     file::NO_VENDOR,
     operator::Role,
     relay::{Carries, RelayConfig},
-    retention::RetentionSettings,
+    retention::{RetentionPeriods, RetentionSettings},
     settings::{Config, ReloadOn},
     subscriber::{ExchangeTarget, Subscriber, SubscriberTarget},
 };

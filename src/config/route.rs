@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+use super::retention::RetentionSection;
 use crate::{
     formats::{
         config_values::{DurationValue, one_of},
         diagnostic::Diagnostic,
     },
-    model::{OnDoubt, Priority, Route, RouteName, VendorName},
+    model::{DuringRecovery, OnDoubt, Priority, Route, RouteName, VendorName},
 };
 
 pub type Routes = BTreeMap<RouteName, Route>;
@@ -23,6 +24,11 @@ pub struct RouteSection {
     #[serde(default)]
     priority: Priority,
     expires_after: Option<DurationValue>,
+    #[serde(default)]
+    sensitive: bool,
+    #[serde(default)]
+    during_recovery: DuringRecovery,
+    pub retention: Option<RetentionSection>,
 }
 
 /// Returns the configured routes, and for each vendor a route that has the vendor's name and only
@@ -35,7 +41,8 @@ pub fn check(
     for vendor in known_vendors {
         routes.insert(vendor.into(), Route::through(vec![vendor.clone()]));
     }
-    for (name, RouteSection { vendors, on_doubt, priority, expires_after }) in sections {
+    for (name, section) in sections {
+        let RouteSection { vendors, on_doubt, priority, during_recovery, .. } = section;
         if routes.contains_key(&name) {
             let text = "is a vendor's name, and so a route already; give this one another";
             return Err(Diagnostic::new(format!("routes.{name}"), text));
@@ -51,14 +58,24 @@ pub fn check(
                 ));
             }
         }
-        let expires_after = expires_after.map(|span| span.0);
+        let expires_after = section.expires_after.map(|span| span.0);
         if expires_after.is_some_and(|span| span.as_secs() == 0) {
             return Err(Diagnostic::new(
                 format!("routes.{name}.expires_after"),
                 "must be at least 1s",
             ));
         }
-        routes.insert(name, Route { vendors, on_doubt, priority, expires_after });
+        routes.insert(
+            name,
+            Route {
+                vendors,
+                on_doubt,
+                priority,
+                expires_after,
+                is_sensitive: section.sensitive,
+                during_recovery,
+            },
+        );
     }
     Ok(routes)
 }

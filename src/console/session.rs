@@ -1,8 +1,8 @@
 //! Sessions: who is signed in, and the CSRF token for their forms.
 //!
 //! A session is a cookie of the form `NAME.EXPIRY.RANDOM.SIGNATURE`, signed with the operator's
-//! token. So any gateway can check it without storing anything, the browser never keeps the token,
-//! and changing the token ends that operator's sessions.
+//! token. So any gateway can check it, the browser never keeps the token, and changing the token
+//! ends that operator's sessions. The ledger lists only the sessions that were signed out.
 
 use std::{sync::Arc, time::Duration};
 
@@ -23,6 +23,7 @@ use super::{
     parts::page_url,
 };
 use crate::{
+    api::limit_login,
     config::{Config, Role},
     engine::Gateway,
     model::Time,
@@ -30,6 +31,8 @@ use crate::{
 };
 
 const COOKIE_NAME: &str = "didsend_session";
+/// A browser may also send cookies of this name from other sites on the same domain.
+const MAX_COOKIES: usize = 4;
 const LIFETIME: Duration = Duration::from_secs(12 * 3600);
 /// The form field for the CSRF token, which proves that a form came from this session's pages.
 const CSRF_FIELD: &str = "proof";
@@ -37,10 +40,43 @@ const CSRF_FIELD: &str = "proof";
 pub struct Session {
     /// Runs operations as the signed-in user.
     pub ops: Ops,
+    cookie: VerifiedCookie,
+}
+
+/// What a genuine cookie says.
+struct VerifiedCookie {
+    principal: Principal,
+    session_id: String,
+    expires_at: Time,
     csrf_token: String,
 }
 
 impl Session {
+    /// Ends the session on every gateway.
+    pub async fn end(&self) -> Result<()> {
+        Ok(self.ops.ledger.end_session(&self.cookie.session_id, self.cookie.expires_at).await?)
+    }
+
+    async fn find(parts: &Parts, gateway: &Gateway) -> Result<Option<Self>> {
+        let config = gateway.config();
+        let cookies: Vec<_> = session_cookies(&parts.headers).take(MAX_COOKIES).collect();
+        for cookie in cookies {
+            let verified = verify_cookie(&cookie, &config, gateway.ledger.now());
+            // A cookie is signed with the token, so a forged cookie is a guess at that token.
+            let token = verified.as_ref().map(|(_, token)| *token);
+            if limit_login(gateway, &parts.extensions, token).await.is_ok()
+                && let Some((cookie, _)) = verified
+                && !gateway.ledger.has_session_ended(&cookie.session_id, cookie.expires_at).await?
+            {
+                return Ok(Some(Self {
+                    ops: Ops::new(gateway, cookie.principal.clone(), None),
+                    cookie,
+                }));
+            }
+        }
+        Ok(None)
+    }
+
     pub fn is_operator(&self) -> bool {
         self.ops.principal.role == Role::Operator
     }
@@ -50,7 +86,7 @@ impl Session {
     }
 
     pub fn check_csrf_token(&self, form: &Fields) -> Result<()> {
-        if constant_time_eq(form.text(CSRF_FIELD).unwrap_or_default(), &self.csrf_token) {
+        if constant_time_eq(form.text(CSRF_FIELD).unwrap_or_default(), &self.cookie.csrf_token) {
             return Ok(());
         }
         let why = "this form is not from your session, so nothing was done; load its page again";
@@ -59,7 +95,7 @@ impl Session {
 
     /// The hidden field that every form must have, to pass [`Self::check_csrf_token`].
     pub fn csrf_field(&self) -> Markup {
-        html! { input type="hidden" name=(CSRF_FIELD) value=(self.csrf_token); }
+        html! { input type="hidden" name=(CSRF_FIELD) value=(self.cookie.csrf_token); }
     }
 }
 
@@ -71,14 +107,8 @@ impl FromRequestParts<Arc<Gateway>> for Session {
         parts: &mut Parts,
         gateway: &Arc<Gateway>,
     ) -> Result<Self, Response> {
-        let now = gateway.ledger.now();
-        let config = gateway.config();
-        match session_cookies(&parts.headers)
-            .find_map(|cookie| verify_cookie(&cookie, &config, now))
-        {
-            Some((principal, csrf_token)) => {
-                Ok(Self { ops: Ops::new(gateway, principal, None), csrf_token })
-            }
+        match Self::find(parts, gateway).await.map_err(IntoResponse::into_response)? {
+            Some(session) => Ok(session),
             None if parts.method.is_safe() => {
                 let here = parts.uri.path_and_query().map_or("", |path| path.as_str());
                 Err(Redirect::to(&page_url("sign-in", [("next", here)])).into_response())
@@ -119,18 +149,28 @@ fn session_cookies(headers: &HeaderMap) -> impl Iterator<Item = String> {
     cookies.filter(|cookie| cookie.name() == COOKIE_NAME).map(|cookie| cookie.value().to_owned())
 }
 
-/// If the cookie is genuine and has not expired, returns who is signed in and their CSRF token.
-fn verify_cookie(cookie: &str, config: &Config, now: Time) -> Option<(Principal, String)> {
+/// If the cookie is genuine and has not expired, returns what it says and the token that signed it.
+fn verify_cookie<'c>(
+    cookie: &str,
+    config: &'c Config,
+    now: Time,
+) -> Option<(VerifiedCookie, &'c str)> {
     let (claim, signature) = cookie.rsplit_once('.')?;
     let mut parts = claim.split('.');
     let name = parts.next()?.parse().ok()?;
-    let expires_at = parts.next()?.parse().ok()?;
+    let expires_at = Time::from_millis(parts.next()?.parse().ok()?);
     let token = &config.operators.get(&name)?.token.0;
     let is_genuine = constant_time_eq(signature, &sign(token, "session", claim)?);
-    if !is_genuine || now.millis() >= expires_at {
+    if !is_genuine || now >= expires_at {
         return None;
     }
-    Some((Principal::from_token(token, config)?, sign(token, "form", claim)?))
+    let cookie = VerifiedCookie {
+        principal: Principal::from_token(token, config)?,
+        session_id: parts.next()?.into(),
+        expires_at,
+        csrf_token: sign(token, "form", claim)?,
+    };
+    Some((cookie, token))
 }
 
 /// `purpose` is signed too, so that a form's CSRF token cannot serve as a cookie's signature.
@@ -160,7 +200,7 @@ mod tests {
         let now = Time::from_millis(5);
         let cookie = sign_in_cookie("a", &config, now).unwrap();
         let role = |config, at| {
-            verify_cookie(cookie.value(), config, at).map(|(principal, _)| principal.role)
+            verify_cookie(cookie.value(), config, at).map(|(cookie, _)| cookie.principal.role)
         };
         let demoted = config_with_operators("ada = { token = 'a', role = 'viewer' }");
         let rekeyed = config_with_operators("ada = { token = 'b', role = 'operator' }");

@@ -9,8 +9,8 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    alerts::alert::LedgerDownAlert, metrics::counters::Metrics, unsaved_reports::UnsavedReports,
-    vendor_client::VendorClients,
+    alerts::alert::LedgerDownAlert, login_limiter::LoginLimiter, metrics::counters::Metrics,
+    unsaved_reports::UnsavedReports, vendor_client::VendorClients,
 };
 use crate::{
     config::Config,
@@ -30,6 +30,7 @@ pub struct Gateway {
     /// For the lookups that operators ask for. The workers have connections of their own.
     pub vendor_clients: Arc<VendorClients>,
     pub metrics: Metrics,
+    pub login_limiter: LoginLimiter,
     source_health: Mutex<BTreeMap<SourceName, Arc<HealthCell>>>,
     /// Limits the bytes that all the sources have prefetched.
     pub(super) source_budget: ByteBudget,
@@ -55,6 +56,7 @@ impl Gateway {
             vendor_clients: Arc::new(VendorClients::new(network.clone())),
             network,
             metrics: Metrics::default(),
+            login_limiter: LoginLimiter::default(),
             ledger_down_alert: LedgerDownAlert::default(),
             unsaved_reports: UnsavedReports::default(),
             draining: CancellationToken::new(),

@@ -21,13 +21,21 @@ impl MailIntake for GatewayMailIntake<'_> {
         if self.gateway.config().needs_api_key() { None } else { Some(Tenant::default()) }
     }
 
-    fn log_in(&self, _client: IpAddr, tenant: &str, api_key: &str) -> Option<Tenant> {
+    fn tenant_with_key(&self, tenant: &str, api_key: &str) -> Option<Tenant> {
         let tenant = tenant.parse().ok()?;
         if self.gateway.config().tenants.get(&tenant)?.has_api_key(api_key) {
             Some(tenant)
         } else {
             None
         }
+    }
+
+    fn is_login_limited<'a>(
+        &'a self,
+        client: IpAddr,
+        right_key: Option<&'a str>,
+    ) -> BoxFuture<'a, bool> {
+        Box::pin(async move { self.gateway.login_limiter.check(client, right_key).await.is_err() })
     }
 
     fn submit<'a>(&'a self, tenant: &'a Tenant, mail: ReceivedMail) -> BoxFuture<'a, MailOutcome> {

@@ -12,6 +12,8 @@
 //! - `vendor_client`: a vendor and the connections to it
 //! - `unsaved_reports`: the verdicts that wait for their notification to be readable again
 //! - `metrics`: the counters, and the answer to a scrape
+//! - `traces`: the spans of calls and lookups, and their export
+//! - `login_limiter`: slows down a client that guesses keys or tokens
 //!
 //! The four workers of each vendor:
 //! - `dispatcher`: makes the calls
@@ -40,6 +42,7 @@ mod dispatcher;
 mod due_watch;
 mod events;
 mod gateway;
+mod login_limiter;
 mod loops;
 mod mail_intake;
 mod metrics;
@@ -50,6 +53,7 @@ mod retention;
 mod sources;
 mod supervisor;
 mod timers;
+pub mod traces;
 mod unreadable;
 mod unsaved_reports;
 mod vendor_client;
@@ -59,6 +63,7 @@ pub use self::{
     callbacks::CallbackOutcome,
     config_watch::ConfigWatch,
     gateway::Gateway,
+    login_limiter::LoginLimited,
     metrics::render_metrics,
     reconciler::RateLimitWaiter,
     vendor_client::{VendorClient, VendorClients},

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     config::{Carries, Config, RelayConfig},
     formats::signature,
-    intake::SIZE_LIMIT,
+    intake::{SIZE_LIMIT, may_be_sensitive},
     ledger::POLL_INTERVAL,
     model::Tenant,
     sources::{
@@ -74,12 +74,17 @@ async fn relay_batch(
         }
     };
     let mut confirmed = Vec::new();
-    for (row, outcome) in rows.iter().zip(&outcomes) {
+    let mut sensitive = Vec::new();
+    for ((row, message), outcome) in rows.iter().zip(&messages).zip(&outcomes) {
         if *outcome == PublishOutcome::Confirmed {
             confirmed.push(row.position);
+            // If only the ID was published, the gateway has yet to read the payload.
+            if message.body == row.payload && is_sensitive(config, relay, row) {
+                sensitive.push(row.position);
+            }
         }
     }
-    outbox.mark(&confirmed).await?;
+    outbox.mark(&confirmed, &sensitive).await?;
 
     if let Some(failure) = messages.iter().zip(outcomes).find_map(describe_failure) {
         if confirmed.is_empty() {
@@ -88,6 +93,11 @@ async fn relay_batch(
         tracing::warn!(error = failure, "some rows will be published again");
     }
     Ok(confirmed.len())
+}
+
+fn is_sensitive(config: &Config, relay: &RelayConfig, row: &OutboxRow) -> bool {
+    let tenant = row.tenant.as_ref().and_then(|tenant| tenant.parse().ok());
+    may_be_sensitive(config, tenant.as_ref().unwrap_or(&relay.default_tenant), &row.payload)
 }
 
 fn describe_failure((message, outcome): (&OutgoingMessage, PublishOutcome)) -> Option<String> {

@@ -9,13 +9,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::gateway::Gateway;
 use crate::{
-    config::RetentionSettings,
-    ledger::{Ledger, LedgerError},
-    model::{Input, Record, Seq, Time},
+    config::{Config, RetentionPeriods, RetentionSettings},
+    ledger::{Ledger, LedgerError, NotificationFilter},
+    model::{Input, Policies, Record, RouteName, Seq, Time},
 };
 
 const MIN_SWEEP_INTERVAL: Duration = Duration::from_millis(100);
 const MAX_SWEEP_INTERVAL: Duration = Duration::from_secs(60);
+const DOUBTS_PER_PAGE: u32 = 100;
 const WAL_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// How long a reader may keep erased data in the write-ahead log before we warn of it.
 const WAL_WARNING_AFTER: Duration = Duration::from_secs(10);
@@ -35,7 +36,7 @@ pub async fn run(gateway: Arc<Gateway>, stop: CancellationToken) -> anyhow::Resu
 /// One gateway sweeps for the whole cluster.
 async fn enforce_retention(gateway: &Gateway, stop: &CancellationToken) {
     // A gateway with no retention period must not take the leader lease from a gateway with one.
-    while gateway.config().retention.personal_data_period().is_none() {
+    while gateway.config().retention.shortest_period().is_none() {
         if stop.run_until_cancelled(sleep(MAX_SWEEP_INTERVAL)).await.is_none() {
             return;
         }
@@ -49,10 +50,10 @@ async fn enforce_retention(gateway: &Gateway, stop: &CancellationToken) {
 async fn keep_sweeping(gateway: &Gateway) {
     loop {
         let config = gateway.config();
-        if let Err(error) = sweep(&gateway.ledger, &config.retention).await {
+        if let Err(error) = sweep(&gateway.ledger, &config).await {
             tracing::error!(%error, "old data cannot be removed, and will be tried again");
         }
-        let shortest_period = config.retention.personal_data_period().unwrap_or(Duration::MAX);
+        let shortest_period = config.retention.shortest_period().unwrap_or(Duration::MAX);
         sleep((shortest_period / 10).clamp(MIN_SWEEP_INTERVAL, MAX_SWEEP_INTERVAL)).await;
     }
 }
@@ -95,22 +96,40 @@ async fn remove_expired_send_blocks(ledger: &Ledger) {
     }
 }
 
-async fn sweep(ledger: &Ledger, retention: &RetentionSettings) -> Result<(), LedgerError> {
+async fn sweep(ledger: &Ledger, config: &Config) -> Result<(), LedgerError> {
+    let Config { retention, policies, .. } = config;
     let now = ledger.now();
     let mut removed = 0;
-    if let Some(period) = retention.records {
-        let cutoff = now - period;
-        removed = Purge { ledger, cutoff, kind: PurgeKind::RemoveRecords }.run().await?;
-        ledger.remove_archive_and_audit_log(cutoff).await?;
-    }
     let mut erased = 0;
-    if let Some(period) = retention.personal_data_period() {
-        let cutoff = now - period;
-        erased = Purge { ledger, cutoff, kind: PurgeKind::ErasePersonalData }.run().await?;
-        ledger.erase_archive_and_approvals(cutoff).await?;
+    let of_routes = retention.by_route.iter().map(|(route, periods)| (Some(route), *periods));
+    for (route, periods) in of_routes.chain([(None, retention.general)]) {
+        let purge =
+            |period, kind| Purge { ledger, retention, policies, route, cutoff: now - period, kind };
+        if let Some(period) = periods.records {
+            removed += purge(period, PurgeKind::RemoveRecords).run().await?;
+        }
+        if let Some(period) = periods.personal_data_period() {
+            let purge = purge(period, PurgeKind::ErasePersonalData);
+            erased += purge.run().await? + purge.erase_old_doubts().await?;
+        }
     }
+    sweep_other_tables(ledger, retention.general, now).await?;
     if erased + removed > 0 {
         tracing::info!(erased, removed, "retention");
+    }
+    Ok(())
+}
+
+async fn sweep_other_tables(
+    ledger: &Ledger,
+    periods: RetentionPeriods,
+    now: Time,
+) -> Result<(), LedgerError> {
+    if let Some(period) = periods.records {
+        ledger.remove_archive_and_audit_log(now - period).await?;
+    }
+    if let Some(period) = periods.personal_data_period() {
+        ledger.erase_archive_and_approvals(now - period).await?;
     }
     Ok(())
 }
@@ -125,6 +144,10 @@ enum PurgeKind {
 /// arrival, and stops at the first page that ends with a notification created after `cutoff`.
 struct Purge<'a> {
     ledger: &'a Ledger,
+    retention: &'a RetentionSettings,
+    policies: &'a Policies,
+    /// A route that has a retention of its own. `None` stands for all the other routes.
+    route: Option<&'a RouteName>,
     cutoff: Time,
     kind: PurgeKind,
 }
@@ -137,10 +160,13 @@ impl Purge<'_> {
         let mut after = Seq(0);
         let mut count = 0;
         loop {
-            let page = self.ledger.old_notifications(after, self.cutoff, skips_erased).await?;
+            let page =
+                self.ledger.old_notifications(after, self.cutoff, self.route, skips_erased).await?;
             let readable = page.rows.into_iter().filter_map(|row| Some((row.record?, row.size)));
             let finished = readable.filter(|(record, _)| {
-                record.is_finished_by(self.cutoff) && !(skips_erased && record.is_erased())
+                self.covers(record)
+                    && record.is_finished_by(self.cutoff)
+                    && !(skips_erased && record.is_erased())
             });
             let stored_size =
                 |(record, size): &(Record, u64)| if record.is_erased() { 0 } else { *size };
@@ -151,6 +177,42 @@ impl Purge<'_> {
             }
             let Some(next) = page.next else { return Ok(count) };
             after = next;
+        }
+    }
+
+    fn covers(&self, record: &Record) -> bool {
+        let has_own_retention = |route: &&RouteName| self.retention.by_route.contains_key(route);
+        record.route.as_ref().filter(has_own_retention) == self.route
+    }
+
+    /// Erases the notifications that have been in doubt since the cutoff, if they will get no
+    /// further call. They stay UNKNOWN, and are never removed.
+    async fn erase_old_doubts(&self) -> Result<usize, LedgerError> {
+        let filter = NotificationFilter {
+            route: self.route.cloned(),
+            created_before: Some(self.cutoff),
+            ..NotificationFilter::default()
+        };
+        let mut after = None;
+        let mut count = 0;
+        loop {
+            let page = self.ledger.list_in_doubt(&filter, after, DOUBTS_PER_PAGE).await?;
+            let last = page.items.last().map(|stored| &stored.record);
+            after = last.and_then(|record| Some((record.unknown_since()?, record.seq)));
+            for mut record in page.items.into_iter().map(|stored| stored.record) {
+                if !self.covers(&record) || record.delivery_state.erasure.is_some() {
+                    continue;
+                }
+                // An idle doubt has no timer, so the ledger may not know yet that it has expired.
+                record.apply(&Input::TimePassed, self.policies, self.ledger.now());
+                if record.may_be_erased_by(self.cutoff) {
+                    count += self.purge_readable(&[record]).await?;
+                    self.ledger.let_others_write().await;
+                }
+            }
+            if page.next.is_none() || after.is_none() {
+                return Ok(count);
+            }
         }
     }
 

@@ -5,7 +5,7 @@ use std::{any::Any, sync::Arc};
 use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
-use super::{gateway::Gateway, mail_intake::GatewayMailIntake};
+use super::{gateway::Gateway, mail_intake::GatewayMailIntake, traces};
 use crate::{
     intake::{self, IntakeItem, IntakeOutcome, Rejection},
     ledger::{ArchiveReason, BudgetShare, Change, LedgerError, PoisonMessage, WorkRequest},
@@ -72,6 +72,10 @@ impl SourceContext for GatewayContext<'_> {
         Some(source.config.clone())
     }
 
+    fn may_be_sensitive(&self, json: &[u8]) -> bool {
+        intake::may_be_sensitive(&self.gateway.config(), self.tenant(), json)
+    }
+
     fn mail_intake(&self) -> &dyn MailIntake {
         &self.mail
     }
@@ -104,9 +108,27 @@ impl SourceContext for GatewayContext<'_> {
         Box::pin(async move {
             let signatures: Vec<_> =
                 rejected.iter().map(|(message, _)| storable_signature(message)).collect();
+            let remains: Vec<_> = rejected
+                .iter()
+                .map(|(SourceMessage { body, .. }, _)| {
+                    self.may_be_sensitive(body).then(|| intake::without_content(body))
+                })
+                .collect();
             let mut poison = Vec::with_capacity(rejected.len());
-            for ((message, rejection), signature) in rejected.iter().zip(&signatures) {
-                poison.push(to_poison(message, rejection, signature));
+            for (((message, rejection), signature), remains) in
+                rejected.iter().zip(&signatures).zip(&remains)
+            {
+                let whole = to_poison(message, rejection, signature);
+                poison.push(match remains {
+                    // The error may quote the content, and the signature is a hash of it.
+                    Some(raw) => PoisonMessage {
+                        raw,
+                        error: describe_without_quoting(rejection),
+                        signature: &[None, None, None],
+                        ..whole
+                    },
+                    None => whole,
+                });
             }
             for entry in self.gateway.ledger.archive(self.name(), self.tenant(), &poison).await? {
                 self.gateway.metrics.count_archived(&entry);
@@ -155,7 +177,8 @@ fn parse(message: &SourceMessage, tenant: &Tenant) -> Result<Notification, Rejec
         let text = format!("it is another tenant's; this source takes only those of `{tenant}`");
         return Err(Rejection::new(ArchiveReason::WrongTenant, text));
     }
-    let notification = parsed?;
+    let mut notification = parsed?;
+    traces::adopt_header(&mut notification, message.trace_parent.as_deref());
     if let Some(declared) = &message.declared_id
         && declared.id != notification.id.as_str()
     {
@@ -178,6 +201,7 @@ fn to_source_outcome(outcome: IntakeOutcome) -> SourceOutcome {
         IntakeOutcome::Rejected(rejection) => SourceOutcome::Rejected(SourceRejection {
             reason: rejection.reason,
             text: rejection.to_string(),
+            field: rejection.field,
             id: rejection.id,
         }),
     }
@@ -204,6 +228,16 @@ fn to_poison<'a>(
         metadata,
         signature,
     }
+}
+
+fn describe_without_quoting(rejection: &SourceRejection) -> String {
+    let what = match &rejection.field {
+        Some(field) => format!("`{}`", storable_text(field, MESSAGE_ID_LIMIT)),
+        None => "the message".into(),
+    };
+    format!(
+        "{what} was refused. It may be for a sensitive route, so the details and the content are not kept"
+    )
 }
 
 fn storable_receipt(receipt: &SourceReceipt) -> SourceReceipt {

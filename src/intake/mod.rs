@@ -11,6 +11,7 @@
 //! - `submit`: commits a batch, and says what became of each item.
 //! - `rejection`: why a submission was not accepted.
 //! - `metadata`: what can be read of a message that was rejected.
+//! - `sensitive`: recognises the JSON of a sensitive notification, and removes its content.
 //! - `mail/`: turns mail that came by SMTP into notifications, and commits them.
 //! - `file/`: reads notifications and vendors' statements from files.
 
@@ -23,6 +24,7 @@ mod parse;
 mod recipients;
 mod rejection;
 mod route;
+mod sensitive;
 mod submit;
 
 #[cfg(test)]
@@ -33,5 +35,6 @@ pub use self::{
     parse::{SIZE_LIMIT, parse},
     rejection::Rejection,
     route::route,
+    sensitive::{may_be_sensitive, without_content},
     submit::{IntakeItem, IntakeOutcome, submit},
 };

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     formats::json::{JsonLimitError, check_limits},
     ledger::ArchiveReason,
-    model::{Message, Notification, NotificationId, Order, Priority},
+    model::{Message, Notification, NotificationId, Order, Priority, TraceParent},
 };
 
 /// The most bytes of JSON in one notification. It has room for 10 MiB of attachments in Base64.
@@ -24,8 +24,9 @@ const INDEXED_TEXT_LIMIT: usize = 255;
 const LABEL_LIMIT: usize = 32;
 
 /// Every field that a notification may have.
-pub const FIELDS: [&str; 26] = [
+pub const FIELDS: [&str; 27] = [
     "id",
+    "traceparent",
     "to",
     "cc",
     "bcc",
@@ -106,6 +107,7 @@ fn read_notification(
         priority,
         labels,
         size,
+        trace_parent: fields.text(TraceParent::NAME)?.as_deref().and_then(TraceParent::parse),
         prepare: fields.get("prepare", "true or false")?.unwrap_or(false),
     })
 }
@@ -136,6 +138,7 @@ fn read_message(fields: &Fields) -> Result<Message, Rejection> {
         list: list.map_err(|why| Rejection::invalid("list", format!("cannot be used: {why}")))?,
         route: fields.text("route")?,
         mime: None,
+        is_content_removed: false,
         order,
         effect: fields.text("effect")?.map(|effect| check_length("effect", effect)).transpose()?,
     };

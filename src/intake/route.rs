@@ -4,11 +4,23 @@ use super::rejection::Rejection;
 use crate::{
     config::Config,
     ledger::Routing,
-    model::{Message, MessageDefaults, Tenant},
+    model::{Message, MessageDefaults, RouteName, Tenant},
 };
 
 pub fn route(config: &Config, tenant: &Tenant, message: &Message) -> Result<Routing, Rejection> {
     route_changed(config, tenant, message, message)
+}
+
+fn allowed_routes<'a>(config: &'a Config, tenant: &Tenant) -> &'a [RouteName] {
+    config.tenants.get(tenant).map_or(&[], |settings| &settings.routes)
+}
+
+/// The route of a message that names none.
+pub(super) fn default_route<'a>(config: &'a Config, tenant: &Tenant) -> Option<&'a RouteName> {
+    match allowed_routes(config, tenant) {
+        [only] => Some(only),
+        allowed => config.default_route.as_ref().filter(|route| allowed.contains(route)),
+    }
 }
 
 /// Routes a message that intake has changed. The payload hash is of the message as it was submitted.
@@ -18,11 +30,8 @@ pub(super) fn route_changed(
     message: &Message,
     submitted: &Message,
 ) -> Result<Routing, Rejection> {
-    let allowed = config.tenants.get(tenant).map_or(&[][..], |settings| &settings.routes);
-    let default_route = match allowed {
-        [only] => Some(only),
-        _ => config.default_route.as_ref().filter(|route| allowed.contains(route)),
-    };
+    let allowed = allowed_routes(config, tenant);
+    let default_route = default_route(config, tenant);
     let chosen = match &message.route {
         Some(wanted) => allowed.iter().find(|route| route.as_str() == wanted),
         // A bare cancellation is never sent, so it can be recorded under any route.

@@ -63,7 +63,7 @@ pub use self::{
     local_calls::LeaseGuard,
     maintenance::IntegrityProblem,
     polling::{POLL_INTERVAL, poll_interval},
-    query::{AlertBacklog, NotificationFilter, ResultPage, StoredNotification},
+    query::{AlertBacklog, NotificationFilter, ResultPage, StateCount, StoredNotification},
     recipient_key::{ListMember, RecipientKey},
     requests::{
         Admission, AdmissionPayload, AdmissionRequest, Backpressure, Change, ChangeResult,

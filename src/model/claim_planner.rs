@@ -40,7 +40,7 @@ pub enum Selection<'a> {
     MovableUrgent(&'a RouteName),
     /// Notifications that are not urgent and have never been called, least urgent and newest first.
     ProbeCandidates,
-    /// Notifications that expire while they wait for a call.
+    /// Notifications that expire while they wait for a call, and sensitive ones that are in doubt.
     Expiring,
 }
 

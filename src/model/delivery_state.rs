@@ -22,6 +22,7 @@ use super::{
     step::NextStep,
     stop_mark::StopMark,
     time::Time,
+    trace_parent::TraceParent,
 };
 
 /// Everything about a notification that changes.
@@ -113,6 +114,14 @@ pub struct DeliveryState {
     /// Whether an operator has acknowledged that the notification failed or expired.
     #[serde(rename = "end_is_known", skip_serializing_if = "std::ops::Not::not")]
     pub end_acknowledged: bool,
+    /// Whether the route was sensitive when the notification arrived.
+    #[serde(rename = "sensitive", skip_serializing_if = "std::ops::Not::not")]
+    pub is_sensitive: bool,
+    /// Whether the content is gone, though the recipient may still be there.
+    #[serde(rename = "content_removed", skip_serializing_if = "std::ops::Not::not")]
+    pub is_content_removed: bool,
+    #[serde(rename = "traceparent", skip_serializing_if = "Option::is_none")]
+    pub trace_parent: Option<TraceParent>,
     /// How far the erasure of the recipient and content has come.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub erasure: Option<Erasure>,
@@ -262,7 +271,7 @@ pub enum Contradiction {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Erasure {
-    /// The data is still needed to find the notification's outcome, and is erased after that.
+    /// A call in flight or a lookup still needs the data, which is erased after that.
     #[serde(rename = "wanted")]
     Requested,
     Done,

@@ -242,6 +242,12 @@ pub enum HistoryEvent {
         by: Actor,
     },
     Erased,
+    /// The notification arrived on a sensitive route.
+    MarkedSensitive,
+    /// The content, the requests and the replies were removed. The recipient was kept.
+    ContentRemoved,
+    /// The notification arrived during a recovery, and its route's `during_recovery` let it go.
+    RecoveryRiskAccepted,
     /// An event that a later version of didsend wrote, during a rolling deploy.
     #[serde(other)]
     Other,

@@ -127,6 +127,8 @@ pub enum Input {
     ReplayOf(Original, Authorization),
     /// The ledger was restored from a backup, and has lost the changes of this period.
     LedgerRestored(DataLossWindow),
+    /// The notification is new, and arrived during the recovery from this window.
+    ArrivedInRecovery(DataLossWindow),
     Erase {
         by: Actor,
     },

@@ -13,6 +13,7 @@ use super::{
     ordering_key::{Order, OrderingKey},
     recipient::{Recipient, RecipientKind},
     time::Time,
+    trace_parent::TraceParent,
 };
 
 /// What a producer submits.
@@ -29,6 +30,7 @@ pub struct Notification {
     pub labels: BTreeMap<String, String>,
     /// Whether it is a prepared message, which is sent only once its producer commits it.
     pub prepare: bool,
+    pub trace_parent: Option<TraceParent>,
     /// Roughly how many bytes the notification takes in memory.
     pub size: usize,
 }
@@ -82,6 +84,10 @@ pub struct Message {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
     pub mime: Option<WholeMail>,
+    /// Set by [`Self::without_content`]. Such a message must never be sent.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schemars(skip)]
+    pub is_content_removed: bool,
 }
 
 /// One recipient as text, or a list of several e-mail addresses.

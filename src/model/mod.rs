@@ -14,6 +14,7 @@
 //! - `record`: a notification as the rules see it, and how its state is derived.
 //! - `delivery_state`: the part of a record that changes. `state`: the states and their reasons.
 //! - `stop_mark`: why no further call is made. `prepared`: messages that wait for a commit.
+//! - `content_removal`: when the content is no longer needed. `trace_parent`: the producer's trace.
 //! - `history`: everything that happened to it. `subscriber_event`: what subscribers are told.
 //!
 //! What changes it:
@@ -55,6 +56,7 @@ mod budget;
 mod call;
 mod callback;
 pub mod claim_planner;
+mod content_removal;
 mod delivery;
 mod delivery_state;
 mod fair_share;
@@ -96,6 +98,7 @@ pub mod supersession;
 mod suppression;
 mod suppression_reason;
 mod time;
+mod trace_parent;
 mod transition;
 mod uploads;
 mod vendor_control;
@@ -147,14 +150,17 @@ pub use replay::{ReplayError, ReplayKind};
 pub use request::{RenderRequest, RenderedRequest};
 pub use restore::DataLossWindow;
 pub use retry::{Delays, RetryAfter, RetryPolicy, backoff};
-pub use route::{OnDoubt, Route};
+pub use route::{DuringRecovery, OnDoubt, Route};
 pub use state::{Reason, State};
 pub use step::{NextStep, Step, WorkKind};
 pub use stop_mark::StopMark;
-pub use subscriber_event::{Published, SubscriberEvent, Subscription, Topic};
+pub use subscriber_event::{
+    NotificationEventData, Published, SubscriberEvent, Subscription, Topic,
+};
 pub use suppression::SuppressionCause;
 pub use suppression_reason::{Objection, SuppressionReason};
 pub use time::{CLOCK_TOLERANCE, Time, format_duration};
+pub use trace_parent::TraceParent;
 pub use transition::{Applied, CallLease, TransitionError};
 pub use uploads::{SMALL_MESSAGE, Upload, UploadLimiter, UploadRoom};
 pub use vendor_control::{HealthSignal, Paused, VendorControl, VendorControls};

@@ -36,6 +36,8 @@ impl Record {
             return Some(Step::LapseLease.at(call.lease_end()));
         }
         match &self.delivery_state.reconciliation {
+            // Without the recipient, a lookup's "not found" would mean nothing.
+            Some(_) if self.is_erased() => None,
             // This gateway's config lacks the vendor, so it cannot tell what the step should be. A
             // gateway that has the vendor will claim this step, and plan the real one.
             Some(_) if !policy.is_configured => Some(Step::Lookup.at(now)),

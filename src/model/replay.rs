@@ -50,6 +50,8 @@ pub enum ReplayError {
     Refused,
     #[error("its recipient and content are erased, or are to be")]
     Erased,
+    #[error("it is sensitive, and its content has been removed; its producer must send a new one")]
+    Sensitive,
     #[error(
         "its recipient was suppressed; to send it, remove that entry and submit it under a new ID"
     )]
@@ -78,6 +80,9 @@ impl Record {
         }
         if let Some(replay) = &delivery_state.replayed_as {
             return Err(ReplayError::Replayed(replay.clone()));
+        }
+        if delivery_state.is_content_removed && delivery_state.erasure.is_none() {
+            return Err(ReplayError::Sensitive);
         }
         if let Some(stop_mark) = delivery_state.stop_mark {
             return Err(stop_mark.into());

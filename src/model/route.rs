@@ -16,6 +16,20 @@ pub struct Route {
     pub priority: Priority,
     /// For a notification that has no `expires_at`.
     pub expires_after: Option<Duration>,
+    /// Whether its notifications' content is hidden, and removed as soon as no call needs it.
+    pub is_sensitive: bool,
+    pub during_recovery: DuringRecovery,
+}
+
+/// What happens to a new notification while a restored ledger is recovering.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum DuringRecovery {
+    /// It is in doubt, because it may have been sent before the restore.
+    #[default]
+    Wait,
+    /// It is sent at once, at the risk of a duplicate.
+    Send,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -46,6 +60,8 @@ impl Route {
             on_doubt: OnDoubt::Wait,
             priority: Priority::default(),
             expires_after: None,
+            is_sensitive: false,
+            during_recovery: DuringRecovery::Wait,
         }
     }
 

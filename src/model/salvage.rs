@@ -75,6 +75,8 @@ impl DeliveryState {
             HistoryEvent::ResolutionWithdrawn { .. } => self.resolution = None,
             HistoryEvent::Replayed { child, .. } => self.replayed_as = Some(child.clone()),
             HistoryEvent::ErasureAsked { .. } => self.erasure = Some(Erasure::Requested),
+            HistoryEvent::MarkedSensitive => self.is_sensitive = true,
+            HistoryEvent::ContentRemoved => self.is_content_removed = true,
             HistoryEvent::Erased => self.erasure = Some(Erasure::Done),
             _ => {}
         }

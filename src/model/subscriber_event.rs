@@ -1,14 +1,18 @@
 //! The events that tell subscribers what happened. Their names and fields are a public format.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::{
     delivery::{Bounce, DeliveryOutcome},
-    ids::{SubscriberName, Tenant},
+    ids::{IdempotencyKey, NotificationId, SubscriberName, Tenant, VendorName},
+    ordering_key::Order,
+    recipient::RecipientKind,
     record::Record,
-    state::State,
+    state::{Reason, State},
+    suppression_reason::SuppressionReason,
     time::Time,
 };
 
@@ -50,6 +54,36 @@ pub struct SubscriberEvent {
     pub topic: Topic,
     pub timestamp: Time,
     pub data: Value,
+}
+
+/// The `data` of an event about a notification.
+#[derive(Serialize, JsonSchema)]
+pub struct NotificationEventData<'a> {
+    id: &'a NotificationId,
+    tenant: &'a Tenant,
+    state: State,
+    reason: Reason,
+    delivery: Option<DeliveryOutcome>,
+    bounce: Option<Bounce>,
+    recipients: Vec<EventRecipient>,
+    vendor: &'a VendorName,
+    vendor_message_id: Option<&'a str>,
+    vendor_code: Option<&'a str>,
+    idempotency_key: IdempotencyKey,
+    attempts: u32,
+    order: Option<&'a Order>,
+    effect: Option<&'a str>,
+    superseded_by: Option<&'a NotificationId>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct EventRecipient {
+    kind: RecipientKind,
+    delivery: Option<DeliveryOutcome>,
+    bounce: Option<Bounce>,
+    complained: bool,
+    opted_out: bool,
+    suppressed: Option<SuppressionReason>,
 }
 
 /// The events that one subscriber wants.
@@ -117,28 +151,30 @@ impl Record {
     }
 
     pub fn subscriber_event(&self, topic: Topic, now: Time) -> SubscriberEvent {
-        let recipients = self.recipient_deliveries().into_iter().map(|known| {
-            json!({
-                "kind": known.kind, "delivery": known.delivery, "bounce": known.bounce,
-                "complained": known.complained, "opted_out": known.opted_out, "suppressed": known.suppressed,
-            })
+        let recipients = self.recipient_deliveries().into_iter().map(|known| EventRecipient {
+            kind: known.kind,
+            delivery: known.delivery,
+            bounce: known.bounce,
+            complained: known.complained,
+            opted_out: known.opted_out,
+            suppressed: known.suppressed,
         });
-        let data = json!({
-            "id": self.id,
-            "tenant": self.tenant,
-            "state": self.state(),
-            "reason": self.reason(),
-            "delivery": self.delivery(),
-            "bounce": self.bounce(),
-            "recipients": recipients.collect::<Value>(),
-            "vendor": self.vendor,
-            "vendor_message_id": self.vendor_message_id(),
-            "vendor_code": self.vendor_code(),
-            "idempotency_key": self.key,
-            "attempts": self.known_calls(),
-            "order": self.ordering_key.order,
-            "effect": self.ordering_key.effect,
-            "superseded_by": self.delivery_state.superseded_by,
+        let data = json!(NotificationEventData {
+            id: &self.id,
+            tenant: &self.tenant,
+            state: self.state(),
+            reason: self.reason(),
+            delivery: self.delivery(),
+            bounce: self.bounce(),
+            recipients: recipients.collect(),
+            vendor: &self.vendor,
+            vendor_message_id: self.vendor_message_id(),
+            vendor_code: self.vendor_code(),
+            idempotency_key: self.key,
+            attempts: self.known_calls(),
+            order: self.ordering_key.order.as_ref(),
+            effect: self.ordering_key.effect.as_deref(),
+            superseded_by: self.delivery_state.superseded_by.as_ref(),
         });
         // The ID is derived, so the same event always has the same ID, and a subscriber can drop
         // repeats.

@@ -22,6 +22,8 @@ impl Time {
     /// The range that both RFC 3339 and `jiff` can represent: from 1970 to late in 9999.
     const RANGE: (i64, i64) = (0, 253_402_207_200_000);
 
+    pub const MAX: Self = Self(Self::RANGE.1);
+
     pub fn from_millis(millis: i64) -> Self {
         Self(millis.clamp(Self::RANGE.0, Self::RANGE.1))
     }

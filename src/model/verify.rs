@@ -165,6 +165,8 @@ impl Knowledge {
             | HistoryEvent::Expired
             | HistoryEvent::Superseded(_)
             | HistoryEvent::ErasureAsked { .. }
+            | HistoryEvent::ContentRemoved
+            | HistoryEvent::Erased
             | HistoryEvent::Replayed { .. }
             | HistoryEvent::Decided { decision: Decision::Rollback, .. } => self.stopped = true,
             // A rollback that is answered after a commit changes nothing, so the entry's state

@@ -4,7 +4,7 @@
 //! route's parameters and their description in `/openapi.json`. Its field names and the doc
 //! comments on its fields are therefore public.
 //!
-//! This module may use `engine`, `intake`, `config`, `ledger`, `providers`, `formats` and `model`.
+//! This module may use `engine`, `intake`, `config`, `ledger`, `providers`, `sources`, `formats` and `model`.
 //! It never uses `api`, `console` or `cli`.
 //!
 //! What all operations share:
@@ -25,6 +25,8 @@
 //! - `suppressions`: list, add, remove and import the addresses that get no messages.
 //! - `vendors`: list, pause and probe vendors, and list routes.
 //! - `statements`: compare the ledger with a vendor's export.
+//! - `templates`: preview a template.
+//! - `outbox`: rewind an outbox.
 //! - `ledger`: back up, recover, verify and repair the ledger.
 //! - `monitoring`: counts, alerts and the audit log.
 
@@ -35,6 +37,7 @@ pub mod ledger;
 pub mod monitoring;
 pub mod notifications;
 mod operation;
+pub mod outbox;
 pub mod parameters;
 mod pending_approvals;
 mod principal;
@@ -42,6 +45,7 @@ pub mod replays;
 pub mod resource;
 pub mod statements;
 pub mod suppressions;
+pub mod templates;
 pub mod vendors;
 
 pub use self::{

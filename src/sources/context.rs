@@ -36,6 +36,9 @@ pub trait SourceContext: Sync {
     /// This source's settings in the config that is in use now, as its kind's own type.
     fn latest_config(&self) -> Option<Arc<dyn Any + Send + Sync>>;
 
+    /// Whether this JSON may be a notification for a sensitive route.
+    fn may_be_sensitive(&self, json: &[u8]) -> bool;
+
     fn mail_intake(&self) -> &dyn MailIntake;
 
     fn report_health(&self, status: SourceStatus, error: Option<String>);
@@ -65,7 +68,15 @@ pub trait MailIntake: Sync {
     /// The tenant of a client that has not logged in. There is one only if no API key is needed.
     fn anonymous_tenant(&self) -> Option<Tenant>;
 
-    fn log_in(&self, client: IpAddr, tenant: &str, api_key: &str) -> Option<Tenant>;
+    fn tenant_with_key(&self, tenant: &str, api_key: &str) -> Option<Tenant>;
+
+    /// Counts one try to log in, and returns whether the client has failed too often. `right_key` is
+    /// the key that it gave, if that is right.
+    fn is_login_limited<'a>(
+        &'a self,
+        client: IpAddr,
+        right_key: Option<&'a str>,
+    ) -> BoxFuture<'a, bool>;
 
     fn submit<'a>(&'a self, tenant: &'a Tenant, mail: ReceivedMail) -> BoxFuture<'a, MailOutcome>;
 }

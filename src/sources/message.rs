@@ -22,6 +22,8 @@ pub struct SourceMessage {
     /// The values of [`crate::formats::signature::HEADERS`]. The archive keeps them, so that a
     /// redrive can verify the signature again.
     pub signature: [Option<String>; 3],
+    /// The `traceparent` header, if the sender gave one.
+    pub trace_parent: Option<String>,
 }
 
 impl SourceMessage {
@@ -34,6 +36,7 @@ impl SourceMessage {
             claimed_tenant: None,
             declared_id: None,
             signature: Default::default(),
+            trace_parent: None,
         }
     }
 }
@@ -51,11 +54,13 @@ pub struct SourceRejection {
     pub text: String,
     /// The ID of the notification, if it is known.
     pub id: Option<NotificationId>,
+    /// The field that is wrong, if the rejection is about one field.
+    pub field: Option<String>,
 }
 
 impl SourceRejection {
     pub fn new(reason: ArchiveReason, text: impl Into<String>) -> Self {
-        Self { reason, text: text.into(), id: None }
+        Self { reason, text: text.into(), id: None, field: None }
     }
 }
 

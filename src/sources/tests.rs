@@ -223,6 +223,10 @@ impl SourceContext for FakeGateway {
         None
     }
 
+    fn may_be_sensitive(&self, _: &[u8]) -> bool {
+        false
+    }
+
     fn mail_intake(&self) -> &dyn MailIntake {
         unreachable!("the driver takes no mail")
     }

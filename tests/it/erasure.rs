@@ -11,7 +11,7 @@ fn with_secret_content(id: &str, to: &str) -> Value {
 }
 
 #[tokio::test]
-async fn erase_stops_open_notifications_and_removes_the_data_once_each_is_resolved() {
+async fn erase_stops_open_notifications_and_does_not_wait_for_a_doubt_that_no_lookup_can_resolve() {
     let mut rig = Rig::new(VendorOffers::Nothing).await;
     rig.mock.script("ada@shop.example", [Act::deliver(), lose_reply()]);
     let gateway = rig.add_operators().serve().await;
@@ -25,12 +25,16 @@ async fn erase_stops_open_notifications_and_removes_the_data_once_each_is_resolv
     let erase = "erase --to ada@shop.example --note request-7";
     assert_contains(
         gateway.run_as("ada", erase).await.expect_exit(1).stderr,
-        &["It would erase 2", "nothing was erased"],
+        &["It would erase 3", "nothing was erased"],
     );
 
     let erased = gateway.run_json_as("ada", &format!("{erase} --yes")).await;
 
-    assert_eq!(pick(&erased, ["erased", "stopped", "waiting"]), json!([2, 2, ["unknown"]]));
+    assert_eq!(pick(&erased, ["erased", "stopped", "waiting"]), json!([3, 2, []]));
+    assert_eq!(
+        pick(&gateway.fetch_record("unknown").await, ["state", "to"]),
+        json!(["UNKNOWN", null])
+    );
     assert_eq!(
         pick(&gateway.fetch_record("pending").await, ["reason", "to", "labels"]),
         json!(["erased", null, {}])
@@ -51,6 +55,26 @@ async fn erase_stops_open_notifications_and_removes_the_data_once_each_is_resolv
     gateway.wait_for("nada@shop.example", "SENT").await;
     assert_eq!(rig.mock.record().calls, 3);
     rig.run("ledger verify").await.expect_exit(0);
+}
+
+#[tokio::test]
+async fn an_erased_doubt_loses_its_content_at_once_and_its_recipient_when_the_lookup_has_answered()
+{
+    let rig = Rig::new(VendorOffers::Lookup).await;
+    rig.mock.set_lookup(answering(status_reply(500)));
+    rig.mock.script(TO, [lose_reply()]);
+    let gateway = rig.serve().await;
+    gateway.accept(json!({ "id": "n", "to": TO, "body": "Your diagnosis" })).await;
+    gateway.wait_for("n", "UNKNOWN").await;
+
+    assert_eq!(rig.run_json(&format!("erase --to {TO} --yes")).await["waiting"], json!(["n"]));
+
+    wait_until_stored_nowhere(&rig, &["diagnosis".into()]).await;
+    rig.mock.set_lookup(Lookup::Working);
+    assert_eq!(
+        pick(&gateway.wait_for("n", "SENT").await, ["erasure", "to"]),
+        json!(["done", null])
+    );
 }
 
 #[tokio::test]
@@ -115,7 +139,7 @@ async fn retention_removes_finished_notifications_in_two_steps_and_keeps_open_on
         .await;
     let mut ledger = rig.open_ledger().await;
 
-    ledger.wait_for_count("contents", 1).await;
+    ledger.wait_for_count("contents", 0).await;
     let sent = gateway.fetch_record("v2").await;
     assert_eq!(
         (pick(&sent, ["state", "to"]), history_entries(&sent, "call_ended").len()),
@@ -134,7 +158,7 @@ async fn retention_removes_finished_notifications_in_two_steps_and_keeps_open_on
         ),
         (1, 2, 0)
     );
-    assert_eq!(gateway.fetch_record("n").await["to"], TO);
+    assert_eq!(pick(&gateway.fetch_record("n").await, ["state", "to"]), json!(["UNKNOWN", null]));
     for (notification, reason) in [
         (for_order("v1", "1", 1), "stale"),
         (for_order("v2", "1", 2), "same_effect"),

@@ -40,6 +40,7 @@ mod recipients;
 mod refusal_groups;
 mod refusals;
 mod requests;
+mod sensitive;
 mod suppression;
 mod unsubscribe;
 
@@ -72,6 +73,7 @@ mod approvals;
 mod bulk_actions;
 mod bulk_cancel;
 mod console;
+mod login_limits;
 mod operator_commands;
 mod redrive;
 mod replays;
@@ -81,6 +83,7 @@ mod alerts;
 mod events;
 mod monitoring;
 mod self_monitoring;
+mod traces;
 
 // The ledger.
 mod cluster;
@@ -103,6 +106,7 @@ mod upgrade;
 // The config, what ships with the program, and the layout of its source.
 mod config;
 mod demo;
+mod generated_clients;
 mod imports;
 mod openapi;
 mod reload;

@@ -19,6 +19,7 @@ fn sample(name: &str, path: &str, target: &str) -> Value {
         "as" => json!("sent"),
         "ids" | "recipients" => json!([id]),
         "all" => json!(true),
+        "name" => json!("welcome"),
         _ => json!("text"),
     }
 }
@@ -150,6 +151,8 @@ impl Caller {
 #[ignore = "needs servers; run scripts/test"]
 async fn every_described_route_answers_as_it_is_described() {
     let mut rig = Rig::on_sqlite(VendorOffers::Nothing).await;
+    rig.write("templates/welcome/body.txt", "Hello");
+    rig.set("templates = 'templates'");
     let queue = Queue::new();
     let gateway =
         rig.add_operators().set(&queue.source_config()).set("replay.rate = '1000/s'").serve().await;
@@ -172,9 +175,9 @@ async fn every_described_route_answers_as_it_is_described() {
         }
     }
 
-    // This vendor has no callbacks, and the token is made up.
+    // This vendor has no callbacks, there is no outbox, and the token is made up.
     let no_link = "/v1/unsubscribe/{token} 404";
-    assert_eq!(refused, ["/v1/callbacks/{vendor} 404", no_link, no_link]);
+    assert_eq!(refused, ["/v1/callbacks/{vendor} 404", "/v1/outbox/rewind 400", no_link, no_link]);
 }
 
 #[tokio::test]
@@ -194,6 +197,28 @@ async fn every_route_that_the_docs_name_is_described() {
         assert!(
             document["paths"][format!("/{path}")][method.to_lowercase()].is_object(),
             "{method} /{path}"
+        );
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn each_kind_of_event_is_as_it_is_described() {
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
+    let subscriber = rig.add_subscriber().await;
+    let (gateway, _queue) = rig.serve_with_archived(&[json!("junk")]).await;
+    gateway.send("n", TO).await;
+    rig.run("suppression add ada@example.com").await.expect_exit(0);
+
+    let events = subscriber.wait_for_accepted(3).await;
+
+    let document = gateway.fetch("/openapi.json").await;
+    let caller = Caller { rig, gateway, document, calls: 0 };
+    for event in events {
+        let topic = event["type"].as_str().unwrap();
+        caller.check_schema(
+            &format!("/webhooks/{topic}/post/requestBody/content/application~1json/schema"),
+            &event,
         );
     }
 }

@@ -515,3 +515,34 @@ async fn text_in_another_encoding_is_converted_or_else_archived_alone() {
         assert_eq!(rig.recipients(), sent);
     }
 }
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn a_sensitive_payload_leaves_the_outbox_however_it_is_carried_and_is_not_rewound() {
+    for carrier in ["source", "payload", "id"] {
+        let mut rig = Rig::new(VendorOffers::Nothing).await;
+        let mut shop = Shop::open(&rig).await;
+        let queue = Queue::new();
+        rig.set("default_route = 'acme'\nroutes.codes = { vendors = ['acme'], sensitive = true }");
+        let _relay = if carrier == "source" {
+            rig.set(&shop.source_config());
+            None
+        } else {
+            rig.set(&shop.id_source_config(&queue, "[]"));
+            Some(start_relay(
+                rig.set(&format!("{}carries = '{carrier}'", shop.relay_config(&queue))),
+            ))
+        };
+        let gateway = rig.add_operators().serve().await;
+        let code = notification_with("code", json!({ "route": "codes", "body": "908172" }));
+        shop.database.run(&insert_sql("code", "NULL", &code)).await;
+        shop.write("receipt").await;
+
+        gateway.wait_for_count("SENT", 2).await;
+
+        shop.database.wait_for_count("didsend_outbox WHERE payload LIKE '%908172%'", 0).await;
+        shop.database.wait_for_count(UNMARKED, 0).await;
+        assert!(rig.mock.received().iter().any(|call| call.body.contains("908172")), "{carrier}");
+        assert_eq!(gateway.run_json_as("ada", "outbox rewind --since 1h").await["rewound"], 1);
+    }
+}

@@ -140,3 +140,25 @@ async fn init_writes_a_config_for_each_vendor_and_list_says_what_it_does_about_a
         );
     }
 }
+
+#[tokio::test]
+async fn an_operator_can_probe_a_vendor_and_preview_a_template_through_the_api() {
+    let mut rig = Rig::new(VendorOffers::KeyAndLookup).await;
+    rig.write("templates/welcome/body.txt", "Hello, {{ name }}");
+    let gateway = rig.add_operators().set("templates = 'templates'").serve().await;
+    let probe = format!("vendor probe acme --to {TO}");
+    assert_contains(
+        gateway.run_as("ada", &probe).await.expect_exit(1).stderr,
+        &["This sends 1 real message"],
+    );
+    gateway.run_as("vic", &format!("{probe} --yes")).await.expect_exit(1);
+    assert_eq!(rig.mock.record().calls, 0);
+
+    let report = gateway.run_json_as("ada", &format!("{probe} --yes")).await;
+    let preview =
+        gateway.run_json_as("vic", r#"template preview welcome --data {"name":"Ada"}"#).await;
+
+    assert_eq!((&report["ok"], rig.recipients()), (&json!(true), vec![TO.into()]));
+    assert_eq!(pick_each(&rig.run_json("log").await, ["by", "action"]), json!([["ada", "probe"]]));
+    assert_eq!(preview["body"], "Hello, Ada");
+}

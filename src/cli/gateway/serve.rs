@@ -15,7 +15,7 @@ use crate::{
     cli::{context::Context, upgrade},
     config::{Config, NO_VENDOR},
     console,
-    engine::{ConfigWatch, Gateway},
+    engine::{ConfigWatch, Gateway, traces::TraceExport},
     ledger::OpenMode,
     ops::ledger::LedgerStatus,
 };
@@ -52,6 +52,9 @@ async fn serve(context: &Context, open_mode: OpenMode) -> anyhow::Result<()> {
     for warning in &config.warnings {
         tracing::warn!("{}: {warning}", context.config.display());
     }
+    // A platform may set these variables for every program, so a mistake in them stops no sending.
+    let _trace_export =
+        TraceExport::start().inspect_err(|error| tracing::warn!("tracing is off: {error:#}"));
     let listeners = Listeners {
         api: bind("listen", config.listen).await?,
         metrics: bind_if_set("metrics_listen", config.metrics_listen).await?,

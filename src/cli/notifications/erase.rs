@@ -60,7 +60,7 @@ fn format_report(report: &ErasureReport, is_dry_run: bool) -> String {
     }
     if !waiting.is_empty() {
         lines.push(escape_controls(&format!(
-            "These may have gone out, and are erased once they settle: {}",
+            "These may have gone out. Each keeps its recipient until its call and its lookups have ended: {}",
             one_of(waiting)
         )));
     }

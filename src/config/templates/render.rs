@@ -3,7 +3,8 @@
 use std::io;
 
 use minijinja::{ErrorKind, Value as Variable};
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::catalogue::{BODY, HTML, SUBJECT, Templates, fallbacks, normal_locale};
@@ -21,7 +22,8 @@ pub struct TemplateInput<'a> {
     pub unsubscribe_url: Option<&'a str>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "RenderedTemplate")]
 pub struct Rendered {
     pub subject: Option<String>,
     pub body: Option<String>,

@@ -6,19 +6,22 @@ use axum::{
     body::Body,
     extract::State,
     http::{
-        HeaderMap, StatusCode,
-        header::{ORIGIN, SET_COOKIE},
+        StatusCode,
+        header::{ORIGIN, RETRY_AFTER, SET_COOKIE},
+        request::Parts,
     },
     response::{IntoResponse, Redirect, Response},
 };
 use maud::{Markup, html};
 
 use crate::{
+    api::limit_login,
     console::{
         document::document,
         error::Result,
         fields::Fields,
         session::{Session, sign_in_cookie, sign_out_cookie},
+        text::sentence,
     },
     engine::Gateway,
 };
@@ -31,14 +34,22 @@ pub async fn show(State(gateway): State<Arc<Gateway>>, query: Fields) -> Markup 
 
 pub async fn submit(
     State(gateway): State<Arc<Gateway>>,
-    headers: HeaderMap,
+    Parts { headers, extensions, .. }: Parts,
     body: Body,
 ) -> Result<Response> {
     let fields = Fields::from_form(body, FORM_LIMIT).await?;
     let token = fields.text("token").unwrap_or_default().trim();
-    let Some(mut cookie) = sign_in_cookie(token, &gateway.config(), gateway.ledger.now()) else {
+    let cookie = sign_in_cookie(token, &gateway.config(), gateway.ledger.now());
+    if let Err(limited) =
+        limit_login(&gateway, &extensions, cookie.is_some().then_some(token)).await
+    {
+        let retry_after = limited.retry_after.map(|seconds| [(RETRY_AFTER, seconds)]);
+        let page = form(&fields, Some(sentence(&limited.detail)));
+        return Ok((limited.status_code(), retry_after, page).into_response());
+    }
+    let Some(mut cookie) = cookie else {
         let error = "That is no operator's token. A tenant's API key does not work here.";
-        return Ok((StatusCode::FORBIDDEN, form(&fields, Some(error))).into_response());
+        return Ok((StatusCode::FORBIDDEN, form(&fields, Some(sentence(error)))).into_response());
     };
     // A proxy may terminate TLS, so only the browser's `Origin` shows whether HTTPS is in use.
     cookie.set_secure(
@@ -54,10 +65,11 @@ pub async fn submit(
 
 pub async fn sign_out(session: Session, body: Body) -> Result<impl IntoResponse> {
     session.check_csrf_token(&Fields::from_form(body, FORM_LIMIT).await?)?;
+    session.end().await?;
     Ok(([(SET_COOKIE, sign_out_cookie().to_string())], Redirect::to("/console/sign-in")))
 }
 
-fn form(fields: &Fields, error: Option<&str>) -> Markup {
+fn form(fields: &Fields, error: Option<Markup>) -> Markup {
     let content = html! {
         form.card.narrow.stack method="post" action="/console/sign-in" {
             h1 { "Sign in" }
@@ -79,7 +91,7 @@ fn no_operators() -> Markup {
     let content = html! {
         section.card.narrow.stack {
             h1 { "No one can sign in yet" }
-            p { "Add an operator to the config, and restart the gateway:" }
+            p { "Add an operator to the config, and send the gateway SIGHUP or restart it:" }
             pre { "[operators.on-call]\ntoken = \"${ON_CALL_TOKEN}\"\nrole = \"operator\"" }
             p {
                 "Set that variable to a long random text, as from " code { "openssl rand -hex 32" }

@@ -5,7 +5,7 @@
 use tokio::time::Instant;
 
 use crate::{
-    engine::vendor_client::VendorClient,
+    engine::{traces::VendorSpan, vendor_client::VendorClient},
     ledger::{Change, Content, FixedRequest, Ledger, LedgerError},
     model::{CallReport, Input, Message, NoEffect, Record, RenderedRequest, Verdict},
     providers::OutgoingCall,
@@ -15,6 +15,19 @@ impl VendorClient {
     /// Makes the call that the record has just claimed, and returns the change for the ledger.
     /// `content` is what the claim has read, if anything.
     pub async fn call(
+        &self,
+        ledger: &Ledger,
+        record: &Record,
+        content: Option<Content>,
+        deadline: Instant,
+    ) -> Change {
+        let span = VendorSpan::start("didsend call", record);
+        let change = self.read_and_send(ledger, record, content, deadline).await;
+        span.end(&change.input);
+        change
+    }
+
+    async fn read_and_send(
         &self,
         ledger: &Ledger,
         record: &Record,
@@ -59,6 +72,9 @@ impl VendorClient {
         let fingerprint = policy.identity.fingerprint;
         let is_fixed = record.must_reuse_request(fingerprint);
         let mut content = ledger.content(record.seq, is_fixed.then_some(fingerprint)).await?;
+        if content.message.is_content_removed {
+            return Err(lease_lapsed());
+        }
         if content.stored_request.is_some() || !(is_fixed || policy.has_idempotency_key()) {
             return Ok(content);
         }
@@ -75,7 +91,7 @@ impl VendorClient {
         let store = Change { request: fixed, ..Change::new(record.seq, Input::TimePassed) };
         let stored = ledger.change(store).await?.record;
         if stored.call_in_flight().map(|call| call.number) != Some(record.last_call_number()) {
-            return Err(LedgerError::Refused("the call's lease has lapsed".into()));
+            return Err(lease_lapsed());
         }
         content.stored_request = Some(request);
         Ok(content)
@@ -103,4 +119,8 @@ impl VendorClient {
         let result = self.vendor.send(call).await;
         (result.report, self.config.excerpt(&result.reply))
     }
+}
+
+fn lease_lapsed() -> LedgerError {
+    LedgerError::Refused("the call's lease has lapsed".into())
 }

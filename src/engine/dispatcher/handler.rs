@@ -83,8 +83,10 @@ impl Dispatcher {
                     let change =
                         Box::pin(client.call(&gateway.ledger, &record, content, deadline)).await;
                     drop(reservation);
+                    let duration = started.elapsed();
+                    gateway.metrics.time_call(&record, duration);
                     DispatchOutput::Call(EndedCall {
-                        duration: started.elapsed(),
+                        duration,
                         change: Box::new(change),
                         lease,
                         batch,
@@ -181,6 +183,9 @@ impl JobHandler for Dispatcher {
         };
         log_if_doubt_resolved(record);
         self.gateway.metrics.count_call(record, report.verdict);
+        if report.verdict == Verdict::Sent {
+            self.gateway.metrics.time_until_sent(record);
+        }
         log_call(record, *number, report, warnings);
     }
 }

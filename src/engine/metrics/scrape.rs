@@ -20,7 +20,7 @@ use crate::{
         alerts::{self, AlertKind, AlertScope},
         gateway::Gateway,
     },
-    ledger::LedgerError,
+    ledger::{LedgerError, StateCount},
     model::{State, Tenant, VendorName},
     sources::SourceStatus,
 };
@@ -35,18 +35,20 @@ pub async fn render_metrics(gateway: &Gateway, config: &Config, tenant: Option<&
     let scrape = Scrape { gateway, config, tenant };
     let mut registry = Registry::with_prefix("didsend");
     let notifications = scrape.register_notifications(&mut registry);
+    let backlogs = scrape.register_tenant_backlogs(&mut registry);
     if tenant.is_some() {
-        scrape.read_in_time(notifications).await;
+        tokio::join!(scrape.read_in_time(notifications), scrape.read_in_time(backlogs));
     } else {
         let were_read = tokio::join!(
             scrape.read_in_time(notifications),
+            scrape.read_in_time(backlogs),
             scrape.read_in_time(scrape.register_alerts(&mut registry)),
             scrape.read_in_time(scrape.register_vendor_controls(&mut registry)),
             scrape.read_in_time(scrape.register_events(&mut registry)),
         );
         let set_readable =
             gauge(&mut registry, "ledger_readable", "1 if this scrape read every gauge");
-        set_readable(Labels::new(), (were_read == (true, true, true, true)).into());
+        set_readable(Labels::new(), (were_read == (true, true, true, true, true)).into());
         gateway.metrics.register_callbacks(&mut registry);
         gateway.metrics.register_reloads(&mut registry);
     }
@@ -147,6 +149,48 @@ impl<'a> Scrape<'a> {
             }
         }
         Ok(counts)
+    }
+
+    fn register_tenant_backlogs(
+        self,
+        registry: &mut Registry,
+    ) -> impl Future<Output = Result<(), LedgerError>> + use<'a> {
+        let set_count =
+            gauge(registry, "tenant_notifications", "Each tenant's notifications in each state");
+        let set_oldest_age = gauge(
+            registry,
+            "waiting_oldest_age_seconds",
+            "How long the oldest notification has waited for a call that gets through",
+        );
+        async move {
+            let ledger = &self.gateway.ledger;
+            let mut counts = BTreeMap::<Tenant, BTreeMap<State, u64>>::new();
+            let mut tenants_by_vendor = BTreeMap::<VendorName, BTreeSet<Tenant>>::new();
+            counts
+                .extend(self.config.tenants.keys().map(|tenant| (tenant.clone(), BTreeMap::new())));
+            for StateCount { tenant, vendor, state, total } in ledger.state_counts().await? {
+                *counts.entry(tenant.clone()).or_default().entry(state).or_default() += total;
+                tenants_by_vendor.entry(vendor).or_default().insert(tenant);
+            }
+            for (tenant, counts) in counts.iter().filter(|(tenant, _)| self.shows(tenant)) {
+                for state in State::iter() {
+                    let count = counts.get(&state).copied().unwrap_or(0);
+                    set_count(
+                        labels([("tenant", tenant.as_str()), ("state", state.into())]),
+                        count,
+                    );
+                }
+            }
+            for (vendor, tenants) in tenants_by_vendor {
+                let waiting_since = ledger.waiting_since(&vendor).await?;
+                for tenant in tenants.iter().filter(|tenant| self.shows(tenant)) {
+                    let age = waiting_since.get(tenant).map(|since| ledger.now().since(*since));
+                    let labels = labels([("vendor", vendor.as_str()), ("tenant", tenant.as_str())]);
+                    set_oldest_age(labels, age.unwrap_or_default().as_secs());
+                }
+            }
+            Ok(())
+        }
     }
 
     fn register_alerts(

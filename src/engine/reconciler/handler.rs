@@ -15,7 +15,7 @@ use crate::{
         },
     },
     ledger::{Change, ClaimedJob, Task},
-    model::{HealthSignal, Input, LookupConclusion, Record, Time, VendorRecord, WorkKind},
+    model::{HealthSignal, Input, LookupConclusion, Reason, Record, Time, VendorRecord, WorkKind},
 };
 
 /// Makes the lookups at one vendor.
@@ -88,6 +88,9 @@ impl JobHandler for Reconciler {
         // A complete lookup is a recheck for duplicates, which follows a doubt resolved earlier.
         if !lookup.rules_out_duplicates {
             log_if_doubt_resolved(record);
+            if record.reason() == Reason::FoundByLookup {
+                self.gateway.metrics.time_until_sent(record);
+            }
         }
         self.gateway.metrics.count_lookup(record, &lookup.result);
 

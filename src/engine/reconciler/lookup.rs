@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    engine::vendor_client::VendorClient,
+    engine::{traces::VendorSpan, vendor_client::VendorClient},
     ledger::{Change, Ledger},
     model::{
         Actor, Canary, Input, Lookup, LookupFault, Message, Record, Time, VendorControl,
@@ -71,6 +71,7 @@ impl VendorClient {
         began: Time,
         by: Option<Actor>,
     ) -> Change {
+        let span = VendorSpan::start("didsend lookup", record);
         let policy = &self.config.policy;
         let mut query = LookupQuery::about(record, message, policy, began);
         if record.recheck_due_at(policy).is_some_and(|due| due <= began) {
@@ -92,7 +93,9 @@ impl VendorClient {
         if let Ok(records) = &mut lookup.result {
             drop_known_matches(waiter.ledger, records).await;
         }
-        Change { reply, ..Change::new(record.seq, Input::LookedUp { lookup, by }) }
+        let input = Input::LookedUp { lookup, by };
+        span.end(&input);
+        Change { reply, ..Change::new(record.seq, input) }
     }
 
     /// A restored ledger may also have forgotten a replay, which was sent under a key of its own.

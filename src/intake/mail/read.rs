@@ -9,8 +9,8 @@ use crate::{
     formats::mime::{Entity, Header, MimeError, map_content_ids},
     intake::{parse::parse, rejection::Rejection},
     model::{
-        Mailbox, Notification, NotificationId, ReceivedMail, Recipient, RecipientKind, WholeMail,
-        bare_message_id, canonical_address,
+        Mailbox, Notification, NotificationId, ReceivedMail, Recipient, RecipientKind, TraceParent,
+        WholeMail, bare_message_id, canonical_address,
     },
 };
 
@@ -39,6 +39,9 @@ pub fn read(received: &ReceivedMail) -> Result<ReadMail, Rejection> {
     // The usual parser checks our headers' values. It needs a recipient and content to do so.
     fields.extend([("to".into(), json!("-")), ("body".into(), json!("-"))]);
     let mut notification = parse(Value::Object(fields).to_string().as_bytes())?;
+
+    notification.trace_parent =
+        mail.header(TraceParent::NAME).and_then(|header| TraceParent::parse(&header.text()));
 
     let message = &mut notification.message;
     refuse_clashing_headers(&mail, message.list.is_some())?;

@@ -81,7 +81,7 @@ impl Ledger {
             ordering_key: row.json(9).unwrap_or_default(),
             delivery_state: transaction.salvage(seq, &extras.history, created_at).await?,
         };
-        let was_erased = record.is_erased();
+        let salvaged = record.clone();
 
         let mut writes =
             PendingWrites { audit_entries: vec![audit_entry], ..PendingWrites::default() };
@@ -99,11 +99,8 @@ impl Ledger {
         }
         writes.add_to_count(&record, 1);
         writes.done_with_requests.push(seq);
-        if record.is_erased() {
-            if !was_erased {
-                writes.erased.push(seq);
-            }
-        } else if !has_readable_content {
+        writes.remove_lost_data(Some(&salvaged), &record);
+        if !record.is_erased() && !has_readable_content {
             transaction.replace_content(seq).await?;
         }
         // The row is written anew, because a column that never changes may be the damaged one.

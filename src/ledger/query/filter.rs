@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     ledger::{notification_table::state_condition, rows::message_id_hash, store::Sql},
     model::{
-        IdempotencyKey, NotificationId, Reason, Seq, State, Tenant, Time, VendorName,
+        IdempotencyKey, NotificationId, Reason, RouteName, Seq, State, Tenant, Time, VendorName,
         bare_message_id,
     },
 };
@@ -28,6 +28,8 @@ pub struct NotificationFilter {
     pub order: Option<String>,
     pub label: Option<(String, String)>,
     pub vendor: Option<VendorName>,
+    #[serde(skip)]
+    pub route: Option<RouteName>,
     pub vendor_message_id: Option<String>,
     pub created_before: Option<Time>,
     pub created_after: Option<Time>,
@@ -48,6 +50,7 @@ fn apply_filter<'a>(sql: Sql<'a>, filter: &'a NotificationFilter) -> Sql<'a> {
     let mut sql = sql
         .and("n.tenant || '' = ?", filter.tenant.as_ref())
         .and("n.vendor || '' = ?", filter.vendor.as_ref())
+        .and("n.route = ?", filter.route.as_ref())
         .and("n.id = ?", filter.id.as_ref())
         .and("n.idempotency_key = ?", filter.key.as_ref())
         .and("n.order_id = ?", filter.order.as_ref())

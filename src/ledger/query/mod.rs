@@ -24,7 +24,9 @@ mod search;
 mod trends;
 
 pub use self::{
-    backlogs::AlertBacklog, filter::NotificationFilter, notifications::StoredNotification,
+    backlogs::AlertBacklog,
+    filter::NotificationFilter,
+    notifications::{StateCount, StoredNotification},
     page::ResultPage,
 };
 pub(super) use self::{filter::RowFilter, scan::ScannedNotification};

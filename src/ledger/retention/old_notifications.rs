@@ -12,7 +12,7 @@ use crate::{
         store::{RowSet, Sql, Store, row},
         tables::{notifications::seq_rows, orders::order_id, pending_writes::PendingWrites},
     },
-    model::{Record, Seq, Time, Watermarks},
+    model::{Record, RouteName, Seq, Time, Watermarks},
 };
 
 /// Some notifications that have an outcome, in order of arrival.
@@ -23,12 +23,14 @@ pub struct OldNotifications {
 }
 
 impl Store {
-    /// The next page of notifications after `after` that arrived by `cutoff`. With `only_unerased`,
+    /// The next page of notifications after `after` that arrived by `cutoff`, on `route` if one is
+    /// given. With `only_unerased`,
     /// it skips those whose personal data is already erased.
     pub async fn old_notifications(
         &self,
         after: Seq,
         cutoff: Time,
+        route: Option<&RouteName>,
         only_unerased: bool,
     ) -> Result<OldNotifications> {
         let paged = if only_unerased { "contents" } else { "finished_notifications" };
@@ -42,11 +44,12 @@ impl Store {
         // A notification with an outcome is in the open table if it has been set aside.
         let sql = Sql::new(format!(
             "SELECT {RECORD}, n.size FROM {finished} AND n.created_at <= $3
+               AND ($4 IS NULL OR n.route = $4)
              UNION ALL SELECT {RECORD}, n.size FROM open_notifications AS n @by(open_due)
              WHERE n.queue = {SET_ASIDE} AND n.due_at IS NOT NULL
                AND n.seq + 0 > $1 AND n.seq + 0 <= $2"
         ));
-        let rows = self.fetch_all(sql.bind(after).bind(end).bind(cutoff)).await?;
+        let rows = self.fetch_all(sql.bind(after).bind(end).bind(cutoff).bind(route)).await?;
         let has_more = self.arrival_from(end).await?.is_some_and(|(_, at)| at <= cutoff);
         Ok(OldNotifications {
             rows: rows.iter().map(ScannedNotification::read).collect::<Result<_>>()?,

@@ -3,6 +3,8 @@
 //! Each queue is divided by tenant. A claim first reads the head of each tenant's part, and then
 //! locks rows from the parts whose turn it is.
 
+use std::collections::BTreeMap;
+
 use super::{contents::read_message, notifications::LockedRow};
 use crate::{
     ledger::{
@@ -14,7 +16,7 @@ use crate::{
         store::{Sql, SqlRow, Store, Transaction, row},
     },
     model::{
-        Message, SMALL_MESSAGE, Seq, Time, VendorName, WorkKind,
+        Message, SMALL_MESSAGE, Seq, Tenant, Time, VendorName, WorkKind,
         claim_planner::{ClaimQuery, Selection},
     },
 };
@@ -137,6 +139,27 @@ impl Store {
             times.extend(read_heads(&rows).iter().map(|head| head.due_at));
         }
         Ok(times.into_iter().min())
+    }
+
+    /// For each tenant, since when its oldest notification has waited for this vendor. That is when
+    /// its call fell due or, if it is being retried, when its first call began.
+    pub async fn waiting_since(&self, vendor: &VendorName) -> Result<BTreeMap<Tenant, Time>> {
+        let query = ClaimQuery { vendor, selection: Selection::All(WorkKind::Calls) };
+        let mut rows = self.fetch_all(heads_query(query, queues_of(query.selection))).await?;
+        let retrying = "SELECT CAST(0 AS BIGINT), tenant, min(retrying_since)
+            FROM open_notifications @by(open_retrying)
+            WHERE vendor = $1 AND retrying_since IS NOT NULL GROUP BY tenant";
+        rows.extend(self.fetch_all(Sql::new(retrying).bind(vendor)).await?);
+        let mut oldest = BTreeMap::new();
+        for row in rows {
+            if let (Ok(tenant), Ok(since)) = (row.parsed::<Tenant>(1), row.time(2)) {
+                oldest
+                    .entry(tenant)
+                    .and_modify(|oldest| *oldest = since.min(*oldest))
+                    .or_insert(since);
+            }
+        }
+        Ok(oldest)
     }
 
     /// Notifications whose next step was due before `cutoff`.

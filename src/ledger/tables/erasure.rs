@@ -5,17 +5,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::notifications::seq_rows;
+use super::{contents::read_message, notifications::seq_rows};
 use crate::{
     ledger::{
+        encoding::json,
         error::Result,
         store::{RowSet, Sql, SqlRow, Store, Transaction, row},
     },
-    model::{IdempotencyKey, Seq},
+    model::{IdempotencyKey, Message, Seq},
 };
 
 impl Store {
-    /// Returns those of the keys whose notifications are erased.
+    /// Returns those of the keys whose notifications are erased, or have lost their content.
     pub async fn erased_among(&self, keys: &[IdempotencyKey]) -> Result<BTreeSet<IdempotencyKey>> {
         let set = keys.iter().map(|key| row! { idempotency_key: key }).collect();
         let sql = "@each SELECT k.idempotency_key FROM notification_keys AS k
@@ -26,6 +27,29 @@ impl Store {
 }
 
 impl Transaction<'_> {
+    /// Leaves only what a lookup needs, and the labels.
+    pub async fn remove_contents(&mut self, seqs: &[Seq]) -> Result<()> {
+        if seqs.is_empty() {
+            return Ok(());
+        }
+        let select = "@each SELECT c.seq, c.message FROM contents AS c WHERE c.seq = $1";
+        let mut remains = Vec::new();
+        for stored in self.fetch_for_rows(seq_rows(seqs), select).await? {
+            // A damaged message may hold the content too. In its place goes one that cannot be read
+            // either, so that no lookup is made for a missing recipient.
+            let message = read_message(&stored, 1).ok().map(Message::without_content);
+            let seq = stored.seq()?;
+            remains.push(row! { seq: seq, message: json(&message) });
+        }
+        let update = "@update contents AS n SET message = $2, payload_hash = NULL";
+        let mut statements = remains.into_iter().collect::<RowSet>().statements(update);
+        for table in ["attachments", "requests", "replies"] {
+            statements.extend(seq_rows(seqs).delete_from(table));
+        }
+        self.execute_together(statements).await?;
+        self.record_erasure().await
+    }
+
     pub async fn erase_notifications(&mut self, seqs: &[Seq]) -> Result<()> {
         if seqs.is_empty() {
             return Ok(());

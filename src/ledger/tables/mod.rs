@@ -22,11 +22,12 @@
 //! | `due` | `open_notifications` | Finding the notifications whose next step is due |
 //! | `unreadable` | Both tables of notifications | Setting aside a damaged notification |
 //! | `canary` | Both tables of notifications | Choosing the canary for a lookup |
-//! | `erasure` | Those with personal data | Erasing a notification's personal data |
+//! | `erasure` | Those with personal data | Erasing a notification's content or all its personal data |
 //! | `suppressions` | `suppressions`, `recipient_key` | Who may not be sent to |
 //! | `orders` | `orders` | Each order's lock and watermarks |
 //! | `shared_state` | `gates` | Vendor controls and rate limits |
 //! | `send_blocks` | `gates` | Holding back calls during a bulk cancel or an erasure |
+//! | `ended_sessions` | `gates` | Console sessions that were signed out |
 //! | `clock_step` | `gates` | The clock's latest step back |
 //! | `mode` | `ledger` | Whether the ledger is live, a backup, or recovering |
 //! | `leader_lease` | `duties` | Jobs that one gateway does for all |
@@ -49,6 +50,7 @@ mod canary;
 pub mod clock_step;
 pub mod contents;
 pub mod due;
+mod ended_sessions;
 mod erasure;
 pub mod events;
 pub mod history;

@@ -28,7 +28,14 @@ pub enum LedgerMode {
     /// The ledger is a backup, and takes no writes until it is restored.
     Backup { since: Time },
     /// The ledger takes no writes, because a copy in PostgreSQL has taken its place.
-    Copied { since: Time, to: String, was: Box<LedgerMode> },
+    Copied {
+        since: Time,
+        to: String,
+        // Generators of clients cannot follow a union that holds itself.
+        /// The standing before the copy, in the same form.
+        #[schemars(with = "serde_json::Value")]
+        was: Box<LedgerMode>,
+    },
     /// After a restore, the open notifications are being put in doubt. None is claimed meanwhile.
     Marking(DataLossWindow),
     /// After a restore, each new notification is put in doubt, because it may have been sent

@@ -48,6 +48,8 @@ pub struct PendingWrites<'a> {
     pub watermarks: BTreeMap<OrderId, Watermarks>,
     /// The notifications whose personal data is to be erased.
     pub erased: Vec<Seq>,
+    /// The notifications that lose their content, and keep their recipients.
+    pub content_removed: Vec<Seq>,
     /// The number of each archive entry that was redriven, and the ID of the new notification.
     pub redriven: Vec<(i64, &'a NotificationId)>,
     pub audit_entries: Vec<&'a AuditEntry>,
@@ -69,6 +71,19 @@ pub struct NewContent<'a> {
 }
 
 impl PendingWrites<'_> {
+    /// Queues the removal of whatever data the record no longer has, and returns whether there is
+    /// any. `before` is `None` for a new record.
+    pub fn remove_lost_data(&mut self, before: Option<&Record>, after: &Record) -> bool {
+        if after.is_erased() && !before.is_some_and(Record::is_erased) {
+            self.erased.push(after.seq);
+        } else if !after.has_content() && before.is_none_or(Record::has_content) {
+            self.content_removed.push(after.seq);
+        } else {
+            return false;
+        }
+        true
+    }
+
     /// Adds `change` to the total for the record's tenant, vendor and state.
     pub fn add_to_count(&mut self, record: &Record, change: i64) {
         let key = (record.tenant.clone(), record.vendor.clone(), record.state());
@@ -105,6 +120,7 @@ impl Transaction<'_> {
             return Err(LedgerError::Contended);
         }
 
+        self.remove_contents(&writes.content_removed).await?;
         self.erase_notifications(&writes.erased).await?;
         if writes.checks_writable {
             // The value always differs, because SQLite skips a write that changes nothing.

@@ -147,6 +147,7 @@ impl<'a> UnitOfWork<'a> {
             delivery_state: DeliveryState {
                 prepared: notification.prepare.then(PreparedMessage::default),
                 recipients: RecipientDelivery::list_for(&notification.message),
+                trace_parent: notification.trace_parent.clone(),
                 ..DeliveryState::default()
             },
         };
@@ -158,7 +159,11 @@ impl<'a> UnitOfWork<'a> {
             first_inputs.push(Input::ReplayOf(original, origin.authorization.clone()));
         }
         if let Some(window) = self.data_loss_window {
-            first_inputs.push(Input::LedgerRestored(window));
+            // A route's `during_recovery` covers what producers submit, and not an operator's replay.
+            first_inputs.push(match replay_origin {
+                Some(_) => Input::LedgerRestored(window),
+                None => Input::ArrivedInRecovery(window),
+            });
         }
         let applied = current.receive(&first_inputs, &self.context.policies, self.now);
         current.delivery_state.replay_of =

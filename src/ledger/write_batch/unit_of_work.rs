@@ -170,9 +170,11 @@ impl<'a> UnitOfWork<'a> {
         let LoadedRecord { current: record, new_entries, .. } =
             self.records.get_mut(&seq).ok_or_else(|| missing(seq))?;
         for entry in &applied.entries {
+            // A reply may echo the content.
             if let Some(reply) = reply
                 && entry.event.has_reply()
-                && !record.is_erased()
+                && record.has_content()
+                && !record.delivery_state.is_sensitive
             {
                 self.writes.replies.push((seq, entry.position, reply));
             }
@@ -194,11 +196,18 @@ impl<'a> UnitOfWork<'a> {
         // A request that was rendered in this batch may already be of no use.
         self.writes.requests.retain(|(seq, _), _| {
             self.records.get(seq).is_some_and(|loaded| {
-                !loaded.current.is_erased() && !loaded.current.is_done_with_requests()
+                loaded.current.has_content() && !loaded.current.is_done_with_requests()
             })
         });
         for LoadedRecord { origin, mut current, extras, new_entries } in self.records.into_values()
         {
+            let before = match &origin {
+                RecordOrigin::Stored(stored) => Some(&**stored),
+                RecordOrigin::New(_) => None,
+            };
+            if self.writes.remove_lost_data(before, &current) {
+                Arc::make_mut(&mut current).forget_correction_hashes();
+            }
             match origin {
                 RecordOrigin::Stored(stored) => {
                     let is_unchanged = stored.delivery_state == current.delivery_state
@@ -206,10 +215,7 @@ impl<'a> UnitOfWork<'a> {
                     if is_unchanged && !self.to_reindex.contains(&current.seq) {
                         continue;
                     }
-                    if current.is_erased() && !stored.is_erased() {
-                        Arc::make_mut(&mut current).forget_correction_hashes();
-                        self.writes.erased.push(current.seq);
-                    } else if current.is_done_with_requests()
+                    if current.is_done_with_requests()
                         && !stored.is_done_with_requests()
                         && may_have_stored_request(&current, &self.context.policies)
                     {

@@ -40,6 +40,8 @@ enum Move {
     Withdraw,
     SwitchAccount,
     Erase,
+    /// Retention runs, with a period of zero.
+    Sweep,
     /// The ledger goes back to the start, and the vendor keeps what it has.
     Restore,
 }
@@ -79,7 +81,7 @@ fn any_move() -> impl Strategy<Value = Move> {
         16 => (0..4_usize, prop::bool::weighted(0.1)).prop_map(|(which, again)| Move::Report { which, again }),
         1 => prop::sample::select(vec![DeliveryReport::PENDING, DeliveryReport::DELIVERED, DeliveryReport::HARD_BOUNCE]).prop_map(Move::CallBack),
         4 => Just(Move::OtherTraffic),
-        1 => prop::sample::select(vec![Move::Cancel, Move::ResolveTruthfully, Move::Withdraw, Move::SwitchAccount, Move::Erase]),
+        1 => prop::sample::select(vec![Move::Cancel, Move::ResolveTruthfully, Move::Withdraw, Move::SwitchAccount, Move::Erase, Move::Sweep]),
         1 => Just(Move::Restore),
     ]
 }
@@ -168,6 +170,7 @@ impl World {
                 self.has_switched = true;
             }
             Move::Erase => drop(self.case.apply(Input::Erase { by: operator() })),
+            Move::Sweep => drop(self.case.apply(Input::RetentionCutoff(now))),
             // A recovery can ask only the accounts that the config has.
             Move::Restore if self.has_switched => {}
             Move::Restore => {
@@ -186,6 +189,7 @@ impl World {
         if self.case.apply(claim).started != Some(WorkKind::Calls) {
             return;
         }
+        assert!(self.case.record.has_content(), "a call with nothing to send");
         let (delay, report) = match fate {
             Fate::Accepted => (Some(0), Some(sent_as("m"))),
             Fate::ReplyLost(delay) => (Some(delay), Some(TIMED_OUT.into())),
@@ -250,6 +254,14 @@ impl World {
             }
             _ => {}
         }
+        let is_done = record.outcome_at().is_some()
+            || (record.delivery_state.stop_mark.is_some() && record.call_in_flight().is_none());
+        let must_forget =
+            record.delivery_state.is_sensitive || record.delivery_state.erasure.is_some();
+        prop_assert!(
+            !(must_forget && is_done && record.has_content()),
+            "content that no call needs"
+        );
         let is_waiting = matches!(record.state(), State::Pending | State::Sending);
         prop_assert!(
             !is_waiting || record.delivery_state.next.is_some(),
@@ -298,11 +310,13 @@ proptest! {
         key: bool,
         lookup: bool,
         has_backup: bool,
+        is_sensitive in prop::bool::weighted(0.3),
         expires_in in prop::option::weighted(0.2, 0..2000_u32),
         moves in prop::collection::vec(any_move(), 0..70),
     ) {
         let mut case = Case::new(key, lookup);
         case.record.route = has_backup.then(|| name("codes"));
+        case.record.delivery_state.is_sensitive = is_sensitive;
         case.record.expires_at = expires_in.map(|seconds| case.now + SECOND * seconds);
         let backup = (case.record.clone(), case.history.clone());
         let mut world = World { case, backup, has_switched: false, arrivals: vec![], successes: vec![], on_the_way: vec![], calls_when_cancelled: None };
@@ -319,7 +333,7 @@ proptest! {
         let record = &world.case.record;
         let policies = world.case.policies();
         let same_account = record.delivery_state.calls.iter().all(|call| call.fingerprint == policies.of(record.vendor_of(call)).identity.fingerprint);
-        let may_stay_unknown = !(lookup && same_account);
+        let may_stay_unknown = !(lookup && same_account) || record.is_erased();
         let has_outcome = matches!(record.state(), State::Sent | State::Failed | State::Skipped);
         prop_assert!(has_outcome || (may_stay_unknown && record.state() == State::Unknown), "left {}", record.reason());
     }

@@ -17,6 +17,7 @@ impl Record {
         transition.stop_if_bare_cancellation();
         transition.add_history(HistoryEvent::Received);
         transition.limit_priority();
+        transition.mark_if_sensitive();
         transition.applied.error =
             inputs.iter().try_for_each(|input| transition.apply_input(input)).err();
         transition.pass_time();
@@ -128,8 +129,9 @@ impl Transition<'_> {
                 self.mark_as_replay_of(original, authorization);
             }
             Input::LedgerRestored(window) => self.add_forgotten_calls(*window),
+            Input::ArrivedInRecovery(window) => self.arrive_in_recovery(*window),
             Input::Erase { by } => self.request_erasure(by),
-            Input::RetentionCutoff(cutoff) => self.request_erasure_if_finished(*cutoff),
+            Input::RetentionCutoff(cutoff) => self.request_erasure_if_old(*cutoff),
         }
         Ok(())
     }

@@ -106,7 +106,10 @@ impl Transition<'_> {
         if delivery_state.resolution.is_none() {
             return Err(TransitionError::NoResolution);
         }
-        if delivery_state.replayed_as.is_some() || delivery_state.erasure.is_some() {
+        if delivery_state.replayed_as.is_some()
+            || delivery_state.erasure.is_some()
+            || delivery_state.is_content_removed
+        {
             return Err(TransitionError::Closed);
         }
         delivery_state.resolution = None;

@@ -9,10 +9,19 @@ use crate::model::{
     history::HistoryEvent,
     ids::VendorName,
     restore::DataLossWindow,
+    route::DuringRecovery,
     state::State,
 };
 
 impl Transition<'_> {
+    /// The producer may be submitting a notification that was sent during `window` and then lost.
+    pub(super) fn arrive_in_recovery(&mut self, window: DataLossWindow) {
+        match self.route().map(|route| route.during_recovery).unwrap_or_default() {
+            DuringRecovery::Wait => self.add_forgotten_calls(window),
+            DuringRecovery::Send => self.add_history(HistoryEvent::RecoveryRiskAccepted),
+        }
+    }
+
     /// Adds a forgotten call at each vendor of the route, because any of them may have been called
     /// during `window`.
     pub(super) fn add_forgotten_calls(&mut self, window: DataLossWindow) {

@@ -25,12 +25,15 @@ impl Transition<'_> {
         self.abandon_if_unanswered();
         self.start_or_end_reconciliation();
         self.update_ended_at();
-        self.erase_if_ready();
         self.return_after_recovery();
         self.drop_pointless_resend();
         self.return_to_vendor_in_doubt();
         self.drop_pointless_recheck();
         self.record.replan(self.policy, self.route(), self.now);
+        if self.remove_unneeded_data() {
+            self.drop_pointless_recheck();
+            self.record.replan(self.policy, self.route(), self.now);
+        }
         self.extend_held_lease();
     }
 

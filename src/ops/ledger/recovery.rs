@@ -5,15 +5,16 @@
 //! window. Until `EndRecovery`, each new ID is in doubt too, because its producer may be submitting
 //! a notification that was sent and then lost.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::recovery_waits::describe_routes;
 use crate::{
     config::parse_duration,
     ledger::{AuditEntry, Ledger, LedgerMode, NotificationFilter, ResourceKind},
-    model::{DataLossWindow, Input, State, Time},
+    model::{DataLossWindow, Input, RouteName, State, Time},
     ops::{
         context::Ops,
         error::{OpError, Result},
@@ -45,8 +46,9 @@ impl From<LedgerMode> for LedgerStatus {
                  it was cut off, run it again.",
             ),
             Ok(Some(DataLossWindow { since, until })) => format!(
-                "The ledger is recovering what it forgot between {since} and {until}. Each new ID \
-                 is in doubt for that time, until you run `didsend ledger recovered`."
+                "The ledger is recovering from the loss of its records between {since} and {until}. \
+                 A new message may be one that was sent in that time. Once every producer has \
+                 submitted its messages from that time again, run `didsend ledger recovered`."
             ),
         };
         Self { mode, text }
@@ -85,6 +87,9 @@ pub struct StartRecovery {
 pub struct RecoveryReport {
     /// How many open notifications were put in doubt.
     pub doubted: u64,
+    /// For each route, what happens to its new messages during the recovery, in words.
+    #[serde(default)]
+    pub new_messages: BTreeMap<RouteName, String>,
     #[serde(flatten)]
     pub status: LedgerStatus,
 }
@@ -120,7 +125,8 @@ impl Operation for StartRecovery {
         }
         let recovering = LedgerMode::Recovering(window);
         ledger.change_mode(&marking, &recovering, None).await?;
-        Ok(RecoveryReport { doubted, status: recovering.into() })
+        let new_messages = describe_routes(&ops.config.policies, window);
+        Ok(RecoveryReport { doubted, new_messages, status: recovering.into() })
     }
 }
 

@@ -20,6 +20,7 @@ use crate::{
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct PreviewBatch {
     /// Up to 1,000 notifications.
+    #[schemars(with = "Vec<serde_json::Map<String, Value>>")]
     pub notifications: Vec<Value>,
 }
 

@@ -42,7 +42,8 @@ pub struct ErasureReport {
     pub erased: u64,
     /// How many open notifications are stopped, so that they get no further call.
     pub stopped: u64,
-    /// The notifications that keep their data until their call ends or their doubt is resolved.
+    /// The notifications that keep their recipient until their call ends, or until the vendor
+    /// can no longer be asked about them.
     pub waiting: Vec<NotificationId>,
     /// The notifications whose stored state cannot be read. They keep their data until they are
     /// repaired.

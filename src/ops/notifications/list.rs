@@ -79,7 +79,7 @@ impl Resource for Notifications {
         found.pop().ok_or_else(|| OpError::unknown_notification(id))
     }
 
-    /// Only an operator sees the content. A viewer does not see the vendor's replies either,
+    /// Only an operator sees the content, and no one sees a sensitive one. A viewer does not see the vendor's replies either,
     /// because a reply may echo the content.
     async fn detail(ops: &Ops, stored: StoredNotification) -> Result<NotificationView> {
         let ledger = &ops.ledger;
@@ -92,7 +92,9 @@ impl Resource for Notifications {
                 entry.reply = None;
             }
         }
-        let content = if role == Role::Operator { ledger.message(record.seq).await? } else { None };
+        let shows_content =
+            role == Role::Operator && record.has_content() && !record.delivery_state.is_sensitive;
+        let content = if shows_content { ledger.message(record.seq).await? } else { None };
         let content = content.map(for_display);
         let controls = ledger.vendor_controls().await?;
         let what_next = what_next(ops, record, controls.get(&record.vendor)).await?;

@@ -59,6 +59,9 @@ pub struct NotificationView {
     pub replayed_as: Option<NotificationId>,
     pub correction: Option<Correction>,
     pub erasure: Option<Erasure>,
+    /// Whether it came on a sensitive route, so that its content and the vendor's replies are never shown.
+    #[serde(default)]
+    pub sensitive: bool,
     /// A number that rises with every change to the notification.
     pub revision: u32,
     // The remaining fields are left out of an ordinary list.
@@ -169,6 +172,7 @@ impl From<StoredNotification> for NotificationView {
             replayed_as: delivery_state.replayed_as.clone(),
             correction,
             erasure: delivery_state.erasure,
+            sensitive: delivery_state.is_sensitive,
             revision: delivery_state.history_len,
             content: None,
             state: record.state(),

@@ -186,6 +186,7 @@ async fn copy_for_replay(
         priority: Some(record.priority),
         labels: stored.labels.clone(),
         prepare: false,
+        trace_parent: record.delivery_state.trace_parent.clone(),
     };
     Ok((notification, routing))
 }

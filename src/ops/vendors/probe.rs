@@ -1,13 +1,15 @@
 //! `didsend vendor probe`: sends a real message, to test that the vendor can do what the config
 //! says. The message is not recorded in any ledger.
 
-use std::borrow::Cow;
-
-use std::time::Duration;
+use std::{borrow::Cow, time::Duration};
 
 use futures_util::future::OptionFuture;
-use serde::Serialize;
-use tokio::time::{Instant, sleep};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep},
+};
 
 use crate::{
     engine::VendorClient,
@@ -22,7 +24,7 @@ use crate::{
 };
 
 /// Something that the config says the vendor can do.
-#[derive(Clone, Copy, Serialize, strum::Display)]
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
 pub enum Capability {
     #[strum(to_string = "A send is accepted")]
@@ -38,7 +40,9 @@ pub enum Capability {
 }
 
 /// The variants are in order from best to worst.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
+#[derive(
+    Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, strum::Display,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum CheckResult {
@@ -47,7 +51,7 @@ pub enum CheckResult {
     Fails,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct CapabilityCheck {
     #[serde(rename = "claim")]
     pub capability: Capability,
@@ -146,16 +150,18 @@ impl VendorProbe<'_> {
 
     async fn check_lookup(&self, sent: &SentMessage) -> CapabilityCheck {
         let policy = &self.client.config.policy;
-        let mut last_answer = String::new();
+        let last_answer = watch::Sender::new(String::new());
         // One lookup may take two requests.
-        let found = self.poll(sent, policy.lookup_interval() * 2, async || {
+        let found = self.poll(sent, policy.lookup_interval() * 2, || async {
             let (result, reply) = self.look_up(&sent.record, sent.began).await;
-            last_answer = describe_lookup(&result, reply);
+            last_answer.send_replace(describe_lookup(&result, reply));
             result.ok()?.into_iter().find(VendorRecord::is_accepted)
         });
         let limit =
             policy.lookup.as_ref().map_or(policy.settle, |lookup| lookup.settle_without_canary);
-        match found.await {
+        let found = found.await;
+        let last_answer = last_answer.borrow().clone();
+        match found {
             // A slow poll is not the vendor's fault, so the limit applies to the last lookup that
             // missed the message.
             Some((_, delay, last_miss)) if last_miss > limit => Capability::Lookup.after(
@@ -199,7 +205,7 @@ impl VendorProbe<'_> {
         let vendor = &sent.record.vendor;
         let id = sent.message_id.as_deref();
         let find =
-            async || ledger.find_unmatched_callback(vendor, sent.record.key, id).await.ok()?;
+            || async { ledger.find_unmatched_callback(vendor, sent.record.key, id).await.ok()? };
         match self.poll(sent, Duration::ZERO, find).await {
             Some((callback, delay, _)) if callback.key.is_some() => Capability::Callback.after(
                 CheckResult::Holds,
@@ -230,11 +236,11 @@ impl VendorProbe<'_> {
 
     /// Tries until something is found or `max_wait` has passed. Returns what was found, when it was
     /// found, and when the last failed try began. Both times count from the send's reply.
-    async fn poll<T>(
+    async fn poll<T, F: Future<Output = Option<T>>>(
         &self,
         sent: &SentMessage,
         least_interval: Duration,
-        mut check: impl AsyncFnMut() -> Option<T>,
+        check: impl Fn() -> F,
     ) -> Option<(T, Duration, Duration)> {
         let mut last_miss = Duration::ZERO;
         loop {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     config::Config,
     ledger::ResultPage,
-    model::{OnDoubt, RouteName, VendorName},
+    model::{DuringRecovery, OnDoubt, RouteName, VendorName},
     ops::{context::Ops, error::Result, resource::Listable},
 };
 
@@ -20,6 +20,10 @@ pub struct RouteView {
     pub name: RouteName,
     pub vendors: Vec<VendorName>,
     pub on_doubt: OnDoubt,
+    #[serde(default)]
+    pub sensitive: bool,
+    #[serde(default)]
+    pub during_recovery: DuringRecovery,
 }
 
 impl Listable for Routes {
@@ -48,6 +52,8 @@ pub fn route_views(config: &Config) -> Vec<RouteView> {
             name: name.clone(),
             vendors: route.vendors.clone(),
             on_doubt: route.on_doubt,
+            sensitive: route.is_sensitive,
+            during_recovery: route.during_recovery,
         })
         .collect()
 }

@@ -141,6 +141,7 @@ impl Source for AmqpSource<'_> {
         &mut self,
         committed: &[Processed<Self::Handle>],
     ) -> anyhow::Result<Vec<usize>> {
+        self.inbox.remove_sensitive_payloads(committed).await?;
         let mut acks = Vec::with_capacity(committed.len());
         for Processed { delivery, .. } in committed {
             acks.push(with_timeout(delivery.handle.ack.ack(BasicAckOptions::default())));

@@ -82,7 +82,10 @@ impl Source for OutboxSource<'_> {
 
     async fn acknowledge(&mut self, committed: &[Processed<i64>]) -> anyhow::Result<Vec<usize>> {
         let positions: Vec<_> = committed.iter().map(|row| row.delivery.handle).collect();
-        self.outbox.mark(&positions).await?;
+        let rows = committed.iter().map(|row| &row.delivery);
+        let sensitive = rows.filter(|row| self.context.may_be_sensitive(&row.message.body));
+        let sensitive: Vec<_> = sensitive.map(|row| row.handle).collect();
+        self.outbox.mark(&positions, &sensitive).await?;
         Ok(Vec::new())
     }
 

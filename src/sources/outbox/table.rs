@@ -21,6 +21,8 @@ use crate::{
 const MAX_BATCH_ROWS: i64 = 500;
 /// A row that is not marked within this time is taken again, from the back of the queue.
 const LEASE: Duration = Duration::from_secs(5);
+/// Takes the place of a sensitive payload. Such a row is never taken again.
+pub const REMOVED_PAYLOAD: &str = r#"{"content_removed":true}"#;
 const PRUNE_INTERVAL: Duration = Duration::from_secs(60);
 
 /// Two locations are equal if they name the same table, whichever user logs in.
@@ -144,10 +146,22 @@ impl Outbox {
         Ok(rows)
     }
 
-    /// Marks rows as handed on, so that they are not leased again.
-    pub async fn mark(&mut self, positions: &[i64]) -> anyhow::Result<()> {
-        let query = self.query("UPDATE @table SET marked_at = now() WHERE position = ANY ($1)");
-        self.run(query.bind(positions)).await.map(drop)
+    /// Marks rows as handed on, so that they are not leased again. Those of them that are in
+    /// `sensitive` lose their payload.
+    pub async fn mark(&mut self, positions: &[i64], sensitive: &[i64]) -> anyhow::Result<()> {
+        let query = if sensitive.is_empty() {
+            // A role that may not update `payload` is enough until a route is sensitive.
+            self.query("UPDATE @table SET marked_at = now() WHERE position = ANY ($1)")
+                .bind(positions)
+        } else {
+            let query = self.query(&format!(
+                "UPDATE @table SET marked_at = now(),
+                     payload = CASE WHEN position = ANY ($2) THEN '{REMOVED_PAYLOAD}' ELSE payload END
+                 WHERE position = ANY ($1)"
+            ));
+            query.bind(positions).bind(sensitive)
+        };
+        self.run(query).await.map(drop)
     }
 
     /// Reads every tenant's rows, marked or not, for the first of these IDs: as many as fit in
@@ -212,7 +226,8 @@ impl Outbox {
             let query = self.query(&format!(
                 "UPDATE @table SET marked_at = NULL, due_at = now() WHERE position = ANY (ARRAY (
                      SELECT position FROM @table WHERE marked_at < $1::timestamptz
-                     AND (marked_at >= $1::timestamptz - $2 OR id = $3) LIMIT {MAX_ROWS}))
+                     AND (marked_at >= $1::timestamptz - $2 OR id = $3)
+                     AND payload <> '{REMOVED_PAYLOAD}' LIMIT {MAX_ROWS}))
                  RETURNING position"
             ));
             let query = query.bind(&began).bind(period.map(whole_millis)).bind(id);

@@ -7,7 +7,7 @@ use super::{reference, rules::QueueRules};
 use crate::{
     formats::signature,
     ledger::ArchiveReason,
-    model::NotificationId,
+    model::{NotificationId, TraceParent},
     sources::{
         budget::{MAX_BATCH_BYTES, Reservation},
         context::SourceContext,
@@ -22,6 +22,8 @@ pub struct QueueHandle<A> {
     pub ack: A,
     /// The ID in a message that holds only an ID. It is cleared once the outbox row is found.
     reference: Option<NotificationId>,
+    /// The position of the outbox row that gave the content, if that content is sensitive.
+    sensitive_row: Option<i64>,
     /// How often the outbox had no row with that ID.
     misses: usize,
     /// When the message may next go to intake.
@@ -50,10 +52,17 @@ impl<'a, A> Inbox<'a, A> {
         reservation: Reservation,
     ) {
         message.claimed_tenant = header("tenant");
+        message.trace_parent = header(TraceParent::NAME);
         // The name of a JMS property cannot hold a hyphen.
         message.signature =
             signature::HEADERS.map(|name| header(name).or_else(|| header(&name.replace('-', "_"))));
-        let mut handle = QueueHandle { ack, reference: None, misses: 0, due: Instant::now() };
+        let mut handle = QueueHandle {
+            ack,
+            reference: None,
+            sensitive_row: None,
+            misses: 0,
+            due: Instant::now(),
+        };
         let is_readable =
             message.rejection.as_ref().is_none_or(|why| why.reason != ArchiveReason::Unparsable);
         match self.rules.verify(&message.signature, &message.body) {
@@ -139,13 +148,31 @@ impl<'a, A> Inbox<'a, A> {
         let mut batch: Vec<_> = due.take(count).collect();
         for Delivery { message, handle, reservation } in &mut batch {
             if let Some(id) = &handle.reference
-                && reference::resolve(message, id, &found.rows, self.context.tenant())
+                && let Some(row) =
+                    reference::resolve(message, id, &found.rows, self.context.tenant())
             {
                 handle.reference = None;
+                if self.context.may_be_sensitive(&message.body) && message.body == row.payload {
+                    handle.sensitive_row = Some(row.position);
+                }
                 *reservation = self.context.budget().charge(message.body.len());
             }
         }
         Ok(batch)
+    }
+
+    /// Removes the sensitive payloads of these messages from the outbox. Call it before they are
+    /// acknowledged, so that a failure brings them back.
+    pub async fn remove_sensitive_payloads(
+        &mut self,
+        committed: &[Processed<QueueHandle<A>>],
+    ) -> anyhow::Result<()> {
+        let rows: Vec<_> =
+            committed.iter().filter_map(|done| done.delivery.handle.sensitive_row).collect();
+        match &mut self.outbox {
+            Some(outbox) if !rows.is_empty() => outbox.mark(&rows, &rows).await,
+            _ => Ok(()),
+        }
     }
 
     /// A reference can arrive before the transaction that writes its outbox row has committed.

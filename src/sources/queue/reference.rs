@@ -6,7 +6,10 @@ use crate::{
     model::{NotificationId, Tenant},
     sources::{
         message::{SourceMessage, SourceRejection},
-        outbox::{message::set_content, table::OutboxRow},
+        outbox::{
+            message::set_content,
+            table::{OutboxRow, REMOVED_PAYLOAD},
+        },
     },
 };
 
@@ -26,25 +29,27 @@ pub fn referenced_id(body: &[u8]) -> Option<NotificationId> {
     serde_json::from_str::<String>(id).ok()?.parse().ok()
 }
 
-/// Gives a message the content of its row among `rows`, and returns whether there was such a row.
-/// A message with no row, or with only another tenant's, is set up to be rejected.
-pub fn resolve(
+/// Gives a message the content of its row among `rows`, and returns that row. A message with no
+/// row, or with only another tenant's, is set up to be rejected.
+pub fn resolve<'a>(
     message: &mut SourceMessage,
     id: &NotificationId,
-    rows: &[OutboxRow],
+    rows: &'a [OutboxRow],
     tenant: &Tenant,
-) -> bool {
+) -> Option<&'a OutboxRow> {
     let is_foreign =
         |row: &OutboxRow| row.tenant.as_ref().is_some_and(|owner| owner != tenant.as_str());
     // Prefer this tenant's row, then a row that names no tenant, then another tenant's.
     let matching = rows.iter().filter(|row| row.id == id.as_str());
-    let Some(row) = matching.max_by_key(|row| (!is_foreign(row), row.tenant.is_some())) else {
+    let best = matching.max_by_key(|row| (!is_foreign(row), row.tenant.is_some()));
+    let Some(row) = best.filter(|row| row.payload != REMOVED_PAYLOAD.as_bytes()) else {
         message.rejection = Some(SourceRejection {
             reason: ArchiveReason::UnknownEvent,
             text: "the outbox has no row with this ID; was it rolled back, or pruned?".into(),
             id: Some(id.clone()),
+            field: None,
         });
-        return false;
+        return None;
     };
     if is_foreign(row) {
         message.claimed_tenant = row.tenant.clone();
@@ -53,5 +58,5 @@ pub fn resolve(
     }
     // An earlier search may have missed the row.
     message.rejection = None;
-    true
+    Some(row)
 }

@@ -233,6 +233,7 @@ impl Source for RocketMqSource<'_> {
         &mut self,
         committed: &[Processed<Self::Handle>],
     ) -> anyhow::Result<Vec<usize>> {
+        self.inbox.remove_sensitive_payloads(committed).await?;
         let mut by_queue: BTreeMap<&Queue, Vec<usize>> = BTreeMap::new();
         for (index, processed) in committed.iter().enumerate() {
             let (queue, offset) = &processed.delivery.handle.ack;

@@ -234,8 +234,14 @@ impl Session<'_> {
         let Some(login) = login else {
             return Ok("501 5.5.2 AUTH was cancelled, or is not valid Base64");
         };
+        let key = login.1.clone();
         self.login = Some(login);
-        if self.tenant().is_some() {
+        let is_right = self.tenant().is_some();
+        if self.context.mail_intake().is_login_limited(self.client, is_right.then_some(&key)).await
+        {
+            return Err(End::Close("421 4.7.0 Too many logins have failed; try again in a minute"));
+        }
+        if is_right {
             return Ok("235 2.7.0 Logged in");
         }
         self.login = None;
@@ -251,7 +257,7 @@ impl Session<'_> {
     fn tenant(&self) -> Option<Tenant> {
         let intake = self.context.mail_intake();
         let logged_in =
-            self.login.as_ref().and_then(|(name, key)| intake.log_in(self.client, name, key));
+            self.login.as_ref().and_then(|(name, key)| intake.tenant_with_key(name, key));
         let tenant = logged_in.or_else(|| intake.anonymous_tenant())?;
         if self.config.only_tenant.as_ref().is_none_or(|only| *only == tenant) {
             Some(tenant)

@@ -110,6 +110,7 @@ impl Source for StompSource<'_> {
         &mut self,
         committed: &[Processed<Self::Handle>],
     ) -> anyhow::Result<Vec<usize>> {
+        self.inbox.remove_sensitive_payloads(committed).await?;
         let frames: String =
             committed.iter().map(|processed| processed.delivery.handle.ack.as_str()).collect();
         if self.connection()?.write(&frames).await.is_ok() {

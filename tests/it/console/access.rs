@@ -30,14 +30,14 @@ async fn only_an_operators_token_opens_a_page() {
         ..Session::sign_in(&gateway, "ada").await
     };
 
+    for token in ["key", "", "Ada"] {
+        let response = form(&sign_in, &[("token", token)]).send().await.unwrap();
+        assert_eq!((response.status().as_u16(), response.headers().get("set-cookie")), (403, None));
+    }
     for page in PAGES {
         assert!(
             header(&stranger.get(page).await, "location").starts_with("/console/sign-in?next=")
         );
-    }
-    for token in ["key", "", "Ada"] {
-        let response = form(&sign_in, &[("token", token)]).send().await.unwrap();
-        assert_eq!((response.status().as_u16(), response.headers().get("set-cookie")), (403, None));
     }
 }
 
@@ -189,4 +189,26 @@ async fn an_action_is_finished_even_if_its_caller_disconnects() {
         assert_eq!(gateway.wait_for(id, "SENT").await["attempts"], 2);
     }
     assert_eq!(rig.recipients(), ["a", "b"]);
+}
+
+#[tokio::test]
+async fn signing_out_ends_that_session_on_every_gateway_and_no_other_session() {
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
+    let (one, other) = (rig.add_operators().serve().await, rig.serve().await);
+    let (laptop, phone) =
+        (Session::sign_in(&one, "ada").await, Session::sign_in(&one, "ada").await);
+    let stolen = Session {
+        url: format!("{}/console", other.url),
+        cookie: laptop.cookie.clone(),
+        csrf_token: String::new(),
+    };
+    stolen.page("/log").await;
+
+    let sign_out = form(&format!("{}/sign-out", laptop.url), &[("proof", &laptop.csrf_token)]);
+    assert_eq!(sign_out.header("cookie", &laptop.cookie).send().await.unwrap().status(), 303);
+
+    for ended in [laptop, stolen] {
+        assert_contains(header(&ended.get("/log").await, "location"), &["sign-in"]);
+    }
+    phone.page("/log").await;
 }

@@ -35,6 +35,7 @@ mod scenarios;
 mod servers;
 mod smtp_client;
 mod statement;
+mod stored_text;
 mod token_server;
 mod wait;
 
@@ -68,6 +69,7 @@ pub use self::{
     servers::{Server, ServerKind},
     smtp_client::SmtpClient,
     statement::{STATEMENT_HEADER, discrepancies, vendor_statement},
+    stored_text::{stored_text, wait_until_stored_nowhere},
     token_server::TokenServer,
     wait::{wait_for_some, wait_until},
 };

@@ -109,7 +109,8 @@ async fn retry_while_unavailable<T>(
     submit: impl AsyncFn() -> anyhow::Result<T>,
 ) -> anyhow::Result<T> {
     let is_unavailable = |error: &anyhow::Error| {
-        error.is::<Unavailable>() || matches!(error.downcast_ref(), Some(LedgerError::Unavailable(_)))
+        error.is::<Unavailable>()
+            || matches!(error.downcast_ref(), Some(LedgerError::Unavailable(_)))
     };
     let mut delays = RETRY_DELAYS.into_iter();
     loop {

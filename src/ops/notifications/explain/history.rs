@@ -242,6 +242,16 @@ pub fn describe_event(event: &HistoryEvent) -> String {
         HistoryEvent::ErasureAsked { by } => {
             format!("{} asked for its recipient's data to be erased.", by.0)
         }
+        HistoryEvent::MarkedSensitive => {
+            "Its route is sensitive, so its content is not shown and the vendor's replies are not kept.".into()
+        }
+        HistoryEvent::ContentRemoved => {
+            "Its content was removed. It can no longer be sent or replayed.".into()
+        }
+        HistoryEvent::RecoveryRiskAccepted => String::from(
+            "It arrived during a recovery. Its route has `during_recovery = \"send\"`, so it is sent \
+             although it may also have gone out before the restore.",
+        ),
         HistoryEvent::Erased => {
             "Its recipient, content, labels, requests and replies were erased.".into()
         }

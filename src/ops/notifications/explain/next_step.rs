@@ -109,6 +109,15 @@ fn advice_when_stuck(record: &Record, config: &Config, now: Time) -> String {
     if let Some(replay_id) = &record.delivery_state.replayed_as {
         return replaced_by(replay_id);
     }
+    if record.is_doubt_moot() {
+        return "Nothing. It will not be sent again, and it raises no alert.".into();
+    }
+    if record.is_erased() {
+        return String::from(
+            "Its recipient is erased, so the vendor cannot be asked. If the vendor's logs have its \
+             idempotency key, record that with `didsend resolve`.",
+        );
+    }
     let policy = config.policies.of(&record.vendor);
     let Err(blocker) = record.may_repeat(policy, now) else {
         return String::from(

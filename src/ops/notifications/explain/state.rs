@@ -20,7 +20,7 @@ pub fn why(record: &Record) -> String {
         Reason::FoundByCallback => "The vendor called back about it, so it accepted it.".into(),
         Reason::FoundByStatement => "The vendor's statement lists it as accepted.".into(),
         Reason::Suppressed => "Its recipient is on the suppression list, so it was not sent. `didsend suppression list --to ADDRESS` says why.".into(),
-        Reason::Erased => "Its recipient's data was to be erased, and it was not sent.".into(),
+        Reason::Erased => "Its content had to be erased, and it was not sent.".into(),
         Reason::ResolvedSent => "A person found that it was sent.".into(),
         Reason::ResolvedFailed => "A person found that it was not sent.".into(),
         Reason::Refused => {
