@@ -1,6 +1,7 @@
-//! Rebuilds the program when a migration is added.
+//! Rebuilds the program when a migration or a runbook is added.
 
 fn main() {
-    // `sqlx::migrate!` embeds this folder, and cannot see a new file in it by itself.
+    // Macros embed these folders, and cannot see a new file in them by themselves.
+    println!("cargo:rerun-if-changed=runbooks");
     println!("cargo:rerun-if-changed=migrations");
 }

@@ -264,3 +264,11 @@ CREATE TABLE suppressions (
 );
 
 CREATE UNIQUE INDEX suppressions_by_hash ON suppressions (hash, list);
+
+-- What the console's requests share between gateways: signed-out sessions, and the pages that an
+-- action leads to. A row may hold personal data, and is removed once it has expired.
+CREATE TABLE console_state (
+    name       TEXT COLLATE "C" PRIMARY KEY,
+    expires_at BIGINT NOT NULL,
+    value      TEXT NOT NULL
+);

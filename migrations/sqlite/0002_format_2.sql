@@ -294,3 +294,11 @@ CREATE TABLE suppressions (
 ) STRICT;
 
 CREATE UNIQUE INDEX suppressions_by_hash ON suppressions (hash, list);
+
+-- What the console's requests share between gateways: signed-out sessions, and the pages that an
+-- action leads to. A row may hold personal data, and is removed once it has expired.
+CREATE TABLE console_state (
+    name       TEXT PRIMARY KEY,
+    expires_at INTEGER NOT NULL,
+    value      TEXT NOT NULL
+) STRICT;

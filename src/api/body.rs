@@ -31,6 +31,8 @@ pub static API_BUDGET: MemoryBudget = MemoryBudget::new(64 << 20);
 /// Callbacks are read before they are authenticated, so anyone can use up their budget. That must
 /// not stop the API.
 pub static CALLBACK_BUDGET: MemoryBudget = MemoryBudget::new(16 << 20);
+/// The same holds for the console's forms from someone who is not signed in.
+pub static SIGN_IN_BUDGET: MemoryBudget = MemoryBudget::new(16 << 20);
 
 /// The memory that request bodies share. A body keeps its part until the request is answered.
 pub struct MemoryBudget {

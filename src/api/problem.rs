@@ -113,7 +113,7 @@ impl From<OpError> for Problem {
         let status = match error {
             OpError::Ledger(error) => return error.into(),
             OpError::NotFound(_) => StatusCode::NOT_FOUND,
-            OpError::Refused(_) | OpError::NotYet(_) => StatusCode::CONFLICT,
+            OpError::Refused(_) | OpError::NotYet(_) | OpError::Changed(_) => StatusCode::CONFLICT,
             OpError::Invalid(_) => StatusCode::BAD_REQUEST,
             OpError::Forbidden(_) => StatusCode::FORBIDDEN,
             OpError::Internal(_) => StatusCode::SERVICE_UNAVAILABLE,

@@ -99,11 +99,13 @@ pub async fn run(command: Command, context: &Context) -> anyhow::Result<ExitCode
                 let routes = recovery.new_messages.iter();
                 let routes: String =
                     routes.map(|(route, text)| format!("\n  {route}: {text}")).collect();
-                format!(
-                    "{} in doubt now. {}\n\nUntil then, on each route:{routes}",
-                    plural(recovery.doubted, "open notification"),
-                    recovery.status.text
-                )
+                let doubted = match recovery.doubted {
+                    0 => "The backup holds no notification that was waiting to be sent.".into(),
+                    count => {
+                        format!("This has put {} in doubt.", plural(count, "open notification"))
+                    }
+                };
+                format!("{doubted} {}\n\nUntil then, on each route:{routes}", recovery.status.text)
             })?;
         }
         Command::Recovered(end) => {

@@ -21,7 +21,13 @@ pub fn target_field(target: &Target<String>) -> Markup {
 
 impl Session {
     pub fn action_form(&self, content: Markup) -> Markup {
-        html! { form method="post" action="/console/act" { (self.csrf_field()) (content) } }
+        html! {
+            form method="post" action="/console/act" {
+                (self.csrf_field())
+                input type="hidden" name="back" value=(self.back_url);
+                (content)
+            }
+        }
     }
 
     /// Buttons that act on one target.
@@ -36,11 +42,20 @@ impl Session {
         }
     }
 
-    /// Wraps rows that each have a [`Self::row_checkbox`]. The buttons act on the selected rows.
-    pub fn bulk_action_form(&self, kinds: &[ActionKind], rows: Markup) -> Markup {
+    /// Wraps rows that each have a [`Self::row_checkbox`]. The buttons act on the selected rows or, if
+    /// the list `has_more_pages`, on every match.
+    pub fn bulk_action_form(
+        &self,
+        kinds: &[ActionKind],
+        has_more_pages: bool,
+        rows: Markup,
+    ) -> Markup {
         let bar = html! {
             div.buttons.bulk {
                 label.all hidden { input type="checkbox" data-all; span data-ticked { "All" } }
+                @if has_more_pages {
+                    label.check { input type="checkbox" name="all_matching"; "Every match, on all pages" }
+                }
                 (buttons(kinds))
             }
         };

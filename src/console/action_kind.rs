@@ -137,7 +137,7 @@ impl ActionKind {
         )
     }
 
-    /// The section to go back to after the action.
+    /// The section to go back to after the action, if its form names no page.
     pub fn section(self) -> NavSection {
         use ActionKind::*;
         match self {

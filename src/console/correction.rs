@@ -12,6 +12,7 @@ use crate::ops::{
     resource::{Show, Target},
 };
 
+#[derive(Clone)]
 pub struct Correction {
     pub archived: String,
     pub corrected: String,
@@ -44,9 +45,16 @@ pub fn as_shown(bytes: &[u8]) -> String {
         .replace('\0', "\u{fffd}")
 }
 
-pub fn editor(session: &Session, target: &Target<String>, text: &str) -> Markup {
+/// `note` is one that was typed for an earlier try.
+pub fn editor(
+    session: &Session,
+    target: &Target<String>,
+    text: &str,
+    note: Option<&str>,
+) -> Markup {
     session.action_form(html! {
         (target_field(target))
+        @if let Some(note) = note { input type="hidden" name="note" value=(note); }
         div.stack {
             label {
                 "Correct it here. Or leave it, if it is the config that you have corrected."

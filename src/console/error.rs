@@ -12,7 +12,7 @@ use crate::{api::Problem, ledger::LedgerError, ops::OpError};
 pub type Result<T, E = ErrorPage> = std::result::Result<T, E>;
 
 /// An error page. It has the same status and text that the API would give for the error.
-pub struct ErrorPage(Problem);
+pub struct ErrorPage(pub Problem);
 
 impl ErrorPage {
     pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {

@@ -9,7 +9,12 @@
 //! - `fields`: reads a query or a form
 //! - `error`: the error page
 //! - `pages/`: a file for each page
-//! - `act`: previews an action, and runs it once it is confirmed
+//!
+//! Handling a form:
+//! - `posted_form`: receives it. `refused_form`, `sign_in_form`: give it back if it did nothing
+//! - `saved_page`: the page that it redirects to
+//! - `act`: the handler of an action's two steps
+//! - `action`: previews or applies an action. `action_run`: applies it to many rows, with progress
 //!
 //! What the pages are made of:
 //! - `document`: the HTML document
@@ -20,12 +25,16 @@
 //! - `lists`: filters and paging
 //! - `parts`: links, badges and other small components
 //! - `text`: formats text, times and numbers
+//! - `advice`: names a button in place of a command
 //! - `charts`: the overview's charts
 //! - `assets/`: the styles, the script and the icon
 
 mod act;
+mod action;
 mod action_forms;
 mod action_kind;
+mod action_run;
+mod advice;
 mod charts;
 mod correction;
 mod diff;
@@ -36,8 +45,12 @@ mod lists;
 mod navigation;
 mod pages;
 mod parts;
+mod posted_form;
+mod refused_form;
+mod saved_page;
 mod security;
 mod session;
+mod sign_in_form;
 mod text;
 
 use std::sync::Arc;
@@ -71,6 +84,11 @@ pub fn router() -> Router<Arc<Gateway>> {
         .route("/console/", home())
         .route("/console", get(pages::overview::show))
         .route("/console/triage", get(pages::triage::show))
+        .route("/console/alert", get(pages::alert::show))
+        .route("/console/runbooks/{name}", get(pages::runbook::show))
+        .route("/console/mine", get(pages::search::mine))
+        .route("/console/campaigns", get(pages::campaigns::show))
+        .route("/console/action", get(pages::saved::show))
         .route("/console/search", get(pages::search::show))
         .route("/console/notification", get(pages::notification::show))
         .route("/console/archive", get(pages::archive::list))

@@ -1,15 +1,18 @@
 //! The navigation bar, which is on every page that a signed-in user sees.
 
 use maud::{Markup, html};
+use strum::IntoEnumIterator;
 
 use super::{document::document, session::Session, text::format_count};
 
 /// A link in the navigation bar. The variant's name is the link's text.
-#[derive(Clone, Copy, PartialEq, strum::Display)]
+#[derive(Clone, Copy, PartialEq, strum::Display, strum::EnumIter)]
 pub enum NavSection {
     Overview,
     Triage,
+    Mine,
     Search,
+    Campaigns,
     Archive,
     Approvals,
     Suppressions,
@@ -17,10 +20,21 @@ pub enum NavSection {
 }
 
 impl NavSection {
+    /// The section that a page belongs to.
+    pub fn of_url(url: &str) -> Self {
+        match url.split('?').next().unwrap_or_default() {
+            "/console/notification" => Self::Search,
+            "/console/entry" => Self::Archive,
+            path => Self::iter().find(|section| section.path() == path).unwrap_or(Self::Overview),
+        }
+    }
+
     pub fn path(self) -> &'static str {
         match self {
             Self::Overview => "/console",
             Self::Triage => "/console/triage",
+            Self::Mine => "/console/mine",
+            Self::Campaigns => "/console/campaigns",
             Self::Search => "/console/search",
             Self::Archive => "/console/archive",
             Self::Approvals => "/console/approvals",
@@ -39,7 +53,9 @@ impl Session {
         let sections = [
             (NavSection::Overview, 0),
             (NavSection::Triage, counts.unknown),
+            (NavSection::Mine, 0),
             (NavSection::Search, 0),
+            (NavSection::Campaigns, 0),
             (NavSection::Archive, counts.archived),
             (NavSection::Approvals, counts.approvals),
             (NavSection::Suppressions, 0),
@@ -67,4 +83,15 @@ impl Session {
         };
         document(title, bar, content)
     }
+}
+
+/// The button that leaves a result page.
+pub fn back_button(url: &str) -> Markup {
+    let page = match url.split('?').next().unwrap_or_default() {
+        "/console/notification" => "the notification".into(),
+        "/console/entry" => "the entry".into(),
+        "/console/alert" => "the alert".into(),
+        _ => NavSection::of_url(url).to_string(),
+    };
+    html! { div.buttons { a.button.main href=(url) { "Back to " (page) } } }
 }

@@ -1,19 +1,35 @@
 //! Small components that pages share: links, badges and definition lists.
 
-use std::fmt::Display;
+use std::{collections::BTreeMap, fmt::Display};
 
 use maud::{Markup, html};
 
-use super::text::prose;
+use super::text::{format_count, prose};
 use crate::{
     ledger::ResourceKind,
-    model::{Contradiction, DeliveryOutcome, Reason, State, Tenant},
+    model::{Contradiction, DeliveryOutcome, Duplicate, Reason, State, Tenant},
     ops::NotificationView,
 };
+
+/// The order of the tiles that count the notifications in each state.
+const TILES: [State; 7] = [
+    State::Unknown,
+    State::Failed,
+    State::Sent,
+    State::Sending,
+    State::Pending,
+    State::Prepared,
+    State::Skipped,
+];
 
 pub fn page_url<'a>(page: &str, query: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
     let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
     format!("/console/{page}?{query}")
+}
+
+/// The URL if it is a page of the console, so that a crafted link cannot lead to another site.
+pub fn console_url(url: Option<&str>) -> Option<&str> {
+    url.filter(|url| url.starts_with("/console") && url.bytes().all(|byte| byte.is_ascii_graphic()))
 }
 
 /// A link to a notification or an archive entry. Any other resource has no page, so its ID is
@@ -65,8 +81,11 @@ pub fn delivery_answer(view: &NotificationView) -> (State, &'static str) {
         _ if contradiction == Some(Contradiction::NotSentAfterAll) => {
             (State::Failed, "No: the vendor shows that no call had any effect")
         }
-        _ if contradiction == Some(Contradiction::SecondMessage) => {
-            (State::Failed, "It was sent more than once")
+        _ if view.duplicate == Some(Duplicate::Confirmed) => {
+            (State::Failed, "It was sent more than once: the vendor has two messages or more")
+        }
+        (State::Sent, _) if view.duplicate == Some(Duplicate::Possible) => {
+            (State::Unknown, "It was sent, and may have been sent twice")
         }
         _ if view.reason == Reason::Suppressed => {
             (state, "No: the recipient is on the suppression list")
@@ -117,4 +136,23 @@ pub fn definition_list(fields: impl IntoIterator<Item = (&'static str, Option<Ma
 
 pub fn empty_state(text: &str) -> Markup {
     html! { p.card.nothing { (prose(text)) } }
+}
+
+/// An operator's note, with its line breaks.
+pub fn note_text(note: &str) -> Markup {
+    html! { bdi.note { (note) } }
+}
+
+/// A tile for each state, with its count and a link to its notifications.
+pub fn state_tiles(counts: &BTreeMap<State, u64>, list_url: impl Fn(State) -> String) -> Markup {
+    html! {
+        ul.tiles aria-label="Notifications by state" {
+            @for state in TILES {
+                @let count = counts.get(&state).copied().unwrap_or(0);
+                li.(state.to_string().to_lowercase()).none[count == 0] {
+                    a.card href=(list_url(state)) { span { (state) } " " strong { (format_count(count)) } }
+                }
+            }
+        }
+    }
 }

@@ -35,11 +35,14 @@ const COOKIE_NAME: &str = "didsend_session";
 const MAX_COOKIES: usize = 4;
 const LIFETIME: Duration = Duration::from_secs(12 * 3600);
 /// The form field for the CSRF token, which proves that a form came from this session's pages.
-const CSRF_FIELD: &str = "proof";
+pub const CSRF_FIELD: &str = "proof";
 
 pub struct Session {
     /// Runs operations as the signed-in user.
     pub ops: Ops,
+    /// The path and query of the page that an action's forms lead back to. At first it is the page
+    /// that was requested.
+    pub back_url: String,
     cookie: VerifiedCookie,
 }
 
@@ -51,13 +54,26 @@ struct VerifiedCookie {
     csrf_token: String,
 }
 
+impl VerifiedCookie {
+    /// The ledger has a value of this name once the session is signed out.
+    fn signed_out_name(&self) -> String {
+        format!("signed-out/{}", self.session_id)
+    }
+}
+
 impl Session {
     /// Ends the session on every gateway.
     pub async fn end(&self) -> Result<()> {
-        Ok(self.ops.ledger.end_session(&self.cookie.session_id, self.cookie.expires_at).await?)
+        let cookie = &self.cookie;
+        Ok(self
+            .ops
+            .ledger
+            .put_console_state(&cookie.signed_out_name(), "", cookie.expires_at)
+            .await?)
     }
 
-    async fn find(parts: &Parts, gateway: &Gateway) -> Result<Option<Self>> {
+    /// `None` if no one is signed in.
+    pub async fn find(parts: &Parts, gateway: &Gateway) -> Result<Option<Self>> {
         let config = gateway.config();
         let cookies: Vec<_> = session_cookies(&parts.headers).take(MAX_COOKIES).collect();
         for cookie in cookies {
@@ -66,10 +82,11 @@ impl Session {
             let token = verified.as_ref().map(|(_, token)| *token);
             if limit_login(gateway, &parts.extensions, token).await.is_ok()
                 && let Some((cookie, _)) = verified
-                && !gateway.ledger.has_session_ended(&cookie.session_id, cookie.expires_at).await?
+                && gateway.ledger.console_state(&cookie.signed_out_name()).await?.is_none()
             {
                 return Ok(Some(Self {
                     ops: Ops::new(gateway, cookie.principal.clone(), None),
+                    back_url: path_and_query(parts).into(),
                     cookie,
                 }));
             }
@@ -89,7 +106,7 @@ impl Session {
         if constant_time_eq(form.text(CSRF_FIELD).unwrap_or_default(), &self.cookie.csrf_token) {
             return Ok(());
         }
-        let why = "this form is not from your session, so nothing was done; load its page again";
+        let why = "this form is not from your session, so nothing was done";
         Err(ErrorPage::new(StatusCode::FORBIDDEN, why))
     }
 
@@ -99,7 +116,7 @@ impl Session {
     }
 }
 
-/// If no one is signed in, a request for a page is redirected to sign-in, and a form is refused.
+/// If no one is signed in, the request is redirected to sign-in. A form uses `PostedForm` instead.
 impl FromRequestParts<Arc<Gateway>> for Session {
     type Rejection = Response;
 
@@ -109,16 +126,16 @@ impl FromRequestParts<Arc<Gateway>> for Session {
     ) -> Result<Self, Response> {
         match Self::find(parts, gateway).await.map_err(IntoResponse::into_response)? {
             Some(session) => Ok(session),
-            None if parts.method.is_safe() => {
-                let here = parts.uri.path_and_query().map_or("", |path| path.as_str());
-                Err(Redirect::to(&page_url("sign-in", [("next", here)])).into_response())
-            }
             None => {
-                let why = "your session has ended, so nothing was done; sign in again";
-                Err(ErrorPage::new(StatusCode::FORBIDDEN, why).into_response())
+                let next = if parts.method.is_safe() { path_and_query(parts) } else { "" };
+                Err(Redirect::to(&page_url("sign-in", [("next", next)])).into_response())
             }
         }
     }
+}
+
+fn path_and_query(parts: &Parts) -> &str {
+    parts.uri.path_and_query().map_or("", |path| path.as_str())
 }
 
 /// Returns the cookie for a new session, or `None` if no operator has this token.

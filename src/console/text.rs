@@ -5,10 +5,12 @@ use std::fmt::Display;
 
 use maud::{Markup, html};
 
+use super::advice;
 use crate::model::{Time, format_duration};
 
 /// Shows text that didsend wrote. Anything between backticks is shown as code.
 pub fn prose(text: &str) -> Markup {
+    let text = &advice::with_buttons_for_commands(text);
     // An odd number of backticks means that the text quotes someone else, so they are left alone.
     let is_paired = text.matches('`').count().is_multiple_of(2);
     html! {

@@ -3,7 +3,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures_util::future::join3;
+use futures_util::future::join4;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
@@ -24,10 +24,11 @@ const SEND_BLOCK_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 pub async fn run(gateway: Arc<Gateway>, stop: CancellationToken) -> anyhow::Result<()> {
     let ledger = &gateway.ledger;
-    join3(
+    join4(
         enforce_retention(&gateway, &stop),
         stop.run_until_cancelled(keep_wal_clean(ledger)),
         stop.run_until_cancelled(remove_expired_send_blocks(ledger)),
+        stop.run_until_cancelled(remove_expired_console_state(ledger)),
     )
     .await;
     Ok(())
@@ -91,7 +92,16 @@ async fn remove_expired_send_blocks(ledger: &Ledger) {
     loop {
         sleep(SEND_BLOCK_CHECK_INTERVAL).await;
         if let Err(error) = ledger.remove_expired_send_blocks().await {
-            tracing::debug!(%error, "lapsed fences cannot be removed, and will be tried again");
+            tracing::debug!(%error, "expired entries cannot be removed; the next sweep tries again");
+        }
+    }
+}
+
+async fn remove_expired_console_state(ledger: &Ledger) {
+    loop {
+        sleep(MAX_SWEEP_INTERVAL).await;
+        if let Err(error) = ledger.remove_expired_console_state().await {
+            tracing::debug!(%error, "the console's old pages cannot be removed, and will be tried again");
         }
     }
 }

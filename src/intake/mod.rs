@@ -35,6 +35,6 @@ pub use self::{
     parse::{SIZE_LIMIT, parse},
     rejection::Rejection,
     route::route,
-    sensitive::{may_be_sensitive, without_content},
+    sensitive::{is_without_content, may_be_sensitive, without_content},
     submit::{IntakeItem, IntakeOutcome, submit},
 };

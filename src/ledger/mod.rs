@@ -63,7 +63,9 @@ pub use self::{
     local_calls::LeaseGuard,
     maintenance::IntegrityProblem,
     polling::{POLL_INTERVAL, poll_interval},
-    query::{AlertBacklog, NotificationFilter, ResultPage, StateCount, StoredNotification},
+    query::{
+        AlertBacklog, Backlog, NotificationFilter, ResultPage, StateCount, StoredNotification,
+    },
     recipient_key::{ListMember, RecipientKey},
     requests::{
         Admission, AdmissionPayload, AdmissionRequest, Backpressure, Change, ChangeResult,

@@ -209,13 +209,13 @@ pub fn mutable_columns(record: &Record) -> [(&'static str, SqlValue<'_>); 19] {
         due_at: next.map(|next| next.at),
         // The route on which a waiting notification may change vendor.
         movable_on: if is_movable { record.route.as_ref() } else { None },
-        expiring_at: if awaits_call || record.must_expire_in_doubt() { record.expires_at } else { None },
+        expiring_at: if awaits_call || record.needs_expiry_timer() { record.expires_at } else { None },
         vendor_message_id: record.vendor_message_id(),
         message_id_hash: record.vendor_message_id().map(message_id_hash),
         retrying_since: record.retrying_since(),
         unknown_since: record.unknown_since(),
         // The alerts leave out a doubt until this time.
-        acknowledged_until: if record.is_doubt_moot() { Some(Time::MAX) } else { record.acknowledged_until() },
+        acknowledged_until: if record.is_abandoned_code() { Some(Time::MAX) } else { record.acknowledged_until() },
         lookup_failing_since: record.lookup_failing_since(),
         failed_at: record.unacknowledged_failure_at(),
         assignee: record.delivery_state.assignee.as_ref(),

@@ -37,7 +37,7 @@ impl Record {
 
     /// Whether a timer must expire the notification even if it awaits no call, so that its content
     /// is removed on time.
-    pub fn must_expire_in_doubt(&self) -> bool {
+    pub fn needs_expiry_timer(&self) -> bool {
         let delivery_state = &self.delivery_state;
         delivery_state.is_sensitive
             && delivery_state.stop_mark.is_none()
@@ -47,7 +47,7 @@ impl Record {
 
     /// Whether the doubt is about a short-lived secret that will not be sent again. Its recipient
     /// has asked for a new one by now, so no one needs to be woken.
-    pub fn is_doubt_moot(&self) -> bool {
+    pub fn is_abandoned_code(&self) -> bool {
         let delivery_state = &self.delivery_state;
         delivery_state.is_sensitive
             && delivery_state.reconciliation.is_some()
@@ -57,6 +57,15 @@ impl Record {
 }
 
 impl Message {
+    /// Whether `text` is a sentence, or shares with the message a word that could be a secret.
+    pub fn may_be_quoted_in(&self, text: &str) -> bool {
+        const SHORTEST_SECRET: usize = 4;
+        let Ok(content) = serde_json::to_string(self) else { return true };
+        let mut words = text.split(|character: char| !character.is_alphanumeric());
+        text.contains(char::is_whitespace)
+            || words.any(|word| word.len() >= SHORTEST_SECRET && content.contains(word))
+    }
+
     /// Only what a lookup needs in order to find the message at its vendor.
     pub fn without_content(self) -> Self {
         let Self { to, cc, bcc, from, route, list, mut options, .. } = self;

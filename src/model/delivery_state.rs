@@ -99,6 +99,9 @@ pub struct DeliveryState {
     /// This is the vendor that it then returns to.
     #[serde(rename = "home", skip_serializing_if = "Option::is_none")]
     pub vendor_before_recovery: Option<VendorName>,
+    /// `Possible` from when a resend begins. `Record::duplicate` says what is known now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub duplicate: Option<Duplicate>,
     /// What this notification is a replay of.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replay_of: Option<Original>,
@@ -266,6 +269,15 @@ pub enum Contradiction {
     NotSentAfterAll,
     /// The vendor has had a request under our key that this ledger did not make.
     KeyTaken,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Duplicate {
+    /// It was resent at an accepted risk, and the earlier call may have sent it too.
+    Possible,
+    /// The vendors have more than one message for it.
+    Confirmed,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -47,6 +47,7 @@
 //!
 //! The rest:
 //! - `policy`: the config that the rules need. `ids`, `time`: the basic types.
+//! - `quoting`: someone's own text inside a sentence of ours.
 //! - `verify`: checks a history against the promises. `salvage`: rebuilds a damaged record.
 
 mod absence;
@@ -76,6 +77,7 @@ mod phone;
 mod plan;
 mod policy;
 mod prepared;
+mod quoting;
 mod rate_limit;
 mod recheck;
 mod recipient;
@@ -115,7 +117,7 @@ pub use breaker::{BreakerPolicy, Permit};
 pub use call::{Call, CallReason, CallReport, Doubt, NoEffect, Verdict};
 pub use callback::{Callback, ConsentChange};
 pub use delivery::{Bounce, DeliveryOutcome, DeliveryReport, RecipientDelivery, RecipientHash};
-pub use delivery_state::{Acceptance, Contradiction, DeliveryState, Erasure};
+pub use delivery_state::{Acceptance, Contradiction, DeliveryState, Duplicate, Erasure};
 pub use fair_share::{FairShare, MAX_WEIGHT};
 pub use group_hold::{GroupHold, GroupSignal};
 pub use history::{HistoryEntry, HistoryEvent, SourceReceipt};
@@ -140,6 +142,7 @@ pub use policy::{LookupPolicy, OnAbsent, Policies, Policy, TenantLimits, VendorI
 pub use prepared::{
     CheckBackAnswer, CheckBackPolicies, CheckBackPolicy, Decision, PreparedMessage,
 };
+pub use quoting::quoted;
 pub use rate_limit::{Rate, RateLimiter};
 pub use recipient::{
     AllowList, MAX_RECIPIENTS, Recipient, RecipientKind, mail_address, mask_recipient,

@@ -5,8 +5,8 @@
 //! notification with an ID and a key of its own.
 
 use super::{
-    ids::NotificationId, input::Input, operator::Actor, record::Record, state::State,
-    stop_mark::StopMark, time::Time,
+    ids::NotificationId, input::Input, operator::Actor, quoting::quoted, record::Record,
+    state::State, stop_mark::StopMark, time::Time,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,7 +22,7 @@ pub enum ReplayKind {
 pub enum ReplayError {
     #[error("it is SENT, so a replay would be a duplicate")]
     Sent,
-    #[error("it was replayed already, as {:?}; look at that one", .0.as_str())]
+    #[error("it was replayed already, as {}; look at that one", quoted(.0.as_str()))]
     Replayed(NotificationId),
     #[error(
         "its one resend has been allowed already; if that is lost too, resolve it as failed and replay that"

@@ -1,6 +1,8 @@
 //! When a notification may change vendor or be resent, and which vendor gets the resend.
 
 use super::{
+    call::Verdict,
+    delivery_state::Duplicate,
     ids::VendorName,
     policy::{Policies, Policy},
     record::Record,
@@ -10,6 +12,26 @@ use super::{
 };
 
 impl Record {
+    /// Whether the recipient got, or may have got, the message more than once. Acknowledging the
+    /// contradiction does not change this.
+    pub fn duplicate(&self) -> Option<Duplicate> {
+        let delivery_state = &self.delivery_state;
+        let has_several = delivery_state.accepted.as_ref().is_some_and(|accepted| {
+            accepted.message_ids.len() > 1 || !accepted.other_vendors.is_empty()
+        });
+        if has_several || delivery_state.duplicate == Some(Duplicate::Confirmed) {
+            return Some(Duplicate::Confirmed);
+        }
+        // Ledger format 1 marked only an operator's resend, by its renewed budget.
+        let was_resent =
+            delivery_state.duplicate.is_some() || delivery_state.budget_renewal.is_some();
+        let may_have_sent = delivery_state
+            .calls
+            .iter()
+            .filter(|call| !matches!(call.verdict, Verdict::NoEffect(_)));
+        (was_resent && may_have_sent.count() > 1).then_some(Duplicate::Possible)
+    }
+
     /// A notification that has ever been in doubt stays with its vendor, because only that vendor
     /// can recognise a duplicate. The exception is a resend, for which someone has accepted the
     /// risk.

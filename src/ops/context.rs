@@ -107,6 +107,17 @@ impl Ops {
         self.principal.actor.clone()
     }
 
+    /// An assignee can be any name. If it is an operator's in another letter case, this gives the
+    /// operator's own spelling, so that they find what is assigned to them.
+    pub fn assignee_named(&self, typed: &str) -> String {
+        let typed = typed.trim();
+        let operators = || self.config.operators.keys().map(|name| name.as_str());
+        let same = operators().find(|name| *name == typed);
+        same.or_else(|| operators().find(|name| name.eq_ignore_ascii_case(typed)))
+            .unwrap_or(typed)
+            .into()
+    }
+
     pub(super) fn vendor(&self, name: &VendorName) -> Result<&Arc<VendorConfig>> {
         self.config.vendors.get(name).ok_or_else(|| OpError::unknown_vendor(name))
     }

@@ -2,7 +2,7 @@
 
 use crate::{
     ledger::LedgerError,
-    model::{NotificationId, ReplayError, TransitionError, VendorName},
+    model::{NotificationId, ReplayError, TransitionError, VendorName, quoted},
 };
 
 pub type Result<T, E = OpError> = std::result::Result<T, E>;
@@ -23,6 +23,9 @@ pub enum OpError {
     /// The rules do not allow the operation now, but may allow it later.
     #[error("{0}")]
     NotYet(String),
+    /// The resource is no longer as the caller saw it.
+    #[error("{0}")]
+    Changed(String),
     #[error(transparent)]
     Ledger(#[from] LedgerError),
     /// A local failure, such as a full disk.
@@ -36,7 +39,7 @@ impl OpError {
     }
 
     pub(super) fn unknown_notification(id: &NotificationId) -> Self {
-        Self::NotFound(format!("no notification has the ID {:?}", id.as_str()))
+        Self::NotFound(format!("no notification has the ID {}", quoted(id.as_str())))
     }
 }
 
@@ -44,7 +47,7 @@ impl From<TransitionError> for OpError {
     fn from(error: TransitionError) -> Self {
         match error {
             TransitionError::CannotReplay(error) => error.into(),
-            TransitionError::Changed(_) => Self::NotYet(format!("nothing was changed: {error}")),
+            TransitionError::Changed(_) => Self::Changed(format!("nothing was changed: {error}")),
             error => Self::Refused(format!("nothing was changed: {error}")),
         }
     }

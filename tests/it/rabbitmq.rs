@@ -147,7 +147,10 @@ async fn a_broker_redelivery_is_told_apart_from_a_duplicate_that_was_published_a
     );
     let first = history_entries(&gateway.fetch_record("n").await, "delivery")[0].clone();
     assert!(timestamp(&first["received_at"]) <= timestamp(&first["committed_at"]));
-    assert_contains(rig.run("show n").await.stdout, &["is a redelivery", "is a separate message"]);
+    assert_contains(
+        rig.run("show n").await.stdout,
+        &["is a redelivery", "submitted the same ID again"],
+    );
     assert_eq!(rig.calls_and_deliveries("n"), (1, 1));
 }
 

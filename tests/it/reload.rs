@@ -3,7 +3,6 @@
 use std::{
     fs,
     os::unix::fs::symlink,
-    process::Command,
     sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
 };
 
@@ -28,16 +27,6 @@ async fn reload(gateway: &Gateway) {
     after(gateway, APPLIED, || gateway.process.signal("HUP")).await;
 }
 
-/// Writes a new `server.pem` and `server.key`, and returns the certificate.
-fn new_certificate(rig: &Rig) -> reqwest::Certificate {
-    let arguments = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=test \
-        -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE -keyout server.key -out server.pem";
-    let made =
-        Command::new("openssl").args(arguments.split(' ')).current_dir(rig.path("")).output();
-    assert!(made.unwrap().status.success());
-    reqwest::Certificate::from_pem(&fs::read(rig.path("server.pem")).unwrap()).unwrap()
-}
-
 fn trusting(certificate: reqwest::Certificate) -> reqwest::Client {
     reqwest::Client::builder().no_proxy().tls_certs_only([certificate]).build().unwrap()
 }
@@ -48,7 +37,7 @@ async fn rotating_a_token_a_key_and_a_certificate_under_load_fails_no_request_an
 {
     let mut rig = Rig::new(VendorOffers::KeyAndLookup).await;
     rig.write("secrets/token", "first-token\n");
-    let first_client = trusting(new_certificate(&rig));
+    let first_client = trusting(rig.new_certificate());
     rig.set(TOKEN_FROM_FILE).set("tenants.shop.api_keys = ['old-key']\ndefault_route = 'acme'");
     rig.set("tls = { cert_file = 'server.pem', key_file = 'server.key' }");
     let gateway = rig.serve().await;
@@ -78,7 +67,7 @@ async fn rotating_a_token_a_key_and_a_certificate_under_load_fails_no_request_an
         rig.write("secrets/token", "second-token\n");
         reload(&gateway).await;
         more_traffic().await;
-        let client = trusting(new_certificate(&rig));
+        let client = trusting(rig.new_certificate());
         rig.set("tenants.shop.api_keys = ['old-key', 'new-key']")
             .add_vendor("second", &second.url());
         reload(&gateway).await;

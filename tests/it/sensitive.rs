@@ -164,18 +164,50 @@ async fn the_archive_keeps_who_a_refused_code_was_for_but_not_the_code() {
     let invalid = with_fields(code("n"), json!({ "headers": CODE }));
     let unparsable = json!(code("cut").to_string());
 
-    let (gateway, _queue) = rig.serve_with_archived(&[invalid, unparsable]).await;
+    let misspelled = with_fields(code("typo"), json!({ "route": "Code" }));
+    let misnamed = json!({ "id": "case", "to": "a", "body": CODE, "Route": "codes" });
+    let unrelated = json!({ "id": "other", "to": "a", "body": "Discount codes", "route": "news" });
+
+    let messages = [invalid, unparsable, misspelled, misnamed, unrelated];
+    let (gateway, _queue) = rig.serve_with_archived(&messages).await;
 
     assert!(!stored_text(&rig).await.contains(CODE));
     let entry = gateway.run_as("ada", "archive show 1").await.expect_exit(0).stdout;
     assert_contains(entry, &["`headers` was refused", "content_removed"]);
+    assert!(stored_text(&rig).await.contains("Discount codes"));
+    let replay = rig.run("archive replay 1 --note x").await.expect_exit(1);
+    assert_contains(replay.stdout + &replay.stderr, &["its content was not kept"]);
+}
+
+#[tokio::test]
+async fn an_error_code_that_quotes_a_login_code_or_our_api_key_is_not_stored() {
+    let mut rig = rig_with_codes(VendorOffers::Nothing, "1h").await;
+    const API_KEY: &str = "the-vendors-api-key";
+    rig.env.push(("ACME_KEY", API_KEY.into()));
+    rig.set(
+        "[vendors.acme.send]
+         headers.Authorization = 'Bearer ${ACME_KEY}'
+         replies = [{ status = 400, path = '$.error', means = 'refused' }]",
+    );
+    let refuse = |error: &str| [Act::answer(json_reply(400, json!({ "error": error })))];
+    rig.mock.script("quoted", refuse("bad:908172"));
+    rig.mock.script("plain", refuse("E21211"));
+    rig.mock.script("key", refuse(&format!("Bad key {API_KEY}")));
+    let gateway = rig.serve().await;
+
+    gateway.submit_batch([code("quoted"), code("plain"), notification("key")]).await;
+
+    gateway.wait_for_count("FAILED", 3).await;
+    wait_until_stored_nowhere(&rig, &["908172".into(), API_KEY.into()]).await;
+    assert_contains(gateway.fetch_record("plain").await.to_string(), &["E21211"]);
 }
 
 #[tokio::test]
 async fn a_route_can_accept_duplicates_to_keep_sending_in_a_recovery_while_others_wait() {
     let mut rig = Rig::new(VendorOffers::Nothing).await;
     rig.set(
-        "default_route = 'acme'\nroutes.codes = { vendors = ['acme'], during_recovery = 'send' }",
+        "default_route = 'acme'\nroutes.codes = { vendors = ['acme'], during_recovery = 'send' }
+         routes.secrets = { vendors = ['acme'], sensitive = true }",
     );
     let gateway = rig.serve().await;
 
@@ -184,7 +216,11 @@ async fn a_route_can_accept_duplicates_to_keep_sending_in_a_recovery_while_other
 
     assert_contains(
         restored,
-        &["codes: New messages are sent at once", "acme: New messages will not be sent until"],
+        &[
+            "codes: New messages are sent at once",
+            "acme: New messages will not be sent until",
+            "set `during_recovery = \"send\"`",
+        ],
     );
     let sent = gateway.wait_for("code", "SENT").await;
     assert_eq!(history_entries(&sent, "recovery_risk_accepted").len(), 1);

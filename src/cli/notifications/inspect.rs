@@ -39,7 +39,7 @@ impl Tabular for Notifications {
             _ if view.contradiction.is_some() => "contradicted".into(),
             Some((step, at)) if at > now => format!("{step} in {}", format_duration(at.since(now))),
             Some((step, at)) => format!("{step}, due {} ago", format_duration(now.since(at))),
-            None if view.state == State::Unknown => "needs a person".into(),
+            None if view.needs_operator(now) => "needs a person".into(),
             None if view.state == State::Prepared => "needs a decision".into(),
             None if view.replayed_as.is_some() => "replayed".into(),
             None => "-".into(),

@@ -51,7 +51,7 @@ async function refresh() {
  */
 async function keepFresh(banner) {
   let asOf = new Date();
-  for (;;) {
+  while (document.querySelector("[data-live]")) {
     await new Promise((wake) => setTimeout(wake, REFRESH_MS));
     if (document.hidden) {
       await new Promise((wake) =>
@@ -74,6 +74,7 @@ async function keepFresh(banner) {
  */
 function watchSelection(all, form) {
   const rows = [...form.querySelectorAll("input")].filter((input) => input.name === "row");
+  const everyMatch = form.elements.namedItem("all_matching");
   const show = () => {
     const ticked = rows.filter((row) => row.checked).length;
     all.checked = ticked === rows.length;
@@ -83,7 +84,11 @@ function watchSelection(all, form) {
     for (const button of form.querySelectorAll("button")) button.disabled = !ticked;
   };
   form.addEventListener("change", (event) => {
-    if (event.target === all) for (const row of rows) row.checked = all.checked;
+    const box = event.target;
+    if (!(box instanceof HTMLInputElement)) return;
+    if (box === all || box === everyMatch) for (const row of rows) row.checked = box.checked;
+    // A row that is unticked must not be acted on as one of "every match".
+    if (!box.checked && everyMatch instanceof HTMLInputElement) everyMatch.checked = false;
     show();
   });
   // The browser's Back button restores the checkboxes without firing a change event.
@@ -118,7 +123,7 @@ function searchOnSlash(event) {
 }
 
 const banner = document.getElementById("stale");
-if (banner && document.querySelector("[data-live]")) keepFresh(banner);
+if (banner) keepFresh(banner);
 
 const all = document.querySelector("[data-all]");
 if (all instanceof HTMLInputElement && all.form) watchSelection(all, all.form);

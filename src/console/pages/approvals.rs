@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU32;
 
+use axum::response::{IntoResponse, Response};
 use maud::{Markup, html};
 
 use crate::{
@@ -12,9 +13,9 @@ use crate::{
         diff,
         error::Result,
         fields::Fields,
-        lists::{next_page_link, requested_page},
+        lists::{has_more_pages, next_page_link, requested_page, restart_if_past_the_end},
         navigation::NavSection,
-        parts::{definition_list, empty_state, resource_link},
+        parts::{definition_list, empty_state, note_text, resource_link},
         session::Session,
         text::{age, sentence},
     },
@@ -28,12 +29,15 @@ use crate::{
 /// Fewer than on other pages, because each request is checked again and may hold a whole message.
 const REQUESTS_PER_PAGE: u32 = 25;
 
-pub async fn show(session: Session, query: Fields) -> Result<Markup> {
+pub async fn show(session: Session, query: Fields) -> Result<Response> {
     let list = List {
         limit: NonZeroU32::new(REQUESTS_PER_PAGE),
         ..requested_page(Approvals::default(), &query)?
     };
     let page = session.ops.run(list).await?;
+    if let Some(redirect) = restart_if_past_the_end(&query, &page.items) {
+        return Ok(redirect);
+    }
     let mut rows = Vec::new();
     for ApprovalView { number: id, .. } in page.items {
         match session.ops.run(Show::<Approvals> { id }).await {
@@ -53,41 +57,48 @@ pub async fn show(session: Session, query: Fields) -> Result<Markup> {
             }
         }
         @if rows.is_empty() { (empty_state("No replay is waiting.")) }
-        @else { (session.bulk_action_form(&[ActionKind::Approve, ActionKind::Reject], list)) }
+        @else { (session.bulk_action_form(&[ActionKind::Approve, ActionKind::Reject], has_more_pages(&query, &page.next), list)) }
         (next_page_link(&query, "Older", page.next))
     };
-    Ok(session.page(NavSection::Approvals, "Approvals", content).await)
+    Ok(session.page(NavSection::Approvals, "Approvals", content).await.into_response())
 }
 
 async fn row(session: &Session, approval: &ApprovalView) -> Result<Markup> {
-    let ApprovalView { number, subject, tenant, id, requested_by, requested_at, request, would } =
-        approval;
-    let correction = Correction::load(&session.ops, id, request["payload"].as_str()).await?;
-    let note = request["note"].as_str().map(|note| html! { bdi { (note) } });
     Ok(html! {
         li {
-            (session.row_checkbox(&target(number, None)))
-            div.what {
-                p { (resource_link(*subject, id, Some(tenant))) }
-                p.quiet.small {
-                    "Request " (number) ", by " (requested_by.0) ", "
-                    (age(*requested_at, session.now())) " ago"
-                }
-                p.tags {
-                    @if request["accept_duplicate_risk"] == true {
-                        span.badge.failed { "risks a duplicate" }
-                    }
-                    @if request["despite_lookup"] == true {
-                        span.badge.failed { "despite the lookup" }
-                    }
-                }
-            }
-            div.stack {
-                (definition_list([("Note", note), ("Effect", would.as_deref().map(sentence))]))
-                @if let Some(correction) = correction {
-                    (diff::render(&correction.archived, &correction.corrected))
-                }
+            (session.row_checkbox(&target(approval.number, None)))
+            p.what { "Request " (approval.number) }
+            div.stack.close {
+                (details(session, approval).await?)
+                (definition_list([("Effect", approval.would.as_deref().map(sentence))]))
             }
         }
+    })
+}
+
+/// Empty if the request is no longer waiting.
+pub async fn details_of(session: &Session, number: &str) -> Result<Markup> {
+    let Ok(id) = number.parse() else { return Ok(html! {}) };
+    match session.ops.run(Show::<Approvals> { id }).await {
+        Err(OpError::NotFound(_)) => Ok(html! {}),
+        approval => details(session, &approval?).await,
+    }
+}
+
+/// All that an approver agrees to: what is replayed, who asked and why, the risks, and the correction.
+async fn details(session: &Session, approval: &ApprovalView) -> Result<Markup> {
+    let ApprovalView { subject, tenant, id, requested_by, requested_at, request, .. } = approval;
+    let correction = Correction::load(&session.ops, id, request["payload"].as_str()).await?;
+    Ok(html! {
+        p.tags {
+            span {
+                (resource_link(*subject, id, Some(tenant))) ", requested by " (requested_by.0) " "
+                (age(*requested_at, session.now())) " ago"
+            }
+            @if request["accept_duplicate_risk"] == true { span.badge.failed { "risks a duplicate" } }
+            @if request["despite_lookup"] == true { span.badge.failed { "despite the lookup" } }
+        }
+        (definition_list([("Note", request["note"].as_str().map(note_text))]))
+        @if let Some(correction) = correction { (diff::render(&correction.archived, &correction.corrected)) }
     })
 }

@@ -1,5 +1,6 @@
 //! The archive of messages that could not be accepted: the list, and the page for one entry.
 
+use axum::response::{IntoResponse, Response};
 use clap::ValueEnum;
 use maud::{Markup, html};
 
@@ -11,7 +12,10 @@ use crate::{
         correction::{as_shown, editor},
         error::Result,
         fields::Fields,
-        lists::{filter_by_choice, filter_by_text, next_page_link, requested_page},
+        lists::{
+            filter_by_choice, filter_by_text, has_more_pages, next_page_link, requested_page,
+            restart_if_past_the_end,
+        },
         navigation::NavSection,
         parts::{badge, definition_list, empty_state, resource_link},
         session::Session,
@@ -29,10 +33,28 @@ const BULK_ACTIONS: [ActionKind; 3] =
 /// A larger message is too big to edit in a browser's text box.
 const MAX_EDITABLE_BYTES: u64 = 256 << 10;
 
-pub async fn list(session: Session, query: Fields) -> Result<Markup> {
-    let filter =
-        Archive { state: query.get("state")?, event_id: query.get("id")?, ..Default::default() };
+pub fn read_filter(query: &Fields) -> Result<Archive> {
+    Ok(Archive {
+        state: query.filter("state")?,
+        source: query.filter("source")?,
+        event_id: query.filter("id")?,
+        assigned_to: query.filter("assigned_to")?,
+        ..Default::default()
+    })
+}
+
+pub async fn list(session: Session, query: Fields) -> Result<Response> {
+    let filter = read_filter(&query)?;
+    let empty_text = if filter == Archive::default() {
+        "The archive is empty."
+    } else {
+        "No entry matches these filters."
+    };
     let page = session.ops.run(requested_page(filter, &query)?).await?;
+    if let Some(redirect) = restart_if_past_the_end(&query, &page.items) {
+        return Ok(redirect);
+    }
+    let config = &session.ops.config;
     let rows = html! { ul.card.rows { @for entry in &page.items { (row(&session, entry)) } } };
     let content = html! {
         header.title {
@@ -44,17 +66,19 @@ pub async fn list(session: Session, query: Fields) -> Result<Markup> {
             }
             form.filters {
                 (filter_by_choice("State", "state", ArchiveState::value_variants(), &query))
+                (filter_by_choice("Source", "source", config.sources.iter().map(|source| &source.name), &query))
+                (filter_by_choice("Assigned to", "assigned_to", config.operators.keys(), &query))
                 (filter_by_text("Event ID", "id", &query))
                 button { "Filter" }
             }
         }
-        @if page.items.is_empty() { (empty_state("There are none.")) }
+        @if page.items.is_empty() { (empty_state(empty_text)) }
         @else {
-            (session.bulk_action_form(&BULK_ACTIONS, rows))
+            (session.bulk_action_form(&BULK_ACTIONS, has_more_pages(&query, &page.next), rows))
         }
         (next_page_link(&query, "Older", page.next))
     };
-    Ok(session.page(NavSection::Archive, "Archive", content).await)
+    Ok(session.page(NavSection::Archive, "Archive", content).await.into_response())
 }
 
 fn row(session: &Session, entry: &ArchivedMessage) -> Markup {
@@ -126,7 +150,7 @@ fn message(session: &Session, detail: &ArchiveEntryView) -> Markup {
                 ", and pass the correction to " code { "didsend archive replay" } "."
             },
             Some(text) if state == ArchiveState::Replayed => pre { (text) },
-            Some(text) => (editor(session, &target(number, None), &text)),
+            Some(text) => (editor(session, &target(number, None), &text, None)),
         }
     }
 }

@@ -1,25 +1,31 @@
 //! Cancels every notification that matches a filter. One page previews the matches, and another
 //! shows the result.
 
-use axum::body::Body;
+use axum::response::Response;
 use maud::{Markup, html};
 
-use super::confirm;
+use super::result::result_list;
 use crate::{
     console::{
         action_kind::ActionKind,
         error::Result,
         fields::Fields,
         lists::{PAGE_SIZE, filter_by_choice, filter_by_text, requested_page},
-        navigation::NavSection,
-        parts::empty_state,
+        navigation::{NavSection, back_button},
+        parts::{empty_state, page_url},
+        posted_form::PostedForm,
+        saved_page::SavedPage,
         session::Session,
         text::format_count,
     },
     model::State,
     ops::{
         OPERATORS, Ops,
-        notifications::{Notifications, actions::Cancel, cancel_all::CancelAll},
+        notifications::{
+            Notifications,
+            actions::Cancel,
+            cancel_all::{CancelAll, CancelReport},
+        },
         parameters::AgeFilter,
         resource::{ItemResult, Preview},
         run_to_completion,
@@ -27,7 +33,6 @@ use crate::{
 };
 
 const TITLE: &str = "Cancel all that match";
-const FORM_LIMIT: usize = 64 << 10;
 const ROWS_SHOWN: usize = 10;
 const OPEN_STATES: [State; 3] = [State::Pending, State::Prepared, State::Unknown];
 /// The label and the field name of each filter.
@@ -44,13 +49,13 @@ async fn read_filter(session: &Session, fields: &Fields) -> Result<(Ops, Notific
     session.ops.principal.require_role(OPERATORS)?;
     let filter = Notifications {
         state: fields.get("state")?,
-        label: fields.get("label")?,
-        vendor: fields.get("vendor")?,
-        order: fields.get("order")?,
-        age: AgeFilter { newer_than: fields.get("newer_than")?, older_than: None },
+        label: fields.filter("label")?,
+        vendor: fields.filter("vendor")?,
+        order: fields.filter("order")?,
+        age: AgeFilter { newer_than: fields.filter("newer_than")?, older_than: None },
         ..Default::default()
     };
-    Ok((session.ops.clone().scoped_to(fields.get("tenant")?).await?, filter))
+    Ok((session.ops.clone().scoped_to(fields.filter("tenant")?).await?, filter))
 }
 
 pub async fn show(session: Session, query: Fields) -> Result<Markup> {
@@ -112,38 +117,42 @@ fn confirmation(
         p.quiet {
             "Matching now: " @if has_more { "more than " } (rows.len()) ". The newest come first."
         }
-        (confirm::result_list(ActionKind::Cancel, &rows[..rows.len().min(ROWS_SHOWN)], "left out"))
+        (result_list(ActionKind::Cancel, &rows[..rows.len().min(ROWS_SHOWN)], "left out"))
     }
 }
 
-pub async fn submit(session: Session, body: Body) -> Result<Markup> {
-    session.ops.principal.require_role(OPERATORS)?;
-    let form = Fields::from_form(body, FORM_LIMIT).await?;
-    session.check_csrf_token(&form)?;
-    let (ops, filter) = read_filter(&session, &form).await?;
-    let cancel = Cancel { note: form.text("note").map(|text| text.replace("\r\n", "\n")) };
+pub async fn submit(posted: PostedForm) -> Response {
+    posted.answer(cancel(&posted).await).await
+}
+
+async fn cancel(PostedForm { session, form, .. }: &PostedForm) -> Result<Response> {
+    let (ops, filter) = read_filter(session, form).await?;
+    let cancel = Cancel { note: form.typed("note") };
     // The cancel must reach every match, even if the browser disconnects.
     let cancelling = async move { ops.run(CancelAll { filter, all: false, cancel }).await };
-    let cancelled = run_to_completion(cancelling).await?;
+    let mut report = run_to_completion(cancelling).await?;
+    report.items.retain(|item| item.state != Some(State::Skipped.to_string()));
+    report.items.truncate(PAGE_SIZE as usize);
+    let back_url = match form.text("label") {
+        Some(label) => page_url("campaigns", [("label", label)]),
+        None => NavSection::Search.path().into(),
+    };
+    let page = result_page(session, &report, &back_url).await;
+    Ok(SavedPage::Cancelled { report, back_url }.redirect_or_show(&session.ops, page).await)
+}
 
-    let summary = cancelled.summary();
-    let skipped = Some(State::Skipped.to_string());
-    let not_stopped = cancelled.items.into_iter().filter(|item| item.state != skipped);
-    let not_stopped: Vec<_> = not_stopped.take(PAGE_SIZE as usize).collect();
-    let colour_class = if cancelled.too_late + cancelled.refused == 0 { "sent" } else { "unknown" };
+/// The report's items are the notifications that were not stopped.
+pub async fn result_page(session: &Session, report: &CancelReport, back_url: &str) -> Markup {
+    let colour_class = if report.too_late + report.refused == 0 { "sent" } else { "unknown" };
     let content = html! {
         div.stack.column {
-            h1.headline.(colour_class) { (summary) }
-            @if cancelled.refused > 0 {
-                p.callout.failed { (format_count(cancelled.refused)) " could not be changed." }
+            h1.headline.(colour_class) { (report.summary()) }
+            @if report.refused > 0 {
+                p.callout.failed { (format_count(report.refused)) " could not be changed." }
             }
-            @if !not_stopped.is_empty() {
-                (confirm::result_list(ActionKind::Cancel, &not_stopped, "not stopped"))
-            }
-            div.buttons {
-                a.button.main href=(NavSection::Search.path()) autofocus { "Back to Search" }
-            }
+            (back_button(back_url))
+            @if !report.items.is_empty() { (result_list(ActionKind::Cancel, &report.items, "not stopped")) }
         }
     };
-    Ok(session.page(NavSection::Search, TITLE, content).await)
+    session.page(NavSection::of_url(back_url), TITLE, content).await
 }

@@ -1,87 +1,171 @@
-//! The confirmation page, which states an action's risk, and the page that shows its result.
+//! The confirmation page, which states an action's risk and shows the rows that it applies to.
 
 use maud::{Markup, html};
 
+use super::{
+    approvals,
+    result::result_row,
+    selection::{Selection, Summary},
+};
 use crate::{
     console::{
+        action::{ActionForm, read_targets},
         action_forms::target_field,
         action_kind::ActionKind,
-        correction::{Correction, editor},
+        correction::editor,
         diff,
-        parts::{badge, resource_link},
+        error::Result,
+        fields::Fields,
+        navigation::NavSection,
+        parts::{note_text, recipient_and_vendor},
+        saved_page::SavedId,
         session::Session,
-        text::sentence,
+        text::format_count,
     },
-    model::State,
-    ops::resource::ItemResult,
+    ledger::ResourceKind,
+    ops::{
+        notifications::Notifications,
+        resource::{ItemResult, Listable, Resource},
+    },
 };
 
-pub async fn confirmation_page(
-    session: &Session,
-    kind: ActionKind,
-    rows: &[ItemResult<String>],
-    correction: Option<&Correction>,
-) -> Markup {
+/// How many rows of a selection are previewed.
+const SAMPLE_SIZE: usize = 10;
+
+/// The rows are previewed anew each time that the page is loaded.
+pub async fn page(session: &Session, form: &Fields) -> Result<Markup> {
+    let ops = &session.ops;
+    let mut shown_at = session.now();
+    let selection: Option<Selection> = match form.get("selection")? {
+        Some(id) => Some(SavedId(id).load(ops).await?),
+        None => None,
+    };
+    let shown = match &selection {
+        Some(selection) => selection.targets.iter().take(SAMPLE_SIZE).cloned().collect(),
+        None => read_targets(form)?,
+    };
+    let action = ActionForm::read(ops, form, &shown).await?;
+    let ActionForm { kind, correction, .. } = &action;
+    let mut rows = action.preview(ops, &shown).await?;
+    rows.sort_by_key(|row| row.ok);
+    let (list, mut summary) = describe_rows(session, *kind, &rows).await?;
     let allowed: Vec<_> = rows.iter().filter(|row| row.ok).collect();
-    let section = kind.section();
-    let back = html! { a.button href=(section.path()) data-back { "Go back" } };
-    let form = html! {
+
+    let mut count = if rows.len() > 1 {
+        format!(": {} of {}", allowed.len(), rows.len())
+    } else {
+        String::new()
+    };
+    let mut targets = html! { @for row in &allowed { (target_field(&row.target)) } };
+    let is_sample = selection.is_some();
+    if let Some(selection) = selection {
+        count = format!(": all {}", format_count(selection.targets.len() as u64));
+        summary = selection.summary;
+        shown_at = selection.listed_at;
+        targets = html! {
+            @for name in ["selection", "all_matching"] { input type="hidden" name=(name) value=[form.text(name)]; }
+        };
+    }
+    let can_be_done = is_sample || !allowed.is_empty();
+
+    // The browser's own way back keeps the rows ticked, but only a first try came from the list.
+    let back = html! { a.button href=(session.back_url) data-back[form.text("again").is_none()] { "Go back" } };
+    let confirmation = html! {
         input type="hidden" name="verb" value=(kind);
         input type="hidden" name="confirmed" value="yes";
-        @for row in &allowed { (target_field(&row.target)) }
-        @if let Some(correction) = correction {
-            input type="hidden" name="payload" value=(correction.corrected);
-        }
+        input type="hidden" name="shown_at" value=(shown_at);
+        (targets)
+        @if let Some(correction) = correction { input type="hidden" name="payload" value=(correction.corrected); }
         div.card.stack {
-            (questions(session, kind, &allowed))
-            div.buttons {
-                button.main.grave[kind.is_dangerous()] {
-                    (kind.label())
-                    @if rows.len() > 1 { ": " (allowed.len()) " of " (rows.len()) }
-                }
-                (back)
-            }
+            (questions(session, *kind, summary.in_doubt, form))
+            div.buttons { button.main.grave[kind.is_dangerous()] { (kind.label()) (count) } (back) }
         }
     };
     let content = html! {
         div.stack.column {
             h1 { (kind.label()) "?" }
-            @if allowed.is_empty() {
-                p.callout.failed { "This cannot be done, for the reason below." }
+            @if can_be_done {
+                p #risk.callout.(if kind.is_dangerous() { "unknown" } else { "pending" }) { (kind.risk()) }
             } @else {
-                p #risk.callout.(if kind.is_dangerous() { "unknown" } else { "pending" }) {
-                    (kind.risk())
+                p.callout.failed { "This cannot be done, for the reason below." }
+            }
+            @if (is_sample || rows.len() > 1) && !summary.groups.is_empty() {
+                ul #summary.card {
+                    @for (description, count) in &summary.groups { li { strong { (format_count(*count)) } " " (note_text(description)) } }
                 }
             }
-            (result_list(kind, rows, "left out"))
+            @if is_sample {
+                p.quiet {
+                    "The first " (rows.len()) " are below. Each row is checked when its turn comes, and a row "
+                    "that matches only later is left alone."
+                    @if kind.target_kind().is_none() { " Replays from the archive are left out; tick those one by one." }
+                }
+            }
+            (list)
             @if let Some(correction) = correction {
                 section.card { (diff::render(&correction.archived, &correction.corrected)) }
             }
-            @match (correction, rows) {
-                _ if !allowed.is_empty() => (session.action_form(form)),
-                (Some(correction), [row]) => section.card {
-                    (editor(session, &row.target, &correction.corrected))
-                },
-                _ => div.buttons { (back) },
+            @if can_be_done {
+                (session.action_form(confirmation))
+            } @else {
+                @if let (Some(correction), [row]) = (correction, &rows[..]) {
+                    section.card { (editor(session, &row.target, &correction.corrected, form.text("note"))) }
+                } @else if let Some(note) = form.typed("note") {
+                    p.card { "Your note: " (note_text(&note)) }
+                }
+                div.buttons { (back) }
             }
         }
     };
-    session.page(section, kind.label(), content).await
+    Ok(session.page(NavSection::of_url(&session.back_url), kind.label(), content).await)
 }
 
-/// The fields that the operator fills in before confirming.
-fn questions(session: &Session, kind: ActionKind, rows: &[&ItemResult<String>]) -> Markup {
-    let in_doubt =
-        rows.iter().filter(|row| row.state.as_deref() == Some(State::Unknown.into())).count();
+/// Lists the rows, each with all that the operator is about to confirm. The summary counts those
+/// that the action is allowed on.
+async fn describe_rows(
+    session: &Session,
+    kind: ActionKind,
+    rows: &[ItemResult<String>],
+) -> Result<(Markup, Summary)> {
+    let mut summary = Summary::default();
+    let mut items = Vec::new();
+    for row in rows {
+        let mut details = html! {};
+        if kind.target_kind().is_none() {
+            details = approvals::details_of(session, &row.target.id).await?;
+        } else if kind.target_kind() == Some(ResourceKind::Notification)
+            && let Ok(id) = row.target.id.parse()
+        {
+            let ops = session.ops.clone().scoped_to(row.target.tenant.clone()).await?;
+            if let Ok(stored) = Notifications::find(&ops, &id).await {
+                let view = Notifications::default().to_item(&ops, stored);
+                if row.ok {
+                    summary.add_notification(&view);
+                }
+                details = html! { p.quiet.small { (recipient_and_vendor(&view)) } };
+            }
+        }
+        items.push(result_row(kind, row, "left out", details));
+    }
+    Ok((html! { ul.card.rows.reports { @for item in items { (item) } } }, summary))
+}
+
+/// The fields that the operator fills in before confirming. `typed` has their earlier answers, if
+/// this is another try. A risk must be accepted anew each time.
+fn questions(session: &Session, kind: ActionKind, in_doubt: u64, typed: &Fields) -> Markup {
+    let is_again = typed.text("again").is_some();
+    let assignee =
+        if is_again { typed.text("assignee") } else { Some(&*session.ops.principal.actor.0) };
     html! {
         @if let ActionKind::Assign | ActionKind::AssignEntry = kind {
             label {
-                "To whom " span.quiet { "(leave it empty for nobody)" }
-                input name="assignee" value=(session.ops.principal.actor.0) maxlength="64"
-                    list="operators";
-            }
-            datalist #operators {
-                @for name in session.ops.config.operators.keys() { option { (name) } }
+                "To whom"
+                select name="assignee" {
+                    option value="" { "Nobody" }
+                    @for name in session.ops.config.operators.keys() {
+                        option selected[assignee == Some(name.as_str())] { (name) }
+                    }
+                }
             }
         }
         @if kind == ActionKind::Ack && in_doubt > 0 {
@@ -89,7 +173,7 @@ fn questions(session: &Session, kind: ActionKind, rows: &[&ItemResult<String>]) 
                 "It alerts again, if it is still UNKNOWN, after"
                 select name="for" {
                     @for period in ["1h", "8h", "1d", "7d"] {
-                        option selected[period == "1d"] { (period) }
+                        option selected[period == typed.text("for").unwrap_or("1d")] { (period) }
                     }
                 }
             }
@@ -100,7 +184,9 @@ fn questions(session: &Session, kind: ActionKind, rows: &[&ItemResult<String>]) 
                 "(" @if !kind.needs_note() { "optional; " }
                 "kept for good, so leave out personal data)"
             }
-            textarea name="note" rows="2" maxlength="2000" required[kind.needs_note()] {}
+            textarea name="note" rows="2" maxlength="2000" required[kind.needs_note()] {
+                (typed.typed("note").unwrap_or_default())
+            }
         }
         @if kind == ActionKind::Replay {
             @if in_doubt > 0 {
@@ -108,69 +194,14 @@ fn questions(session: &Session, kind: ActionKind, rows: &[&ItemResult<String>]) 
                     input type="checkbox" name="accept_duplicate_risk" required;
                     strong {
                         "I accept that "
-                        @if in_doubt == 1 { "a recipient" } @else { (in_doubt) " recipients" }
+                        @if in_doubt == 1 { "a recipient" } @else { (format_count(in_doubt)) " recipients" }
                         " may get the message twice."
                     }
                 }
             }
             label.check {
                 input type="checkbox" name="despite_lookup";
-                span {
-                    "Go on even if the vendor's lookup fails, or lists a message like it "
-                    code { "--despite-lookup" }
-                }
-            }
-        }
-    }
-}
-
-pub async fn result_page(
-    session: &Session,
-    kind: ActionKind,
-    rows: &[ItemResult<String>],
-) -> Markup {
-    let done = rows.iter().filter(|row| row.ok).count();
-    let section = kind.section();
-    let (colour_class, title) = match rows.len() - done {
-        // The colour is neutral, because a vendor that could not be asked also counts as done.
-        0 if kind == ActionKind::AskVendor => ("pending", "What came of asking".into()),
-        0 => ("sent", "Done".into()),
-        _ if done == 0 => ("failed", "Refused".into()),
-        refused => ("unknown", format!("{done} done, {refused} refused")),
-    };
-    let content = html! {
-        div.stack.column {
-            h1.headline.(colour_class) { (title) }
-            (result_list(kind, rows, "refused"))
-            div.buttons { a.button.main href=(section.path()) autofocus { "Back to " (section) } }
-        }
-    };
-    session.page(section, &title, content).await
-}
-
-/// Lists the result for each target. A target that is refused gets `refused_label` as a badge.
-pub fn result_list(kind: ActionKind, rows: &[ItemResult<String>], refused_label: &str) -> Markup {
-    html! {
-        ul.card.rows.reports {
-            @for ItemResult { target, state, reason, ok, result } in rows {
-                li {
-                    p.what {
-                        @match kind.target_kind() {
-                            Some(resource) => {
-                                (resource_link(resource, &target.id, target.tenant.as_ref()))
-                            }
-                            None => {
-                                "Request " (target.id) " "
-                                bdi.quiet { (reason.as_deref().unwrap_or_default()) }
-                            }
-                        }
-                        @if let Some(state) = state { " " (badge(state)) }
-                    }
-                    p {
-                        @if !ok { span.badge.failed { (refused_label) } " " }
-                        (sentence(result))
-                    }
-                }
+                span { "Go on even if the vendor's lookup fails, or lists a message like it." }
             }
         }
     }

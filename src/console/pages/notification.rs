@@ -31,13 +31,17 @@ pub async fn show(session: Session, query: Fields) -> Result<Markup> {
     let view = ops.run(Show::<Notifications> { id: query.require("id")? }).await?;
     // Requesting or rejecting a replay does not change the notification, so those actions are in
     // the audit log and not in its history.
-    let audit_filter = AuditLog {
-        subject: Some(ResourceKind::Notification),
-        id: Some(view.id.to_string()),
-        ..AuditLog::default()
-    };
+    let id = Some(view.id.to_string());
+    let audit_filter = AuditLog { id: id.clone(), ..AuditLog::default() };
     let tenant_ops = ops.scoped_to(Some(view.tenant.clone())).await?;
-    let audit_entries = tenant_ops.run(requested_page(audit_filter, &query)?).await?.items;
+    let mut audit_entries = tenant_ops.run(requested_page(audit_filter, &query)?).await?.items;
+    // An archive entry's number, or a vendor's name, can be the same as a notification's ID.
+    let corrected = view.correction.as_ref().map(|correction| correction.archive_entry.to_string());
+    audit_entries.retain(|logged| {
+        logged.entry.subject == ResourceKind::Notification
+            || logged.entry.id != id
+            || corrected == id
+    });
     let (colour, answer) = delivery_answer(&view);
     let content = html! {
         section #standing.stack data-live {
@@ -60,6 +64,8 @@ pub async fn show(session: Session, query: Fields) -> Result<Markup> {
                 section #details.card data-live { h2 { "Details" } (details(&view)) }
                 @if let Some(message) = &view.content {
                     section.card { h2 { "Content" } (message_content(message)) }
+                } @else if view.sensitive {
+                    p.card.quiet { "Its route is sensitive, so its content is never shown." }
                 }
             }
         }
@@ -93,6 +99,10 @@ fn offered_actions(view: &NotificationView) -> Vec<ActionKind> {
         State::Sent => vec![ActionKind::AskVendor],
         State::Skipped => vec![],
     };
+    // An assignment can always be ended, or the notification would stay in Mine for ever.
+    if view.assignee.is_some() && !actions.contains(&ActionKind::Assign) {
+        actions.push(ActionKind::Assign);
+    }
     if is_resolved {
         actions.push(ActionKind::Withdraw);
     }
@@ -105,7 +115,7 @@ fn history_entry(entry: &HistoryEntryView) -> Markup {
         li.(entry.state.to_string().to_lowercase()) {
             p.small { span.quiet { (timestamp(entry.at)) } " " (badge(entry.state)) }
             // An operator wrote the note, so its backticks are not treated as markup.
-            p { @if entry.note.is_some() { (entry.text) } @else { (prose(&entry.text)) } }
+            p.note { @if entry.note.is_some() { (entry.text) } @else { (prose(&entry.text)) } }
             @if let Some(reply) = entry.reply.as_ref().filter(|reply| !reply.is_empty()) {
                 pre { (reply) }
             }
@@ -135,6 +145,9 @@ fn details(view: &NotificationView) -> Markup {
                 (number) ". " (recipient.kind) " "
                 @if let Some(address) = &recipient.address { (search_link(address)) }
                 @if let Some(delivery) = recipient.describe_delivery() { ": " (delivery) }
+                @if let (Some(address), Some(_)) = (&recipient.address, recipient.suppressed) {
+                    " " a href=(page_url("suppressions", [("to", &**address), ("tenant", view.tenant.as_str())])) { "See the entry" }
+                }
             }
         }
     };
@@ -142,7 +155,9 @@ fn details(view: &NotificationView) -> Markup {
         view.correction.as_ref().map(|correction| correction.archive_entry.to_string());
     definition_list([
         match view.recipients.len() {
-            0 | 1 => ("To", view.to.as_deref().map(search_link)),
+            0 | 1 if view.recipients.iter().all(|only| only.describe_delivery().is_none()) => {
+                ("To", view.to.as_deref().map(search_link))
+            }
             _ => ("Recipients", Some(recipients)),
         },
         ("Bounce", view.recipients.iter().filter_map(|known| known.bounce).max().map(literal)),
@@ -159,7 +174,7 @@ fn details(view: &NotificationView) -> Markup {
         ("Labels", if view.labels.is_empty() { None } else { Some(labels) }),
         ("Send at", view.send_at.map(timestamp)),
         ("Expires", view.expires_at.map(timestamp)),
-        ("Quiet until", view.acknowledged_until.map(timestamp)),
+        ("Acknowledged until", view.acknowledged_until.map(timestamp)),
         ("Assigned to", view.assignee.as_ref().map(literal)),
         ("Stopped by", view.superseded_by.as_ref().map(related_link)),
         ("Replay of", view.replay_of.as_ref().map(related_link)),

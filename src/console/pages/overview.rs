@@ -6,6 +6,7 @@ use axum::extract;
 use maud::{Markup, html};
 use strum::IntoEnumIterator;
 
+use super::runbook;
 use crate::{
     console::{
         action_forms::target,
@@ -14,7 +15,7 @@ use crate::{
         error::Result,
         fields::Fields,
         navigation::NavSection,
-        parts::{notification_link, page_url},
+        parts::{note_text, notification_link, page_url, state_tiles},
         session::Session,
         text::{age, format_count, prose, sentence},
     },
@@ -22,26 +23,18 @@ use crate::{
         Gateway,
         alerts::{Alert, AlertKind},
     },
-    model::{State, Time},
+    model::{Paused, State, Time, VendorName},
     ops::{
         NotificationView,
-        monitoring::{health::Check, overview::TrendWindow},
+        monitoring::{
+            health::Check,
+            overview::{TenantBacklog, TrendWindow},
+        },
         notifications::triage::TriageQuery,
         resource::List,
         vendors::{BreakerState, VendorHealth, VendorView, Vendors},
     },
 };
-
-/// The order of the tiles that count the notifications in each state.
-const TILES: [State; 7] = [
-    State::Unknown,
-    State::Failed,
-    State::Sent,
-    State::Sending,
-    State::Pending,
-    State::Prepared,
-    State::Skipped,
-];
 
 pub async fn show(
     extract::State(gateway): extract::State<Arc<Gateway>>,
@@ -59,29 +52,45 @@ pub async fn show(
     let vendors = ops.run(List::<Vendors>::default()).await?.items;
     let trend = ops.trend(query.get("window")?).await?;
     let ages = ops.doubts_by_age().await?;
-    let headline = match health.alerts.len() {
-        0 if !health.unchecked.is_empty() => "Some alerts could not be checked".into(),
-        0 => "No alert is firing".into(),
-        1 => "1 alert is firing".into(),
-        count => format!("{count} alerts are firing"),
+    let backlogs = ops.tenant_backlogs().await?;
+    let pauses: Vec<_> = vendors
+        .iter()
+        .filter_map(|vendor| Some((&vendor.name, vendor.health.as_ref()?.paused.as_ref()?)))
+        .collect();
+    let mut headlines: Vec<_> =
+        pauses.iter().map(|(vendor, _)| format!("{vendor} is paused")).collect();
+    match health.alerts.len() {
+        0 if !health.unchecked.is_empty() => {
+            headlines.push("Some alerts could not be checked".into())
+        }
+        0 if pauses.is_empty() => headlines.push("No alert is firing".into()),
+        0 => {}
+        1 => headlines.push("1 alert is firing".into()),
+        count => headlines.push(format!("{count} alerts are firing")),
+    }
+    let colour_class = match (health.ok, pauses.is_empty()) {
+        (false, _) => "failed",
+        (true, false) => "unknown",
+        (true, true) => "sent",
+    };
+    let list_url = |state| match state {
+        State::Unknown => NavSection::Triage.path().into(),
+        _ => page_url("search", [("state", state.into())]),
     };
     let content = html! {
         section #alerts data-live {
-            h1.headline.(if health.ok { "sent" } else { "failed" }) { (headline) }
-            @if !health.ok {
+            h1.headline.(colour_class) { (headlines.join(", and ")) }
+            @if !health.ok || !pauses.is_empty() {
                 ul.card.alerts {
-                    @for alert in &health.alerts { (alert_row(alert)) }
+                    @for (vendor, pause) in &pauses { (pause_row(&session, vendor, pause, &backlogs)) }
+                    @for alert in &health.alerts { (alert_row(&session, alert)) }
                     @for text in &health.unchecked {
                         li { span.badge.unknown { "unchecked" } p { (text) } }
                     }
                 }
             }
         }
-        ul #states.tiles aria-label="Notifications by state" data-live {
-            @for state in TILES {
-                (tile(state, health.counts.states.get(&state).copied().unwrap_or(0)))
-            }
-        }
+        div #states data-live { (state_tiles(&health.counts.states, list_url)) }
         div.columns {
             section #outcomes.card data-live {
                 header {
@@ -106,6 +115,10 @@ pub async fn show(
                 }
             }
         }
+        section #backlogs.stack data-live hidden[backlogs.is_empty()] {
+            h2 { "Each tenant's backlog" }
+            (backlog_table(&backlogs, session.now()))
+        }
         section #vendors.card data-live {
             h2 { "Vendors" }
             ul.vendors { @for vendor in &vendors { (vendor_row(&session, vendor)) } }
@@ -114,43 +127,66 @@ pub async fn show(
     Ok(session.page(NavSection::Overview, "Overview", content).await)
 }
 
-fn alert_row(alert: &Alert) -> Markup {
-    let in_state = |state: State| page_url("search", [("state", state.into())]);
+fn alert_row(session: &Session, alert: &Alert) -> Markup {
+    let kind = <&str>::from(alert.kind);
+    let subject = alert.subject();
     let list_url = match alert.kind {
-        AlertKind::AgedUnknown | AlertKind::LookupFailing => {
-            Some(page_url("triage", [("vendor", alert.subject().as_str())]))
+        AlertKind::PoisonArchived => {
+            Some(page_url("archive", [("state", "open"), ("source", &subject)]))
         }
-        AlertKind::PoisonArchived => Some(page_url("archive", [("state", "open")])),
-        AlertKind::Undecided => Some(in_state(State::Prepared)),
-        // This alert also counts expired notifications, which are SKIPPED. So an alert about a
-        // single notification links to it by ID, and not by state.
-        AlertKind::Failed if alert.count > 1 => Some(in_state(State::Failed)),
-        _ => alert.oldest_id.as_ref().map(|id| page_url("search", [("q", id.as_str())])),
+        _ if alert.oldest_id.is_some() => {
+            Some(page_url("alert", [("alert", kind), ("vendor", &subject)]))
+        }
+        _ => None,
     };
-    let is_runbook_url =
-        ["http://", "https://"].iter().any(|scheme| alert.runbook.starts_with(scheme));
     let text = alert.text.strip_suffix(&format!(" See {}", alert.runbook)).unwrap_or(&alert.text);
     html! {
         li {
-            span.badge.failed { (<&str>::from(alert.kind)) }
-            p {
-                (text) " "
-                @if is_runbook_url { a href=(alert.runbook) { "Runbook" } }
-                @else { span.quiet { "See " code { (alert.runbook) } } }
-            }
+            span.badge.failed { (kind) }
+            p { (text) " " (runbook::link(&session.ops.config, alert.kind)) }
             @if let Some(list_url) = list_url { a.button href=(list_url) { "Look" } }
         }
     }
 }
 
-fn tile(state: State, count: u64) -> Markup {
-    let list_url = match state {
-        State::Unknown => NavSection::Triage.path().into(),
-        _ => page_url("search", [("state", state.into())]),
-    };
+/// A pause raises no alert, and yet nothing is sent through its vendor.
+fn pause_row(
+    session: &Session,
+    vendor: &VendorName,
+    pause: &Paused,
+    backlogs: &[TenantBacklog],
+) -> Markup {
+    let waiting =
+        backlogs.iter().filter(|backlog| backlog.vendor == *vendor).map(|backlog| backlog.pending);
     html! {
-        li.(state.to_string().to_lowercase()).none[count == 0] {
-            a.card href=(list_url) { span { (state) } " " strong { (format_count(count)) } }
+        li {
+            span.badge.unknown { "paused" }
+            p {
+                strong { (vendor) } " was paused by " (pause.by.0) " " (age(pause.since, session.now())) " ago, and has "
+                (format_count(waiting.sum())) " waiting. "
+                @match &pause.note { Some(note) => (note_text(note)), None => "No reason was given." }
+            }
+            (session.action_buttons(&target(vendor, None), &[ActionKind::Resume]))
+        }
+    }
+}
+
+fn backlog_table(backlogs: &[TenantBacklog], now: Time) -> Markup {
+    html! {
+        div.card.flush {
+            table.list {
+                thead { tr { @for heading in ["Tenant", "Vendor", "PENDING", "The longest wait"] { th scope="col" { (heading) } } } }
+                tbody {
+                    @for TenantBacklog { tenant, vendor, pending, waiting_since } in backlogs {
+                        tr {
+                            td { strong { (tenant) } }
+                            td { (vendor) }
+                            td { (format_count(*pending)) " waiting" }
+                            td { @match waiting_since { Some(since) => (age(*since, now)), None => "none is due yet" } }
+                        }
+                    }
+                }
+            }
         }
     }
 }
@@ -158,7 +194,7 @@ fn tile(state: State, count: u64) -> Markup {
 fn oldest_doubt(view: &NotificationView, now: Time) -> Markup {
     html! {
         div.oldest {
-            h3 { "The oldest, in doubt for " (age(view.unknown_since.unwrap_or(now), now)) }
+            h3 { "First in Triage, in doubt for " (age(view.unknown_since.unwrap_or(now), now)) }
             p { (notification_link(view)) " " span.quiet { "through " (view.vendor) } }
             p.small { (prose(view.why.as_deref().unwrap_or_default())) }
         }
@@ -166,7 +202,9 @@ fn oldest_doubt(view: &NotificationView, now: Time) -> Markup {
 }
 
 fn vendor_row(session: &Session, vendor: &VendorView) -> Markup {
-    let Some(VendorHealth { breaker, paused, throttled_until, status, .. }) = &vendor.health else {
+    let Some(VendorHealth { breaker, paused, throttled_until, refused_groups, status, .. }) =
+        &vendor.health
+    else {
         return html! {};
     };
     let (colour_class, status_label, action) = match breaker {
@@ -175,6 +213,9 @@ fn vendor_row(session: &Session, vendor: &VendorView) -> Markup {
         BreakerState::Closed if throttled_until.is_some() => {
             ("unknown", "throttled", ActionKind::Pause)
         }
+        BreakerState::Closed if !refused_groups.is_empty() => {
+            ("unknown", "refusing some", ActionKind::Pause)
+        }
         BreakerState::Closed => ("sent", "breaker closed", ActionKind::Pause),
     };
     html! {
@@ -182,7 +223,7 @@ fn vendor_row(session: &Session, vendor: &VendorView) -> Markup {
             p { strong { (vendor.name) } " " span.quiet { (vendor.kind) } }
             span.badge.(colour_class) { (status_label) }
             div {
-                p { (prose(status)) }
+                p.note { (prose(status)) }
                 p.quiet.small {
                     (sentence(&format!("when a reply is lost, {}", vendor.lost_reply)))
                 }

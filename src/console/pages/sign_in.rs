@@ -1,4 +1,4 @@
-//! The sign-in page, and the handlers that start and end a session.
+//! The handlers that start and end a session.
 
 use std::sync::Arc;
 
@@ -15,21 +15,27 @@ use axum::{
 use maud::{Markup, html};
 
 use crate::{
-    api::limit_login,
+    api::{body::SIGN_IN_BUDGET, limit_login},
     console::{
         document::document,
-        error::Result,
+        error::{ErrorPage, Result},
         fields::Fields,
+        parts::console_url,
+        refused_form::ACTION_PATH,
+        saved_page::{RefusedForm, SavedPage},
         session::{Session, sign_in_cookie, sign_out_cookie},
-        text::sentence,
+        sign_in_form::{self, SIGN_IN_LIMIT},
     },
     engine::Gateway,
+    ops::{OPERATORS, Ops, Principal},
 };
 
-const FORM_LIMIT: usize = 16 << 10;
-
 pub async fn show(State(gateway): State<Arc<Gateway>>, query: Fields) -> Markup {
-    if gateway.config().operators.is_empty() { no_operators() } else { form(&query, None) }
+    if gateway.config().operators.is_empty() {
+        return no_operators();
+    }
+    // A link must not be able to plant a form.
+    sign_in_form::page(&query.without(&["form"]), None)
 }
 
 pub async fn submit(
@@ -37,54 +43,59 @@ pub async fn submit(
     Parts { headers, extensions, .. }: Parts,
     body: Body,
 ) -> Result<Response> {
-    let fields = Fields::from_form(body, FORM_LIMIT).await?;
+    let fields = Fields::from_form(body, SIGN_IN_LIMIT, &SIGN_IN_BUDGET).await?;
+    let refuse =
+        |status, why: &str| (status, sign_in_form::page(&fields, Some(why))).into_response();
     let token = fields.text("token").unwrap_or_default().trim();
-    let cookie = sign_in_cookie(token, &gateway.config(), gateway.ledger.now());
+    let config = gateway.config();
+    let signed_in = Principal::from_token(token, &config).zip(sign_in_cookie(
+        token,
+        &config,
+        gateway.ledger.now(),
+    ));
     if let Err(limited) =
-        limit_login(&gateway, &extensions, cookie.is_some().then_some(token)).await
+        limit_login(&gateway, &extensions, signed_in.is_some().then_some(token)).await
     {
         let retry_after = limited.retry_after.map(|seconds| [(RETRY_AFTER, seconds)]);
-        let page = form(&fields, Some(sentence(&limited.detail)));
-        return Ok((limited.status_code(), retry_after, page).into_response());
+        return Ok((retry_after, refuse(limited.status_code(), &limited.detail)).into_response());
     }
-    let Some(mut cookie) = cookie else {
-        let error = "That is no operator's token. A tenant's API key does not work here.";
-        return Ok((StatusCode::FORBIDDEN, form(&fields, Some(sentence(error)))).into_response());
+    let Some((principal, mut cookie)) = signed_in else {
+        let why = "That is no operator's token. A tenant's API key does not work here.";
+        return Ok(refuse(StatusCode::FORBIDDEN, why));
     };
     // A proxy may terminate TLS, so only the browser's `Origin` shows whether HTTPS is in use.
     cookie.set_secure(
         headers.get(ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:")),
     );
-    // Redirect only within the console, so that a crafted link cannot lead to another site.
-    let is_console_path = |path: &&str| {
-        path.starts_with("/console") && path.bytes().all(|byte| byte.is_ascii_graphic())
+    let next = console_url(fields.text("next")).unwrap_or("/console");
+    let redirect = match fields.text("form") {
+        None => Redirect::to(next).into_response(),
+        Some(form) => match restore_form(&Ops::new(&gateway, principal, None), next, form).await {
+            Ok(redirect) => redirect,
+            Err(ErrorPage(problem)) => return Ok(refuse(problem.status_code(), &problem.detail)),
+        },
     };
-    let next = fields.text("next").filter(is_console_path).unwrap_or("/console");
-    Ok(([(SET_COOKIE, cookie.to_string())], Redirect::to(next)).into_response())
+    Ok(([(SET_COOKIE, cookie.to_string())], redirect).into_response())
+}
+
+/// Leads to a page with the form that was posted after the session had ended. It does nothing until
+/// the operator sends it again.
+async fn restore_form(ops: &Ops, path: &str, encoded: &str) -> Result<Response> {
+    ops.principal.require_role(OPERATORS)?;
+    let form = Fields::parse(encoded.as_bytes())?;
+    let page = if path == ACTION_PATH {
+        SavedPage::Confirmation(form.without(&["confirmed"]).with("again", "yes"))
+    } else {
+        let why = "your session had ended, so nothing was done".into();
+        SavedPage::Refused(RefusedForm { status: 200, why, path: path.into(), form })
+    };
+    page.save_and_redirect(ops).await
 }
 
 pub async fn sign_out(session: Session, body: Body) -> Result<impl IntoResponse> {
-    session.check_csrf_token(&Fields::from_form(body, FORM_LIMIT).await?)?;
+    session.check_csrf_token(&Fields::from_form(body, SIGN_IN_LIMIT, &SIGN_IN_BUDGET).await?)?;
     session.end().await?;
     Ok(([(SET_COOKIE, sign_out_cookie().to_string())], Redirect::to("/console/sign-in")))
-}
-
-fn form(fields: &Fields, error: Option<Markup>) -> Markup {
-    let content = html! {
-        form.card.narrow.stack method="post" action="/console/sign-in" {
-            h1 { "Sign in" }
-            @if let Some(error) = error { p.callout.failed role="alert" { (error) } }
-            input type="hidden" name="next" value=[fields.text("next")];
-            label {
-                "Your operator token"
-                input type="password" name="token" autocomplete="current-password" required
-                    autofocus;
-            }
-            button.main { "Sign in" }
-            p.quiet.small { "It is under " code { "[operators]" } " in the gateway's config." }
-        }
-    };
-    document("Sign in", html! {}, content)
 }
 
 fn no_operators() -> Markup {

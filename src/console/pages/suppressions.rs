@@ -2,10 +2,7 @@
 
 use std::io::Cursor;
 
-use axum::{
-    body::Body,
-    response::{IntoResponse, Redirect, Response},
-};
+use axum::response::{IntoResponse, Redirect, Response};
 use maud::{Markup, html};
 use strum::IntoEnumIterator;
 
@@ -14,16 +11,21 @@ use crate::{
     console::{
         error::Result,
         fields::Fields,
-        lists::{filter_by_choice, filter_by_text, next_page_link, requested_page},
-        navigation::NavSection,
+        lists::{
+            filter_by_choice, filter_by_text, next_page_link, requested_page,
+            restart_if_past_the_end,
+        },
+        navigation::{NavSection, back_button},
         parts::{empty_state, page_url, resource_link},
+        posted_form::PostedForm,
+        saved_page::SavedPage,
         session::Session,
         text::{prose, timestamp},
     },
     ledger::{ResourceKind, Suppression},
     model::{SuppressionReason, Tenant},
     ops::{
-        OPERATORS, Ops,
+        Ops,
         resource::{List, export::ExportFormat},
         run_to_completion,
         suppressions::{
@@ -33,14 +35,13 @@ use crate::{
 };
 
 const TITLE: &str = "Suppressions";
-const FORM_LIMIT: usize = 16 << 20;
 
 pub async fn show(session: Session, query: Fields) -> Result<Response> {
     let ops = session.ops.clone().scoped_to(query.get("tenant")?).await?;
     let filter = Suppressions {
-        to: query.get("to")?,
+        to: query.filter("to")?,
         reason: query.get("reason")?,
-        list: query.get("list")?,
+        list: query.filter("list")?,
         ..Default::default()
     };
     if query.text("export").is_some() {
@@ -53,6 +54,9 @@ pub async fn show(session: Session, query: Fields) -> Result<Response> {
     }
     let is_filtered = filter != Suppressions::default() || ops.tenant.is_some();
     let page = ops.run(requested_page(filter, &query)?).await?;
+    if let Some(redirect) = restart_if_past_the_end(&query, &page.items) {
+        return Ok(redirect);
+    }
     let content = html! {
         header.title {
             div { h1 { (TITLE) } p.quiet { "These addresses get no messages, or none of one mailing list." } }
@@ -118,6 +122,7 @@ fn remove_form(session: &Session, entry: &Suppression) -> Markup {
             summary { "Remove…" }
             form.stack method="post" action="/console/suppressions" {
                 (session.csrf_field())
+                input type="hidden" name="back" value=(session.back_url);
                 input type="hidden" name="tenant" value=(entry.tenant);
                 @if let Some(list) = &entry.list { input type="hidden" name="list" value=(list); }
                 @match &entry.address {
@@ -135,6 +140,7 @@ fn add_forms(session: &Session) -> Markup {
     let tenants = &session.ops.config.tenants;
     let shared_fields = html! {
         (session.csrf_field())
+        input type="hidden" name="back" value=(session.back_url);
         @if tenants.len() > 1 {
             label { "Tenant" select name="tenant" required { option value="" { "Choose" } @for tenant in tenants.keys() { option { (tenant) } } } }
         }
@@ -161,24 +167,23 @@ fn add_forms(session: &Session) -> Markup {
     }
 }
 
-pub async fn submit(session: Session, body: Body) -> Result<Response> {
-    session.ops.principal.require_role(OPERATORS)?;
-    let form = Fields::from_form(body, FORM_LIMIT).await?;
-    session.check_csrf_token(&form)?;
+pub async fn submit(posted: PostedForm) -> Response {
+    posted.answer(change_list(&posted).await).await
+}
+
+async fn change_list(PostedForm { session, form, .. }: &PostedForm) -> Result<Response> {
     let ops: Ops = session.ops.clone().scoped_to(form.get("tenant")?).await?;
-    let list = form.get("list")?;
+    let list = form.filter("list")?;
     let note = form.get("note")?;
     let reason = form.get("reason")?;
     if form.text("verb") == Some("import") {
         let rows = Cursor::new(form.require::<String>("rows")?);
         let import = ImportSuppressions { reason, list, note, column: None };
         let report = run_to_completion(async move { import.run(&ops, rows).await }).await?;
-        return Ok(session
-            .page(NavSection::Suppressions, TITLE, import_result(&report))
-            .await
-            .into_response());
+        let page = import_page(session, &report).await;
+        return Ok(SavedPage::Imported(report).redirect_or_show(&session.ops, page).await);
     }
-    let address: String = form.require("address")?;
+    let address = form.require::<String>("address")?.trim().into();
     let done = if form.text("verb") == Some("remove") {
         ops.run(RemoveSuppression { address, list, note }).await?;
         "removed"
@@ -186,19 +191,23 @@ pub async fn submit(session: Session, body: Body) -> Result<Response> {
         ops.run(AddSuppression { address, reason, list, note }).await?;
         "added"
     };
-    Ok(Redirect::to(&page_url("suppressions", [("done", done)])).into_response())
+    // The list keeps its filters.
+    let back_query =
+        form.text("back").and_then(|url| url.split_once('?')).map_or("", |(_, query)| query);
+    let query = Fields::parse(back_query.as_bytes())?.without(&["done"]).with("done", done);
+    Ok(Redirect::to(&page_url("suppressions", query.pairs())).into_response())
 }
 
-/// Importing the same rows again changes nothing, so it is safe to reload this page.
-fn import_result(report: &ImportReport) -> Markup {
-    html! {
+pub async fn import_page(session: &Session, report: &ImportReport) -> Markup {
+    let content = html! {
         div.stack.column {
             h1.headline.(if report.rejected == 0 { "sent" } else { "unknown" }) { (report.summary()) }
             @for warning in &report.warnings { p.callout.unknown { (prose(warning)) } }
             @if !report.problems.is_empty() {
                 ul.card { @for problem in &report.problems { li { "Line " (problem.line) ": " (prose(&problem.detail)) } } }
             }
-            div.buttons { a.button.main href=(NavSection::Suppressions.path()) { "Back to Suppressions" } }
+            (back_button(NavSection::Suppressions.path()))
         }
-    }
+    };
+    session.page(NavSection::Suppressions, TITLE, content).await
 }

@@ -1,5 +1,6 @@
 //! The triage page, which lists the UNKNOWN notifications. The longest in doubt comes first.
 
+use axum::response::{IntoResponse, Response};
 use maud::{Markup, html};
 
 use crate::{
@@ -8,11 +9,13 @@ use crate::{
         action_kind::ActionKind,
         error::Result,
         fields::Fields,
-        lists::{PAGE_SIZE, filter_by_choice, filter_by_text, next_page_link},
+        lists::{
+            PAGE_SIZE, filter_by_choice, has_more_pages, next_page_link, restart_if_past_the_end,
+        },
         navigation::NavSection,
         parts::{definition_list, empty_state, notification_link, recipient_and_vendor},
         session::Session,
-        text::{age, literal, prose},
+        text::{age, literal, prose, timestamp},
     },
     ops::{NotificationView, notifications::triage::TriageQuery},
 };
@@ -26,31 +29,34 @@ pub const ACTIONS: [ActionKind; 6] = [
     ActionKind::Ack,
 ];
 
-pub async fn show(session: Session, query: Fields) -> Result<Markup> {
-    let vendor = query.get("vendor")?;
-    let assigned_to = query.get("assigned_to")?;
+pub async fn show(session: Session, query: Fields) -> Result<Response> {
+    let vendor = query.filter("vendor")?;
+    let assigned_to = query.filter("assigned_to")?;
     let is_filtered = vendor.is_some() || assigned_to.is_some();
     let triage = TriageQuery { vendor, assigned_to, after: query.get("cursor")? };
     let (views, next) = session.ops.triage(triage, PAGE_SIZE).await?;
+    if let Some(redirect) = restart_if_past_the_end(&query, &views) {
+        return Ok(redirect);
+    }
     let rows = html! { ul.card.rows { @for view in &views { (row(&session, view)) } } };
     let content = html! {
         header.title {
             div {
                 h1 { "Triage" }
-                p.quiet { "These may or may not have been sent. The longest in doubt is first." }
+                p.quiet { "These may or may not have been sent. The longest in doubt is first, and the acknowledged are last." }
             }
             form.filters {
                 (filter_by_choice("Vendor", "vendor", session.ops.config.vendors.keys(), &query))
-                (filter_by_text("Assigned to", "assigned_to", &query))
+                (filter_by_choice("Assigned to", "assigned_to", session.ops.config.operators.keys(), &query))
                 button { "Filter" }
             }
         }
-        @if !views.is_empty() { (session.bulk_action_form(&ACTIONS, rows)) }
-        @else if is_filtered { (empty_state("Nothing like that is in doubt.")) }
+        @if !views.is_empty() { (session.bulk_action_form(&ACTIONS, has_more_pages(&query, &next), rows)) }
+        @else if is_filtered { (empty_state("No notification in doubt matches these filters.")) }
         @else { (empty_state("Nothing is in doubt.")) }
-        (next_page_link(&query, "Younger doubts", next))
+        (next_page_link(&query, "More doubts", next))
     };
-    Ok(session.page(NavSection::Triage, "Triage", content).await)
+    Ok(session.page(NavSection::Triage, "Triage", content).await.into_response())
 }
 
 fn row(session: &Session, view: &NotificationView) -> Markup {
@@ -64,9 +70,9 @@ fn row(session: &Session, view: &NotificationView) -> Markup {
                 p.quiet.small { (recipient_and_vendor(view)) }
                 p.tags {
                     span.badge.unknown { (age(view.unknown_since.unwrap_or(now), now)) }
-                    @if view.next_action.is_none() { span.badge.failed { "needs a person" } }
-                    @if view.acknowledged_until.is_some_and(|until| now < until) {
-                        span.tag { "acknowledged" }
+                    @if view.needs_operator(now) { span.badge.failed { "needs a person" } }
+                    @if let Some(until) = view.acknowledged_until.filter(|until| now < *until) {
+                        span.tag { "acknowledged until " (timestamp(until)) }
                     }
                     @if let Some(assignee) = &view.assignee {
                         span.tag { "with " bdi { (assignee) } }

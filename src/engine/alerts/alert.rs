@@ -126,6 +126,10 @@ impl AlertKind {
         }
     }
 
+    pub fn runbook_file(self) -> String {
+        format!("{}.md", <&str>::from(self).replace('_', "-"))
+    }
+
     /// Whether the alert means that some notification is stuck, or that its record is wrong.
     pub fn is_about_stuck_notifications(self) -> bool {
         use AlertKind::*;
@@ -151,8 +155,7 @@ impl Alert {
         problem: &str,
         since: Time,
     ) -> Self {
-        let runbook =
-            format!("{}{}.md", config.alerts.runbooks, <&str>::from(kind).replace('_', "-"));
+        let runbook = format!("{}{}", config.alerts.runbooks, kind.runbook_file());
         let subject_if =
             |scope| if kind.scope() == scope { Some(subject.to_owned()) } else { None };
         let (vendor, group) = match kind.scope() {

@@ -3,16 +3,15 @@
 
 use std::{collections::BTreeSet, fmt, time::Duration};
 
-use super::alert::{Alert, AlertKind, AlertScope, escape_markup, group_subject};
+use super::{
+    alert::{Alert, AlertKind, AlertScope, escape_markup, group_subject},
+    backlogs::{BacklogAlert, backlog_alerts},
+};
 use crate::{
     config::Config,
     ledger::{FiringAlert, Ledger, LedgerError},
     model::{SubscriberName, Time, VendorName, format_duration},
 };
-
-/// How long a notification may wait for a vendor that is not in our config. During a rolling
-/// deploy, a gateway that knows the vendor takes the notification well within this.
-const MAX_UNKNOWN_VENDOR_WAIT: Duration = Duration::from_secs(60);
 
 /// What the ledger says about each alert.
 pub struct Evaluation {
@@ -235,74 +234,15 @@ impl Evaluator<'_> {
     /// Checks every alert that counts some of one vendor's notifications.
     async fn check_notifications(&mut self, vendor: &VendorName) {
         let Self { config, ledger, age_limit, now, .. } = *self;
-        let settings = &config.alerts;
-        let mut raise = |kind, problem: &str, backlog| {
-            let name = vendor.as_str();
-            if let Some(Some(backlog)) = self.evaluation.value_of(kind, Some(name), backlog) {
-                let alert = Alert::for_notifications(config, kind, name, problem, backlog, now);
+        let name = vendor.as_str();
+        for BacklogAlert { kind, backlog, problem } in
+            backlog_alerts(config, vendor, age_limit, now)
+        {
+            let counted = ledger.count_backlog(backlog, vendor, None).await;
+            if let Some(Some(counted)) = self.evaluation.value_of(kind, Some(name), counted) {
+                let alert = Alert::for_notifications(config, kind, name, &problem, counted, now);
                 self.evaluation.alerts.push(alert);
             }
-        };
-
-        let vendor_limit = config.vendors.get(vendor).and_then(|vendor| vendor.unknown_older_than);
-        let unknown_limit = age_limit.or(vendor_limit).unwrap_or(settings.unknown_older_than);
-        raise(
-            AlertKind::AgedUnknown,
-            &format!("been UNKNOWN for over {}", format_duration(unknown_limit)),
-            ledger.unknown_backlog(vendor, None, now - unknown_limit).await,
-        );
-
-        let overdue_limit = age_limit.unwrap_or(settings.overdue_after);
-        if config.vendors.contains_key(vendor) {
-            raise(
-                AlertKind::Overdue,
-                &format!("been overdue for over {}", format_duration(overdue_limit)),
-                ledger.overdue_backlog(vendor, now - overdue_limit).await,
-            );
-        } else {
-            let limit = overdue_limit.min(unknown_limit).min(MAX_UNKNOWN_VENDOR_WAIT);
-            let waited = format_duration(limit);
-            raise(
-                AlertKind::UnknownVendor,
-                &format!("waited over {waited} for a vendor that is not in the config"),
-                ledger.overdue_backlog(vendor, now - limit).await,
-            );
         }
-
-        let retried = format_duration(settings.stalled_after);
-        raise(
-            AlertKind::Stalled,
-            &format!("been retried for over {retried} without getting through"),
-            ledger.stalled_backlog(vendor, now - settings.stalled_after).await,
-        );
-
-        let undecided_limit = age_limit.unwrap_or(settings.undecided_after);
-        raise(
-            AlertKind::Undecided,
-            "been prepared, and neither committed nor rolled back",
-            ledger.undecided_backlog(vendor, now - undecided_limit).await,
-        );
-        raise(
-            AlertKind::Contradiction,
-            "evidence that contradicts the record",
-            ledger.contradicted_backlog(vendor).await,
-        );
-        raise(
-            AlertKind::UnreadableRow,
-            "been set aside as unreadable",
-            ledger.unreadable_backlog(vendor).await,
-        );
-        raise(
-            AlertKind::Failed,
-            &format!("failed or expired in the last {}", format_duration(settings.failed_within)),
-            ledger.failed_backlog(vendor, now - settings.failed_within).await,
-        );
-
-        let failing = format_duration(settings.failing_after);
-        raise(
-            AlertKind::LookupFailing,
-            &format!("had no useful answer from the lookup for over {failing}"),
-            ledger.blind_backlog(vendor, now - settings.failing_after).await,
-        );
     }
 }

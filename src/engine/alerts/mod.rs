@@ -5,6 +5,7 @@
 //! and `model`.
 //!
 //! - `alert`: the kinds of alert, and the text of each
+//! - `backlogs`: the alerts that count notifications, and which each counts
 //! - `evaluation`: which alerts should be firing now
 //! - `monitor`: the loop that fires and resolves them
 //! - `ledger_down`: the loop that raises `ledger_down`
@@ -12,6 +13,7 @@
 //! - `webhook`: posts one alert
 
 pub(super) mod alert;
+mod backlogs;
 mod evaluation;
 mod ledger_down;
 mod monitor;
@@ -20,6 +22,7 @@ mod webhook;
 
 pub use self::{
     alert::{Alert, AlertKind, AlertScope},
+    backlogs::backlog_alerts,
     evaluation::{Evaluation, evaluate, known_vendors, source_down},
     ledger_down::watch_ledger,
     monitor::run,

@@ -117,7 +117,13 @@ impl VendorClient {
         let start_by = deadline.checked_sub(self.config.policy.timeout / 10).unwrap_or(deadline);
         let call = OutgoingCall { record, message, request, start_by, deadline };
         let result = self.vendor.send(call).await;
-        (result.report, self.config.excerpt(&result.reply))
+        let mut report = result.report;
+        // Some vendors put a whole sentence where an error code is expected.
+        report.code = report
+            .code
+            .and_then(|code| self.config.excerpt(code.as_bytes()))
+            .filter(|code| !(record.delivery_state.is_sensitive && message.may_be_quoted_in(code)));
+        (report, self.config.excerpt(&result.reply))
     }
 }
 

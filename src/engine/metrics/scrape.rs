@@ -20,7 +20,7 @@ use crate::{
         alerts::{self, AlertKind, AlertScope},
         gateway::Gateway,
     },
-    ledger::{LedgerError, StateCount},
+    ledger::{Backlog, LedgerError, StateCount},
     model::{State, Tenant, VendorName},
     sources::SourceStatus,
 };
@@ -110,7 +110,7 @@ impl<'a> Scrape<'a> {
                     set_count(labels([("vendor", name), ("state", state.into())]), count_of(state));
                 }
                 set_unknown(labels([("vendor", name)]), count_of(State::Unknown));
-                match ledger.unknown_backlog(&vendor, self.tenant, now).await {
+                match ledger.count_backlog(Backlog::Unknown(now), &vendor, self.tenant).await {
                     Ok(backlog) => {
                         let age = backlog.map(|backlog| now.since(backlog.oldest_since));
                         set_oldest_age(

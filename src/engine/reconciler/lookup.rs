@@ -11,7 +11,7 @@ use crate::{
     engine::{traces::VendorSpan, vendor_client::VendorClient},
     ledger::{Change, Ledger},
     model::{
-        Actor, Canary, Input, Lookup, LookupFault, Message, Record, Time, VendorControl,
+        Actor, Canary, Duplicate, Input, Lookup, LookupFault, Message, Record, Time, VendorControl,
         VendorRecord,
     },
     providers::{LookupCursor, LookupQuery, PageResult, VendorConfig},
@@ -74,7 +74,12 @@ impl VendorClient {
         let span = VendorSpan::start("didsend lookup", record);
         let policy = &self.config.policy;
         let mut query = LookupQuery::about(record, message, policy, began);
-        if record.recheck_due_at(policy).is_some_and(|due| due <= began) {
+        let is_recheck = record.recheck_due_at(policy).is_some_and(|due| due <= began);
+        if is_recheck
+            || (policy.lookup.is_some()
+                && record.duplicate() == Some(Duplicate::Possible)
+                && by.is_some())
+        {
             query = LookupQuery { seeks_duplicates: true, ..query.by_key() };
         }
         let (mut lookup, mut reply) = self.read_all_pages(&query, Some(&mut waiter)).await;

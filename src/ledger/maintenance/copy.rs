@@ -18,7 +18,7 @@ const BYTES_AT_ONCE: usize = 1 << 20;
 
 /// Lists every table, except those that belong to one database or to the running gateways.
 const TABLES: &str = "SELECT name FROM sqlite_schema WHERE type = 'table'
-    AND name NOT IN ('format', 'duties', '_sqlx_migrations') AND name NOT LIKE 'sqlite%'";
+    AND name NOT IN ('format', 'duties', 'console_state', '_sqlx_migrations') AND name NOT LIKE 'sqlite%'";
 
 impl Store {
     /// This ledger stops taking writes before the copy starts, so the two are never both live.

@@ -33,6 +33,18 @@ pub struct NotificationFilter {
     pub vendor_message_id: Option<String>,
     pub created_before: Option<Time>,
     pub created_after: Option<Time>,
+    /// Its ID or its order's ID contains this lowercase text, in any case of ASCII letters. No index
+    /// serves this, so give `numbered_above` too.
+    #[serde(skip)]
+    pub id_contains: Option<String>,
+    #[serde(skip)]
+    pub numbered_above: Option<Seq>,
+    /// At this time, alerts leave its doubt out.
+    #[serde(skip)]
+    pub silenced_at: Option<Time>,
+    /// At this time, they do not.
+    #[serde(skip)]
+    pub unsilenced_at: Option<Time>,
 }
 
 impl NotificationFilter {
@@ -58,6 +70,12 @@ fn apply_filter<'a>(sql: Sql<'a>, filter: &'a NotificationFilter) -> Sql<'a> {
         .and("n.vendor_message_id IN (?, '<' || ? || '>')", message_id.map(bare_message_id))
         .and("n.created_at <= ?", filter.created_before)
         .and("n.created_at >= ?", filter.created_after)
+        .and(
+            "(replace(lower(n.id), ?, '') <> lower(n.id) OR replace(lower(n.order_id), ?, '') <> lower(n.order_id))",
+            filter.id_contains.as_ref(),
+        )
+        .and("n.acknowledged_until > ?", filter.silenced_at)
+        .and("coalesce(n.acknowledged_until, 0) <= ?", filter.unsilenced_at)
         .and("n.reason = ?", filter.reason.map(<&str>::from))
         .and("n.assignee = ?", filter.assignee.as_ref());
     if let Some(seqs) = &filter.seqs {

@@ -24,7 +24,7 @@ mod search;
 mod trends;
 
 pub use self::{
-    backlogs::AlertBacklog,
+    backlogs::{AlertBacklog, Backlog},
     filter::NotificationFilter,
     notifications::{StateCount, StoredNotification},
     page::ResultPage,

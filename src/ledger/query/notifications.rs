@@ -106,6 +106,24 @@ impl Store {
         rows.iter().map(|row| Ok((row.parsed(0)?, row.count(1)?))).collect()
     }
 
+    /// Up to `limit` of the values that the label `name` has, in order. It skips through the index,
+    /// so it does not read each notification.
+    pub async fn label_values(&self, name: &str, limit: usize) -> Result<Vec<String>> {
+        let sql = Sql::new(
+            "WITH RECURSIVE found (value) AS (
+                 SELECT min(value) FROM labels WHERE name = $1
+                 UNION ALL SELECT (SELECT min(value) FROM labels WHERE name = $1 AND value > found.value)
+                 FROM found WHERE found.value IS NOT NULL)
+             SELECT value FROM found WHERE value IS NOT NULL",
+        );
+        Ok(self
+            .fetch_all(sql.bind(name).limit(limit))
+            .await?
+            .iter()
+            .map(|row| row.text(0))
+            .collect())
+    }
+
     /// Whether any notification has a next step planned.
     pub async fn has_next_step(&self) -> Result<bool> {
         let sql = format!(

@@ -61,6 +61,7 @@ impl Store {
             Cursor::Before(before) => (0, before.saturating_sub(1)),
             Cursor::After(after) => (after.max(0), i64::MAX),
         };
+        low = low.max(filter.numbered_above.map_or(0, |seq| seq.0));
         if search.has_few_candidates() || search.is_in_open_table_only() {
             return self.fetch_all(search.query(low, high, limit)).await;
         }

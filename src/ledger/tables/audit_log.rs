@@ -22,13 +22,15 @@ pub struct StoredAuditEntry {
     pub entry: AuditEntry,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct AuditFilter {
     pub by: Option<String>,
     pub action: Option<String>,
     pub subject: Option<ResourceKind>,
     pub tenant: Option<Tenant>,
     pub id: Option<String>,
+    /// The numbers of entries that match whatever their `id` and `tenant` are.
+    pub related: Vec<i64>,
     pub before: Option<Time>,
     pub after: Option<Time>,
 }
@@ -92,6 +94,12 @@ impl Store {
         transaction.commit().await
     }
 
+    /// Everyone who is named in the latest entries.
+    pub async fn recent_actors(&self) -> Result<Vec<String>> {
+        let sql = "SELECT DISTINCT actor FROM (SELECT actor FROM actions ORDER BY number DESC LIMIT 10000) AS latest";
+        Ok(self.fetch_all(Sql::new(sql)).await?.iter().map(|row| row.text(0)).collect())
+    }
+
     /// Lists up to `limit` entries numbered below `before`, newest first.
     pub async fn list_audit_entries(
         &self,
@@ -102,13 +110,17 @@ impl Store {
         let select = "SELECT number, at, actor, action, subject, tenant, id, detail, note FROM actions WHERE true";
         let sql = Sql::new(select)
             .and("number < ?", before)
-            .and("actor = ?", filter.by.as_ref())
+            .and("lower(actor) = lower(?)", filter.by.as_ref())
             .and("action = ?", filter.action.as_ref())
             .and("subject = ?", filter.subject.map(|subject| subject.to_string()))
-            .and("tenant = ?", filter.tenant.as_ref())
-            .and("id = ?", filter.id.as_ref())
             .and("at <= ?", filter.before)
             .and("at >= ?", filter.after)
+            .push(" AND ((true")
+            .and("tenant = ?", filter.tenant.as_ref())
+            .and("id = ?", filter.id.as_ref())
+            .push(") OR (true")
+            .and_any("number IN (?)", filter.related.iter().copied())
+            .push("))")
             .push(" ORDER BY number DESC")
             .limit(limit as usize + 1);
         let read_entry = |row: &SqlRow| {

@@ -27,7 +27,7 @@
 //! | `orders` | `orders` | Each order's lock and watermarks |
 //! | `shared_state` | `gates` | Vendor controls and rate limits |
 //! | `send_blocks` | `gates` | Holding back calls during a bulk cancel or an erasure |
-//! | `ended_sessions` | `gates` | Console sessions that were signed out |
+//! | `console_state` | `console_state` | What the console shares between gateways |
 //! | `clock_step` | `gates` | The clock's latest step back |
 //! | `mode` | `ledger` | Whether the ledger is live, a backup, or recovering |
 //! | `leader_lease` | `duties` | Jobs that one gateway does for all |
@@ -48,9 +48,9 @@ pub mod bulk;
 pub mod callbacks;
 mod canary;
 pub mod clock_step;
+mod console_state;
 pub mod contents;
 pub mod due;
-mod ended_sessions;
 mod erasure;
 pub mod events;
 pub mod history;

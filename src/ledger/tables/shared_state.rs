@@ -75,10 +75,26 @@ impl Store {
         audit_entry: Option<&AuditEntry>,
         change: impl FnOnce(&mut VendorControl, Time) -> T,
     ) -> Result<T> {
+        self.try_to_change_vendor_control(vendor, audit_entry, |control, now| {
+            Ok(change(control, now))
+        })
+        .await
+    }
+
+    /// Like [`Self::change_vendor_control`], but commits nothing if `change` fails.
+    pub async fn try_to_change_vendor_control<T>(
+        &self,
+        vendor: &VendorName,
+        audit_entry: Option<&AuditEntry>,
+        change: impl FnOnce(&mut VendorControl, Time) -> Result<T>,
+    ) -> Result<T> {
         let mut transaction = self.begin().await?;
         let mut control: VendorControl =
             transaction.lock_shared([vendor]).await?.remove(vendor).unwrap_or_default();
-        let answer = change(&mut control, transaction.now);
+        let answer = match change(&mut control, transaction.now) {
+            Ok(answer) => answer,
+            Err(error) => return transaction.roll_back().await.and(Err(error)),
+        };
         transaction.store_shared([(vendor, &control)]).await?;
         transaction.append_audit_entries(audit_entry).await?;
         transaction.commit().await.map(|()| answer)

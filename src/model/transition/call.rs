@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::context::Transition;
 use crate::model::{
     call::{Call, CallReason, CallReport, Doubt, NoEffect, Verdict},
-    delivery_state::{Contradiction, FinalRefusal, GroupRefusal},
+    delivery_state::{Contradiction, Duplicate, FinalRefusal, GroupRefusal},
     history::HistoryEvent,
     refusal_group::RefusalScope,
     state::State,
@@ -37,6 +37,9 @@ impl Transition<'_> {
             extra_age: Duration::ZERO,
         });
         delivery_state.first_call_at.get_or_insert(self.now);
+        if why == CallReason::Resend {
+            delivery_state.duplicate.get_or_insert(Duplicate::Possible);
+        }
         delivery_state.not_before = None;
         delivery_state.group_refusal = None;
         if let Some(reconciliation) = &mut delivery_state.reconciliation {

@@ -5,7 +5,7 @@ use super::context::Transition;
 use crate::model::{
     call::{NoEffect, Verdict},
     delivery::DeliveryReport,
-    delivery_state::{Acceptance, Contradiction, EvidenceSource, FinalRefusal},
+    delivery_state::{Acceptance, Contradiction, Duplicate, EvidenceSource, FinalRefusal},
     history::HistoryEvent,
     ids::VendorName,
     lookup::add_message_id,
@@ -25,6 +25,9 @@ impl Transition<'_> {
         self.record_new_reports(&recipients);
         if contradiction.is_none() && !was_disproved && self.is_resolution_disproved() {
             contradiction = Some(Contradiction::NotSentAfterAll);
+        }
+        if contradiction == Some(Contradiction::SecondMessage) {
+            self.record.delivery_state.duplicate = Some(Duplicate::Confirmed);
         }
         if let Some(contradiction) = contradiction {
             self.record.delivery_state.contradiction = Some(contradiction);

@@ -26,7 +26,7 @@ pub trait ArchiveAction: WireType + Clone {
     const SUMMARY: &str;
 
     /// Returns the update to make, or why the action is not allowed on this entry.
-    fn to_update(&self, entry: &ArchivedMessage) -> Result<ArchiveUpdate>;
+    fn to_update(&self, ops: &Ops, entry: &ArchivedMessage) -> Result<ArchiveUpdate>;
 
     /// The operator's note, for the audit log.
     fn note(&self) -> Option<&String>;
@@ -56,7 +56,7 @@ impl<A: ArchiveAction> Action<Archive> for A {
             // The entry has changed. If its new state rules the action out, report that reason.
             None => {
                 let current = Archive::find(ops, &entry.number).await?;
-                self.to_update(&current)?;
+                self.to_update(ops, &current)?;
                 Err(TransitionError::Changed(current.revision).into())
             }
         }
@@ -72,7 +72,7 @@ fn plan<A: ArchiveAction>(
     let name = <A as ArchiveAction>::NAME;
     let audit_entry =
         Archive::info(entry).audit_entry(ops, name, ResourceKind::Archive, action.note())?;
-    let update = action.to_update(entry)?;
+    let update = action.to_update(ops, entry)?;
     let audit_entry = match update {
         ArchiveUpdate::Acknowledge => audit_entry.dropping_request(),
         ArchiveUpdate::Assign(_) => {
@@ -105,7 +105,7 @@ impl ArchiveAction for AckEntry {
     const NAME: &str = "ack";
     const SUMMARY: &str = "Take an archived message out of its alert";
 
-    fn to_update(&self, entry: &ArchivedMessage) -> Result<ArchiveUpdate> {
+    fn to_update(&self, _: &Ops, entry: &ArchivedMessage) -> Result<ArchiveUpdate> {
         match entry.state {
             ArchiveState::Open => Ok(ArchiveUpdate::Acknowledge),
             state => Err(OpError::Refused(format!("nothing was changed: it is {state} already"))),
@@ -121,8 +121,8 @@ impl ArchiveAction for Assign {
     const NAME: &str = <Self as InputAction>::NAME;
     const SUMMARY: &str = <Self as InputAction>::SUMMARY;
 
-    fn to_update(&self, _: &ArchivedMessage) -> Result<ArchiveUpdate> {
-        self.validated_assignee().map(ArchiveUpdate::Assign)
+    fn to_update(&self, ops: &Ops, _: &ArchivedMessage) -> Result<ArchiveUpdate> {
+        self.validated_assignee(ops).map(ArchiveUpdate::Assign)
     }
 
     fn note(&self) -> Option<&String> {
@@ -134,7 +134,7 @@ impl ArchiveAction for Note {
     const NAME: &str = <Self as InputAction>::NAME;
     const SUMMARY: &str = <Self as InputAction>::SUMMARY;
 
-    fn to_update(&self, _: &ArchivedMessage) -> Result<ArchiveUpdate> {
+    fn to_update(&self, _: &Ops, _: &ArchivedMessage) -> Result<ArchiveUpdate> {
         Ok(ArchiveUpdate::Note)
     }
 

@@ -84,7 +84,7 @@ impl Listable for Archive {
             reason,
             source,
             event_id,
-            assignee: assigned_to,
+            assignee: assigned_to.map(|name| ops.assignee_named(&name)),
             before,
             after,
         };

@@ -11,7 +11,7 @@ use crate::{
         ArchiveReason, ArchivedMessage, AuditEntry, AuditFilter, NotificationFilter, ReplayOrigin,
         ResourceKind, Routing, sha256_hex,
     },
-    model::{Authorization, Correction, Notification, Original, ReplayError, Tenant, Time},
+    model::{Authorization, Correction, Notification, Original, ReplayError, Tenant, Time, quoted},
     ops::{
         OpError, Ops, Result,
         replays::approvals::ReplayAction,
@@ -71,7 +71,7 @@ impl ReplayAction for Redrive {
 
     async fn validate(&self, ops: &Ops, entry: &ArchivedMessage) -> Result<String> {
         let checked = self.check(ops, entry).await?;
-        Ok(format!("It would be submitted as {:?}.", checked.notification.id.as_str()))
+        Ok(format!("It would be submitted as {}.", quoted(checked.notification.id.as_str())))
     }
 
     async fn execute(
@@ -112,6 +112,12 @@ impl Redrive {
         {
             return Err(refuse(
                 "it is another tenant's; have its producer send it through that tenant's source",
+            ));
+        }
+        if is_unchanged && intake::is_without_content(&archived) {
+            return Err(refuse(
+                "its content was not kept, because it was for a sensitive route; have its \
+                 producer send a new message",
             ));
         }
         if is_unchanged && !config_may_now_accept(entry, &archived, source) {
@@ -191,7 +197,7 @@ async fn require_unused_ids(
             ..NotificationFilter::default()
         };
         if let Some(found) = ops.ledger.list_notifications(&filter, None, 1).await?.items.pop() {
-            let id = found.record.id.as_str();
+            let id = quoted(found.record.id.as_str());
             let state = found.record.state();
             let advice = if is_conflict {
                 "a conflict needs a new ID"
@@ -199,7 +205,7 @@ async fn require_unused_ids(
                 "if that is this message, acknowledge the entry"
             };
             return Err(refuse(&format!(
-                "the ledger has {id:?} already, and it is {state}; {advice}"
+                "the ledger has {id} already, and it is {state}; {advice}"
             )));
         }
     }

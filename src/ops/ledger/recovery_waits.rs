@@ -18,6 +18,7 @@ fn describe_route(route: &Route, policies: &Policies, window: DataLossWindow) ->
         return "New messages are sent at once. One that was sent before the restore will arrive twice.".into();
     }
     let mut longest_wait = Default::default();
+    let to_send = "To send them at once instead, set `during_recovery = \"send\"` on the route.";
     for vendor in &route.vendors {
         let policy = policies.of(vendor);
         if route.vendors.len() == 1 && can_repeat(policy, window) {
@@ -28,6 +29,12 @@ fn describe_route(route: &Route, policies: &Policies, window: DataLossWindow) ->
             );
         }
         let Some(lookup) = usable_lookup(policy, window) else {
+            if route.is_sensitive {
+                return format!(
+                    "New messages will not be sent, because `{vendor}` cannot show whether they \
+                     went out before the restore. {to_send}"
+                );
+            }
             return format!(
                 "New messages will not be sent until you resolve each as failed and replay it, \
                  because `{vendor}` cannot show whether they went out before the restore."
@@ -36,11 +43,19 @@ fn describe_route(route: &Route, policies: &Policies, window: DataLossWindow) ->
         let wait = policy.call_duration() + lookup.settle_without_canary.max(policy.settle);
         longest_wait = wait.max(longest_wait);
     }
+    let expiry = route.expires_after.filter(|lifetime| *lifetime < longest_wait);
+    let warning = expiry.map(|lifetime| {
+        format!(
+            " They expire after {}, so many will not be sent. {to_send}",
+            format_duration(lifetime)
+        )
+    });
     format!(
         "New messages wait until a lookup shows that they did not go out before the restore. That \
-         may take until {}, which is {} from now. After that, each waits only for its own lookup.",
+         may take until {}, which is {} from now. After that, each waits only for its own lookup.{}",
         window.until + longest_wait,
-        format_duration(longest_wait)
+        format_duration(longest_wait),
+        warning.unwrap_or_default()
     )
 }
 

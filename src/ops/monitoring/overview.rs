@@ -1,10 +1,11 @@
 //! The figures on the console's first page.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
 use super::health::Stats;
 use crate::{
-    model::{State, Time},
+    ledger::StateCount,
+    model::{State, Tenant, Time, VendorName},
     ops::{context::Ops, error::Result, principal::STAFF},
 };
 
@@ -61,7 +62,32 @@ pub struct AttentionCounts {
     pub approvals: u64,
 }
 
+/// One tenant's notifications that wait for a call at one vendor.
+pub struct TenantBacklog {
+    pub tenant: Tenant,
+    pub vendor: VendorName,
+    pub pending: u64,
+    /// `None` if none of them is due yet.
+    pub waiting_since: Option<Time>,
+}
+
 impl Ops {
+    /// Largest first. A tenant with no PENDING notification is left out.
+    pub async fn tenant_backlogs(&self) -> Result<Vec<TenantBacklog>> {
+        self.principal.require_role(STAFF)?;
+        let now = self.ledger.now();
+        let mut backlogs = Vec::new();
+        for StateCount { tenant, vendor, state, total } in self.ledger.state_counts().await? {
+            if state == State::Pending && total > 0 {
+                let since = self.ledger.waiting_since(&vendor).await?.remove(&tenant);
+                let waiting_since = since.filter(|since| *since <= now);
+                backlogs.push(TenantBacklog { tenant, vendor, pending: total, waiting_since });
+            }
+        }
+        backlogs.sort_by_key(|backlog| Reverse(backlog.pending));
+        Ok(backlogs)
+    }
+
     /// The default window is an hour. It is five minutes if the first notification arrived less
     /// than five minutes ago, because an hour's chart would be almost empty.
     pub async fn trend(&self, window: Option<TrendWindow>) -> Result<Trend> {

@@ -10,8 +10,9 @@ pub use super::cancel::Cancel;
 use super::input_action::InputAction;
 use crate::{
     config::Role,
-    model::{Actor, Decision, Input, ManualResolution, format_duration},
+    model::{Decision, Input, ManualResolution, format_duration},
     ops::{
+        context::Ops,
         error::{OpError, Result},
         parameters::DurationParam,
         principal::PRODUCERS_AND_OPERATORS,
@@ -55,7 +56,8 @@ impl InputAction for Resolve {
     const SUMMARY: &str = "Record what a person found out, or withdraw that";
     const DROPS_REPLAY_REQUEST: bool = true;
 
-    fn to_input(&self, by: Actor) -> Result<Input> {
+    fn to_input(&self, ops: &Ops) -> Result<Input> {
+        let by = ops.actor();
         let note = self.note.clone();
         let message_id = self.message_id.as_deref().map(str::trim);
         let is_id = |id: &str| (1..=255).contains(&id.len()) && !id.contains(char::is_control);
@@ -95,7 +97,8 @@ impl InputAction for Ack {
     const NAME: &str = "ack";
     const SUMMARY: &str = "Take a notification out of its alert";
 
-    fn to_input(&self, by: Actor) -> Result<Input> {
+    fn to_input(&self, ops: &Ops) -> Result<Input> {
+        let by = ops.actor();
         let period = self.period.as_ref().map_or(DEFAULT_ACK_PERIOD, |period| period.0);
         Ok(Input::Acknowledge { period, by, note: self.note.clone() })
     }
@@ -126,11 +129,11 @@ pub struct Assign {
 
 impl Assign {
     /// Returns the new assignee, or `None` for nobody. Exactly one of the two must be given.
-    pub fn validated_assignee(&self) -> Result<Option<String>> {
+    pub fn validated_assignee(&self, ops: &Ops) -> Result<Option<String>> {
         match (self.assignee.as_deref().map(str::trim), self.nobody) {
             (None, true) => Ok(None),
             (Some(name), false) if (1..=MAX_ASSIGNEE_CHARS).contains(&name.chars().count()) => {
-                Ok(Some(name.into()))
+                Ok(Some(ops.assignee_named(name)))
             }
             _ => Err(OpError::Invalid(format!(
                 "give either --assignee, with a name of up to {MAX_ASSIGNEE_CHARS} characters, or \
@@ -144,8 +147,9 @@ impl InputAction for Assign {
     const NAME: &str = "assign";
     const SUMMARY: &str = "Say who is looking into it";
 
-    fn to_input(&self, by: Actor) -> Result<Input> {
-        Ok(Input::Assign { assignee: self.validated_assignee()?, by, note: self.note.clone() })
+    fn to_input(&self, ops: &Ops) -> Result<Input> {
+        let by = ops.actor();
+        Ok(Input::Assign { assignee: self.validated_assignee(ops)?, by, note: self.note.clone() })
     }
 
     fn note(&self) -> Option<&String> {
@@ -169,7 +173,8 @@ impl InputAction for Note {
     const NAME: &str = "note";
     const SUMMARY: &str = "Add a note";
 
-    fn to_input(&self, by: Actor) -> Result<Input> {
+    fn to_input(&self, ops: &Ops) -> Result<Input> {
+        let by = ops.actor();
         Ok(Input::Note { by, note: self.note.clone() })
     }
 
@@ -184,7 +189,8 @@ impl InputAction for Cancel {
     const ROLES: &[Role] = PRODUCERS_AND_OPERATORS;
     const STOPS_SENDING: bool = true;
 
-    fn to_input(&self, by: Actor) -> Result<Input> {
+    fn to_input(&self, ops: &Ops) -> Result<Input> {
+        let by = ops.actor();
         Ok(Input::Cancel { by, note: self.note.clone() })
     }
 
@@ -206,7 +212,8 @@ impl InputAction for Commit {
     const SUMMARY: &str = "Let a half message go out";
     const ROLES: &[Role] = PRODUCERS_AND_OPERATORS;
 
-    fn to_input(&self, by: Actor) -> Result<Input> {
+    fn to_input(&self, ops: &Ops) -> Result<Input> {
+        let by = ops.actor();
         Ok(Input::Decide { decision: Decision::Commit, by })
     }
 
@@ -228,7 +235,8 @@ impl InputAction for Rollback {
     const SUMMARY: &str = "Stop a half message for good";
     const ROLES: &[Role] = PRODUCERS_AND_OPERATORS;
 
-    fn to_input(&self, by: Actor) -> Result<Input> {
+    fn to_input(&self, ops: &Ops) -> Result<Input> {
+        let by = ops.actor();
         Ok(Input::Decide { decision: Decision::Rollback, by })
     }
 

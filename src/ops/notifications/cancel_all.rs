@@ -218,7 +218,7 @@ impl<'a> Canceller<'a> {
     /// The changes name no revision, because a notification that has changed since the scan must
     /// still be cancelled.
     async fn commit_cancels(&mut self, records: &[Record]) -> Result<()> {
-        let input = self.cancel.to_input(self.ops.actor())?;
+        let input = self.cancel.to_input(self.ops)?;
         let change = |record: &Record| {
             let audit_entry = AuditEntry {
                 tenant: Some(record.tenant.clone()),

@@ -104,6 +104,9 @@ impl Operation for Erase {
         report.near_matches = near_matches(ops, &recipient).await?;
         self.erase_archive_entries(ops, &recipient, &audit_entry, &mut report).await?;
         self.drop_approval_requests(ops, &recipient, &audit_entry, &mut report).await?;
+        if !self.dry_run {
+            ledger.erase_console_state(|saved| recipient.is_mentioned_in(saved)).await?;
+        }
         let is_wal_empty = self.dry_run || ledger.truncate_wal().await?;
         Ok(ErasureReport { out_of_reach: out_of_reach(ops, is_wal_empty), ..report })
     }

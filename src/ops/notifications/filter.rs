@@ -64,7 +64,7 @@ impl Notifications {
             label: given.label.map(|label| label.0),
             vendor: given.vendor,
             vendor_message_id: given.vendor_message_id,
-            assignee: given.assigned_to,
+            assignee: given.assigned_to.map(|name| ops.assignee_named(&name)),
             created_before,
             created_after,
             ..NotificationFilter::default()

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     config::Role,
     ledger::{AuditEntry, Change, ResourceKind, StoredNotification},
-    model::{Actor, Input},
+    model::Input,
     ops::{
         context::Ops,
         error::{OpError, Result},
@@ -30,7 +30,7 @@ pub trait InputAction: WireType + Clone {
     /// See `Action::STOPS_SENDING`.
     const STOPS_SENDING: bool = false;
 
-    fn to_input(&self, by: Actor) -> Result<Input>;
+    fn to_input(&self, ops: &Ops) -> Result<Input>;
 
     /// The caller's note, for the audit log.
     fn note(&self) -> Option<&String>;
@@ -51,7 +51,7 @@ impl<A: InputAction> Action<Notifications> for A {
     async fn dry_run(&self, ops: &Ops, stored: &StoredNotification) -> Result<String> {
         let audit_entry = build_audit_entry(self, ops, stored)?;
         let dropped_request = ops.mention_dropped_request(&audit_entry, "would be").await?;
-        let input = self.to_input(ops.actor())?;
+        let input = self.to_input(ops)?;
         let mut copy = stored.record.clone();
         let applied = copy.apply(&input, &ops.config.policies, ops.ledger.now());
         if let Some(error) = applied.error {
@@ -76,7 +76,7 @@ impl<A: InputAction> Action<Notifications> for A {
     ) -> Result<ActionResult<StoredNotification>> {
         let audit_entry = build_audit_entry(self, ops, &stored)?;
         let dropped_request = ops.mention_dropped_request(&audit_entry, "is").await?;
-        let input = self.to_input(ops.actor())?;
+        let input = self.to_input(ops)?;
         let mut change = Change { revision, ..Change::new(stored.record.seq, input) };
         // A producer's actions are recorded only in the history. They would flood the audit log.
         if ops.principal.role != Role::Producer {

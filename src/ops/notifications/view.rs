@@ -9,10 +9,10 @@ use super::explain;
 use crate::{
     ledger::{StoredEntry, StoredNotification},
     model::{
-        Authorization, Bounce, Contradiction, Correction, DeliveryOutcome, Erasure, HistoryEvent,
-        IdempotencyKey, Message, NotificationId, Order, Original, PossibleMatch, Priority, Reason,
-        RecipientDelivery, RecipientKind, RecipientQuery, RouteName, SourceReceipt, State, Step,
-        SuppressionReason, Tenant, Time, VendorName, mask_recipient,
+        Authorization, Bounce, Contradiction, Correction, DeliveryOutcome, Duplicate, Erasure,
+        HistoryEvent, IdempotencyKey, Message, NotificationId, Order, Original, PossibleMatch,
+        Priority, Reason, RecipientDelivery, RecipientKind, RecipientQuery, RouteName,
+        SourceReceipt, State, Step, SuppressionReason, Tenant, Time, VendorName, mask_recipient,
     },
 };
 
@@ -44,6 +44,9 @@ pub struct NotificationView {
     pub unknown_since: Option<Time>,
     pub acknowledged_until: Option<Time>,
     pub contradiction: Option<Contradiction>,
+    /// Whether the recipient got, or may have got, the message more than once.
+    #[serde(default)]
+    pub duplicate: Option<Duplicate>,
     #[serde(rename = "hints")]
     pub possible_matches: Vec<PossibleMatch>,
     pub send_at: Option<Time>,
@@ -110,6 +113,13 @@ impl RecipientView {
 }
 
 impl NotificationView {
+    /// Whether it is in doubt, and only a person can resolve that. No one needs to for a sensitive
+    /// notification that has expired.
+    pub fn needs_operator(&self, now: Time) -> bool {
+        let is_expired_secret = self.sensitive && self.expires_at.is_some_and(|at| at <= now);
+        self.state == State::Unknown && self.next_action.is_none() && !is_expired_secret
+    }
+
     /// Masks every recipient but `known`, which the caller has searched for and so knows already.
     pub(super) fn mask_recipients(&mut self, known: Option<&RecipientQuery>) {
         let addresses = self.recipients.iter_mut().map(|recipient| &mut recipient.address);
@@ -189,6 +199,7 @@ impl From<StoredNotification> for NotificationView {
             unknown_since: record.unknown_since(),
             acknowledged_until: record.acknowledged_until(),
             contradiction: delivery_state.contradiction,
+            duplicate: record.duplicate(),
             possible_matches: record.possible_matches().to_vec(),
             send_at: record.send_at,
             expires_at: record.expires_at,

@@ -5,7 +5,7 @@ use crate::{
     ledger::{
         Admission, AdmissionPayload, AdmissionRequest, NotificationFilter, ReplayOrigin, Routing,
     },
-    model::{Notification, OrderingKey, ReplayError, Seq, Tenant},
+    model::{Notification, OrderingKey, ReplayError, Seq, Tenant, quoted},
     ops::{
         context::Ops,
         error::{OpError, Result},
@@ -70,8 +70,8 @@ impl Ops {
         match self.ledger.admit(vec![request]).await?.pop() {
             Some(Admission::New(record)) => {
                 let result = format!(
-                    "It was replayed as {:?}, which is {} ({}).",
-                    id.as_str(),
+                    "It was replayed as {}, which is {} ({}).",
+                    quoted(id.as_str()),
                     record.state(),
                     record.reason()
                 );

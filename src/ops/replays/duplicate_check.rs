@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use crate::{
     model::{
         Call, Canary, Input, Lookup, LookupConclusion, LookupSummary, Original, Policy, Record,
-        State,
+        State, quoted,
     },
     ops::{
         context::Ops,
@@ -36,8 +36,8 @@ pub(super) async fn look_up_originals(ops: &Ops, record: &Record) -> Result<Opti
         }
         if original.state() == State::Sent {
             return Err(OpError::Refused(format!(
-                "it was not replayed: the vendor has its original, {:?}",
-                id.as_str()
+                "it was not replayed: the vendor has its original, {}",
+                quoted(id.as_str())
             )));
         }
         replay_of = original.delivery_state.replay_of;

@@ -18,7 +18,7 @@ use crate::{
     },
     model::{
         Authorization, Input, Notification, Original, Reason, Record, ReplayError, ReplayKind,
-        State, Time, VendorName,
+        State, Time, VendorName, quoted,
     },
     ops::{
         context::Ops,
@@ -78,7 +78,7 @@ impl ReplayAction for Replay {
         match kind {
             ReplayKind::NewNotification => {
                 let (notification, _) = copy_for_replay(ops, stored).await?;
-                Ok(format!("It would go again as {:?}{caveat}.", notification.id.as_str()))
+                Ok(format!("It would go again as {}{caveat}.", quoted(notification.id.as_str())))
             }
             ReplayKind::Resend if self.accept_duplicate_risk => {
                 let vendor = vendor_for_resend(ops, record).await?;

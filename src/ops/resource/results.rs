@@ -95,7 +95,7 @@ impl<Id> Target<Id> {
 }
 
 /// What a bulk action did to one resource, or what a preview says that it would do.
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[schemars(inline)]
 pub struct ItemResult<Id> {
     #[serde(flatten)]

@@ -11,7 +11,7 @@ use crate::{
     ledger::{Change, NotificationFilter},
     model::{
         DeliveryReport, Input, LookupSummary, RecipientHash, Record, Seq, State, VendorRecord,
-        bare_message_id,
+        bare_message_id, quoted,
     },
     ops::{error::Result, resource::MAX_PAGE_SIZE},
 };
@@ -194,8 +194,10 @@ fn state_mismatch(
         state if listed.found => {
             let mut text = format!("It is {state}, and went out.");
             if let Some(replay) = &record.delivery_state.replayed_as {
-                text +=
-                    &format!(" If its replay {:?} did too, that is a duplicate.", replay.as_str());
+                text += &format!(
+                    " If its replay {} did too, that is a duplicate.",
+                    quoted(replay.as_str())
+                );
             }
             Some((DiscrepancyKind::FailedButSent, text))
         }

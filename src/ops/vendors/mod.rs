@@ -17,7 +17,7 @@ mod routes;
 
 pub use self::{
     list::{BreakerState, VendorHealth, VendorView, Vendors, vendor_views},
-    pause::{Pause, Resume},
+    pause::{Pause, Resume, pause_revision},
     probe_request::Probe,
     routes::{RouteView, Routes, route_views},
 };

@@ -6,11 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use super::list::{VendorView, vendor_views_with_health};
 use crate::{
-    ledger::{AuditEntry, ResourceKind},
+    ledger::{AuditEntry, LedgerError, ResourceKind},
     model::{Paused, VendorControl, VendorName},
     ops::{
         context::Ops,
         error::{OpError, Result},
+        notifications::explain,
         operation::{EndpointSpec, Operation},
         principal::OPERATORS,
     },
@@ -24,6 +25,15 @@ pub struct SetPaused<const PAUSED: bool> {
     /// Why
     #[arg(long, value_name = "TEXT")]
     pub note: Option<String>,
+    /// Refuse if the vendor's pause is no longer at this revision, which [`pause_revision`] gives.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub if_revision: Option<u32>,
+}
+
+/// A number that differs between a vendor's pauses, and is 0 while it has none.
+pub fn pause_revision(pause: Option<&Paused>) -> u32 {
+    pause.map_or(0, |pause| (pause.since.millis() as u32).max(1))
 }
 
 pub type Pause = SetPaused<true>;
@@ -57,13 +67,24 @@ impl<const PAUSED: bool> Operation for SetPaused<PAUSED> {
             ..ops.audit_entry(action, ResourceKind::Vendor, self.note.as_ref())?
         };
         let update = |control: &mut VendorControl, now| {
+            if self.if_revision.is_some_and(|seen| seen != pause_revision(control.paused.as_ref()))
+            {
+                let status =
+                    explain::vendor_blocker(control, now).filter(|_| control.paused.is_some());
+                let status = status.unwrap_or_else(|| "has been resumed".into());
+                let why = format!(
+                    "`{name}` has changed since you saw it, so nothing was done. It {status}."
+                );
+                return Err(LedgerError::Refused(why));
+            }
             if PAUSED {
                 control.paused = Some(Paused { since: now, by: ops.actor(), note: self.note });
             } else {
                 control.resume();
             }
+            Ok(())
         };
-        ops.ledger.change_vendor_control(name, Some(&audit_entry), update).await?;
+        ops.ledger.try_to_change_vendor_control(name, Some(&audit_entry), update).await?;
         let views = vendor_views_with_health(ops).await?;
         views
             .into_iter()

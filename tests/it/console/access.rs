@@ -5,7 +5,7 @@ use reqwest::RequestBuilder;
 use super::helpers::{Session, form, header, serve_with_doubts};
 use crate::rig::*;
 
-const PAGES: [&str; 8] = [
+const PAGES: [&str; 13] = [
     "",
     "/triage",
     "/search",
@@ -14,6 +14,11 @@ const PAGES: [&str; 8] = [
     "/entry?number=1",
     "/approvals",
     "/log",
+    "/mine",
+    "/campaigns",
+    "/suppressions",
+    "/alert?alert=failed&vendor=acme",
+    "/action?id=1",
 ];
 
 async fn status_of(request: RequestBuilder) -> u16 {
@@ -117,12 +122,12 @@ async fn a_forged_form_or_a_form_from_a_viewer_sends_nothing() {
     for forgery in forgeries {
         assert_eq!(status_of(forgery).await, 403);
     }
-    let unaccepted = ada.confirm("replay", "n", &[]).send().await.unwrap().text().await.unwrap();
+    let unaccepted = ada.submit(ada.confirm("replay", "n", &[])).await.text().await.unwrap();
     assert_contains(unaccepted, &["Refused", "may have it already"]);
     assert_eq!(rig.run_json("log").await["items"], json!([]));
     assert_eq!(rig.calls_and_deliveries("n"), (1, 0));
 
-    assert_eq!(status_of(replay(&ada).header("origin", &gateway.url)).await, 200);
+    assert_eq!(status_of(replay(&ada).header("origin", &gateway.url)).await, 303);
     gateway.wait_for("n", "SENT").await;
     assert_eq!(rig.calls_and_deliveries("n"), (2, 1));
 }
@@ -156,8 +161,8 @@ async fn a_bad_address_or_form_gets_a_page_that_names_the_cause() {
         (ada.get("/notification").await, 400, "it is missing"),
         (ada.get("/notification?id=n").await, 404, "No notification has the ID"),
         (ada.get("/nowhere").await, 404, "no such page"),
-        (ada.confirm("explode", "n", &[]).send().await.unwrap(), 400, "<code>verb</code>"),
-        (ada.confirm("approve", "n", &[]).send().await.unwrap(), 400, "<code>row</code>"),
+        (ada.submit(ada.confirm("explode", "n", &[])).await, 400, "<code>verb</code>"),
+        (ada.submit(ada.confirm("approve", "n", &[])).await, 400, "<code>row</code>"),
         (ada.confirm("note", "n", &too_many_rows).send().await.unwrap(), 400, "too many fields"),
     ];
 

@@ -29,6 +29,14 @@ pub fn between<'a>(page: &'a str, start: &str, end: &str) -> Vec<&'a str> {
     page.split(start).skip(1).map(|rest| rest.split_once(end).unwrap().0).collect()
 }
 
+pub fn listed_ids(page: &str) -> Vec<String> {
+    between(page, "/console/notification?id=", "&").into_iter().map(Into::into).collect()
+}
+
+pub async fn open_console(gateway: &Gateway, token: &str, page: &str) -> Browser {
+    Browser::signed_in(&format!("{}/console{page}", gateway.url), token).await
+}
+
 impl Session {
     pub async fn sign_in(gateway: &Gateway, token: &str) -> Self {
         let url = format!("{}/console", gateway.url);
@@ -51,6 +59,13 @@ impl Session {
         let page = response.text().await.unwrap();
         assert_eq!(status, 200, "{page}");
         page
+    }
+
+    /// Posts a form, and returns the page that it redirects to.
+    pub async fn submit(&self, form: RequestBuilder) -> Response {
+        let response = form.send().await.unwrap();
+        assert_eq!(response.status(), 303);
+        self.get(header(&response, "location").trim_start_matches("/console")).await
     }
 
     /// Builds the form that carries out an action. A user sees it as the second of two steps.
@@ -78,4 +93,12 @@ pub async fn serve_with_doubts(rig: &mut Rig, doubts: &[(&str, bool)]) -> Gatewa
         gateway.wait_for(id, "UNKNOWN").await;
     }
     gateway
+}
+
+/// Submits notifications whose requests are all lost, and waits until they are UNKNOWN.
+pub async fn lose_requests(rig: &Rig, gateway: &Gateway, ids: &[String]) {
+    let before = gateway.count("UNKNOWN").await;
+    ids.iter().for_each(|id| rig.mock.script(id, [Act::lose_request()]));
+    gateway.submit_batch(ids.iter().map(|id| notification(id))).await;
+    gateway.wait_for_count("UNKNOWN", before + ids.len()).await;
 }

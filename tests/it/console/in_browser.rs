@@ -2,12 +2,8 @@
 
 use fantoccini::key::Key;
 
-use super::helpers::serve_with_doubts;
+use super::helpers::{open_console, serve_with_doubts};
 use crate::rig::*;
-
-async fn open_console(gateway: &Gateway, token: &str, page: &str) -> Browser {
-    Browser::signed_in(&format!("{}/console{page}", gateway.url), token).await
-}
 
 async fn open_approvals_as_bob(browser: &Browser) {
     browser.click("Sign out").await;
@@ -16,10 +12,9 @@ async fn open_approvals_as_bob(browser: &Browser) {
     browser.click("Approvals").await;
 }
 
-async fn approve_all(browser: &Browser) {
+async fn review_all_requests(browser: &Browser) {
     browser.find("[data-all]").await.click().await.unwrap();
     browser.click("Approve…").await;
-    browser.click("Approve").await;
 }
 
 #[tokio::test]
@@ -47,12 +42,17 @@ async fn a_replay_states_its_risk_and_goes_out_once_a_second_operator_approves()
         &["by ada", "risks a duplicate", "the customer rang"],
     );
     assert_eq!(rig.recipients(), ["went"]);
-    approve_all(&browser).await;
+    review_all_requests(&browser).await;
+    assert_contains(
+        browser.text("main").await,
+        &["lost", "by ada", "risks a duplicate", "the customer rang"],
+    );
+    browser.click("Approve").await;
 
     gateway.wait_for("lost", "SENT").await;
     assert_eq!(rig.recipients(), ["lost", "went"]);
     browser.click("Log").await;
-    assert_eq!(browser.texts("td strong").await, ["replay", "approve", "request"]);
+    assert_eq!(browser.texts("td strong").await, ["Replay", "Approve", "Request a replay"]);
     assert_eq!(browser.console_errors().await, [] as [Value; 0]);
 }
 
@@ -70,6 +70,10 @@ async fn a_bulk_action_leaves_alone_a_notification_that_changed_after_it_was_sho
     browser.click("Resolve as sent: 3 of 3").await;
 
     assert_eq!(browser.text("h1").await, "2 done, 1 refused");
+    assert_eq!(browser.texts(".reports .id").await, ["b", "a", "c"]);
+    assert_contains(browser.text(".reports").await, &["bob noted"]);
+    assert_eq!(browser.value_of("note").await, "in their log");
+    assert_eq!(browser.run("return window.scrollY").await, 0);
     let states = pick_each(&rig.run_json("list").await, ["id", "state"]);
     assert_eq!(states, json!([["c", "SENT"], ["b", "UNKNOWN"], ["a", "SENT"]]));
     assert_eq!(rig.recipients(), ["a", "b", "c"]);
@@ -114,7 +118,7 @@ async fn the_overview_follows_the_ledger_and_says_when_it_no_longer_can() {
     rig.mock.script("n", [lose_reply()]);
     gateway.accept(notification("n")).await;
     browser.wait_for_text(".tiles .pending strong", "1").await;
-    assert_contains(browser.text("main").await, &["No alert is firing", "was paused by ada"]);
+    assert_contains(browser.text("main").await, &["acme is paused", "was paused by ada"]);
     assert_eq!(rig.mock.record().calls, 0);
 
     rig.run("vendor resume acme").await.expect_exit(0);
@@ -150,10 +154,17 @@ async fn a_correction_is_shown_as_a_diff_to_its_author_and_its_approver() {
     browser.click("Replay").await;
     open_approvals_as_bob(&browser).await;
     assert_eq!(browser.texts("del, ins").await, ["text", "body"]);
-    approve_all(&browser).await;
+    review_all_requests(&browser).await;
+    assert_eq!(browser.texts("del, ins").await, ["text", "body"]);
+    assert_contains(browser.text("main").await, &["by ada", "wrong field"]);
+    browser.click("Approve").await;
 
     gateway.wait_for("p", "SENT").await;
     assert_eq!(rig.recipients(), ["p"]);
+    for page in ["/log?id=p", "/notification?id=p"] {
+        browser.page.goto(&format!("{}/console{page}", gateway.url)).await.unwrap();
+        assert_eq!(browser.texts("td strong").await, ["Replay", "Approve", "Request a replay"]);
+    }
 }
 
 #[tokio::test]

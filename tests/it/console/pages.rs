@@ -1,11 +1,7 @@
 //! What the console's lists, charts and notification pages show.
 
-use super::helpers::{Session, between, form, header, serve_with_doubts};
+use super::helpers::{Session, between, form, header, listed_ids, serve_with_doubts};
 use crate::rig::*;
-
-fn listed_ids(page: &str) -> Vec<String> {
-    between(page, "/console/notification?id=", "&").into_iter().map(Into::into).collect()
-}
 
 /// Follows a list's links to its last page, and returns every ID on the way.
 async fn ids_on_all_pages(session: &Session, list: &str, query: &str) -> Vec<String> {
@@ -184,7 +180,7 @@ async fn pages_say_when_the_vendor_cannot_be_asked_and_show_what_operators_did()
     gateway.cancel("n").await;
     assert_contains(
         vic.page("/notification?id=n").await,
-        &["arrived-after-all", "It has been stopped"],
+        &["arrived-after-all", "It is no longer to be sent"],
     );
 }
 

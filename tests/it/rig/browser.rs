@@ -77,6 +77,7 @@ impl Browser {
         }
         let capabilities = [
             ("goog:chromeOptions".into(), json!({ "args": flags })),
+            ("acceptInsecureCerts".into(), json!(true)),
             ("goog:loggingPrefs".into(), json!({ "browser": "ALL" })),
         ];
         let mut builder = ClientBuilder::new(HttpConnector::new());
@@ -116,6 +117,19 @@ impl Browser {
         let field = self.find(&format!("main [name={name}]")).await;
         field.clear().await.unwrap();
         field.send_keys(text).await.unwrap();
+    }
+
+    /// What a field holds now.
+    pub async fn value_of(&self, name: &str) -> String {
+        self.find(&format!("main [name={name}]")).await.prop("value").await.unwrap().unwrap()
+    }
+
+    pub async fn choose(&self, name: &str, label: &str) {
+        self.find(&format!("main select[name={name}]")).await.select_by_label(label).await.unwrap();
+    }
+
+    pub async fn tick(&self, css: &str) {
+        self.find(css).await.click().await.unwrap();
     }
 
     /// Clicks the first link or button whose label starts with `text`, and waits for the next page.

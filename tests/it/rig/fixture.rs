@@ -134,6 +134,16 @@ impl Rig {
         backup
     }
 
+    /// Writes a new `server.pem` and `server.key` for 127.0.0.1, and returns the certificate.
+    pub fn new_certificate(&self) -> reqwest::Certificate {
+        let arguments = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=test \
+            -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE -keyout server.key -out server.pem";
+        let mut openssl = std::process::Command::new("openssl");
+        let made = openssl.args(arguments.split(' ')).current_dir(self.path("")).output();
+        assert!(made.unwrap().status.success());
+        reqwest::Certificate::from_pem(&fs::read(self.path("server.pem")).unwrap()).unwrap()
+    }
+
     /// Makes the rig's processes trust this server's TLS certificate, which is for `localhost`.
     pub fn trust(&mut self, server: &Server) {
         self.env.push(("SSL_CERT_FILE", server.folder.join("ca.pem").display().to_string()));

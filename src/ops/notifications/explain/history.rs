@@ -7,6 +7,7 @@ use super::phrases::{
 use crate::model::{
     Authorization, CallReason, CheckBackAnswer, DataLossWindow, Decision, Doubt, HistoryEntry,
     HistoryEvent, LookupConclusion, Objection, Original, SourceReceipt, Supersession, Verdict,
+    quoted,
 };
 
 /// Describes the entries that one change added.
@@ -31,7 +32,7 @@ pub fn describe_event(event: &HistoryEvent) -> String {
                 (false, _) => "",
                 (true, true) => " It is a redelivery, so nothing was added.",
                 (true, false) => {
-                    " It is a separate message with the same ID, so nothing was added."
+                    " Its producer submitted the same ID again, so nothing was added."
                 }
             };
             format!("It came from {}.{repetition}", describe_receipt(receipt))
@@ -179,10 +180,10 @@ pub fn describe_event(event: &HistoryEvent) -> String {
             )
         }
         HistoryEvent::Assigned { assignee, by, note } => {
-            let note = parenthesize(note.as_ref().map(|note| format!("{note:?}")));
+            let note = parenthesize(note.as_ref().map(quoted));
             format!("{} assigned it to {}{note}.", by.0, assignee.as_deref().unwrap_or("nobody"))
         }
-        HistoryEvent::Noted { by, note } => format!("{} noted {note:?}.", by.0),
+        HistoryEvent::Noted { by, note } => format!("{} noted {}.", by.0, quoted(note)),
         HistoryEvent::StatementListed { vendor, by, code: Some(code), cleared, .. } => {
             let cleared =
                 cleared.map(|call| format!(" Call {call} had no effect.")).unwrap_or_default();
@@ -209,15 +210,15 @@ pub fn describe_event(event: &HistoryEvent) -> String {
         ),
         HistoryEvent::Replayed { child, authorization } => {
             format!(
-                "It was replayed as {:?}, {}.",
-                child.as_str(),
+                "It was replayed as {}, {}.",
+                quoted(child.as_str()),
                 describe_authorization(authorization)
             )
         }
         HistoryEvent::ReplayOf { original: Original::Notification(id), authorization } => {
             format!(
-                "It is a replay of {:?}, {}.",
-                id.as_str(),
+                "It is a replay of {}, {}.",
+                quoted(id.as_str()),
                 describe_authorization(authorization)
             )
         }
@@ -264,7 +265,7 @@ pub fn describe_event(event: &HistoryEvent) -> String {
             format!(
                 "{} cancelled it{}.",
                 by.0,
-                parenthesize(note.as_ref().map(|note| format!("{note:?}")))
+                parenthesize(note.as_ref().map(quoted))
             )
         }
         HistoryEvent::Bounced { bounce, recipient } => {
@@ -285,14 +286,14 @@ pub fn describe_event(event: &HistoryEvent) -> String {
         HistoryEvent::Resolved { resolution, by, note, message_id } => {
             let message =
                 message_id.as_ref().map(|id| format!(", as message {id}")).unwrap_or_default();
-            format!("{} resolved it as {resolution}{message} ({note:?}).", by.0)
+            format!("{} resolved it as {resolution}{message} ({}).", by.0, quoted(note))
         }
         HistoryEvent::ResolutionWithdrawn { by, note } => {
-            format!("{} withdrew the finding ({note:?}).", by.0)
+            format!("{} withdrew the finding ({}).", by.0, quoted(note))
         }
         HistoryEvent::Acknowledged { until, by, note } => {
             let until = until.map(|until| format!(" until {until}")).unwrap_or_default();
-            format!("{} acknowledged it{until} ({note:?}).", by.0)
+            format!("{} acknowledged it{until} ({}).", by.0, quoted(note))
         }
     }
 }
@@ -300,7 +301,7 @@ pub fn describe_event(event: &HistoryEvent) -> String {
 /// Names the source of a delivery, with what the source said about that delivery.
 fn describe_receipt(receipt: &SourceReceipt) -> String {
     let details = [
-        receipt.message_id.as_ref().map(|id| format!("message {id:?}")),
+        receipt.message_id.as_ref().map(|id| format!("message {}", quoted(id))),
         receipt.redelivered.then(|| "redelivered".into()),
         receipt
             .delivery_count
@@ -315,7 +316,7 @@ fn describe_receipt(receipt: &SourceReceipt) -> String {
 fn describe_authorization(authorization: &Authorization) -> String {
     let Authorization { by, approved_by, note } = authorization;
     let approval = approved_by.as_ref().map(|approver| format!(", approved by {}", approver.0));
-    format!("on the word of {}{} ({note:?})", by.0, approval.unwrap_or_default())
+    format!("on the word of {}{} ({})", by.0, approval.unwrap_or_default(), quoted(note))
 }
 
 fn name_recipient(number: Option<usize>) -> String {

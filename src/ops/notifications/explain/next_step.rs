@@ -6,8 +6,8 @@ use super::vendor_control::vendor_blocker;
 use crate::{
     config::Config,
     model::{
-        NextStep, NotificationId, Record, ReplayKind, State, Step, Time, VendorControl, WorkKind,
-        format_duration,
+        Duplicate, NextStep, NotificationId, Record, ReplayKind, State, Step, Time, VendorControl,
+        WorkKind, format_duration, quoted,
     },
     providers::SMTP,
 };
@@ -84,9 +84,9 @@ fn advice_when_idle(record: &Record, now: Time) -> String {
     match (record.state(), &record.delivery_state.replayed_as) {
         (State::Sent, Some(replay_id)) => {
             let ack = if is_contradicted { " Then run `didsend ack`." } else { "" };
-            let replay_id = replay_id.as_str();
+            let replay_id = quoted(replay_id.as_str());
             format!(
-                "See its replay, {replay_id:?}: if that went out too, the recipient got two.{ack}"
+                "See its replay, {replay_id}: if that went out too, the recipient got two.{ack}"
             )
         }
         _ if is_contradicted => {
@@ -100,7 +100,16 @@ fn advice_when_idle(record: &Record, now: Time) -> String {
         _ if record.may_replay(now) == Ok(ReplayKind::NewNotification) => {
             "Nothing, unless someone runs `didsend replay`.".into()
         }
-        _ => "Nothing: it is settled.".into(),
+        _ => match record.duplicate() {
+            Some(Duplicate::Confirmed) => {
+                "Nothing. The recipient was sent it more than once.".into()
+            }
+            Some(Duplicate::Possible) => String::from(
+                "Nothing. It was resent while an earlier call was in doubt, so the recipient may have \
+                 got two. Only the vendor's records can tell.",
+            ),
+            None => "Nothing: it is settled.".into(),
+        },
     }
 }
 
@@ -109,7 +118,7 @@ fn advice_when_stuck(record: &Record, config: &Config, now: Time) -> String {
     if let Some(replay_id) = &record.delivery_state.replayed_as {
         return replaced_by(replay_id);
     }
-    if record.is_doubt_moot() {
+    if record.is_abandoned_code() {
         return "Nothing. It will not be sent again, and it raises no alert.".into();
     }
     if record.is_erased() {
@@ -149,5 +158,5 @@ fn advice_when_stuck(record: &Record, config: &Config, now: Time) -> String {
 }
 
 fn replaced_by(replay_id: &NotificationId) -> String {
-    format!("Nothing: {:?} has taken its place.", replay_id.as_str())
+    format!("Nothing: {} has taken its place.", quoted(replay_id.as_str()))
 }

@@ -1,7 +1,8 @@
 //! Parts of sentences that several explanations share.
 
 use crate::model::{
-    Contradiction, Doubt, LookupConclusion, LookupFault, NoEffect, PossibleMatch, StopMark, Verdict,
+    Contradiction, Doubt, LookupConclusion, LookupFault, NoEffect, PossibleMatch, StopMark,
+    Verdict, quoted,
 };
 
 /// Completes the sentence "Call 1 ...".
@@ -115,10 +116,11 @@ pub(super) fn describe_contradiction(contradiction: Contradiction) -> &'static s
 
 /// Says how the notification with the ID `by` made this one unnecessary.
 pub(super) fn describe_supersession(stop_mark: StopMark, by: &str) -> String {
+    let by = quoted(by);
     match stop_mark {
-        StopMark::SameEffect => format!("{by:?} has the same effect for this version of the order"),
-        StopMark::Stale => format!("{by:?} has the same effect for a later version of the order"),
-        _ => format!("{by:?} cancelled the order"),
+        StopMark::SameEffect => format!("{by} has the same effect for this version of the order"),
+        StopMark::Stale => format!("{by} has the same effect for a later version of the order"),
+        _ => format!("{by} cancelled the order"),
     }
 }
 

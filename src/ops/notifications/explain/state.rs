@@ -71,7 +71,7 @@ fn describe_doubt(record: &Record) -> String {
         .map(|call| format!("Call {} {}. ", call.number, describe_verdict(call.verdict)));
     let mut text = calls.collect::<String>() + "It may or may not have been sent.";
     if record.delivery_state.stop_mark.is_some() {
-        text += " It has been stopped, so no further call will be made.";
+        text += " It is no longer to be sent, so no further call will be made.";
     }
     if let Some(conclusion) =
         record.delivery_state.reconciliation.as_ref().and_then(|progress| progress.last_conclusion)

@@ -91,7 +91,7 @@ async fn execute_or_drop<R: ReplayAction>(
             }
             Err(OpError::Refused(format!("request {number} is dropped, as {why}")))
         }
-        Err(OpError::NotYet(why)) => {
+        Err(OpError::NotYet(why) | OpError::Changed(why)) => {
             Err(OpError::NotYet(format!("request {number} still waits, as {why}")))
         }
         result => result,
