@@ -5,7 +5,8 @@ import type { components, paths, webhooks } from "./didsend.mjs";
 
 declare const process: { argv: string[] };
 type State = components["schemas"]["State"];
-type SentEvent = webhooks["notification.sent"]["post"]["requestBody"]["content"]["application/json"];
+type SentEvent =
+  webhooks["notification.sent"]["post"]["requestBody"]["content"]["application/json"];
 
 // This compiles only if the document lists exactly these states, and events have them too.
 const states: Record<SentEvent["data"]["state"], State> = {
