@@ -1,12 +1,12 @@
 //! The handlers for every action's form. An action takes two POSTs: the first leads to a page that
-//! shows what it would do, and the second, which has the `confirmed` field, does it.
+//! shows what it would do, and the second, whose `confirmed` field has that page's ID, does it.
 
 use std::sync::Arc;
 
 use axum::{extract::State, response::Response};
 
 use super::{
-    action::{ActionForm, read_targets},
+    action::{ParsedAction, read_targets},
     action_run,
     error::Result,
     pages::selection::Selection,
@@ -41,12 +41,17 @@ async fn apply(
     PostedForm { session, form, .. }: &PostedForm,
 ) -> Result<Response> {
     let ops = &session.ops;
+    let result = SavedId(form.require("confirmed")?).result();
+    if result.exists(ops).await? {
+        return Ok(result.redirect());
+    }
     let targets = match form.get("selection")? {
         Some(id) => SavedId(id).load::<Selection>(ops).await?.targets,
         None => read_targets(form)?,
     };
-    let action = ActionForm::read(ops, form, &targets).await?;
-    Ok(action_run::start(ops.clone(), action, targets, gateway.draining.clone()).await?.redirect())
+    let action = ParsedAction::read(ops, form, &targets).await?;
+    action_run::start(result, ops.clone(), action, targets, gateway.draining.clone()).await?;
+    Ok(result.redirect())
 }
 
 async fn stop(PostedForm { session, form, .. }: &PostedForm) -> Result<Response> {

@@ -12,8 +12,8 @@ use super::{
     fields::{Fields, invalid_field},
 };
 use crate::{
-    ledger::ResourceKind,
-    model::{NotificationId, Time, VendorName},
+    ledger::{AuditEntry, ResourceKind},
+    model::{NotificationId, Time, VendorName, quoted},
     ops::{
         OpError, Ops,
         archive::{AckEntry, Archive, redrive::Redrive},
@@ -39,7 +39,7 @@ const PLACEHOLDER: &str = "…";
 type ActionResults = Result<Vec<ItemResult<String>>>;
 
 #[derive(Clone)]
-pub struct ActionForm {
+pub struct ParsedAction {
     pub kind: ActionKind,
     /// Without the rows.
     pub form: Fields,
@@ -69,7 +69,7 @@ pub fn read_targets(form: &Fields) -> Result<Vec<Target<String>>> {
     Ok(targets)
 }
 
-impl ActionForm {
+impl ParsedAction {
     pub async fn read(ops: &Ops, form: &Fields, targets: &[Target<String>]) -> Result<Self> {
         let kind = form.require("verb")?;
         let correction = match (kind, targets) {
@@ -96,7 +96,7 @@ impl ActionForm {
 }
 
 struct ActionRequest<'a> {
-    action: &'a ActionForm,
+    action: &'a ParsedAction,
     ops: &'a Ops,
     targets: &'a [Target<String>],
     is_confirmed: bool,
@@ -105,8 +105,8 @@ struct ActionRequest<'a> {
 impl ActionRequest<'_> {
     /// Builds the action from the form, and returns the future that previews or applies it.
     fn start(&self) -> Result<BoxFuture<'_, ActionResults>> {
-        use RefusedBy::{Assignment, News, Nothing};
-        let ActionForm { kind, form, correction } = self.action;
+        use RefusedBy::{Assignment, NewInformation, Nothing};
+        let ParsedAction { kind, form, correction } = self.action;
         let answer =
             |name| if self.is_confirmed { form.typed(name) } else { Some(PLACEHOLDER.to_owned()) };
         let optional_note = answer("note");
@@ -120,27 +120,39 @@ impl ActionRequest<'_> {
             ActionKind::AskVendor => {
                 self.on_notifications(Reconcile { note: optional_note }, Nothing)
             }
-            ActionKind::ResolveSent => self.on_notifications(resolve(ResolveAs::Sent), News),
-            ActionKind::ResolveFailed => self.on_notifications(resolve(ResolveAs::Failed), News),
-            ActionKind::Withdraw => self.on_notifications(resolve(ResolveAs::Unknown), News),
+            ActionKind::ResolveSent => {
+                self.on_notifications(resolve(ResolveAs::Sent), NewInformation)
+            }
+            ActionKind::ResolveFailed => {
+                self.on_notifications(resolve(ResolveAs::Failed), NewInformation)
+            }
+            ActionKind::Withdraw => {
+                self.on_notifications(resolve(ResolveAs::Unknown), NewInformation)
+            }
             ActionKind::Replay => {
                 let accept_duplicate_risk = answer("accept_duplicate_risk").is_some();
                 let despite_lookup = form.text("despite_lookup").is_some();
                 let replay = Replay { note, accept_duplicate_risk, despite_lookup };
-                self.on_notifications(CheckedReplay { replay }, News)
+                self.on_notifications(CheckedReplay { replay }, NewInformation)
             }
-            ActionKind::Ack => self.on_notifications(Ack { note, period: form.get("for")? }, News),
-            // To refuse a cancel would let the message be sent.
+            ActionKind::Ack => {
+                self.on_notifications(Ack { note, period: form.get("for")? }, NewInformation)
+            }
+            // If a cancel were refused, the message would be sent.
             ActionKind::Cancel => self.on_notifications(Cancel { note: optional_note }, Nothing),
-            ActionKind::Commit => self.on_notifications(Commit { note: optional_note }, News),
-            ActionKind::Rollback => self.on_notifications(Rollback { note: optional_note }, News),
+            ActionKind::Commit => {
+                self.on_notifications(Commit { note: optional_note }, NewInformation)
+            }
+            ActionKind::Rollback => {
+                self.on_notifications(Rollback { note: optional_note }, NewInformation)
+            }
             ActionKind::Assign => self.on_notifications(assign(), Assignment),
             ActionKind::Note => self.on_notifications(Note { note }, Nothing),
             ActionKind::ReplayEntry => {
                 let payload = correction.as_ref().map(|correction| correction.corrected.clone());
-                self.on_entries(CheckedReplay { replay: Redrive { note, payload } }, News)
+                self.on_entries(CheckedReplay { replay: Redrive { note, payload } }, NewInformation)
             }
-            ActionKind::AckEntry => self.on_entries(AckEntry { note }, News),
+            ActionKind::AckEntry => self.on_entries(AckEntry { note }, NewInformation),
             ActionKind::AssignEntry => self.on_entries(assign(), Assignment),
             ActionKind::NoteEntry => self.on_entries(Note { note }, Nothing),
             ActionKind::Approve => {
@@ -158,7 +170,27 @@ impl ActionRequest<'_> {
         action: impl Action<Notifications>,
         refused_by: RefusedBy,
     ) -> BoxFuture<'_, ActionResults> {
-        self.run::<Notifications>(Tolerant { action, refused_by }, self.targets.into()).boxed()
+        async move {
+            let action = Tolerant { action, refused_by };
+            let mut results = self.run::<Notifications>(action, self.targets.into()).await?;
+            if self.is_confirmed {
+                return Ok(results);
+            }
+            // The list that the rows were ticked in may have been open for a long time.
+            for (target, result) in self.targets.iter().zip(&mut results) {
+                let (Some(seen), Ok(id), true) = (target.revision, target.id.parse(), result.ok)
+                else {
+                    continue;
+                };
+                let ops = self.ops.clone().scoped_to(target.tenant.clone()).await?;
+                let stored = Notifications::find(&ops, &id).await?;
+                if let Err(change) = refused_by.check_changes(&ops, &stored, seen).await {
+                    (result.ok, result.result) = (false, change.to_string());
+                }
+            }
+            Ok(results)
+        }
+        .boxed()
     }
 
     /// An entry's revision also rises each time that its message arrives again. So a changed entry
@@ -169,24 +201,45 @@ impl ActionRequest<'_> {
         refused_by: RefusedBy,
     ) -> BoxFuture<'_, ActionResults> {
         async move {
-            let shown_at: Option<Time> = self.action.form.get("shown_at")?;
-            let mut targets = self.targets.to_vec();
-            for target in targets.iter_mut().filter(|_| self.is_confirmed) {
-                let id = target.id.parse().map_err(|why| invalid_field("row", why))?;
-                let Ok(entry) = self.ops.run(Show::<Archive> { id }).await else { continue };
-                let mut since = entry.log.iter().filter(|logged| Some(logged.at) >= shown_at);
-                let has_changed = since.any(|logged| match refused_by {
-                    RefusedBy::Nothing => false,
-                    RefusedBy::Assignment => logged.entry.action == "assign",
-                    RefusedBy::News => logged.entry.action != "assign",
-                });
-                if !has_changed {
-                    target.revision = None;
+            let mut refusals = Vec::new();
+            let mut unchanged = Vec::new();
+            for target in self.targets.iter().cloned() {
+                match self.change_to_entry(&target, refused_by).await? {
+                    Some(change) => refusals.push(ItemResult::for_target(target, Err(change))),
+                    None => unchanged.push(Target { revision: None, ..target }),
                 }
             }
-            self.run::<Archive>(action, targets).await
+            if !unchanged.is_empty() {
+                refusals.extend(self.run::<Archive>(action, unchanged).await?);
+            }
+            Ok(refusals)
         }
         .boxed()
+    }
+
+    /// What an operator has done to the entry since the form was shown, if it matters.
+    async fn change_to_entry(
+        &self,
+        target: &Target<String>,
+        refused_by: RefusedBy,
+    ) -> Result<Option<OpError>> {
+        let Some(shown_at) = self.action.form.get::<Time>("shown_at")? else { return Ok(None) };
+        let id = target.id.parse().map_err(|why| invalid_field("row", why))?;
+        // If the entry cannot be read, the action itself reports that.
+        let Ok(entry) = self.ops.run(Show::<Archive> { id }).await else { return Ok(None) };
+        let since = entry.log.into_iter().filter(|logged| logged.at >= shown_at);
+        let change = since.map(|logged| logged.entry).find(|logged| match refused_by {
+            RefusedBy::Nothing => false,
+            RefusedBy::Assignment => logged.action == "assign",
+            RefusedBy::NewInformation => logged.action != "assign",
+        });
+        Ok(change.map(|AuditEntry { by, action, note, .. }| {
+            let note = note.map(|note| format!(" ({})", quoted(&note))).unwrap_or_default();
+            OpError::Changed(format!(
+                "It has changed since you saw it. The log has `{action}` by {}{note}.",
+                by.0
+            ))
+        }))
     }
 
     /// Applies the action to the targets if it is confirmed, and otherwise previews it.

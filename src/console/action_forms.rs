@@ -6,11 +6,19 @@
 use maud::{Markup, html};
 use serde_json::json;
 
-use super::{action_kind::ActionKind, session::Session};
-use crate::{model::Tenant, ops::resource::Target};
+use super::{action_kind::ActionKind, navigation::NavSection, session::Session};
+use crate::{
+    model::Tenant,
+    ops::{NotificationView, resource::Target},
+};
 
 pub fn target(id: impl ToString, tenant: Option<&Tenant>) -> Target<String> {
     Target { id: id.to_string(), tenant: tenant.cloned(), revision: None }
+}
+
+/// The revision lets an action notice what has happened since the notification was shown.
+pub fn notification_target(view: &NotificationView) -> Target<String> {
+    Target { revision: Some(view.revision), ..target(&view.id, Some(&view.tenant)) }
 }
 
 /// A hidden field that names a target. It holds JSON, because a browser would change a raw line
@@ -26,6 +34,11 @@ impl Session {
                 (self.csrf_field())
                 input type="hidden" name="back" value=(self.back_url);
                 (content)
+                // A live page must not change with every refresh, so only the archive's forms have this.
+                // It comes last, so that the confirmation page's own value wins.
+                @if NavSection::of_url(&self.back_url) == NavSection::Archive {
+                    input type="hidden" name="shown_at" value=(self.now());
+                }
             }
         }
     }

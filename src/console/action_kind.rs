@@ -55,8 +55,8 @@ impl ActionKind {
     pub fn risk(self) -> &'static str {
         match self {
             Self::AskVendor => {
-                "This cannot cause a duplicate. A vendor with a key and no lookup is asked by \
-                 repeating the call, which does send a message that never arrived."
+                "This cannot cause a duplicate. If the vendor has no lookup, the call is repeated \
+                 with the same idempotency key, which sends the message if it never arrived."
             }
             Self::ResolveSent => {
                 "If you are wrong, the recipient gets nothing, and no alert may ever say so. Do \
@@ -75,15 +75,15 @@ impl ActionKind {
                  is UNKNOWN, it may have gone out already, and its recipient may get it twice."
             }
             Self::Ack => {
-                "This settles nothing, and no state changes. An UNKNOWN notification leaves its \
-                 alert for a while. A failure or a contradiction leaves its alert for good."
+                "This settles nothing, and no state changes. An UNKNOWN notification stops \
+                 alerting for a while. A failure or a contradiction stops alerting permanently."
             }
             Self::Cancel => {
                 "No further call is made, and this cannot be undone. A call that was made already \
                  may still have sent it."
             }
             Self::Commit => {
-                "This sends the message in its producer's place. Make sure that what it announces \
+                "This sends the message without waiting for its producer. Make sure that what it announces \
                  has happened."
             }
             Self::Rollback => {
@@ -92,12 +92,12 @@ impl ActionKind {
             Self::Assign | Self::AssignEntry => "This only says who is looking into it.",
             Self::Note | Self::NoteEntry => "This changes nothing else.",
             Self::ReplayEntry => {
-                "This sends the message as it was archived, or as it is corrected below, and \
-                 checks no correction's signature. If its producer has sent it again under \
+                "This sends the message as it was archived, or as it is corrected below. A \
+                 correction's signature is not checked. If its producer has sent it again under \
                  another ID, the recipient gets it twice."
             }
             Self::AckEntry => {
-                "It leaves its alert, and is not sent. A request to replay it is dropped."
+                "It stops alerting, and is not sent. A request to replay it is dropped."
             }
             Self::Approve => {
                 "The checks run again, and then the message is sent. Where a duplicate was \

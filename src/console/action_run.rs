@@ -6,7 +6,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    action::ActionForm,
+    action::ParsedAction,
     action_kind::ActionKind,
     error::{ErrorPage, Result},
     lists::PAGE_SIZE,
@@ -29,13 +29,14 @@ pub async fn request_stop(ops: &Ops, id: SavedId) -> Result<()> {
     id.related("stop").save(ops, &true).await
 }
 
-/// Starts the run, and returns the ID of its page. It goes on even if the browser disconnects.
+/// Starts the run, whose page is saved under `id`. It goes on even if the browser disconnects.
 pub async fn start(
+    id: SavedId,
     ops: Ops,
-    action: ActionForm,
+    action: ParsedAction,
     targets: Vec<Target<String>>,
     draining: CancellationToken,
-) -> Result<SavedId> {
+) -> Result<()> {
     let progress = Progress {
         form: action.form.clone(),
         total: targets.len(),
@@ -44,14 +45,12 @@ pub async fn start(
         refusals: Vec::new(),
         results: Vec::new(),
         unreached: Vec::new(),
-        status: RunStatus::Finished,
+        status: RunStatus::Running { reported_at: ops.ledger.now() },
     };
-    let mut run =
-        Run { id: SavedId::random(), ops, progress, reported_at: Instant::now(), draining };
+    let mut run = Run { id, ops, progress, reported_at: Instant::now(), draining };
     run.report(run.running()).await?;
-    let id = run.id;
     drop(timeout(QUICK_ACTION, tokio::spawn(run.finish(action, targets))).await);
-    Ok(id)
+    Ok(())
 }
 
 struct Run {
@@ -63,7 +62,7 @@ struct Run {
 }
 
 impl Run {
-    async fn finish(mut self, action: ActionForm, targets: Vec<Target<String>>) {
+    async fn finish(mut self, action: ParsedAction, targets: Vec<Target<String>>) {
         let status = match self.apply_all(&action, &targets).await {
             Ok(status) => status,
             Err(ErrorPage(problem)) => RunStatus::Stopped(problem.detail),
@@ -82,7 +81,7 @@ impl Run {
     /// A cancel is never stopped, because the rows that it had not reached would be sent.
     async fn apply_all(
         &mut self,
-        action: &ActionForm,
+        action: &ParsedAction,
         targets: &[Target<String>],
     ) -> Result<RunStatus> {
         let is_cancel = action.kind == ActionKind::Cancel;
@@ -91,7 +90,7 @@ impl Run {
             if !is_cancel && self.draining.is_cancelled() {
                 return Ok(RunStatus::Stopped("its gateway was shut down".into()));
             }
-            if !is_cancel && self.id.related("stop").find::<bool>(&ops).await?.is_some() {
+            if !is_cancel && self.id.related("stop").exists(&ops).await? {
                 return Ok(RunStatus::Stopped("you stopped it".into()));
             }
             // The step has a task of its own. Otherwise it would stand still, with its locks held,

@@ -57,7 +57,7 @@ pub fn editor(
         @if let Some(note) = note { input type="hidden" name="note" value=(note); }
         div.stack {
             label {
-                "Correct it here. Or leave it, if it is the config that you have corrected."
+                "Correct the message here. If you have corrected the config instead, leave the message as it is."
                 textarea.code name="payload" rows="10" spellcheck="false" required { (text) }
             }
             div.buttons {

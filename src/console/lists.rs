@@ -16,7 +16,7 @@ pub fn requested_page<L>(filter: L, query: &Fields) -> Result<List<L>> {
 }
 
 /// A later page is empty once its rows have been dealt with, though earlier pages may not be. This
-/// then leads to the first page, so that an empty page never stands for an empty list.
+/// then leads to the first page, so that the list is not shown as empty.
 pub fn restart_if_past_the_end<T>(query: &Fields, rows: &[T]) -> Option<Response> {
     if !rows.is_empty() || query.text("cursor").is_none() {
         return None;

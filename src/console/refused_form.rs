@@ -33,6 +33,7 @@ pub async fn page(
         (_, Some("add")) => "Suppress",
         (_, Some("remove")) => "Send to them again",
         (_, Some("import")) => "Import",
+        _ if form.text("edit").is_some() => "Change the filter",
         _ => "Cancel all that match",
     };
     let content = html! {

@@ -115,8 +115,21 @@ impl SavedId {
         self.find(ops).await?.ok_or_else(|| ErrorPage::new(StatusCode::NOT_FOUND, why))
     }
 
+    /// For a confirmation, the ID of its result. So a confirmation can be used only once.
+    pub fn result(self) -> Self {
+        self.related("result")
+    }
+
+    pub async fn exists(self, ops: &Ops) -> Result<bool> {
+        Ok(ops.ledger.console_state(&self.name(ops)).await?.is_some())
+    }
+
+    pub fn url(self) -> String {
+        page_url("action", [("id", self.0.to_string().as_str())])
+    }
+
     pub fn redirect(self) -> Response {
-        Redirect::to(&page_url("action", [("id", self.0.to_string().as_str())])).into_response()
+        Redirect::to(&self.url()).into_response()
     }
 }
 

@@ -78,12 +78,12 @@ async fn a_cancel_in_the_console_stops_sending() {
     let filter = "state=PENDING&label=campaign%3Dwrong";
     assert_contains(
         page(gateway.get("/console/search?q=campaign%3Dwrong")).await,
-        &["Stop a campaign"],
+        &["Cancel by filter"],
     );
     let confirmation = page(gateway.get(&format!("/console/cancel?{filter}"))).await;
     assert_contains(
         &confirmation,
-        &["more than 100", "It would become SKIPPED", "Cancel them all"],
+        &[" through acme", "It would become SKIPPED", "Cancel them all"],
     );
     let csrf_token =
         confirmation.split(r#"name="proof" value=""#).nth(1).unwrap().split('"').next().unwrap();

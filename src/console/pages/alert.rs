@@ -49,7 +49,7 @@ pub async fn show(session: Session, query: Fields) -> Result<Response> {
     let content = html! {
         header.title {
             div {
-                h1 { (title) ": " (query.text("vendor").unwrap_or_default()) }
+                h1 { "The " code { (title) } " alert for " (query.text("vendor").unwrap_or_default()) }
                 p.quiet { "These notifications have " (problem) ". " (runbook::link(&session.ops.config, kind)) }
             }
         }

@@ -9,14 +9,14 @@ use super::{
 };
 use crate::{
     console::{
-        action::{ActionForm, read_targets},
+        action::{ParsedAction, read_targets},
         action_forms::target_field,
         action_kind::ActionKind,
         correction::editor,
         diff,
         error::Result,
         fields::Fields,
-        navigation::NavSection,
+        navigation::{NavSection, back_button},
         parts::{note_text, recipient_and_vendor},
         saved_page::SavedId,
         session::Session,
@@ -33,7 +33,7 @@ use crate::{
 const SAMPLE_SIZE: usize = 10;
 
 /// The rows are previewed anew each time that the page is loaded.
-pub async fn page(session: &Session, form: &Fields) -> Result<Markup> {
+pub async fn page(session: &Session, id: SavedId, form: &Fields) -> Result<Markup> {
     let ops = &session.ops;
     let mut shown_at = session.now();
     let selection: Option<Selection> = match form.get("selection")? {
@@ -44,8 +44,8 @@ pub async fn page(session: &Session, form: &Fields) -> Result<Markup> {
         Some(selection) => selection.targets.iter().take(SAMPLE_SIZE).cloned().collect(),
         None => read_targets(form)?,
     };
-    let action = ActionForm::read(ops, form, &shown).await?;
-    let ActionForm { kind, correction, .. } = &action;
+    let action = ParsedAction::read(ops, form, &shown).await?;
+    let ParsedAction { kind, correction, .. } = &action;
     let mut rows = action.preview(ops, &shown).await?;
     rows.sort_by_key(|row| row.ok);
     let (list, mut summary) = describe_rows(session, *kind, &rows).await?;
@@ -57,28 +57,28 @@ pub async fn page(session: &Session, form: &Fields) -> Result<Markup> {
         String::new()
     };
     let mut targets = html! { @for row in &allowed { (target_field(&row.target)) } };
-    let is_sample = selection.is_some();
+    let is_every_match = selection.is_some();
     if let Some(selection) = selection {
-        count = format!(": all {}", format_count(selection.targets.len() as u64));
+        count = format!(": up to {}", format_count(selection.targets.len() as u64));
         summary = selection.summary;
         shown_at = selection.listed_at;
         targets = html! {
             @for name in ["selection", "all_matching"] { input type="hidden" name=(name) value=[form.text(name)]; }
         };
     }
-    let can_be_done = is_sample || !allowed.is_empty();
+    let can_be_done = is_every_match || !allowed.is_empty();
 
-    // The browser's own way back keeps the rows ticked, but only a first try came from the list.
+    // The browser's Back keeps the rows ticked. On a second try it would not lead to the list.
     let back = html! { a.button href=(session.back_url) data-back[form.text("again").is_none()] { "Go back" } };
     let confirmation = html! {
         input type="hidden" name="verb" value=(kind);
-        input type="hidden" name="confirmed" value="yes";
+        input type="hidden" name="confirmed" value=(id.0);
         input type="hidden" name="shown_at" value=(shown_at);
         (targets)
         @if let Some(correction) = correction { input type="hidden" name="payload" value=(correction.corrected); }
         div.card.stack {
             (questions(session, *kind, summary.in_doubt, form))
-            div.buttons { button.main.grave[kind.is_dangerous()] { (kind.label()) (count) } (back) }
+            div.buttons { button.main.danger[kind.is_dangerous()] { (kind.label()) (count) } (back) }
         }
     };
     let content = html! {
@@ -89,15 +89,13 @@ pub async fn page(session: &Session, form: &Fields) -> Result<Markup> {
             } @else {
                 p.callout.failed { "This cannot be done, for the reason below." }
             }
-            @if (is_sample || rows.len() > 1) && !summary.groups.is_empty() {
-                ul #summary.card {
-                    @for (description, count) in &summary.groups { li { strong { (format_count(*count)) } " " (note_text(description)) } }
-                }
+            @if (is_every_match || rows.len() > 1) && !summary.groups.is_empty() {
+                (summary.render())
             }
-            @if is_sample {
+            @if is_every_match {
                 p.quiet {
-                    "The first " (rows.len()) " are below. Each row is checked when its turn comes, and a row "
-                    "that matches only later is left alone."
+                    "The first " (rows.len()) " are below. Each row is checked when its turn comes, and is refused if the "
+                    "action does not apply to it. A row that starts to match after now is not included."
                     @if kind.target_kind().is_none() { " Replays from the archive are left out; tick those one by one." }
                 }
             }
@@ -182,7 +180,7 @@ fn questions(session: &Session, kind: ActionKind, in_doubt: u64, typed: &Fields)
             "What you found, or why "
             span.quiet {
                 "(" @if !kind.needs_note() { "optional; " }
-                "kept for good, so leave out personal data)"
+                "it is never erased, so leave out personal data)"
             }
             textarea name="note" rows="2" maxlength="2000" required[kind.needs_note()] {
                 (typed.typed("note").unwrap_or_default())
@@ -205,4 +203,17 @@ fn questions(session: &Session, kind: ActionKind, in_doubt: u64, typed: &Fields)
             }
         }
     }
+}
+
+/// Stands in for a confirmation that has been used, when the operator goes back to it.
+pub async fn already_confirmed(session: &Session, result: SavedId) -> Markup {
+    let title = "You have already confirmed this";
+    let content = html! {
+        div.stack.column {
+            h1 { (title) }
+            div.buttons { a.button href=(result.url()) { "See the result" } }
+            (back_button(&session.back_url))
+        }
+    };
+    session.page(NavSection::of_url(&session.back_url), title, content).await
 }

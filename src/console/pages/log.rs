@@ -15,7 +15,7 @@ use crate::{
             requested_page, restart_if_past_the_end,
         },
         navigation::NavSection,
-        parts::{empty_state, note_text, resource_link},
+        parts::{empty_state, note_text, page_url, resource_link},
         session::Session,
         text::timestamp,
     },
@@ -36,7 +36,7 @@ pub async fn show(session: Session, query: Fields) -> Result<Response> {
     let empty_text = if filter == AuditLog::default() {
         "No operator has done anything yet."
     } else {
-        "No action matches these filters. The ID must be a whole one; Search can find it from a part."
+        "No action matches these filters."
     };
     let action = filter.action.as_deref().map(action_named);
     let page = session.ops.run(requested_page(filter, &query)?).await?;
@@ -53,15 +53,22 @@ pub async fn show(session: Session, query: Fields) -> Result<Response> {
             form.filters {
                 (filter_by_choice("By", "by", people, &query))
                 (filter_by_labelled_choice("Action", "action", actions.into(), action.as_deref()))
-                (filter_by_text("To ID", "id", &query))
+                (filter_by_text("Exact ID", "id", &query))
                 @for (label, name) in [("From (UTC)", "since"), ("Until (UTC)", "until")] {
                     label.time { (label) input type="datetime-local" name=(name) value=[query.text(name)]; }
                 }
                 button { "Filter" }
             }
         }
-        @if page.items.is_empty() { (empty_state(empty_text)) }
-        @else { (table(&page.items)) }
+        @if page.items.is_empty() {
+            @if let Some(id) = query.text("id") {
+                p.callout.unknown { span {
+                    "The ID must be exact, including its letter case. "
+                    a href=(page_url("search", [("q", id)])) { "Search for notifications like it" }
+                } }
+            }
+            (empty_state(empty_text))
+        } @else { (table(&page.items)) }
         (next_page_link(&query, "Older", page.next))
     };
     Ok(session.page(NavSection::Log, "Action log", content).await.into_response())

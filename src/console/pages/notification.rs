@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use super::{log, triage};
 use crate::{
     console::{
-        action_forms::target,
+        action_forms::notification_target,
         action_kind::ActionKind,
         error::Result,
         fields::Fields,
@@ -51,7 +51,7 @@ pub async fn show(session: Session, query: Fields) -> Result<Markup> {
                 p.answer { (answer) }
                 (definition_list(triage::why_and_next(&view)))
             }
-            (session.action_buttons(&target(&view.id, Some(&view.tenant)), &offered_actions(&view)))
+            (session.action_buttons(&notification_target(&view), &offered_actions(&view)))
         }
         div.columns {
             section #timeline.card data-live {

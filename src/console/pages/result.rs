@@ -16,7 +16,7 @@ use crate::{
         session::Session,
         text::{format_count, sentence},
     },
-    ops::resource::{ItemResult, MAX_PAGE_SIZE},
+    ops::resource::{ItemResult, MAX_PAGE_SIZE, Target},
 };
 
 /// A run reports every second. After this much silence, its gateway is taken to have died.
@@ -28,12 +28,17 @@ pub async fn page(session: &Session, id: SavedId, progress: &Progress) -> Result
     let count = |count: usize| format_count(count as u64);
     let tally = format!("{} done, {} refused", count(*done), count(*refused));
     let untouched = count(total.saturating_sub(done + refused));
+    let is_request = matches!(kind, ActionKind::Replay | ActionKind::ReplayEntry)
+        && session.ops.config.replay.need_approval;
     let (colour_class, title) = match status {
         RunStatus::Running { .. } => ("pending", format!("{tally}, {untouched} to go")),
         RunStatus::Stopped(_) => ("failed", format!("{tally}, {untouched} not reached")),
         // The colour is neutral, because a vendor that could not be asked also counts as done.
         RunStatus::Finished if *refused == 0 && kind == ActionKind::AskVendor => {
-            ("pending", "What came of asking".into())
+            ("pending", "The vendor's answers".into())
+        }
+        RunStatus::Finished if *refused == 0 && is_request => {
+            ("pending", "Waiting for approval".into())
         }
         RunStatus::Finished if *refused == 0 && *done == 1 => ("sent", "Done".into()),
         RunStatus::Finished if *refused == 0 => ("sent", format!("Done, for all {}", count(*done))),
@@ -71,7 +76,7 @@ pub async fn page(session: &Session, id: SavedId, progress: &Progress) -> Result
 fn section(kind: ActionKind, heading: &str, rows: &[ItemResult<String>], count: usize) -> Markup {
     html! {
         @if count > 1 {
-            h2 { (heading) ": " (format_count(count as u64)) @if count > rows.len() { ", of which these are the first" } }
+            h2 { (heading) ": " (format_count(count as u64)) @if count > rows.len() { ". The first " (rows.len()) " are listed." } }
         }
         @if count > 0 { (result_list(kind, rows, "refused")) }
     }
@@ -81,7 +86,10 @@ fn section(kind: ActionKind, heading: &str, rows: &[ItemResult<String>], count: 
 /// ended early, it also has the rows that were not reached.
 fn try_again(session: &Session, progress: &Progress) -> Markup {
     let mut form = progress.form.clone().without(&["selection", "all_matching", "shown_at"]);
-    let left = progress.refusals.iter().map(|row| &row.target).chain(&progress.unreached);
+    // This page shows what changed in each refused row, so that change must not refuse it again.
+    let refused =
+        progress.refusals.iter().map(|row| Target { revision: None, ..row.target.clone() });
+    let left = refused.chain(progress.unreached.iter().cloned());
     let listed: Vec<_> = left.take(MAX_PAGE_SIZE as usize).collect();
     for target in &listed {
         form = form.with("row", json!(target));

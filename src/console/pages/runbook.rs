@@ -30,7 +30,8 @@ pub async fn show(Path(name): Path<String>) -> Result<Markup> {
     let text =
         text.ok_or_else(|| ErrorPage::new(StatusCode::NOT_FOUND, "there is no such runbook"))?;
     let title = text.lines().next().unwrap_or_default().trim_start_matches("# ");
-    Ok(document(title, html! {}, html! { article.card.stack.column.runbook { (to_html(text)) } }))
+    let bar = html! { a href="/console" { "Back to Overview" } };
+    Ok(document(title, bar, html! { article.card.stack.column.runbook { (to_html(text)) } }))
 }
 
 /// Only the runbooks are served, so a link to any other file of the project becomes that file's name.

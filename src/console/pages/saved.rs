@@ -18,7 +18,10 @@ pub async fn show(mut session: Session, query: Fields) -> Result<Response> {
     Ok(match id.load(&session.ops).await? {
         SavedPage::Confirmation(form) => {
             session.back_url = back_url(&form)?;
-            match confirm::page(&session, &form).await {
+            if id.result().exists(&session.ops).await? {
+                return Ok(confirm::already_confirmed(&session, id.result()).await.into_response());
+            }
+            match confirm::page(&session, id, &form).await {
                 Ok(page) => page.into_response(),
                 Err(ErrorPage(problem)) => {
                     let refused = RefusedForm {

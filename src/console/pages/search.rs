@@ -9,7 +9,7 @@ use strum::IntoEnumIterator;
 
 use crate::{
     console::{
-        action_forms::target,
+        action_forms::notification_target,
         action_kind::ActionKind,
         error::Result,
         fields::Fields,
@@ -77,7 +77,14 @@ pub async fn show(session: Session, query: Fields) -> Result<Response> {
     let section = if is_mine { NavSection::Mine } else { NavSection::Search };
     let rows = rows(&session, &found.items).await;
     let config = &session.ops.config;
-    let label = search.text.as_deref().filter(|text| is_exact && text.contains('='));
+    let label = search.text.as_deref().filter(|text| text.contains('='));
+    let cancel_filter = [
+        ("edit", Some("yes")),
+        ("label", label),
+        ("vendor", query.text("vendor")),
+        ("state", query.text("state")),
+    ];
+    let cancel_filter = cancel_filter.into_iter().filter_map(|(name, value)| Some((name, value?)));
     let content = html! {
         h1 { @if is_mine { "Assigned to you" } @else { "Search" } }
         form.filters {
@@ -90,8 +97,8 @@ pub async fn show(session: Session, query: Fields) -> Result<Response> {
             (filter_by_choice("Vendor", "vendor", config.vendors.keys(), &query))
             (filter_by_choice("Assigned to", "assigned_to", config.operators.keys(), &query))
             button.main { "Search" }
-            @if session.is_operator() {
-                a.button href=(page_url("cancel", [("state", "PENDING"), ("label", label.unwrap_or_default())])) { "Stop a campaign…" }
+            @if session.is_operator() && !is_mine {
+                a.button href=(page_url("cancel", cancel_filter)) { "Cancel by filter…" }
             }
             @if let Some(label) = label { a.button href=(page_url("campaigns", [("label", label)])) { "Progress" } }
         }
@@ -102,7 +109,7 @@ pub async fn show(session: Session, query: Fields) -> Result<Response> {
             @match quality {
                 MatchQuality::Exact => {}
                 MatchQuality::HiddenByFilters => p #inexact.callout.unknown {
-                    span { "These match the text, but " (names_of_filters(&search)) " hid them. "
+                    span { "Nothing matches with " (names_of_filters(&search)) ". Without it, these match. "
                     a href=(page_url("search", [("q", query.text("q").unwrap_or_default())])) { "Search without filters" } }
                 },
                 MatchQuality::Near => p #inexact.callout.unknown {
@@ -134,7 +141,7 @@ fn names_of_filters(search: &SearchQuery) -> String {
 fn no_match_text(search: &SearchQuery) -> String {
     match (&search.text, names_of_filters(search)) {
         (Some(_), _) => format!(
-            "Nothing matches. A label is written `NAME=VALUE`. A part of an ID or an order is found only \
+            "Nothing matches. Type a recipient in full, and a label as `NAME=VALUE`. A part of an ID or an order is found only \
              among the newest {} notifications. An erased recipient cannot be found.",
             format_count(PARTIAL_SEARCH_DEPTH.unsigned_abs())
         ),
@@ -143,7 +150,7 @@ fn no_match_text(search: &SearchQuery) -> String {
     }
 }
 
-/// A message that could not be accepted is no notification, so the search would not find it.
+/// A message that could not be accepted is not a notification, so the search would not find it.
 async fn archive_link(session: &Session, search: &SearchQuery) -> Result<Option<Markup>> {
     let filter = Archive {
         event_id: search.text.clone(),
@@ -170,7 +177,7 @@ pub async fn rows(session: &Session, views: &[NotificationView]) -> Markup {
 fn row(session: &Session, view: &NotificationView, summary: Option<String>) -> Markup {
     html! {
         li {
-            (session.row_checkbox(&target(&view.id, Some(&view.tenant))))
+            (session.row_checkbox(&notification_target(view)))
             div.what {
                 p { (notification_link(view)) }
                 p.quiet.small { (recipient_and_vendor(view)) }

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
 
 use super::{alert, archive, search};
@@ -10,6 +11,7 @@ use crate::{
     console::{
         error::Result,
         fields::{Fields, invalid_field},
+        parts::note_text,
         text::format_count,
     },
     ledger::ResourceKind,
@@ -49,6 +51,14 @@ impl Summary {
         };
         self.add(format!("{} through {}{tenant}", view.state, view.vendor));
         self.in_doubt += u64::from(view.state == State::Unknown);
+    }
+
+    pub fn render(&self) -> Markup {
+        html! {
+            ul #summary.card {
+                @for (description, count) in &self.groups { li { strong { (format_count(*count)) } " " (note_text(description)) } }
+            }
+        }
     }
 
     fn add(&mut self, description: String) {
@@ -99,10 +109,10 @@ impl Selection {
     ) -> Result<Option<PageCursor>> {
         let filters = SearchQuery { cursor: cursor.clone(), ..search::read_query(query)? };
         let page = match path {
-            "/console/search" => ops.search_strictly(filters, MAX_PAGE_SIZE).await?,
+            "/console/search" => ops.search_without_near_matches(filters, MAX_PAGE_SIZE).await?,
             "/console/triage" => {
                 let in_doubt = SearchQuery { state: Some(State::Unknown), text: None, ..filters };
-                ops.search_strictly(in_doubt, MAX_PAGE_SIZE).await?
+                ops.search_without_near_matches(in_doubt, MAX_PAGE_SIZE).await?
             }
             "/console/alert" => alert::read_page(ops, query, cursor, MAX_PAGE_SIZE).await?.page,
             _ => return Err(invalid_field("back", "it is not a list")),

@@ -60,7 +60,7 @@ pub async fn submit(
         return Ok((retry_after, refuse(limited.status_code(), &limited.detail)).into_response());
     }
     let Some((principal, mut cookie)) = signed_in else {
-        let why = "That is no operator's token. A tenant's API key does not work here.";
+        let why = "That is not an operator's token. A tenant's API key does not work here.";
         return Ok(refuse(StatusCode::FORBIDDEN, why));
     };
     // A proxy may terminate TLS, so only the browser's `Origin` shows whether HTTPS is in use.

@@ -18,7 +18,7 @@ use crate::{
         navigation::{NavSection, back_button},
         parts::{empty_state, page_url, resource_link},
         posted_form::PostedForm,
-        saved_page::SavedPage,
+        saved_page::{SavedId, SavedPage},
         session::Session,
         text::{prose, timestamp},
     },
@@ -26,6 +26,7 @@ use crate::{
     model::{SuppressionReason, Tenant},
     ops::{
         Ops,
+        notifications::search::without_decoration,
         resource::{List, export::ExportFormat},
         run_to_completion,
         suppressions::{
@@ -53,7 +54,15 @@ pub async fn show(session: Session, query: Fields) -> Result<Response> {
             .into_response());
     }
     let is_filtered = filter != Suppressions::default() || ops.tenant.is_some();
-    let page = ops.run(requested_page(filter, &query)?).await?;
+    let mut page = ops.run(requested_page(filter.clone(), &query)?).await?;
+    if page.items.is_empty() && filter.to.is_some() {
+        let to = filter.to.as_deref().map(without_decoration);
+        page = ops.run(requested_page(Suppressions { to, ..filter }, &query)?).await?;
+    }
+    let result: Option<String> = match query.get("done")? {
+        Some(id) => SavedId(id).find(&session.ops).await?,
+        None => None,
+    };
     if let Some(redirect) = restart_if_past_the_end(&query, &page.items) {
         return Ok(redirect);
     }
@@ -71,13 +80,9 @@ pub async fn show(session: Session, query: Fields) -> Result<Response> {
                 a.button href=(query.link_with("export", "csv")) { "Export" }
             }
         }
-        @match query.text("done") {
-            Some("added") => p.callout.sent { "The address is suppressed." },
-            Some("removed") => p.callout.sent { "The entry was removed. Notifications that it has stopped stay SKIPPED." },
-            _ => {}
-        }
+        @if let Some(result) = result { div #done.callout.pending { p { (prose(&result)) } } }
         @if !page.items.is_empty() { (table(&session, &page.items)) }
-        @else if is_filtered { (empty_state("No entry matches these filters. Type a number with its country code.")) }
+        @else if is_filtered { (empty_state("No entry matches these filters. Type an address in full, and a number with its country code.")) }
         @else { (empty_state("No address is suppressed.")) }
         (next_page_link(&query, "Older", page.next))
         @if session.is_operator() { (add_forms(&session)) }
@@ -130,7 +135,7 @@ fn remove_form(session: &Session, entry: &Suppression) -> Markup {
                     None => label { "The address, which was erased" input name="address" required autocomplete="off"; },
                 }
                 label { "Why" input name="note" maxlength="2000" autocomplete="off"; }
-                button.grave name="verb" value="remove" { "Send to them again" }
+                button.danger name="verb" value="remove" { "Send to them again" }
             }
         }
     }
@@ -146,10 +151,10 @@ fn add_forms(session: &Session) -> Markup {
         }
         label { "Reason" select name="reason" { @for reason in SuppressionReason::iter().rev() { option { (reason) } } } }
         label {
-            "Only this mailing list " span.quiet { "(with none, receipts and login codes stop too)" }
+            "Only this mailing list " span.quiet { "(if you leave this empty, receipts and login codes stop too)" }
             input name="list" pattern="[A-Za-z0-9_\\-]+" maxlength="64" autocomplete="off";
         }
-        label { "Note " span.quiet { "(kept for good, so leave out personal data)" } input name="note" maxlength="2000" autocomplete="off"; }
+        label { "Note " span.quiet { "(it is never erased, so leave out personal data)" } input name="note" maxlength="2000" autocomplete="off"; }
     };
     html! {
         form #add.card.stack method="post" action="/console/suppressions" {
@@ -184,17 +189,18 @@ async fn change_list(PostedForm { session, form, .. }: &PostedForm) -> Result<Re
         return Ok(SavedPage::Imported(report).redirect_or_show(&session.ops, page).await);
     }
     let address = form.require::<String>("address")?.trim().into();
-    let done = if form.text("verb") == Some("remove") {
-        ops.run(RemoveSuppression { address, list, note }).await?;
-        "removed"
+    let change = if form.text("verb") == Some("remove") {
+        ops.run(RemoveSuppression { address, list, note }).await?
     } else {
-        ops.run(AddSuppression { address, reason, list, note }).await?;
-        "added"
+        ops.run(AddSuppression { address, reason, list, note }).await?
     };
+    // The change is made, so a failure to save its description must not be shown as a refusal.
+    let done = SavedId::random();
+    drop(done.save(&session.ops, &change.result).await);
     // The list keeps its filters.
     let back_query =
         form.text("back").and_then(|url| url.split_once('?')).map_or("", |(_, query)| query);
-    let query = Fields::parse(back_query.as_bytes())?.without(&["done"]).with("done", done);
+    let query = Fields::parse(back_query.as_bytes())?.without(&["done"]).with("done", done.0);
     Ok(Redirect::to(&page_url("suppressions", query.pairs())).into_response())
 }
 

@@ -5,7 +5,7 @@ use maud::{Markup, html};
 
 use crate::{
     console::{
-        action_forms::target,
+        action_forms::notification_target,
         action_kind::ActionKind,
         error::Result,
         fields::Fields,
@@ -54,7 +54,7 @@ pub async fn show(session: Session, query: Fields) -> Result<Response> {
         @if !views.is_empty() { (session.bulk_action_form(&ACTIONS, has_more_pages(&query, &next), rows)) }
         @else if is_filtered { (empty_state("No notification in doubt matches these filters.")) }
         @else { (empty_state("Nothing is in doubt.")) }
-        (next_page_link(&query, "More doubts", next))
+        (next_page_link(&query, "Next page", next))
     };
     Ok(session.page(NavSection::Triage, "Triage", content).await.into_response())
 }
@@ -64,15 +64,16 @@ fn row(session: &Session, view: &NotificationView) -> Markup {
     let key = ("Our key", Some(literal(view.idempotency_key)));
     html! {
         li {
-            (session.row_checkbox(&target(&view.id, Some(&view.tenant))))
+            (session.row_checkbox(&notification_target(view)))
             div.what {
                 p { (notification_link(view)) }
                 p.quiet.small { (recipient_and_vendor(view)) }
                 p.tags {
                     span.badge.unknown { (age(view.unknown_since.unwrap_or(now), now)) }
-                    @if view.needs_operator(now) { span.badge.failed { "needs a person" } }
                     @if let Some(until) = view.acknowledged_until.filter(|until| now < *until) {
                         span.tag { "acknowledged until " (timestamp(until)) }
+                    } @else if view.needs_operator(now) {
+                        span.badge.failed { "needs a person" }
                     }
                     @if let Some(assignee) = &view.assignee {
                         span.tag { "with " bdi { (assignee) } }

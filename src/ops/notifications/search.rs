@@ -21,6 +21,10 @@ use crate::{
 
 /// A part of an ID is searched for among this many of the newest notifications.
 pub const PARTIAL_SEARCH_DEPTH: i64 = 100_000;
+/// The name of the label that campaigns usually have.
+pub const CAMPAIGN_LABEL: &str = "campaign";
+/// How many of a label's values are compared with a text that matches none exactly.
+const MAX_LABEL_VALUES: usize = 10_000;
 const SUMMARY_CHARS: usize = 80;
 
 #[derive(Clone, Default)]
@@ -68,12 +72,27 @@ impl Ops {
     }
 
     /// Like [`Self::search`], for an action. It leaves out every match that is only near.
-    pub async fn search_strictly(
+    pub async fn search_without_near_matches(
         &self,
         query: SearchQuery,
         limit: u32,
     ) -> Result<ListPage<NotificationView>> {
         self.find_by_text(&query, |recipient| recipient.certain.clone(), limit).await
+    }
+
+    /// The labels in use that differ from this text only in letter case. Text with no `=` is taken
+    /// for the name of a campaign.
+    pub async fn labels_like(&self, text: &str) -> Result<Vec<(String, String)>> {
+        self.principal.require_role(STAFF)?;
+        let (name, value) = text.split_once('=').unwrap_or((CAMPAIGN_LABEL, text));
+        let (name, wanted) = (name.trim(), value.trim().to_lowercase());
+        let mut labels = Vec::new();
+        for name in BTreeSet::from([name.to_owned(), name.to_lowercase()]) {
+            let values = self.ledger.label_values(&name, MAX_LABEL_VALUES).await?;
+            let alike = values.into_iter().filter(|value| value.to_lowercase() == wanted);
+            labels.extend(alike.map(|value| (name.clone(), value)));
+        }
+        Ok(labels)
     }
 
     /// The subject or else the start of the body, if the caller may see the content.
@@ -127,6 +146,9 @@ impl Ops {
             .iter()
             .flat_map(|text| filters_for_text(text, addresses.clone(), &base))
             .collect();
+        for label in self.labels_like(&bare).await? {
+            filters.push(NotificationFilter { label: Some(label), ..base.clone() });
+        }
         if bare.is_empty() {
             filters.clear();
         } else if let Some(newest) =
@@ -177,7 +199,7 @@ impl Ops {
 }
 
 /// Removes what comes along when an identifier is copied from a link, a ticket or a mail.
-fn without_decoration(text: &str) -> String {
+pub fn without_decoration(text: &str) -> String {
     let is_decoration = |c: char| c.is_whitespace() || "#\"'“”‘’`<>()[].,;:".contains(c);
     let mut bare = text.trim_matches(is_decoration);
     for prefix in ["mailto:", "tel:", "sms:", "order "] {

@@ -27,7 +27,7 @@ pub enum RefusedBy {
     Nothing,
     Assignment,
     /// A change of state, new evidence, or another operator's note or decision.
-    News,
+    NewInformation,
 }
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
@@ -58,9 +58,7 @@ impl<A: Action<Notifications>> Action<Notifications> for Tolerant<A> {
         loop {
             let id = stored.record.id.clone();
             let revision = stored.record.delivery_state.history_len;
-            if revision != seen {
-                self.check_changes(ops, &stored, seen).await?;
-            }
+            self.refused_by.check_changes(ops, &stored, seen).await?;
             match self.action.perform(ops, stored, Some(revision)).await {
                 Err(OpError::Changed(_)) if tries < MAX_TRIES => tries += 1,
                 result => return result,
@@ -70,17 +68,25 @@ impl<A: Action<Notifications>> Action<Notifications> for Tolerant<A> {
     }
 }
 
-impl<A> Tolerant<A> {
+impl RefusedBy {
     /// Fails if an entry after the revision `seen` matters, and describes the latest such entry.
-    async fn check_changes(&self, ops: &Ops, stored: &StoredNotification, seen: u32) -> Result<()> {
+    pub async fn check_changes(
+        self,
+        ops: &Ops,
+        stored: &StoredNotification,
+        seen: u32,
+    ) -> Result<()> {
+        if matches!(self, Self::Nothing) || stored.record.delivery_state.history_len == seen {
+            return Ok(());
+        }
         let history = ops.ledger.history(&stored.record).await?;
         let entries = || history.iter().map(|stored| &stored.entry);
         let seen_state =
             entries().find(|entry| entry.position == seen).map(|entry| entry.reason.state());
-        let matters = |entry: &&HistoryEntry| match self.refused_by {
+        let matters = |entry: &&HistoryEntry| match self {
             RefusedBy::Nothing => false,
             RefusedBy::Assignment => matches!(entry.event, HistoryEvent::Assigned { .. }),
-            RefusedBy::News => {
+            RefusedBy::NewInformation => {
                 Some(entry.reason.state()) != seen_state || !is_routine(&entry.event)
             }
         };
@@ -89,9 +95,7 @@ impl<A> Tolerant<A> {
             None if seen_state.is_none() => "It is not the notification that you saw.".into(),
             None => return Ok(()),
         };
-        Err(OpError::Changed(format!(
-            "It has changed since you saw it, so nothing was done. {what}"
-        )))
+        Err(OpError::Changed(format!("It has changed since you saw it. {what}")))
     }
 }
 

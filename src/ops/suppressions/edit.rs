@@ -92,6 +92,10 @@ impl Operation for AddSuppression {
         if lacks_country_code(&self.address, ops.config.policies.default_region) {
             result += &format!(" {NO_COUNTRY_CODE}");
         }
+        // It may be a device token, so it is not refused.
+        if !self.address.contains('@') && self.address.contains(char::is_alphabetic) {
+            result += " It is neither an e-mail address nor a phone number, so check that you typed it correctly.";
+        }
         Ok(SuppressionChange { result, entries: entries_of(ops, tenant, &self.address).await? })
     }
 }

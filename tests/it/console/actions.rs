@@ -54,9 +54,11 @@ async fn reloading_a_result_or_going_back_from_it_posts_nothing_again() {
     first.run_as("bob", "approval reject 1 --note no").await.expect_exit(0);
 
     browser.page.refresh().await.unwrap();
-    assert_eq!(browser.text("h1").await, "Done");
+    assert_eq!(browser.text("h1").await, "Waiting for approval");
     browser.page.back().await.unwrap();
-    assert_eq!(browser.text("h1").await, "Replay?");
+    // The browser may have kept the page as it was.
+    browser.page.refresh().await.unwrap();
+    assert_eq!(browser.text("h1").await, "You have already confirmed this");
     browser.page.forward().await.unwrap();
 
     assert_eq!(rig.run_json("approval list").await["items"], json!([]));
@@ -163,7 +165,7 @@ async fn an_action_on_every_match_reaches_all_pages_and_no_row_that_matched_only
     lose_requests(&rig, &gateway, &["later".into()]).await;
 
     browser.fill("note", "in their log").await;
-    browser.click("Resolve as sent: all 230").await;
+    browser.click("Resolve as sent: up to 230").await;
 
     browser.wait_for_text("h1", "Done, for all 230").await;
     assert_eq!(pick_each(&rig.run_json("list --state UNKNOWN").await, ["id"]), json!([["later"]]));
@@ -210,11 +212,89 @@ async fn a_campaigns_page_shows_its_progress_and_stops_it_and_nothing_else() {
 
     browser.click("spring").await;
     assert_eq!(browser.text("#campaign h2").await, "campaign=spring: 2 of 3 still to be sent");
-    browser.click("Stop this campaign").await;
+    browser.click("Cancel this campaign").await;
     browser.click("Cancel them all").await;
 
     rig.run("vendor resume acme").await.expect_exit(0);
     gateway.wait_for("receipt", "SENT").await;
     assert_eq!(rig.recipients(), ["early", "receipt"]);
     assert_eq!(gateway.count("SKIPPED").await, 2);
+}
+
+#[tokio::test]
+async fn a_confirmation_that_is_posted_twice_acts_once() {
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
+    let gateway = rig.add_operators().serve_with_failed([notification("n")]).await;
+    let ada = Session::sign_in(&gateway, "ada").await;
+    let confirmation = ada.confirm("replay", "n", &[]);
+    let first = ada.submit(confirmation.try_clone().unwrap()).await;
+    gateway.run_as("bob", "approval reject 1 --note no").await.expect_exit(0);
+
+    let second = ada.submit(confirmation).await;
+
+    assert_eq!(first.url(), second.url());
+    assert_eq!(rig.run_json("approval list").await["items"], json!([]));
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium and servers; run scripts/test"]
+async fn a_row_that_a_colleague_changed_while_its_list_was_open_is_left_out_with_their_note() {
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
+    let (gateway, _queue) = rig
+        .add_operators()
+        .serve_with_archived(&[json!({ "id": "x" }), json!({ "id": "y" })])
+        .await;
+    lose_requests(&rig, &gateway, &["a".into(), "b".into()]).await;
+    let browser = open_console(&gateway, "ada", "").await;
+
+    for (list, note, button) in
+        [("Triage", "note a", "Resolve as sent"), ("Archive", "archive note 1", "Acknowledge")]
+    {
+        browser.click(list).await;
+        browser.tick("[data-all]").await;
+        gateway.run_as("bob", &format!("{note} --note leave-this-one")).await.expect_exit(0);
+        browser.click(button).await;
+
+        assert_contains(
+            &browser.texts(".reports li").await[0],
+            &["left out", "bob", "leave-this-one"],
+        );
+        browser.fill("note", "checked").await;
+        browser.click(&format!("{button}: 1 of 2")).await;
+        assert_eq!(browser.text("h1").await, "Done");
+    }
+    assert_eq!(gateway.fetch_record("a").await["state"], "UNKNOWN");
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium; run scripts/test"]
+async fn a_cancel_by_filter_is_confirmed_only_for_the_filter_that_was_counted() {
+    let mut rig = Rig::new(VendorOffers::Nothing).await;
+    let gateway = rig.add_operators().serve().await;
+    rig.run("vendor pause acme").await.expect_exit(0);
+    let advert = notification_with("advert", json!({ "labels": { "campaign": "Spring" } }));
+    gateway.submit_batch([advert, notification("reset")]).await;
+    let browser = open_console(&gateway, "ada", "/search?state=PENDING&vendor=acme").await;
+
+    browser.click("Cancel by filter").await;
+    assert_eq!(
+        (browser.value_of("vendor").await, browser.text(".danger").await),
+        ("acme".into(), "".into())
+    );
+    browser.click("Show what matches").await;
+    assert_eq!(
+        (browser.text("#summary").await, browser.texts("main label input").await.len()),
+        ("2 PENDING through acme".into(), 0)
+    );
+    browser.fill("note", "wrong price").await;
+    browser.click("Change the filter").await;
+    browser.fill("label", "campaign=spring").await;
+    browser.click("Show what matches").await;
+    browser.click("campaign=Spring").await;
+    assert_eq!(browser.value_of("note").await, "wrong price");
+    browser.click("Cancel them all").await;
+
+    rig.run("vendor resume acme").await.expect_exit(0);
+    gateway.wait_for("reset", "SENT").await;
+    assert_eq!((gateway.count("SKIPPED").await, rig.recipients()), (1, vec!["reset".into()]));
 }

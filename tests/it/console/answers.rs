@@ -82,22 +82,29 @@ async fn a_search_finds_what_was_typed_another_way_and_names_the_filter_that_hid
             notification_with("digits", json!({ "order": { "id": 77001 } })),
             notification_with("letters", json!({ "order": { "id": "A-1042" } })),
             notification_with("jane", json!({ "to": "jane@shop.example" })),
+            notification_with("labelled", json!({ "labels": { "campaign": "Spring" } })),
         ])
         .await;
-    gateway.wait_for_count("SENT", 3).await;
+    gateway.wait_for_count("SENT", 4).await;
     let vic = Session::sign_in(&gateway, "vic").await;
 
     for (text, id) in [
         ("%2377001", "digits"),
         ("a-1042", "letters"),
         ("1042", "letters"),
+        ("Campaign%3Dspring", "labelled"),
+        ("spring", "labelled"),
         ("mailto:jane@shop.example", "jane"),
     ] {
         assert_eq!(found_ids(&vic, &format!("/search?q={text}")).await, [id], "{text}");
     }
+    assert_contains(
+        vic.page("/campaigns?label=spring").await,
+        &["Did you mean", "campaign=Spring"],
+    );
     let hidden = vic.page("/search?q=77001&state=FAILED").await;
     assert_eq!(listed_ids(&hidden), ["digits"]);
-    assert_contains(hidden, &["the State filter hid them"]);
+    assert_contains(hidden, &["Nothing matches with the State filter"]);
 }
 
 #[tokio::test]

@@ -71,11 +71,12 @@ impl Session {
     /// Builds the form that carries out an action. A user sees it as the second of two steps.
     pub fn confirm(&self, verb: &str, id: &str, extra_fields: &[(&str, &str)]) -> RequestBuilder {
         let row = json!({ "id": id }).to_string();
+        let confirmation = uuid::Uuid::new_v4().to_string();
         let fields = [
             ("proof", &*self.csrf_token),
             ("verb", verb),
             ("row", &row),
-            ("confirmed", "yes"),
+            ("confirmed", &confirmation),
             ("note", "why"),
         ];
         form(&format!("{}/act", self.url), &[&fields, extra_fields].concat())

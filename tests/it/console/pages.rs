@@ -205,6 +205,10 @@ async fn an_operator_adds_imports_exports_and_removes_suppressions_and_a_viewer_
         ada.page("/suppressions").await,
         &["ada@example.com", "bob@example.com", "&lt;b&gt;asked"],
     );
+    assert_contains(
+        ada.page("/suppressions?to=mailto:bob@example.com").await,
+        &["<bdi>bob@example.com"],
+    );
     assert_eq!(ada.page("/suppressions?export=csv").await.lines().count(), 3);
     for path in ["/suppressions", "/suppressions?export=csv"] {
         assert!(!vic.page(path).await.contains("ada@example.com"));
