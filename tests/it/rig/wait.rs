@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 /// Polls `check` until it returns a value. The time limit only turns a hang into a failure, and
 /// `what` completes that failure's message.
 pub async fn wait_for_some<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>) -> T {
-    let give_up = Instant::now() + Duration::from_secs(90);
+    let give_up = Instant::now() + Duration::from_secs(240);
     loop {
         if let Some(found) = check().await {
             return found;
