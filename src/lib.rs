@@ -2,7 +2,7 @@
 //! and acts only on evidence.
 //!
 //! didsend is used as a program: its interfaces are the HTTP API, the command line and the config
-//! file. `docs/architecture.md` is the map of these modules.
+//! file. `docs/explanations/architecture.md` is the map of these modules.
 
 mod api;
 mod cli;

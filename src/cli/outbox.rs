@@ -53,7 +53,7 @@ pub async fn relay(args: LogArgs, context: &Context) -> ExitCode {
         let signals = StopSignals::new()?;
         let config = Config::load(&context.config)?;
         let relay = config.relay.as_ref().with_context(|| {
-            format!("{} has no [relay]; add one, as docs/outbox.md shows", context.config.display())
+            format!("{} has no [relay]; add one, as docs/reference/outbox.md shows", context.config.display())
         })?;
         let stop = CancellationToken::new();
         tokio::select! {

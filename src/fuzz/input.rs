@@ -96,19 +96,18 @@ fn any_suppression_list_ends_and_yields_only_addresses_that_can_be_stored() {
 #[test]
 fn any_config_is_read_or_refused() {
     let pages = [
-        include_str!("../../docs/configuration.md"),
-        include_str!("../../docs/events.md"),
-        include_str!("../../docs/half-messages.md"),
-        include_str!("../../docs/http-vendors.md"),
-        include_str!("../../docs/jms.md"),
-        include_str!("../../docs/operators.md"),
-        include_str!("../../docs/outages.md"),
-        include_str!("../../docs/outbox.md"),
-        include_str!("../../docs/rabbitmq.md"),
-        include_str!("../../docs/smtp-listener.md"),
-        include_str!("../../docs/smtp.md"),
-        include_str!("../../docs/suppression.md"),
-        include_str!("../../docs/vendors.md"),
+        include_str!("../../docs/reference/configuration.md"),
+        include_str!("../../docs/reference/events.md"),
+        include_str!("../../docs/reference/orders.md"),
+        include_str!("../../docs/reference/http-vendors.md"),
+        include_str!("../../docs/reference/brokers.md"),
+        include_str!("../../docs/reference/operators.md"),
+        include_str!("../../docs/explanations/outages.md"),
+        include_str!("../../docs/reference/outbox.md"),
+        include_str!("../../docs/reference/smtp-listener.md"),
+        include_str!("../../docs/reference/smtp.md"),
+        include_str!("../../docs/reference/suppression.md"),
+        include_str!("../../docs/reference/vendors.md"),
     ];
     let snippets = pages.iter().flat_map(|page| page.split("```toml\n").skip(1));
     let vendor = "\n[vendors.other]\nkind = 'resend'\napi_key = 're_12345678'\n";

@@ -65,7 +65,7 @@ pub struct TrackedMessage {
     pub had_mistyped_sender: bool,
     /// A call with the mistyped sender was in doubt, so a corrected config does not apply to it.
     pub keeps_mistyped_sender: bool,
-    /// It is exempt from the checks, because it met one of the cases that `docs/testing.md` lists.
+    /// It is exempt from the checks, because it met one of the cases that `docs/reference/testing.md` lists.
     pub is_excused: bool,
 }
 

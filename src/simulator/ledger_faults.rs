@@ -31,7 +31,7 @@ pub async fn step_the_clock() {
 
 impl World {
     /// A step forward shortens `settle` for calls in flight or in doubt,
-    /// as `docs/guarantees.md` says.
+    /// as `docs/explanations/guarantees.md` says.
     fn step_forward(&mut self) {
         self.log("the ledger's clock steps forward");
         self.clock_gained += STEP;

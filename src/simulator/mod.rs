@@ -5,7 +5,7 @@
 //! production does. That is where a process is delayed, frozen, killed and given wrong answers.
 //! Everything runs on one thread and draws from one seed, so a run replays exactly.
 //!
-//! It exists only in test builds, and may use any module. `docs/testing.md` says how to run it and
+//! It exists only in test builds, and may use any module. `docs/reference/testing.md` says how to run it and
 //! how to read a failure.
 //!
 //! - `tests`: runs many seeds. `run`: one seed, from start to end.

@@ -19,7 +19,7 @@ use crate::{
     ops::ledger::{EndRecovery, GetLedgerStatus, StartRecovery},
 };
 
-/// Takes a backup, loses the ledger some time later, and follows `docs/ledger.md`.
+/// Takes a backup, loses the ledger some time later, and follows `docs/reference/ledger.md`.
 pub async fn restore(file: DatabaseFile) {
     pause(0..=5000).await;
     file.back_up().await;

@@ -291,7 +291,7 @@ async fn the_health_queries_in_the_docs_pass_a_healthy_ledger_and_catch_a_damage
         .await;
     gateway.wait_for_count("SENT", 2).await;
     gateway.stop().await;
-    let page = include_str!("../../docs/deployment.md");
+    let page = include_str!("../../docs/reference/deployment.md");
     let blocks = page.split("```sql\n").skip(1).map(|block| block.split(';').next().unwrap());
     let queries: Vec<_> = blocks.map(|query| format!("({query}\n) AS found")).collect();
     let mut reader = Database::connect(&rig.ledger_url()).await;

@@ -1,4 +1,4 @@
-//! Each case in `docs/guarantees.md` in which a duplicate is still possible. A test makes the
+//! Each case in `docs/explanations/guarantees.md` in which a duplicate is still possible. A test makes the
 //! duplicate happen, and shows how didsend reports it.
 
 use crate::rig::*;

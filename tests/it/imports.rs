@@ -1,4 +1,4 @@
-//! Checks the rules for imports that `docs/architecture.md` states, by parsing the source.
+//! Checks the rules for imports that `docs/explanations/architecture.md` states, by parsing the source.
 
 use std::{
     collections::{BTreeMap, BTreeSet},

@@ -40,7 +40,7 @@ async fn every_alert_has_a_complete_runbook_and_a_prometheus_rule() {
         let runbook = format!("runbooks/{}.md", alert.replace('_', "-"));
         assert_contains(read(&runbook), &["## Symptom", "## Check", "## Fix", "## Do not"]);
         assert_contains(&rules, &[&format!("alert=\"{alert}\""), &runbook]);
-        assert_contains(read("docs/monitoring.md"), &[&runbook]);
+        assert_contains(read("docs/reference/monitoring.md"), &[&runbook]);
     }
 }
 

@@ -184,8 +184,9 @@ async fn every_described_route_answers_as_it_is_described() {
 async fn every_route_that_the_docs_name_is_described() {
     let rig = Rig::new(VendorOffers::Nothing).await;
     let document = rig.serve().await.fetch("/openapi.json").await;
-    let quoted =
-        include_str!("../../docs/api.md").split('`').filter_map(|text| text.split_once(" /"));
+    let quoted = include_str!("../../docs/reference/api.md")
+        .split('`')
+        .filter_map(|text| text.split_once(" /"));
     let routes: Vec<_> = quoted
         .filter(|(method, path)| {
             ["GET", "POST"].contains(method) && !path.contains(char::is_uppercase)

@@ -175,7 +175,7 @@ fn keys_and_payload_hashes_are_the_same_in_every_release() {
 #[test]
 fn the_docs_list_every_reason_under_its_state() {
     use strum::IntoEnumIterator;
-    let docs = include_str!("../../../docs/states.md");
+    let docs = include_str!("../../../docs/reference/states.md");
     for reason in Reason::iter() {
         assert!(
             docs.contains(&format!("| {} | `{reason}` |", reason.state())),
