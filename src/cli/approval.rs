@@ -90,7 +90,7 @@ fn request_field(approval: &ApprovalView, name: &str) -> Option<String> {
 /// Lists the risks that the requester accepted, or returns `None` if there are none.
 fn accepted_risks(approval: &ApprovalView) -> Option<String> {
     let risks =
-        [("accept_duplicate_risk", "a duplicate"), ("despite_lookup", "no word from the lookup")];
+        [("accept_duplicate_risk", "a duplicate"), ("despite_lookup", "an inconclusive lookup")];
     let accepted = risks.into_iter().filter(|(flag, _)| approval.request[flag] == true);
     let accepted: Vec<_> = accepted.map(|(_, risk)| risk).collect();
     if accepted.is_empty() { None } else { Some(accepted.join(", ")) }

@@ -152,7 +152,7 @@ fn explain(detail: &ArchiveEntryView) -> String {
         ]
     });
     let sections = [
-        format!("Number {number} was archived ({reason})"),
+        format!("Archive entry {number} ({reason})"),
         field_table(fields),
         format!("  {excerpt}"),
         table(log),
@@ -172,10 +172,13 @@ fn next_step(detail: &ArchiveEntryView) -> String {
             "It was not sent, and no longer can be. Run `didsend archive ack {number} \
              --note TEXT`."
         ),
-        _ if detail.raw_base64.is_none() => "It was not taken, and needs an operator.".into(),
+        _ if detail.raw_base64.is_none() => {
+            "didsend could not accept this message. An operator must correct it or acknowledge it."
+                .into()
+        }
         _ => format!(
-            "It was not taken. Print it with --raw, correct it, and run `didsend archive replay \
-             {number} --file FILE --note TEXT`."
+            "didsend could not accept this message. Print it with --raw, correct it, and run \
+             `didsend archive replay {number} --file FILE --note TEXT`."
         ),
     }
 }

@@ -118,7 +118,7 @@ pub enum Command {
     Approval(Box<approval::Command>),
     /// List what operators have done, newest first
     Log(Box<ListArgs<AuditLog>>),
-    /// Compare the ledger with a vendor's export
+    /// Compare the ledger with a vendor's export of its messages, to resolve UNKNOWN notifications
     Statement(Box<statement::Args>),
     /// List, add, remove or import the addresses that get no messages
     #[command(subcommand)]
@@ -128,10 +128,10 @@ pub enum Command {
     Template(template::Command),
     /// Stop a person's notifications, and erase their personal data
     Erase(erase::Args),
-    /// List, correct and replay messages that could not be accepted
+    /// List, correct and replay messages from a queue or outbox that didsend could not accept
     #[command(subcommand)]
     Archive(Box<archive::Command>),
-    /// Back up, move, verify or recover the ledger
+    /// Back up, move, verify or recover the ledger, which is didsend's database
     #[command(subcommand)]
     Ledger(ledger::Command),
     /// Create or rewind a transactional outbox

@@ -38,8 +38,8 @@ impl Client {
                 let response = remote.request(&O::endpoint(), json!(operation), None).await?;
                 let body = response.bytes().await.context(RESPONSE_CUT_OFF)?;
                 serde_json::from_slice(&body).context(
-                    "the answer is not didsend's; check --url, and that this version is the \
-                     gateway's",
+                    "the answer is not in the form that didsend expects; check --url, and that the \
+                     gateway runs the same version as this command",
                 )
             }
         }
@@ -155,7 +155,10 @@ async fn require_success(response: Response) -> Result<Response> {
     let problem: Value = response.json().await.unwrap_or_default();
     let text = match problem["detail"].as_str() {
         Some(detail) => detail.to_owned(),
-        None => format!("--url answered {status}, and not as didsend does; check it"),
+        None => format!(
+            "the server at --url answered {status}, and does not seem to be a didsend gateway; \
+             check the URL"
+        ),
     };
     Err(if status.is_server_error() { anyhow!(Unavailable).context(text) } else { anyhow!(text) })
 }

@@ -51,8 +51,8 @@ impl Context {
     pub fn local_config(&self) -> Result<Config> {
         if self.url.is_some() {
             bail!(
-                "this command works on the ledger directly, and cannot go through --url; run it \
-                 beside the config, and unset DIDSEND_URL"
+                "this command works on the ledger directly, and cannot go through --url; run it on \
+                 a machine that has the config file, without --url or DIDSEND_URL"
             );
         }
         Ok(Config::load(&self.config)?)
@@ -74,7 +74,10 @@ impl Context {
         let ops = ops.scoped_to(self.tenant.clone()).await?;
         // If no gateway is running, nothing else marks the calls whose lease has lapsed.
         if let Err(error) = ops.mark_lapsed_calls().await {
-            output::warn(&format!("some rows shown as SENDING are really UNKNOWN, but {error}"));
+            output::warn(&format!(
+                "some notifications shown as SENDING are really UNKNOWN, and could not be updated: \
+                 {error}"
+            ));
         }
         Ok(ops)
     }

@@ -39,11 +39,13 @@ pub enum Command {
         #[arg(long, value_name = "URL", env = "DIDSEND_COPY_TO", hide_env_values = true)]
         to: String,
     },
-    /// Check every notification against didsend's promises. Exits 2 if a promise is broken
+    /// Check that every notification's history is consistent with didsend's guarantees. Exits 2 if
+    /// one is not
     Verify,
     /// Rebuild an unreadable notification from its history. It is never sent again
     Repair(Repair),
-    /// Start a recovery. Run this after a restore, or after a failover that lost commits
+    /// Start a recovery, so that messages sent since the backup are not sent again. Run this after
+    /// a restore, or after a failover that lost commits
     Restored(StartRecovery),
     /// End the recovery that `restored` started
     Recovered(EndRecovery),
@@ -64,7 +66,10 @@ pub async fn run(command: Command, context: &Context) -> anyhow::Result<ExitCode
             }
             let name = file.display().to_string();
             output.print(&json!({ "written": name }), || {
-                format!("Wrote {name}. It holds personal data, so guard it as you do the ledger.")
+                format!(
+                    "Wrote {name}. It holds personal data, so protect it as you protect the \
+                     ledger."
+                )
             })?;
         }
         Command::Copy { to } => {
@@ -102,7 +107,10 @@ pub async fn run(command: Command, context: &Context) -> anyhow::Result<ExitCode
                 let doubted = match recovery.doubted {
                     0 => "The backup holds no notification that was waiting to be sent.".into(),
                     count => {
-                        format!("This has put {} in doubt.", plural(count, "open notification"))
+                        format!(
+                            "didsend now treats {} as possibly sent.",
+                            plural(count, "open notification")
+                        )
                     }
                 };
                 format!("{doubted} {}\n\nUntil then, on each route:{routes}", recovery.status.text)
@@ -111,8 +119,8 @@ pub async fn run(command: Command, context: &Context) -> anyhow::Result<ExitCode
         Command::Recovered(end) => {
             let status = context.client().await?.run(end).await?;
             output.print(&status, || {
-                "The recovery is over. New IDs go out at once, and what is in doubt is settled as \
-                 usual."
+                "The recovery is over. New notifications are sent at once again, and UNKNOWN \
+                 notifications are resolved as usual."
                     .into()
             })?;
         }
@@ -158,9 +166,10 @@ async fn verify(context: &Context) -> anyhow::Result<ExitCode> {
     context.output.print(
         &json!({ "ok": found == 0, "checked": checked, "found": found, "flaws": problems }),
         || match found {
-            0 => format!("Every promise holds, over {}.", plural(checked, "notification")),
+            0 => format!("Checked {}, and found no problems.", plural(checked, "notification")),
             _ => format!(
-                "Found {} in {}. Keep a backup of this ledger, and find out what wrote to it.",
+                "Found {} in {}. Keep a backup of this ledger, and find out whether anything other \
+                 than didsend wrote to it.",
                 plural(found, "flaw"),
                 plural(checked, "notification")
             ),

@@ -11,58 +11,60 @@ use crate::{config::parse_duration, providers::VendorKind};
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "A RATE is a share from 0 to 1. Each is 0 unless it is given, or --rough sets it."
+    after_help = "A RATE is the share of calls that get the fault, from 0 to 1: 0.05 is 5%. Each \
+                  is 0 unless you give it, or --rough sets it."
 )]
 pub struct Args {
-    /// Where to listen. With `--vendor smtp`, mail is taken on the next port
+    /// Where to listen. With `--vendor smtp`, the mock takes mail on the next port up
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8090")]
     listen: SocketAddr,
-    /// Whose API to play
+    /// The vendor whose API the mock imitates
     #[arg(long, value_enum, value_name = "KIND", default_value = "http")]
     vendor: VendorKind,
     /// Where to post status callbacks [default: post none]
     #[arg(long, value_name = "URL")]
     callback_url: Option<url::Url>,
-    /// Get a third of calls wrong, in all the ways below
+    /// Make about a third of calls go wrong, with a mix of the faults below. Leave this out when
+    /// you try `didsend vendor probe`
     #[arg(long)]
     rough: bool,
-    /// Deliver, and then close, reset or cut the connection
+    /// Deliver the message, and then break the connection, so that the reply is lost
     #[arg(long, value_name = "RATE")]
     reply_lost: Option<f64>,
     /// Deliver nothing, and close the connection
     #[arg(long, value_name = "RATE")]
     request_lost: Option<f64>,
-    /// Deliver, and never answer
+    /// Deliver the message, and never answer
     #[arg(long, value_name = "RATE")]
     timeout: Option<f64>,
-    /// Deliver, and answer 5xx
+    /// Deliver the message, but answer with a 5xx error
     #[arg(long, value_name = "RATE")]
     server_error: Option<f64>,
     /// Deliver nothing, and answer 503. At 1, the vendor is down
     #[arg(long, value_name = "RATE")]
     unavailable: Option<f64>,
-    /// Throttle the call
+    /// Deliver nothing, and answer that the rate limit is exceeded
     #[arg(long, value_name = "RATE")]
     throttle: Option<f64>,
-    /// Refuse the message for good
+    /// Refuse the message permanently
     #[arg(long, value_name = "RATE")]
     refuse: Option<f64>,
-    /// Show the message late in the lookup
+    /// Deliver the message, but leave it out of lookups until --lag has passed
     #[arg(long, value_name = "RATE")]
     lookup_lag: Option<f64>,
-    /// How late that is
+    /// How long --lookup-lag hides a message
     #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = parse_duration)]
     lag: Duration,
     /// Post no callback for the message
     #[arg(long, value_name = "RATE")]
     callback_lost: Option<f64>,
-    /// Send again under a repeated idempotency key
+    /// Ignore idempotency keys, so that a repeated call delivers the message again
     #[arg(long)]
     no_key: bool,
-    /// Offer no lookup
+    /// Offer no lookup, so that didsend cannot ask whether a message was sent
     #[arg(long)]
     no_lookup: bool,
-    /// The same seed gives each message the same faults
+    /// The random seed. With the same seed, each message gets the same faults
     #[arg(long, default_value_t = 1)]
     seed: u64,
 }

@@ -21,8 +21,8 @@ pub enum Command {
         #[arg(long, value_name = "NAME")]
         table: Option<OutboxTable>,
     },
-    /// Unmark rows, so that they are taken again. Notifications that the ledger already holds are
-    /// not sent twice
+    /// Mark outbox rows as unread, so that didsend reads them again. Notifications that the ledger
+    /// already holds are not sent twice
     Rewind(Rewind),
 }
 
@@ -42,7 +42,7 @@ pub async fn run(command: Command, context: &Context) -> anyhow::Result<()> {
                 None => args.apply(&context.local_config()?).await?,
             };
             Ok(context.output.print(&report, || {
-                format!("{} will be taken again.", plural(report.rewound, "row"))
+                format!("{} will be read again.", plural(report.rewound, "row"))
             })?)
         }
     }

@@ -32,7 +32,7 @@ pub fn check_config(context: &Context) -> anyhow::Result<()> {
 
 #[derive(clap::Args)]
 pub struct MigrateArgs {
-    /// Say what an upgrade would need, and change nothing
+    /// Show how much an upgrade would copy and how much disk space it needs, and change nothing
     #[arg(long)]
     dry_run: bool,
 }

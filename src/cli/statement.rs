@@ -121,14 +121,18 @@ fn format_summary(summary: &StatementSummary, statement: &CompareStatement) -> S
     lines.extend(notes.iter().cloned());
     if statement.accept_hints {
         lines.push(format!(
-            "Resolved {} as sent, from hints.",
+            "Resolved {} as sent, because of --accept-hints.",
             plural(*accepted_hints, "notification")
         ));
     }
     if statement.apply {
         lines.push(format!("Evidence was recorded for {}.", plural(*applied, "notification")));
     } else if !statement.accept_hints {
-        lines.push("Nothing was changed; --apply records the evidence.".into());
+        lines.push(
+            "Nothing was changed. To record this evidence in the ledger, run the command again \
+             with --apply."
+                .into(),
+        );
     }
     lines.join("\n")
 }

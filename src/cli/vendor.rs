@@ -35,9 +35,9 @@ pub enum Command {
     /// Resume calls to a vendor, and close its circuit breaker
     Resume(Resume),
     /// Send a real message, to test that the vendor does what the config says it does
-    #[command(
-        after_help = "Exits 0 if every check passes, 2 if a check fails, and 3 if one is unclear."
-    )]
+    #[command(after_help = "Exits 0 if every check passes, 2 if a check fails, and 3 if one is \
+                            unclear.\n\nA probe does not retry, so one lost reply fails it. To try \
+                            it against `didsend mock`, start the mock without --rough.")]
     Probe(ProbeArgs),
 }
 
@@ -93,15 +93,18 @@ fn format_vendor(vendor: &VendorView) -> String {
     }
     lines.push(format!("When a reply is lost, {}.", vendor.lost_reply));
     if let Some(url) = &vendor.callback_url {
-        lines.push(format!("Callbacks come to {url}"));
+        lines.push(format!("The vendor should post its callbacks to {url}"));
     }
     lines.join("\n  ")
 }
 
 fn format_route(route: &RouteView) -> String {
     let risk = match route.on_doubt {
-        OnDoubt::Wait => "A doubt stays with its vendor.",
-        OnDoubt::Resend => "A doubt is sent once more at once, which can be a duplicate.",
+        OnDoubt::Wait => "An UNKNOWN notification stays with its vendor until it is resolved.",
+        OnDoubt::Resend => {
+            "An UNKNOWN notification is resent once, immediately, so the recipient may get it \
+             twice."
+        }
     };
     let kind = if route.sensitive { "a sensitive route" } else { "a route" };
     format!("{} ({kind})\n  It tries {}. {risk}", route.name, one_of(&route.vendors))

@@ -40,7 +40,7 @@ use crate::{
 };
 
 /// The diagnostic for the `vendors` key when no vendor is configured.
-pub const NO_VENDOR: &str = "there is none; add [vendors.NAME], as `didsend init` shows";
+pub const NO_VENDOR: &str = "no vendor is configured; add [vendors.NAME], as `didsend init` shows";
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConfigError {

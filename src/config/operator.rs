@@ -60,7 +60,8 @@ pub fn check(
 ) -> Result<(), Diagnostic> {
     let mut credentials: Vec<_> = tenants.values().flat_map(|tenant| &tenant.api_keys).collect();
     if credentials.is_empty() && !operators.is_empty() {
-        let text = "with no API keys, anyone on this machine can still read, send and cancel; give a tenant `api_keys`";
+        let text = "operator tokens do not protect the API until a tenant has API keys, so anyone \
+                    on this machine can still read, send and cancel; give a tenant `api_keys`";
         warnings.push(Diagnostic::new("operators", text));
     }
     for (name, Operator { token: Text(token), .. }) in operators {

@@ -56,7 +56,7 @@ impl RelaySection {
             (Some(queue), None, None) => (ShortString::default(), Some(queue)),
             (None, Some(exchange), routing_key) => (exchange.0, routing_key),
             _ => {
-                let text = "give either this, or `exchange` and if wanted `routing_key`";
+                let text = "give either `queue`, or `exchange` with an optional `routing_key`";
                 return Err(Diagnostic::new("queue", text));
             }
         };

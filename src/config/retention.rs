@@ -82,8 +82,14 @@ impl RetentionSection {
         let mut minimums = vec![(personal_data, "`personal_data`".to_owned())];
         for VendorConfig { name, policy, .. } in vendors.map(Arc::as_ref) {
             let lookup_retention = policy.lookup.as_ref().map(|lookup| lookup.retention);
-            minimums.push((lookup_retention, format!("the lookup's retention at `{name}`")));
-            minimums.push((policy.identity.key_window(), format!("the key's window at `{name}`")));
+            minimums.push((
+                lookup_retention,
+                format!("the lookup's `retention` for the vendor `{name}`"),
+            ));
+            minimums.push((
+                policy.identity.key_window(),
+                format!("the idempotency key's `window` for the vendor `{name}`"),
+            ));
         }
         if let Some((Some(minimum), origin)) = minimums.into_iter().max()
             && records.is_some_and(|records| records < minimum)

@@ -44,7 +44,8 @@ pub fn check(
     for (name, section) in sections {
         let RouteSection { vendors, on_doubt, priority, during_recovery, .. } = section;
         if routes.contains_key(&name) {
-            let text = "is a vendor's name, and so a route already; give this one another";
+            let text = "is already a vendor's name, which works as a route too; give this route \
+                        another name";
             return Err(Diagnostic::new(format!("routes.{name}"), text));
         }
         let refuse = |text: String| Err(Diagnostic::new(format!("routes.{name}.vendors"), text));
@@ -54,7 +55,8 @@ pub fn check(
         for (index, vendor) in vendors.iter().enumerate() {
             if vendors[..index].contains(vendor) {
                 return refuse(format!(
-                    "has `{vendor}` twice; after the last vendor comes the first again"
+                    "has `{vendor}` twice; list it once, because a route starts again from its \
+                     first vendor after the last"
                 ));
             }
         }
@@ -87,8 +89,10 @@ pub fn check_default(
 ) -> Result<Option<RouteName>, Diagnostic> {
     match route {
         Some(route) if !routes.contains_key(&route) => {
-            let text =
-                format!("`{route}` is no route or vendor; use one of {}", one_of(routes.keys()));
+            let text = format!(
+                "`{route}` is not a route or a vendor; use one of {}",
+                one_of(routes.keys())
+            );
             Err(Diagnostic::new("default_route", text))
         }
         None if routes.len() == 1 => Ok(routes.keys().next().cloned()),

@@ -84,7 +84,8 @@ impl SubscriberSection {
                 ];
                 config_values::only_for("amqp", amqp_keys)?;
                 if self.signing_secrets.is_empty() {
-                    let text = "a webhook needs one; try `echo whsec_$(openssl rand -base64 32)`";
+                    let text = "a webhook needs a signing secret; try `echo whsec_$(openssl rand \
+                                -base64 32)`";
                     return Err(Diagnostic::new("signing_secrets", text));
                 }
                 let url = config_values::parse_url(&self.url.0);
@@ -98,7 +99,10 @@ impl SubscriberSection {
         };
         let topics = self.events.unwrap_or_else(|| Topic::iter().collect());
         if topics.is_empty() {
-            return Err(Diagnostic::new("events", "is empty; list some, or remove it to get all"));
+            return Err(Diagnostic::new(
+                "events",
+                "is empty; list the events that you want, or remove it to get all of them",
+            ));
         }
         let tenant =
             self.tenant.map(|name| tenant::check_reference(Some(name), tenants)).transpose()?;

@@ -185,7 +185,8 @@ fn identity(
 
 fn warn_of_short_times(policy: &Policy, warnings: &mut Vec<Diagnostic>) {
     if policy.timeout < Duration::from_secs(1) {
-        let text = "under 1s, an ordinary slow reply becomes UNKNOWN";
+        let text = "is under 1s, so an ordinary slow reply makes a notification UNKNOWN; 10s suits \
+                    a real vendor";
         warnings.push(Diagnostic::new("timeout", text));
     }
 
@@ -193,23 +194,25 @@ fn warn_of_short_times(policy: &Policy, warnings: &mut Vec<Diagnostic>) {
     let is_local = local_hosts.iter().any(|host| policy.identity.origin.contains(host));
     if policy.settle < Duration::from_secs(if is_local { 2 } else { 30 }) {
         let key = if policy.lookup.is_some() { "lookup.settle" } else { "settle" };
-        let text = "a vendor that acts on a request later than this could send twice; give a real \
-                    one 1m or more";
+        let text = "is short: if the vendor acts on a request later than this, the message could \
+                    be sent twice; use 1m or more for a real vendor";
         warnings.push(Diagnostic::new(key, text));
     }
 
     let soonest_repeat = policy.reconcile_delays.nth(0) + policy.timeout + policy.settle;
     if policy.identity.key_window().is_some_and(|window| window / 10 * 9 < soonest_repeat) {
-        let text = "too short for any repeat: the first delay, `timeout` and `settle` must fit in \
-                    nine tenths of it";
+        let text = "is too short for didsend ever to repeat a call: the first of \
+                    `reconcile.delays`, `timeout` and `settle` together must fit in 90% of the \
+                    window";
         warnings.push(Diagnostic::new("idempotency.window", text));
     }
 
     if let Some(lookup) = &policy.lookup
         && lookup.retention <= policy.timeout + lookup.settle_without_canary
     {
-        let text = "no longer than `timeout` plus `settle_unwitnessed`, so some absences can never \
-                    be believed";
+        let text = "is no longer than `timeout` plus `settle_unwitnessed` (how far behind the \
+                    lookup can be), so didsend cannot always trust \"not found\", and some \
+                    notifications will stay UNKNOWN; check both values";
         warnings.push(Diagnostic::new("lookup.retention", text));
     }
 }

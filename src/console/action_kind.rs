@@ -75,7 +75,7 @@ impl ActionKind {
                  is UNKNOWN, it may have gone out already, and its recipient may get it twice."
             }
             Self::Ack => {
-                "This settles nothing, and no state changes. An UNKNOWN notification stops \
+                "This resolves nothing, and no state changes. An UNKNOWN notification stops \
                  alerting for a while. A failure or a contradiction stops alerting permanently."
             }
             Self::Cancel => {
@@ -109,8 +109,8 @@ impl ActionKind {
                  wait, or move to a backup on their route, and may expire meanwhile."
             }
             Self::Resume => {
-                "Calls start again on every gateway, and the breaker closes. If the vendor is \
-                 still down, more calls may fall into doubt."
+                "Calls start again on every gateway, and the circuit breaker closes. If the vendor \
+                 is still down, more notifications may become UNKNOWN."
             }
         }
     }

@@ -7,7 +7,7 @@ const REPLACEMENTS: [(&str, &str); 16] = [
     ("run `didsend vendor resume`", "press Resume"),
     ("runs `didsend replay`", "presses Replay"),
     ("with `didsend resolve`", "with a Resolve button"),
-    ("or `didsend reconcile` can now", "or you can press Ask the vendor"),
+    ("run `didsend reconcile`", "press Ask the vendor"),
     (", in the console or with `didsend approval approve ", " as request `"),
     ("`didsend suppression list --to ADDRESS`", "The Suppressions page"),
     ("`didsend vendor list` names", "The Overview names"),

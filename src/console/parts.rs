@@ -79,7 +79,7 @@ pub fn delivery_answer(view: &NotificationView) -> (State, &'static str) {
     let contradiction = view.contradiction;
     match (state, view.delivery) {
         _ if contradiction == Some(Contradiction::NotSentAfterAll) => {
-            (State::Failed, "No: the vendor shows that no call had any effect")
+            (State::Failed, "No: the vendor shows that no call sent it")
         }
         _ if view.duplicate == Some(Duplicate::Confirmed) => {
             (State::Failed, "It was sent more than once: the vendor has two messages or more")

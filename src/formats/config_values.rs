@@ -131,7 +131,9 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     match humantime::parse_duration(&text.to_lowercase()) {
         Ok(duration) if duration <= TEN_YEARS => Ok(duration),
         Ok(_) => Err(format!("`{text}` is too long; the most is 3650d")),
-        Err(_) => Err(format!("`{text}` is no duration; write one as 500ms, 10s, 5m, 24h or 7d")),
+        Err(_) => {
+            Err(format!("`{text}` is not a duration; write one as 500ms, 10s, 5m, 24h or 7d"))
+        }
     }
 }
 
@@ -145,7 +147,7 @@ pub fn parse_rate(text: &str) -> Result<Rate, String> {
         })
     });
     rate.filter(|rate| rate.count > 0 && rate.interval() >= Duration::from_micros(1))
-        .ok_or_else(|| format!("`{text}` is no rate; write one as 100/s, 600/m or 5/10s"))
+        .ok_or_else(|| format!("`{text}` is not a rate; write one as 100/s, 600/m or 5/10s"))
 }
 
 /// Lists names with commas, for a message that offers a choice.
@@ -228,7 +230,8 @@ pub fn delays(
         .last()
         .ok_or_else(|| Diagnostic::new(key, "needs at least one delay, as in [\"5s\"]"))?;
     if last.0 < Duration::from_secs(1) {
-        let text = "the last delay repeats, and under 1s it hammers a vendor that is down";
+        let text = "the last delay is used for every later try, so under 1s it floods a vendor \
+                    that is down; end the list with a longer delay";
         warnings.push(Diagnostic::new(key, text));
     }
     Ok(Delays(spans.iter().map(|span| span.0).collect()))

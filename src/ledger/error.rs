@@ -38,14 +38,16 @@ pub enum LedgerError {
     /// outage.
     #[error("the ledger is unavailable: {0}")]
     Rejected(String),
-    #[error("the notification has just been removed, as `retention.records` asks")]
+    #[error("the notification has just been removed, because it is older than `retention.records`")]
     Removed,
     #[error(
-        "the ledger is a backup, which has forgotten whatever was sent since {0}; if it is to take the place of the original, run `didsend ledger restored`"
+        "the ledger is a backup, and has no record of what was sent since {0}; to use it in place \
+         of the original, run `didsend ledger restored`"
     )]
     Backup(Time),
     #[error(
-        "the ledger has been copied to {0}, and two would send everything twice; point `database` there, or go back to this one with `didsend ledger restored`"
+        "the ledger has been copied to {0}, and using both copies would send everything twice; \
+         point `database` at the copy, or go back to this one with `didsend ledger restored`"
     )]
     Copied(String),
     /// The request is not allowed now. The text says why.

@@ -20,27 +20,33 @@ pub enum RepeatError {
     InFlight,
     #[error("the vendor has no idempotency key")]
     NoKey,
-    #[error("the vendor's config has changed since the doubtful call")]
+    #[error("the vendor's config has changed since the call that is in doubt")]
     IdentityChanged,
     #[error("a call to another vendor is in doubt too")]
     DoubtElsewhere,
-    #[error("the vendor has had another request under its key")]
+    #[error("the vendor has received a different request with the same idempotency key")]
     KeyTaken,
-    #[error("the vendor answered with a failure of its own, and its key covers only successes")]
+    #[error(
+        "the vendor answered with an error, and its idempotency key prevents duplicates only after \
+         a success"
+    )]
     UncoveredFailure,
-    #[error("a forgotten replay would have had another key, so only the lookup can tell")]
+    #[error(
+        "it may have been replayed with a different key before the ledger was restored, which only \
+         a lookup can show"
+    )]
     MayHaveBeenReplayed,
     #[error("it was cancelled, has expired or is superseded")]
     Stopped,
-    #[error("it is a half message that is not committed")]
+    #[error("it is a prepared message that is not committed")]
     Uncommitted,
-    #[error("its `send_at` has not come")]
+    #[error("its `send_at` time has not come")]
     NotYet,
-    #[error("the vendor has refused it for good")]
+    #[error("the vendor has refused it permanently")]
     Refused,
-    #[error("its retry budget is spent")]
+    #[error("it has used up its retries")]
     BudgetSpent,
-    #[error("the key's window has closed")]
+    #[error("the vendor may no longer remember the idempotency key")]
     WindowClosed,
     #[error("the vendor asked for no call before {0}")]
     AskedToWait(Time),

@@ -25,12 +25,13 @@ pub enum ReplayError {
     #[error("it was replayed already, as {}; look at that one", quoted(.0.as_str()))]
     Replayed(NotificationId),
     #[error(
-        "its one resend has been allowed already; if that is lost too, resolve it as failed and replay that"
+        "a resend has already been allowed, and there can be only one; if that one is lost too, \
+         resolve the notification as failed and then replay it"
     )]
     Resent,
     #[error("its route is about to resend it")]
     ResendDue,
-    #[error("a call is in flight; see what comes of it")]
+    #[error("a call is in flight; wait for its result")]
     InFlight,
     #[error("it is {0}, and only an UNKNOWN or FAILED notification can be replayed")]
     State(State),
@@ -42,18 +43,20 @@ pub enum ReplayError {
     Expired,
     #[error("it was cancelled or rolled back, and that is final")]
     Cancelled,
-    #[error("it is a half message; commit it first")]
+    #[error("it is a prepared message; commit it first")]
     Uncommitted,
     #[error(
-        "the vendor refuses it for good; if it never went out, resolve it as failed and replay that"
+        "the vendor refuses it permanently; if it was never sent, resolve it as failed and then \
+         replay it"
     )]
     Refused,
-    #[error("its recipient and content are erased, or are to be")]
+    #[error("its recipient and content are erased, or are about to be")]
     Erased,
     #[error("it is sensitive, and its content has been removed; its producer must send a new one")]
     Sensitive,
     #[error(
-        "its recipient was suppressed; to send it, remove that entry and submit it under a new ID"
+        "its recipient was suppressed; to send it, remove the address from the suppression list \
+         and submit the message under a new ID"
     )]
     Suppressed,
 }

@@ -28,12 +28,13 @@ use super::{
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "Breach")]
 pub enum Violation {
-    #[error("its history has a hole, or does not end in its state")]
+    #[error("its history has a missing entry, or does not end in its current state")]
     BrokenHistory,
     #[error("a call ended that was never recorded as begun")]
     CallWithoutIntent,
     #[error(
-        "a call was made while an earlier one could have sent it, with no key and no accepted risk"
+        "a call was made while an earlier one could have sent it, with no idempotency key, and no \
+         one accepted the risk of a duplicate"
     )]
     BlindRetry,
     #[error("a call was made after it was stopped")]
@@ -46,15 +47,16 @@ pub enum Violation {
     UnreportedDuplicate,
     #[error("it is waiting, with no next step")]
     NoNextStep,
-    #[error("its indexed columns do not follow from its facts")]
+    #[error("its indexed columns do not match its stored state")]
     WrongIndex,
     #[error(
-        "its idempotency key does not follow from the ledger's namespace, or its ID does not find it"
+        "its idempotency key does not match the ledger's namespace, or it cannot be found by its \
+         ID"
     )]
     WrongKey,
     #[error("its content is missing, or is still there after its erasure")]
     WrongContent,
-    #[error("the stored count of this state is not the number of its rows")]
+    #[error("the stored count for this state is not the number of notifications in it")]
     WrongCount,
     #[error("it cannot be read; see runbooks/unreadable-row.md")]
     Unreadable,

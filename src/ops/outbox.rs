@@ -24,13 +24,13 @@ use crate::{
 
 #[derive(clap::Args, Serialize, Deserialize, JsonSchema)]
 pub struct Rewind {
-    /// Unmark the rows that were marked at most this long ago
+    /// Read again the rows that were marked as read within this time, such as 2h
     #[arg(long, value_name = "DURATION", required_unless_present = "id")]
     since: Option<DurationParam>,
-    /// Unmark the row with this ID
+    /// Read again the row with this ID
     #[arg(long, conflicts_with = "since")]
     id: Option<String>,
-    /// Use this source's outbox [default: the relay's, or that of the only source with one]
+    /// Use this source's outbox [default: the relay's outbox, or the only source that has one]
     #[arg(long, value_name = "NAME")]
     source: Option<SourceName>,
 }
@@ -60,7 +60,7 @@ impl Operation for Rewind {
     fn endpoint() -> EndpointSpec {
         EndpointSpec::post(
             "/v1/outbox/rewind",
-            "Unmark an outbox's rows, so that they are taken again",
+            "Mark an outbox's rows as unread, so that didsend reads them again",
             OPERATORS,
         )
     }
@@ -85,7 +85,9 @@ fn choose_outbox<'a>(config: &'a Config, name: Option<&SourceName>) -> Result<&'
     match outboxes[..] {
         [only] => Ok(only),
         [] => Err(OpError::NotFound(
-            "the config has no such outbox; use one with [relay] or a source that has one".into(),
+            "the config has no such outbox; use a config that has [relay], or a source with an \
+             outbox"
+                .into(),
         )),
         _ => Err(OpError::Invalid(format!(
             "several sources have an outbox; choose one with --source: {}",

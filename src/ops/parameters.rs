@@ -93,10 +93,10 @@ pub fn parse_enum<T: FromStr + IntoEnumIterator + fmt::Display>(text: &str) -> R
 /// The part of a list's filter that selects by age.
 #[derive(Clone, Default, PartialEq, clap::Args, Serialize, Deserialize, JsonSchema)]
 pub struct AgeFilter {
-    /// From at least this long ago, such as 15m
+    /// Only those that are at least this old, such as 15m
     #[arg(long, value_name = "DURATION")]
     pub older_than: Option<DurationParam>,
-    /// From at most this long ago
+    /// Only those that are at most this old
     #[arg(long, value_name = "DURATION")]
     pub newer_than: Option<DurationParam>,
 }

@@ -31,7 +31,7 @@ impl Ops {
             return Ok(String::new());
         }
         Ok(match self.pending_approval(audit_entry).await? {
-            Some(number) => format!(" Request {number} for its replay {verb} dropped."),
+            Some(number) => format!(" Request {number} to replay it {verb} dropped."),
             None => String::new(),
         })
     }

@@ -140,7 +140,7 @@ async fn a_config_with_a_shared_token_a_bad_role_or_too_short_a_retention_is_ref
         ("operators.bob.role = 'producer'", "operators.bob.role"),
         (
             "retention.records = '23h'",
-            "must be at least 1d, which is the lookup's retention at `acme`",
+            "must be at least 1d, which is the lookup's `retention` for the vendor `acme`",
         ),
         ("retention = { personal_data = '9d', records = '8d' }", "which is `personal_data`"),
     ];

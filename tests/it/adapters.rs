@@ -158,7 +158,7 @@ async fn an_error_or_an_empty_object_from_a_lookup_is_never_taken_as_absence() {
             rig.mock.set_lookup(answering(answer));
             let result = rig.run_json("reconcile n").await["result"].to_string();
             assert!(
-                result.contains("not absence") || result.contains("not a whole list"),
+                result.contains("returned an error") || result.contains("not a complete list"),
                 "{result}"
             );
         }

@@ -78,7 +78,7 @@ async fn acknowledging_an_archive_entry_drops_the_request_that_would_send_it() {
     let stdout = rig.run("archive ack 1 --note unwanted").await.expect_exit(0).stdout;
 
     gateway.run_as("bob", "approval approve 1").await.expect_exit(1);
-    assert_contains(stdout, &["Request 1 for its replay is dropped"]);
+    assert_contains(stdout, &["Request 1 to replay it is dropped"]);
     let actions = pick_each(&rig.run_json("log").await, ["action"]);
     assert_eq!(actions, json!([["ack"], ["drop"], ["request"]]));
     assert_eq!(

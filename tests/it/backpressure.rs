@@ -82,10 +82,7 @@ async fn a_file_waits_for_room_and_is_then_accepted_in_full() {
 
     rig.run("vendor resume acme").await.expect_exit(0);
 
-    assert_contains(
-        sending.finish().await.expect_exit(0).stdout,
-        &["35 accepted, 0 already there"],
-    );
+    assert_contains(sending.finish().await.expect_exit(0).stdout, &["35 stored, 0 already stored"]);
     assert_eq!(rig.recipients(), ids(35));
 }
 

@@ -37,7 +37,7 @@ async fn an_outage_leaves_at_most_the_concurrency_plus_16_unknown_and_the_rest_g
     rig.mock.set_faults(DOWN);
     wait_for_five_failed_probes(&rig).await;
     assert_contains(gateways[0].metrics().await, &[r#"didsend_breaker_open{vendor="acme"} 1"#]);
-    assert_contains(rig.run("show n01500").await.stdout, &["its breaker is open"]);
+    assert_contains(rig.run("show n01500").await.stdout, &["its circuit breaker is open"]);
     rig.mock.set_faults(Faults::NONE);
 
     wait_until_drained(&gateways[0]).await;
@@ -114,7 +114,10 @@ async fn while_the_breaker_is_open_no_repeat_is_made_and_no_attempt_is_spent() {
         })
         .await;
 
-    assert_contains(rig.run("reconcile n00000").await.stdout, &["Not asked", "breaker is open"]);
+    assert_contains(
+        rig.run("reconcile n00000").await.stdout,
+        &["was not asked", "breaker is open"],
+    );
     assert_eq!(rig.mock.record().calls, 16);
 
     rig.mock.set_faults(Faults::NONE);

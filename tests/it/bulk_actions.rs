@@ -10,7 +10,7 @@ async fn a_bulk_action_shows_what_it_would_do_and_asks() {
     let cancel =
         async |answer: &[u8]| rig.spawn(&["cancel", "--vendor", "acme"], answer).finish().await;
 
-    assert_contains(rig.run("cancel").await.expect_exit(1).stderr, &["say which"]);
+    assert_contains(rig.run("cancel").await.expect_exit(1).stderr, &["say what to act on"]);
     assert_contains(rig.run("cancel --all --dry-run").await.expect_exit(0).stdout, &["n01099"]);
     let prompt = cancel(b"\n").await.expect_exit(1).stderr;
     assert_contains(

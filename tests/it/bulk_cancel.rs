@@ -166,7 +166,7 @@ async fn a_call_in_flight_is_reported_as_too_late_and_is_not_retried() {
     let stdout = rig.run("cancel --state pending --yes").await.expect_exit(0).stdout;
     rig.mock.release();
 
-    assert_contains(stdout, &["flying is SENDING", "Stopped 1. It was too late for 1"]);
+    assert_contains(stdout, &["flying is SENDING", "Stopped 1. It was too late to stop 1"]);
     gateway.wait_for("flying", "SKIPPED").await;
     assert_eq!(rig.calls_and_deliveries("flying"), (1, 0));
 }

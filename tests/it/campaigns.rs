@@ -84,7 +84,7 @@ async fn a_dry_run_shows_the_counts_the_bad_rows_the_suppressed_and_the_first_me
 
     assert_contains(
         run.stdout,
-        &["Hello Ada", "4 rows: 1 would be sent, 1 suppressed, 1 already there, 1 refused"],
+        &["Hello Ada", "4 rows: 1 would be sent, 1 suppressed, 1 already stored, 1 refused"],
     );
     assert_contains(
         run.stderr,

@@ -175,9 +175,9 @@ async fn a_step_back_does_not_extend_the_window_of_an_idempotency_key() {
     wait_for_some("the step is noticed", async || gateway.logged("has stepped back").pop()).await;
 
     let is_closed =
-        |record: &Value| record["what_next"].as_str().unwrap().contains("window has closed");
+        |record: &Value| record["what_next"].as_str().unwrap().contains("may no longer remember");
     gateway.wait_for_record("n", "is left to an operator", is_closed).await;
-    assert_contains(rig.run("reconcile n").await.stdout, &["window has closed"]);
+    assert_contains(rig.run("reconcile n").await.stdout, &["may no longer remember"]);
     assert_eq!(rig.calls_and_deliveries(TO), (1, 1));
 }
 
@@ -195,7 +195,7 @@ async fn a_message_from_before_a_step_back_is_not_a_canary_for_a_later_call() {
 
     for hours in [-1, 1] {
         clock.set_hours(hours);
-        gateway.wait_for_why("n", "no later message proves the lookup current").await;
+        gateway.wait_for_why("n", "until the lookup lists a later message").await;
         rig.wait_for_more_lookups().await;
     }
 

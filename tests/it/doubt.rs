@@ -85,7 +85,7 @@ async fn any_unclear_reply_is_unknown_and_a_redirect_is_not_followed() {
         );
         assert_contains(
             record["what_next"].as_str().unwrap(),
-            &["needs a person", "didsend resolve"],
+            &["A person must resolve it", "didsend resolve"],
         );
     }
     assert_eq!(rig.mock.record().calls, total);
@@ -194,7 +194,7 @@ async fn no_repeat_is_made_that_the_keys_window_would_not_cover() {
 
     assert_contains(
         gateway.wait_until_idle("n").await["what_next"].to_string(),
-        &["window has closed"],
+        &["may no longer remember"],
     );
     assert_eq!(rig.calls_and_deliveries(TO), (1, 1));
 }
@@ -215,7 +215,7 @@ async fn an_absence_from_before_a_repeat_leaves_the_repeat_in_doubt() {
 
     assert_contains(
         slow_lookup.finish().await.expect_exit(0).stdout,
-        &["no accepted message is listed"],
+        &["does not list the message as accepted"],
     );
 
     assert_eq!(rig.calls_and_deliveries(TO), (2, 1));

@@ -25,7 +25,7 @@ async fn erase_stops_open_notifications_and_does_not_wait_for_a_doubt_that_no_lo
     let erase = "erase --to ada@shop.example --note request-7";
     assert_contains(
         gateway.run_as("ada", erase).await.expect_exit(1).stderr,
-        &["It would erase 3", "nothing was erased"],
+        &["This would erase the personal data in 3 notifications", "nothing was erased"],
     );
 
     let erased = gateway.run_json_as("ada", &format!("{erase} --yes")).await;

@@ -21,7 +21,7 @@ async fn every_way_of_saving_a_file_gives_the_same_notifications() {
     rig.write("clean.csv", CLEAN);
     assert_contains(
         rig.run("send --file clean.csv --wait").await.expect_exit(0).stdout,
-        &["2 accepted", "2 SENT."],
+        &["2 stored", "2 SENT."],
     );
     let mut delivered: Vec<_> =
         rig.mock.record().delivered.into_iter().map(|message| (message.to, message.body)).collect();

@@ -222,7 +222,10 @@ async fn a_gateway_runs_on_a_newer_schema_unless_the_schema_requires_a_newer_rea
 
     gateway.wait_for_count("SENT", 2).await;
     assert_eq!(rig.recipients(), ["early", "late"]);
-    assert_contains(rig.run("show early").await.expect_exit(0).stdout, &["only a later version"]);
+    assert_contains(
+        rig.run("show early").await.expect_exit(0).stdout,
+        &["written by a later version"],
+    );
     ledger.run("UPDATE format SET oldest_reader = 9999").await;
     assert_contains(
         rig.run("serve").await.expect_exit(1).stderr,

@@ -11,7 +11,7 @@ async fn a_lookup_that_is_empty_for_a_while_causes_no_second_call() {
         .mock
         .set_lookup(Lookup::Stalled);
     let gateway = rig.serve_with_unknown([lose_reply()]).await;
-    gateway.wait_for_why("n", "`settle_unwitnessed` has not passed").await;
+    gateway.wait_for_why("n", "until the lookup lists a later message").await;
 
     rig.mock.set_lookup(Lookup::Working);
 
@@ -27,7 +27,7 @@ async fn a_lookup_that_cannot_show_a_later_message_is_not_believed() {
         .mock
         .set_lookup(Lookup::Stalled);
     let gateway = rig.serve_with_unknown([lose_reply()]).await;
-    gateway.wait_for_why("n", "`settle_unwitnessed` has not passed").await;
+    gateway.wait_for_why("n", "until the lookup lists a later message").await;
 
     gateway.send("canary", "+15550199").await;
 
@@ -43,13 +43,13 @@ async fn a_canary_lets_absence_be_believed_without_the_long_wait() {
     let mut rig = Rig::new(VendorOffers::Lookup).await;
     rig.use_short_timeout().set("vendors.acme.lookup.settle_unwitnessed = '1h'");
     let gateway = rig.serve_with_unknown([Act::lose_request()]).await;
-    gateway.wait_for_why("n", "`settle_unwitnessed` has not passed").await;
+    gateway.wait_for_why("n", "until the lookup lists a later message").await;
 
     gateway.send("canary", "+15550199").await;
 
     assert_contains(
         gateway.wait_for("n", "accepted").await.to_string(),
-        &["it shows a message of"],
+        &["does list another message"],
     );
     assert_eq!(rig.calls_and_deliveries(TO), (2, 1));
 }
@@ -84,20 +84,26 @@ async fn an_error_a_web_page_or_an_unknown_word_is_not_absence_and_alerts() {
     let key = gateway.fetch_record("n").await["idempotency_key"].clone();
     let listing = |record| json_reply(200, json!({ "messages": [record] }));
     let answers = [
-        (status_reply(401), "which is not absence"),
-        (status_reply(200).set_body_string("<html>No results</html>"), "not a whole list"),
-        (status_reply(404).set_body_string("<html>nginx</html>"), "which is not absence"),
-        (json_reply(200, json!({ "messages": null })), "not a whole list"),
-        (json_reply(500, json!({ "messages": [] })), "which is not absence"),
-        (json_reply(200, json!({ "error": "try later" })), "not a whole list"),
-        (json_reply(202, json!({ "messages": [] })), "which is not absence"),
-        (listing(json!({ "reference": key, "status": "pondering" })), "not known to mean"),
-        (listing(json!({ "reference": "another", "status": "delivered" })), "not under our key"),
+        (status_reply(401), "returned an error"),
+        (status_reply(200).set_body_string("<html>No results</html>"), "not a complete list"),
+        (status_reply(404).set_body_string("<html>nginx</html>"), "returned an error"),
+        (json_reply(200, json!({ "messages": null })), "not a complete list"),
+        (json_reply(500, json!({ "messages": [] })), "returned an error"),
+        (json_reply(200, json!({ "error": "try later" })), "not a complete list"),
+        (json_reply(202, json!({ "messages": [] })), "returned an error"),
+        (listing(json!({ "reference": key, "status": "pondering" })), "does not know to mean"),
+        (
+            listing(json!({ "reference": "another", "status": "delivered" })),
+            "do not have this notification's",
+        ),
         (
             listing(json!({ "reference": key, "to": "+1999", "status": "delivered" })),
             "another recipient",
         ),
-        (Wire::Cut.mark(json_reply(200, json!({ "messages": [] }))), "no whole reply"),
+        (
+            Wire::Cut.mark(json_reply(200, json!({ "messages": [] }))),
+            "did not get a complete reply",
+        ),
     ];
     for (answer, why) in answers {
         rig.mock.set_lookup(answering(answer));
@@ -163,7 +169,7 @@ async fn on_absent_hold_leaves_an_absent_message_to_an_operator() {
         .serve_with_unknown([Act::lose_request()])
         .await;
 
-    gateway.wait_for_why("n", "leaves that to a person").await;
+    gateway.wait_for_why("n", "a person must decide").await;
 
     rig.wait_for_more_lookups().await;
     assert_eq!(rig.calls_and_deliveries(TO), (1, 0));
@@ -175,7 +181,7 @@ async fn a_lookups_retry_after_delays_the_next_lookup() {
     rig.mock.set_lookup(answering(status_reply(429).insert_header("retry-after", "600")));
     let gateway = rig.serve_with_unknown([lose_reply()]).await;
 
-    let record = gateway.wait_for_why("n", "which is not absence").await;
+    let record = gateway.wait_for_why("n", "returned an error").await;
 
     let wait =
         timestamp(&record["next_action_at"]).duration_since(timestamp(&record["history"][3]["at"]));
@@ -194,6 +200,9 @@ async fn a_lookup_that_ignores_its_filter_makes_no_false_sent() {
 
     gateway.send("n", TO).await;
 
-    assert_eq!(gateway.wait_for_why("n", "not under our key").await["state"], "UNKNOWN");
+    assert_eq!(
+        gateway.wait_for_why("n", "do not have this notification's").await["state"],
+        "UNKNOWN"
+    );
     assert_eq!(rig.calls_and_deliveries(TO), (1, 0));
 }

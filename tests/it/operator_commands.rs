@@ -19,8 +19,9 @@ async fn show_explains_each_call_what_it_proved_and_what_happens_next() {
         explanation,
         &[
             "n is UNKNOWN (ambiguous_reply)",
-            "Call 1 was throttled (status 429). It had no effect.",
-            "Call 2 got a reply that proves nothing (status 502). It may or may not have been sent.",
+            "Call 1 was throttled (status 429). It sent nothing.",
+            "Call 2 got a reply that does not show whether the message was sent (status 502). \
+             It may or may not have been sent.",
             "> upstream is \\u{1b}[31mdown",
             "Next:  The vendor will be asked in 59m",
         ],
@@ -82,7 +83,7 @@ async fn reconcile_asks_now_even_with_the_gateway_down() {
 
     assert_contains(
         report,
-        &["n is SENT", "absent is UNKNOWN", "`settle` has not passed", "1 SENT, 1 UNKNOWN."],
+        &["n is SENT", "absent is UNKNOWN", "`settle` time has not passed", "1 SENT, 1 UNKNOWN."],
     );
     assert_eq!(rig.calls_and_deliveries(TO), (2, 1));
 }
@@ -94,7 +95,7 @@ async fn reconcile_says_when_the_vendor_cannot_be_asked() {
 
     assert_contains(
         rig.run("reconcile n").await.expect_exit(0).stdout,
-        &["Not asked", "no lookup", "no idempotency key"],
+        &["was not asked", "no lookup", "no idempotency key"],
     );
     assert_eq!(rig.calls_and_deliveries(TO), (1, 1));
 }
@@ -155,10 +156,7 @@ async fn a_cancelled_message_is_never_sent_and_a_sent_one_cannot_be_cancelled() 
     let _gateway = rig.serve().await;
     rig.run("send --id after --to kept --body x --wait").await.expect_exit(0);
     assert_eq!(rig.mock.record().calls, 1);
-    assert_contains(
-        rig.run("cancel after").await.expect_exit(1).stderr,
-        &["cannot be called back"],
-    );
+    assert_contains(rig.run("cancel after").await.expect_exit(1).stderr, &["cannot be recalled"]);
     assert_contains(
         rig.run("cancel other").await.expect_exit(1).stderr,
         &["no notification has the ID \"other\""],

@@ -70,7 +70,7 @@ async fn a_429_about_one_recipient_or_the_lookup_delays_no_other_send() {
     rig.mock.set_lookup(answering(for_an_hour.clone()));
     rig.mock.script("busy", [Act::answer(for_an_hour)]);
     let gateway = rig.serve_with_unknown([lose_reply()]).await;
-    gateway.wait_for_why("n", "the lookup gave an error").await;
+    gateway.wait_for_why("n", "the lookup returned an error").await;
     gateway.send("busy", "busy").await;
     gateway.wait_for("busy", "throttled").await;
 

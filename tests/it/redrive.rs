@@ -18,11 +18,11 @@ async fn poison_is_redriven_only_once_it_is_corrected_and_then_only_once() {
 
     assert_contains(
         rig.run("archive replay 1 --note x").await.expect_exit(1).stderr,
-        &["the bytes are the same"],
+        &["the message is unchanged"],
     );
     assert_contains(
         redrive(&rig, 1, &poison).await.expect_exit(1).stderr,
-        &["the bytes are the same"],
+        &["the message is unchanged"],
     );
     assert_contains(
         redrive(&rig, 1, &json!({ "id": "p" })).await.expect_exit(1).stderr,
@@ -90,7 +90,7 @@ async fn a_conflict_needs_a_new_id_and_a_resubmitted_or_foreign_message_cannot_b
     let same_id = notification_with("taken", json!({ "body": "Changed" }));
     assert_contains(
         redrive(&rig, 1, &same_id).await.expect_exit(1).stderr,
-        &["a conflict needs a new ID"],
+        &["give this message a new ID"],
     );
     redrive(&rig, 1, &notification("new")).await.expect_exit(0);
     assert_contains(
@@ -99,7 +99,7 @@ async fn a_conflict_needs_a_new_id_and_a_resubmitted_or_foreign_message_cannot_b
     );
     assert_contains(
         redrive(&rig, 3, &notification("theirs")).await.expect_exit(1).stderr,
-        &["another tenant's"],
+        &["another tenant"],
     );
 
     gateway.wait_for_count("SENT", 3).await;

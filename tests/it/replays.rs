@@ -58,7 +58,10 @@ async fn an_unknown_notification_is_resent_in_place_only_at_accepted_risk_and_on
     rig.wait_for_calls(2).await;
     let record = gateway.wait_until_idle("n").await;
 
-    assert_contains(rig.run(RESEND_AT_RISK).await.expect_exit(1).stderr, &["its one resend"]);
+    assert_contains(
+        rig.run(RESEND_AT_RISK).await.expect_exit(1).stderr,
+        &["there can be only one"],
+    );
     assert_eq!((rig.calls_and_deliveries(TO), &record["state"]), ((2, 1), &json!("UNKNOWN")));
     assert_eq!(history_entries(&record, "resend_allowed")[0]["note"], "asked");
     rig.run("ledger verify").await.expect_exit(0);
@@ -73,7 +76,7 @@ async fn a_failing_lookup_blocks_a_replay_unless_despite_lookup_is_given() {
 
     assert_contains(
         rig.run(RESEND_AT_RISK).await.expect_exit(1).stderr,
-        &["gave an error", "--despite-lookup"],
+        &["returned an error", "--despite-lookup"],
     );
     rig.run(&format!("{RESEND_AT_RISK} --despite-lookup")).await.expect_exit(0);
 
@@ -209,11 +212,11 @@ async fn a_replay_waits_for_a_second_operator_who_is_not_the_requester() {
     );
     assert_contains(
         gateway.run_as("bob", "replay n --note mine").await.expect_exit(1).stderr,
-        &["`ada` has asked"],
+        &["`ada` has already asked"],
     );
     assert_contains(
         gateway.run_as("vic", &format!("approval show {number}")).await.stdout,
-        &["It would go again"],
+        &["It would be sent again"],
     );
     assert_contains(gateway.run_as("vic", "show n").await.stdout, &["ada has asked for a replay"]);
     assert_eq!(gateway.count("PENDING").await + gateway.count("SENT").await, 0);
@@ -223,7 +226,7 @@ async fn a_replay_waits_for_a_second_operator_who_is_not_the_requester() {
     let child = gateway.wait_for(child.as_str().unwrap(), "SENT").await;
     assert_contains(
         child["history"][1]["text"].as_str().unwrap(),
-        &["on the word of ada, approved by bob"],
+        &["at the request of ada, approved by bob"],
     );
     gateway.run_as("bob", &approve).await.expect_exit(1);
     assert_eq!(rig.recipients(), ["n"]);
@@ -316,7 +319,7 @@ async fn a_replay_of_a_replay_asks_about_the_original_too() {
 
     let refusal = rig.run(&format!("replay {child} --note x")).await.expect_exit(1).stderr;
 
-    assert_contains(refusal, &["the vendor has its original"]);
+    assert_contains(refusal, &["the vendor has that message"]);
     assert_eq!((rig.calls_and_deliveries(TO), gateway.count("SKIPPED").await), ((2, 1), 1));
 }
 

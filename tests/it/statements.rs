@@ -95,14 +95,14 @@ async fn absence_counts_only_in_a_period_that_is_declared_complete_and_appears_c
         .map(|message| format!(",{},sent\n", message.id))
         .collect();
     let incomplete = [
-        (STATEMENT_HEADER.to_owned() + &no_keys, "no row has one of our keys"),
+        (STATEMENT_HEADER.to_owned() + &no_keys, "no row has a `reference`"),
         (
             format!("{STATEMENT_HEADER}11111111-2222-5333-8444-555555555555,msg-2,sent\n")
                 + &no_keys,
-            "no row has one of our keys",
+            "no row has a `reference`",
         ),
         (vendor_statement(&rig, &["other"]), "is not complete"),
-        (vendor_statement(&rig, &[]) + ",unclaimed,sent\n", "one may be ours"),
+        (vendor_statement(&rig, &[]) + ",unclaimed,sent\n", "may be an UNKNOWN one"),
         (vendor_statement(&rig, &[]) + "x,y,mystery\n", "could not be read"),
     ];
 

@@ -101,7 +101,7 @@ async fn an_api_key_sends_and_looks_up_while_the_auth_token_checks_callbacks() {
     let echo = Act::answer(json_reply(401, json!([API_KEY_SECRET, AUTH_TOKEN])));
     let gateway = twilio.serve_and_submit(&rig, [echo, lose_reply()]).await;
 
-    let record = gateway.wait_for_why("n", "a hint and no proof").await;
+    let record = gateway.wait_for_why("n", "may or may not be this one").await;
 
     let basic = format!("Basic {}", STANDARD.encode(format!("{API_KEY_SID}:{API_KEY_SECRET}")));
     assert_eq!(rig.mock.received()[1].headers["authorization"], basic);
@@ -183,7 +183,7 @@ async fn a_possible_match_at_twilio_is_shown_and_resolves_nothing() {
     rig.mock.script(&twilio.recipient(1), [Act::lose_request()]);
     gateway.accept(twilio.notification("n", 1)).await;
 
-    let record = gateway.wait_for_why("n", "a hint and no proof").await;
+    let record = gateway.wait_for_why("n", "may or may not be this one").await;
 
     let matched_ids: Vec<_> = record["hints"]
         .as_array()

@@ -62,7 +62,7 @@ async fn a_probe_says_how_many_messages_it_will_send_and_sends_none_without_a_ye
         let stderr = probe_answering(answer).await.expect_exit(1).stderr;
         assert_contains(
             stderr,
-            &["1 real message", "a second if it does not honour its key", "nothing was sent"],
+            &["1 real message", "a second one if the vendor ignores", "nothing was sent"],
         );
     }
     assert_eq!(rig.mock.record().calls, 0);
@@ -107,7 +107,7 @@ async fn a_probe_times_a_lookup_that_lags_beyond_what_the_config_allows() {
 
     let output = probing.finish().await.expect_exit(2);
 
-    assert_contains(results(&output).1, &["longer than `settle_unwitnessed`"]);
+    assert_contains(results(&output).1, &["raise `lookup.settle_unwitnessed`"]);
     assert!(output.json()["claims"][1]["after_ms"].as_u64() >= Some(500));
 }
 

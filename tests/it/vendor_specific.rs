@@ -155,7 +155,10 @@ async fn a_page_with_no_next_link_ends_the_list_only_if_it_is_known_to_be_short(
 
     assert_contains(rig.run("reconcile n").await.stdout, &["nothing at `pages.next`"]);
     rig.set("vendors.acme.lookup.pages.size = 20");
-    assert_contains(rig.run("reconcile n").await.stdout, &["no accepted message is listed"]);
+    assert_contains(
+        rig.run("reconcile n").await.stdout,
+        &["does not list the message as accepted"],
+    );
 }
 
 #[tokio::test]

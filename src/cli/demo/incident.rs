@@ -130,12 +130,14 @@ fn print_sign_in(
     let record = format!("{legacy}/record");
     let tokens: Value = staff.iter().map(|(name, _, token)| (*name, token.as_str())).collect();
     output.print(&json!({ "console": console, "tokens": tokens, "vendor_record": record }), || {
-        let rows = staff.iter().map(|(name, role, token)| [format!("  {name}"), format!("({role})"), token.clone()]);
+        let rows = staff
+            .iter()
+            .map(|(name, role, token)| [format!("  {name}"), format!("({role})"), token.clone()]);
         format!(
-            "The console is at {console}. Sign in with one of these tokens:\n\n{}\n\n\
-             The vendor `sms` loses replies, and its lookup settles them. `legacy` cannot be asked, so its\n\
-             doubts are yours to settle. What it really delivered is at {record}.\n\n\
-             Ctrl-C stops the demo, and removes its ledger.",
+            "The console is at {console}. Sign in with one of these tokens:\n\n{}\n\nThe vendor \
+             `sms` loses replies, and didsend asks it what it sent. The vendor `legacy` cannot be \
+             asked,\nso you must resolve its UNKNOWN notifications. What it really delivered is at \
+             {record}.\n\nCtrl-C stops the demo, and removes its ledger.",
             table(rows)
         )
     })

@@ -53,7 +53,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(120);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The kind of vendor that the mock plays
+    /// The kind of vendor that the mock imitates
     #[arg(long, value_enum, value_name = "KIND", default_value = "http")]
     vendor: VendorKind,
     /// What an `http` vendor offers for finding out whether a message was sent
@@ -62,7 +62,7 @@ pub struct Args {
     /// How many notifications to send
     #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..=20_000))]
     count: u32,
-    /// The seed that the faults are drawn from
+    /// The random seed that chooses the faults
     #[arg(long, default_value_t = 1)]
     seed: u64,
     /// Keep running with the console, steady traffic, and a few notifications that need an operator

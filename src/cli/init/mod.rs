@@ -19,10 +19,12 @@ const GATEWAY_URL: &str = "http://127.0.0.1:8080";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The kind of vendor. `http` is any API that you describe, and starts out as the mock's
+    /// The kind of vendor. `http` is for any API that you describe in the config, and is first set
+    /// up for `didsend mock`
     #[arg(long, value_enum, value_name = "KIND", default_value = "http")]
     vendor: VendorKind,
-    /// Point it at `didsend mock --vendor KIND`, to try it with no account
+    /// Write the config for `didsend mock --vendor KIND`, so that you can try that vendor with no
+    /// account
     #[arg(long)]
     mock: bool,
 }
@@ -102,7 +104,7 @@ fn mock_steps(kind: VendorKind) -> String {
 fn real_steps(kind: VendorKind, variables: &[&str]) -> String {
     let template = if kind.init.needs_vendor_template { " --vendor-template ID" } else { "" };
     format!(
-        "Read it, set {}, and then run:\n\n  didsend serve\n  \
+        "Read the file, set these environment variables: {}. Then run:\n\n  didsend serve\n  \
          didsend vendor probe {kind} --to YOUR_OWN_ADDRESS{template}",
         variables.join(", ")
     )

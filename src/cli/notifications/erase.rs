@@ -30,16 +30,24 @@ pub async fn run(Args { erase, yes }: Args, context: &Context) -> anyhow::Result
     Ok(context.output.print(&report, || {
         let places: String =
             report.out_of_reach.iter().map(|place| format!("\n  {place}")).collect();
-        format!("{}\n\nOut of didsend's reach:{places}", format_report(&report, is_dry_run))
+        format!(
+            "{}\n\ndidsend cannot erase the data from these places:{places}",
+            format_report(&report, is_dry_run)
+        )
     })?)
 }
 
 fn format_report(report: &ErasureReport, is_dry_run: bool) -> String {
     let ErasureReport { erased, stopped, waiting, unreadable, archive_entries, approvals, .. } =
         report;
-    let (erase, stop) = if is_dry_run { ("It would erase", "stop") } else { ("Erased", "stopped") };
+    let (erase, stop) = if is_dry_run {
+        ("This would erase", "would be stopped")
+    } else {
+        ("Erased", "were stopped")
+    };
     let mut lines = vec![format!(
-        "{erase} {}, and {stop} {stopped} of that person's open ones.",
+        "{erase} the personal data in {}.\nUnfinished notifications to this person that {stop}: \
+         {stopped}. (A notification can be in both counts.)",
         plural(*erased, "notification")
     )];
     if !archive_entries.is_empty() {
@@ -53,20 +61,22 @@ fn format_report(report: &ErasureReport, is_dry_run: bool) -> String {
     }
     if !report.near_matches.is_empty() {
         lines.push(escape_controls(&format!(
-            "These numbers may be the same person's, and are left alone: {}. If one is, erase it \
-             as it was sent, or set `default_region`.",
+            "These numbers may belong to the same person, and are not erased: {}. If one does, \
+             erase it too, written as it was in the notification, or set `default_region`.",
             one_of(&report.near_matches)
         )));
     }
     if !waiting.is_empty() {
         lines.push(escape_controls(&format!(
-            "These may have gone out. Each keeps its recipient until its call and its lookups have ended: {}",
+            "These notifications may have been sent. Each keeps its recipient until its call and \
+             its lookups have ended, and is erased then: {}",
             one_of(waiting)
         )));
     }
     if !unreadable.is_empty() {
         lines.push(escape_controls(&format!(
-            "These cannot be read, and keep their data. Repair them, and erase again: {}",
+            "These notifications cannot be read, so their data is not erased. Run `didsend ledger \
+             repair` on each, and erase again: {}",
             one_of(unreadable)
         )));
     }

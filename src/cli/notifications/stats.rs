@@ -17,7 +17,7 @@ const MIN_POLL_INTERVAL: Duration = Duration::from_millis(500);
 pub struct Args {
     #[command(flatten)]
     stats: Stats,
-    /// Show a progress bar until none is PENDING or SENDING
+    /// Show a progress bar until no notification is PENDING or SENDING
     #[arg(long)]
     watch: bool,
 }

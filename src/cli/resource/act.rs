@@ -43,7 +43,7 @@ pub async fn run<R: Describe, A: Action<R> + clap::Args>(
         bail!("give an ID or filters, and not both");
     }
     if args.target.is_none() && !is_bulk {
-        bail!("say which: give an ID, or filters as for `list`, or --all");
+        bail!("say what to act on: give an ID, or filters as for `list`, or --all");
     }
     let client = context.client().await?;
     if args.dry_run {
@@ -62,7 +62,10 @@ pub async fn run<R: Describe, A: Action<R> + clap::Args>(
         match client.run(cancel).await {
             Ok(report) => return print_cancel_report::<R>(&report, context),
             Err(error) if error.to_string().starts_with(NO_SUCH_ROUTE) => {
-                warn("that gateway is older, so sending goes on while each row is cancelled");
+                warn(
+                    "that gateway runs an older version, so sending continues while the \
+                     notifications are cancelled one by one",
+                );
             }
             Err(error) => return Err(error),
         }
@@ -154,9 +157,11 @@ async fn confirm_cancel_all<R: Resource, A: Action<R> + clap::Args>(
     }
     to_stderr(&plan.format(ROWS_SHOWN, context));
     if plan.has_more {
-        to_stderr("More match than these, which are only the newest.");
+        to_stderr("These are only the newest matches. There are more.");
     }
-    to_stderr("Sending goes on until you answer. Whatever matches then is cancelled.");
+    to_stderr(
+        "Sending continues until you answer. Everything that matches at that moment is cancelled.",
+    );
     confirm("nothing was changed")?;
     Ok(true)
 }

@@ -12,7 +12,7 @@ pub struct ActionArgs<R: Resource, A: Action<R> + clap::Args> {
     pub target: Option<R::Id>,
     #[command(flatten)]
     pub action: A,
-    /// Act only if the target is still at this revision, which `show` prints
+    /// Act only if nothing has changed since you looked. Give the revision that `show` printed
     #[arg(long, value_name = "NUMBER", requires = "target")]
     pub if_revision: Option<u32>,
     /// Show what would be done, and change nothing

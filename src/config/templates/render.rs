@@ -62,7 +62,8 @@ impl Templates {
         if [&rendered.body, &rendered.html].into_iter().flatten().all(|text| text.trim().is_empty())
         {
             let why = format!(
-                "gives no text, because `{}` has no body for it and no default, or an empty one",
+                "gives no text, because the body of `{}` is empty, or is missing for both this \
+                 locale and the default one",
                 input.name
             );
             return Err(error("locale", why));

@@ -61,7 +61,7 @@ pub async fn list(session: Session, query: Fields) -> Result<Response> {
             div {
                 h1 { "Archive" }
                 p.quiet {
-                    "Messages from a queue or an outbox that could not be taken as they were."
+                    "Messages from a queue or an outbox that didsend could not accept."
                 }
             }
             form.filters {
@@ -118,7 +118,7 @@ pub async fn show(session: Session, query: Fields) -> Result<Markup> {
     let content = html! {
         h1 { (title) " " (badge(entry.state)) }
         div.callout.(entry.state) {
-            p.answer { "It was not taken: " (entry.reason) }
+            p.answer { "didsend could not accept it: " (entry.reason) }
             @if !entry.last_error.is_empty() { p { (sentence(&entry.last_error)) } }
             @if let Some(id) = &entry.replayed_as {
                 p {

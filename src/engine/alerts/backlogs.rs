@@ -69,7 +69,7 @@ pub fn backlog_alerts(
         alert(
             AlertKind::Contradiction,
             Backlog::Contradicted,
-            "evidence that contradicts the record",
+            "evidence that contradicts the recorded outcome",
         ),
         alert(AlertKind::UnreadableRow, Backlog::Unreadable, "been set aside as unreadable"),
         alert(
@@ -81,7 +81,7 @@ pub fn backlog_alerts(
             AlertKind::LookupFailing,
             Backlog::LookupFailing(now - settings.failing_after),
             &format!(
-                "had no useful answer from the lookup for over {}",
+                "had no useful answer from the vendor's lookup for over {}",
                 format_duration(settings.failing_after)
             ),
         ),

@@ -103,7 +103,7 @@ pub async fn evaluate(
 
 pub fn source_down(config: &Config, source: &str, since: Time) -> Alert {
     let problem = format!(
-        "nothing has been taken from it for over {}",
+        "didsend has not been able to read from this source for over {}",
         format_duration(config.alerts.failing_after)
     );
     Alert::firing(config, AlertKind::SourceDown, source, &problem, since)
@@ -152,7 +152,8 @@ impl Evaluator<'_> {
                 && breaker.since + config.alerts.failing_after <= self.now
             {
                 let problem = format!(
-                    "its calls have been failing since {}, and its breaker is open",
+                    "calls to this vendor have been failing since {}, and its circuit breaker is \
+                     open",
                     breaker.since
                 );
                 self.raise(kind, vendor.as_str(), 1, &problem);
@@ -187,7 +188,8 @@ impl Evaluator<'_> {
         let entries = self.evaluation.value_of(AlertKind::PoisonArchived, None, entries);
         for (source, count, first) in entries.unwrap_or_default() {
             let problem = format!(
-                "{count} of its messages could not be taken; the first is archive entry {first}"
+                "didsend could not accept {count} of this source's messages; the first is archive \
+                 entry {first}"
             );
             self.raise(AlertKind::PoisonArchived, source.as_str(), count, &problem);
         }
@@ -224,7 +226,8 @@ impl Evaluator<'_> {
             && let Ok(Some(window)) = mode.ensure_writable()
         {
             let problem = format!(
-                "the ledger was restored at {}, and each new ID is in doubt until the recovery is ended",
+                "the ledger was restored at {}, and each new notification is treated as possibly \
+                 sent until the recovery is ended",
                 window.until
             );
             self.raise(AlertKind::Recovering, "", 1, &problem);

@@ -140,7 +140,8 @@ impl Watcher<'_> {
             None => "a gateway".into(),
         };
         let problem = format!(
-            "{gateway} has been unable to write its ledger for over {}, so it accepts and sends nothing ({cause})",
+            "{gateway} has been unable to write its ledger for over {}, so it cannot store or send \
+             notifications ({cause})",
             format_duration(config.alerts.failing_after)
         );
         Alert::firing(config, AlertKind::LedgerDown, "", &problem, self.gateway.ledger.now())

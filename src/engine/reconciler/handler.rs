@@ -102,7 +102,8 @@ impl JobHandler for Reconciler {
                 tenant = record.tenant.as_str(),
                 id = record.id.as_str(),
                 status = lookup.status,
-                "lookups are failing, so doubts stay; `didsend show` has the cause"
+                "lookups are failing, so UNKNOWN notifications are not being resolved; `didsend \
+                 show` has the cause"
             );
         }
     }

@@ -96,7 +96,8 @@ impl Store {
         let update = Sql::new("UPDATE ledger SET mode = $1 WHERE coalesce(mode, '') = $2");
         let update = update.bind(to.to_column()).bind(from.to_column().unwrap_or_default());
         if transaction.execute(update).await? == 0 {
-            let why = "another command has just changed the ledger's standing; see `didsend ledger status`";
+            let why = "another command has just changed the ledger's status; see `didsend ledger \
+                       status`";
             return Err(LedgerError::Refused(why.into()));
         }
         transaction.append_audit_entries(audit_entry).await?;

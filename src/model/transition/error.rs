@@ -5,17 +5,20 @@ use crate::model::{repeat::RepeatError, replay::ReplayError, state::State, time:
 /// Why the rules will not do what an operator or a producer asked.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum TransitionError {
-    #[error("it is SENT, and a sent message cannot be called back")]
+    #[error("it is SENT, and a sent message cannot be recalled")]
     TooLateToCancel,
-    #[error("the vendor's own evidence says that it was sent, and a finding cannot change that")]
+    #[error(
+        "the vendor's own evidence says that it was sent, and a manual resolution cannot change \
+         that"
+    )]
     VendorAccepted,
     #[error("no call has been made for it, so there is nothing to resolve; cancel it to stop it")]
     NeverCalled,
     #[error("call {call} could still take effect until {until}; check with the vendor after that")]
     CouldStillTakeEffect { call: u32, until: Time },
-    #[error("it has no finding to withdraw")]
+    #[error("it has no manual resolution to withdraw")]
     NoResolution,
-    #[error("it is {0} and in no alert, so there is nothing to acknowledge")]
+    #[error("it is {0} and is not alerting, so there is nothing to acknowledge")]
     NotAlerting(State),
     #[error("it is committed, and that is final; cancel it to stop any further call")]
     AlreadyCommitted,

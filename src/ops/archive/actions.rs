@@ -103,7 +103,7 @@ pub struct AckEntry {
 
 impl ArchiveAction for AckEntry {
     const NAME: &str = "ack";
-    const SUMMARY: &str = "Take an archived message out of its alert";
+    const SUMMARY: &str = "Acknowledge an archived message, so that it stops alerting";
 
     fn to_update(&self, _: &Ops, entry: &ArchivedMessage) -> Result<ArchiveUpdate> {
         match entry.state {

@@ -26,8 +26,8 @@ pub struct Redrive {
     /// What was wrong, and what has changed. The note stays in the history
     #[arg(long, value_name = "TEXT")]
     pub note: String,
-    /// The corrected message, as text. Without it, the archived bytes are tried under today's
-    /// config
+    /// The corrected message, as text. Without it, the archived message is submitted unchanged,
+    /// under the current config
     #[arg(skip)]
     pub payload: Option<String>,
 }
@@ -64,7 +64,9 @@ impl ReplayAction for Redrive {
         };
         let latest = ops.ledger.list_audit_entries(&acks, None, 1).await?.items.pop();
         if latest.is_some_and(|ack| ack.at > requested_at) {
-            return Err(refuse("its entry has been acknowledged since"));
+            return Err(refuse(
+                "its archive entry was acknowledged after the replay was requested",
+            ));
         }
         Ok(())
     }
@@ -111,7 +113,8 @@ impl Redrive {
         if entry.metadata.claimed_tenant.as_ref().is_some_and(|claimed| claimed != tenant.as_str())
         {
             return Err(refuse(
-                "it is another tenant's; have its producer send it through that tenant's source",
+                "it belongs to another tenant; have its producer send it through that tenant's \
+                 source",
             ));
         }
         if is_unchanged && intake::is_without_content(&archived) {
@@ -200,9 +203,9 @@ async fn require_unused_ids(
             let id = quoted(found.record.id.as_str());
             let state = found.record.state();
             let advice = if is_conflict {
-                "a conflict needs a new ID"
+                "that notification has different content, so give this message a new ID"
             } else {
-                "if that is this message, acknowledge the entry"
+                "if that notification is this message, acknowledge the archive entry"
             };
             return Err(refuse(&format!(
                 "the ledger has {id} already, and it is {state}; {advice}"
@@ -223,6 +226,7 @@ fn refuse_for_now(why: &str) -> OpError {
 
 fn still_rejected() -> OpError {
     refuse_for_now(
-        "the bytes are the same, and the config still refuses them; correct one of the two, and pass a corrected message with --file",
+        "the message is unchanged, and the config still refuses it; correct the config or the \
+         message, and pass a corrected message with --file",
     )
 }

@@ -37,7 +37,7 @@ impl Operation for Verify {
     fn endpoint() -> EndpointSpec {
         EndpointSpec::get(
             "/v1/ledger/verify",
-            "Check the promises over the whole ledger, a page at a time",
+            "Check every notification against didsend's guarantees, a page at a time",
             STAFF,
         )
     }
@@ -78,8 +78,7 @@ impl Operation for Repair {
     type Output = RepairReport;
 
     fn endpoint() -> EndpointSpec {
-        let summary =
-            "Rebuild a notification that cannot be read from its history, and never send it";
+        let summary = "Rebuild an unreadable notification from its history. It is never sent again";
         EndpointSpec::post("/v1/ledger/repair", summary, OPERATORS)
     }
 
@@ -94,7 +93,8 @@ impl Operation for Repair {
             return Err(OpError::unknown_notification(&id));
         }
         let Some(damaged) = candidates.into_iter().find(|candidate| !candidate.is_readable) else {
-            let why = "nothing was changed: it can be read; to stop it, run `didsend cancel`";
+            let why = "nothing was changed: the notification can be read, so it needs no repair; \
+                       to stop it, run `didsend cancel`";
             return Err(OpError::Refused(why.into()));
         };
         let audit_entry = AuditEntry {

@@ -39,16 +39,17 @@ pub struct LedgerStatus {
 impl From<LedgerMode> for LedgerStatus {
     fn from(mode: LedgerMode) -> Self {
         let text = match mode.ensure_writable() {
-            Err(why) => format!("It takes no writes: {why}."),
+            Err(why) => format!("The ledger is read-only: {why}."),
             Ok(None) => "The ledger is live.".into(),
             Ok(Some(_)) if mode.is_marking() => String::from(
                 "`didsend ledger restored` has not finished, and no call is made until it does. If \
                  it was cut off, run it again.",
             ),
             Ok(Some(DataLossWindow { since, until })) => format!(
-                "The ledger is recovering from the loss of its records between {since} and {until}. \
-                 A new message may be one that was sent in that time. Once every producer has \
-                 submitted its messages from that time again, run `didsend ledger recovered`."
+                "The ledger is recovering from the loss of its records between {since} and \
+                 {until}. A message that is submitted now may already have been sent in that \
+                 period. Once every producer has resubmitted its messages from that period, run \
+                 `didsend ledger recovered`."
             ),
         };
         Self { mode, text }
@@ -73,8 +74,8 @@ impl Operation for GetLedgerStatus {
 /// The parameters of `didsend ledger restored`.
 #[derive(clap::Args, Serialize, Deserialize, JsonSchema)]
 pub struct StartRecovery {
-    /// When the backup was begun, as an RFC 3339 time or as 2h for that long ago [default: what the
-    /// ledger shows]
+    /// When the backup began: an RFC 3339 time, or a duration such as 2h for two hours ago
+    /// [default: the time that the ledger shows]
     #[arg(long, value_name = "WHEN")]
     pub since: Option<String>,
     /// What happened
@@ -140,7 +141,8 @@ impl StartRecovery {
             Some(since) => since,
             None => ledger.last_intake().await?.ok_or_else(|| {
                 OpError::Invalid(
-                    "the ledger is empty, and cannot tell how much it has forgotten; give --since"
+                    "the ledger is empty, so didsend cannot tell when its lost records begin; give \
+                     that time with --since"
                         .into(),
                 )
             })?,
@@ -198,7 +200,7 @@ impl Operation for EndRecovery {
     fn endpoint() -> EndpointSpec {
         EndpointSpec::post(
             "/v1/ledger/recovered",
-            "End a recovery, so that new IDs are no longer in doubt",
+            "End a recovery, so that new notifications are no longer treated as possibly sent",
             OPERATORS,
         )
     }

@@ -15,7 +15,9 @@ pub fn describe_routes(policies: &Policies, window: DataLossWindow) -> BTreeMap<
 /// A new message is in doubt at each vendor of its route, so it waits for the slowest of them.
 fn describe_route(route: &Route, policies: &Policies, window: DataLossWindow) -> String {
     if route.during_recovery == DuringRecovery::Send {
-        return "New messages are sent at once. One that was sent before the restore will arrive twice.".into();
+        return "New messages are sent at once. A message that was already sent before the restore \
+                will arrive twice."
+            .into();
     }
     let mut longest_wait = Default::default();
     let to_send = "To send them at once instead, set `during_recovery = \"send\"` on the route.";

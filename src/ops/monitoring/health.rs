@@ -60,7 +60,8 @@ impl Operation for Stats {
 /// Evaluates the alerts now, whether or not a gateway is running.
 #[derive(Clone, clap::Args, Serialize, Deserialize, JsonSchema)]
 pub struct Check {
-    /// How long a notification may be UNKNOWN, or overdue [default: as in the config, or 15m]
+    /// How long a notification may be UNKNOWN or overdue before the check fails [default: as in the
+    /// config, or 15m]
     #[arg(long, value_name = "DURATION")]
     pub unknown_older_than: Option<DurationParam>,
     /// Fail on any alert, and not only on those about stuck or contradicted notifications

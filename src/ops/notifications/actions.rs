@@ -32,7 +32,8 @@ pub struct Resolve {
     /// How you know. This note stays in the history
     #[arg(long, value_name = "TEXT")]
     pub note: String,
-    /// With `sent`, the vendor's ID for the message. Its later reports are then matched to it
+    /// With `--as sent`, the vendor's ID for the message. didsend uses it to match the vendor's
+    /// later callbacks
     #[arg(long, value_name = "ID")]
     #[serde(default)]
     pub message_id: Option<String>,
@@ -53,7 +54,8 @@ pub enum ResolveAs {
 
 impl InputAction for Resolve {
     const NAME: &str = "resolve";
-    const SUMMARY: &str = "Record what a person found out, or withdraw that";
+    const SUMMARY: &str = "Record by hand that a notification was sent or failed, or withdraw such \
+                           a resolution";
     const DROPS_REPLAY_REQUEST: bool = true;
 
     fn to_input(&self, ops: &Ops) -> Result<Input> {
@@ -95,7 +97,7 @@ pub struct Ack {
 
 impl InputAction for Ack {
     const NAME: &str = "ack";
-    const SUMMARY: &str = "Take a notification out of its alert";
+    const SUMMARY: &str = "Acknowledge a notification, so that it stops alerting";
 
     fn to_input(&self, ops: &Ops) -> Result<Input> {
         let by = ops.actor();
@@ -122,7 +124,7 @@ pub struct Assign {
     #[arg(long)]
     #[serde(default)]
     pub nobody: bool,
-    /// Why
+    /// The reason, which is kept in the log
     #[arg(long, value_name = "TEXT")]
     pub note: Option<String>,
 }
@@ -145,7 +147,7 @@ impl Assign {
 
 impl InputAction for Assign {
     const NAME: &str = "assign";
-    const SUMMARY: &str = "Say who is looking into it";
+    const SUMMARY: &str = "Say who is investigating";
 
     fn to_input(&self, ops: &Ops) -> Result<Input> {
         let by = ops.actor();
@@ -185,7 +187,7 @@ impl InputAction for Note {
 
 impl InputAction for Cancel {
     const NAME: &str = "cancel";
-    const SUMMARY: &str = "Stop any further call";
+    const SUMMARY: &str = "Cancel a notification, so that no more calls are made to send it";
     const ROLES: &[Role] = PRODUCERS_AND_OPERATORS;
     const STOPS_SENDING: bool = true;
 
@@ -202,14 +204,14 @@ impl InputAction for Cancel {
 /// Commits a prepared message, so that it is sent.
 #[derive(Clone, clap::Args, Serialize, Deserialize, JsonSchema)]
 pub struct Commit {
-    /// Why
+    /// The reason, which is kept in the log
     #[arg(long, value_name = "TEXT")]
     pub note: Option<String>,
 }
 
 impl InputAction for Commit {
     const NAME: &str = "commit";
-    const SUMMARY: &str = "Let a half message go out";
+    const SUMMARY: &str = "Commit a prepared message, so that it is sent";
     const ROLES: &[Role] = PRODUCERS_AND_OPERATORS;
 
     fn to_input(&self, ops: &Ops) -> Result<Input> {
@@ -225,14 +227,14 @@ impl InputAction for Commit {
 /// Rolls back a prepared message, so that it is never sent.
 #[derive(Clone, clap::Args, Serialize, Deserialize, JsonSchema)]
 pub struct Rollback {
-    /// Why
+    /// The reason, which is kept in the log
     #[arg(long, value_name = "TEXT")]
     pub note: Option<String>,
 }
 
 impl InputAction for Rollback {
     const NAME: &str = "rollback";
-    const SUMMARY: &str = "Stop a half message for good";
+    const SUMMARY: &str = "Roll back a prepared message, so that it is never sent";
     const ROLES: &[Role] = PRODUCERS_AND_OPERATORS;
 
     fn to_input(&self, ops: &Ops) -> Result<Input> {

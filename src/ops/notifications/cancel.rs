@@ -11,7 +11,7 @@ use super::filter::Notifications;
 /// Stops any further call for a notification.
 #[derive(Clone, clap::Args, Serialize, Deserialize, JsonSchema)]
 pub struct Cancel {
-    /// Why
+    /// The reason, which is kept in the log
     #[arg(long, value_name = "TEXT")]
     pub note: Option<String>,
 }

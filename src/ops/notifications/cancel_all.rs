@@ -63,7 +63,8 @@ impl CancelReport {
         let mut text = match too_late {
             0 => format!("Stopped {stopped}."),
             _ => format!(
-                "Stopped {stopped}. It was too late for {too_late}, which went out or may have."
+                "Stopped {stopped}. It was too late to stop {too_late}, which were sent or may \
+                 have been."
             ),
         };
         if *refused > 0 {
@@ -89,7 +90,7 @@ impl Operation for CancelAll {
 
     async fn run(self, ops: &Ops) -> Result<CancelReport> {
         if !self.all && self.filter.matches_everything() {
-            return Err(OpError::Invalid("say which: give a filter, or set `all`".into()));
+            return Err(OpError::Invalid("say what to cancel: give a filter, or set `all`".into()));
         }
         let audit_entry =
             ops.audit_entry("cancel", ResourceKind::Notification, self.cancel.note.as_ref())?;
@@ -276,7 +277,7 @@ impl<'a> Canceller<'a> {
             } else if was_sent {
                 Err(TransitionError::TooLateToCancel.into())
             } else {
-                Err(OpError::Refused("it is so already".into()))
+                Err(OpError::Refused("it is already cancelled or stopped".into()))
             };
             let item = ItemResult::for_resource(record_info(record), result);
             self.report.items.push(item.with_text_id());

@@ -23,7 +23,7 @@ use crate::{
 
 #[derive(Clone, clap::Args, Serialize, Deserialize, JsonSchema)]
 pub struct Erase {
-    /// The person's address or number, however it was spelled
+    /// The person's e-mail address or phone number. Other spellings of it are erased too
     #[arg(long, value_name = "ADDRESS")]
     pub to: String,
     /// The reason, such as the number of their request
@@ -304,6 +304,6 @@ fn out_of_reach(Ops { config, principal, .. }: &Ops, is_wal_empty: bool) -> Vec<
         places.push(place.into());
     }
     places.push("Backups and exports. After a restore, erase again".into());
-    places.push("IDs and operators' notes, if someone put the address in one".into());
+    places.push("Notification IDs and operators' notes, if someone put the address in one".into());
     places
 }

@@ -21,8 +21,8 @@ pub struct Notifications {
     /// With this reason code, such as `attempts_spent`
     #[arg(long, value_parser = parse_enum::<Reason>)]
     pub reason: Option<Reason>,
-    /// To this recipient, however the address or number was typed. A list also shows the numbers
-    /// that may be the same, and an action leaves those alone
+    /// To this recipient, however the address or number was typed. `list` also shows numbers that
+    /// only might be the same, but commands that change notifications skip those
     #[arg(long, value_name = "RECIPIENT")]
     pub to: Option<String>,
     /// About this order
@@ -34,7 +34,7 @@ pub struct Notifications {
     /// Through this vendor
     #[arg(long, value_name = "NAME")]
     pub vendor: Option<VendorName>,
-    /// Known to the vendor by this ID
+    /// With this message ID at the vendor
     #[arg(long, value_name = "ID")]
     pub vendor_message_id: Option<String>,
     /// Assigned to this person

@@ -58,7 +58,7 @@ impl<A: InputAction> Action<Notifications> for A {
             return Err(error.into());
         }
         if applied.entries.is_empty() {
-            return Err(OpError::Refused("it is so already".into()));
+            return Err(OpError::Refused("this has already been done".into()));
         }
         let reason = copy.reason();
         if reason == stored.record.reason() {

@@ -118,7 +118,8 @@ impl Resource for Notifications {
         }
         let to = mask_recipient(&stored.recipients.first()?.address);
         Some(format!(
-            "It is to {to}, who may be someone else. To include it, give that number as it was sent."
+            "Its recipient is {to}, who may be someone else. To include it, give the number as it \
+             is written in the notification."
         ))
     }
 }

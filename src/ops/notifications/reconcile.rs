@@ -20,7 +20,7 @@ use crate::{
 
 #[derive(Clone, clap::Args, Serialize, Deserialize, JsonSchema)]
 pub struct Reconcile {
-    /// Why
+    /// The reason, which is kept in the log
     #[arg(long, value_name = "TEXT")]
     pub note: Option<String>,
 }
@@ -33,14 +33,16 @@ impl Action<Notifications> for Reconcile {
         let record = &stored.record;
         let vendor = &record.vendor;
         if record.state() != State::Unknown {
-            return Ok(format!("`{vendor}` would be asked, if it can be."));
+            return Ok(format!("`{vendor}` would be asked, if it has a lookup."));
         }
         let policy = ops.config.policies.of(vendor);
         if policy.can_be_asked() {
             return Ok(format!("`{vendor}` would be asked."));
         }
         Ok(match record.may_repeat(policy, ops.ledger.now()) {
-            Ok(()) => format!("`{vendor}` would be asked by a repeat under the same key."),
+            Ok(()) => {
+                format!("The call to `{vendor}` would be repeated with the same idempotency key.")
+            }
             Err(why) => format!("`{vendor}` has no lookup, and would not be asked: {why}."),
         })
     }
@@ -59,7 +61,9 @@ impl Action<Notifications> for Reconcile {
             info.audit_entry(ops, "reconcile", ResourceKind::Notification, self.note.as_ref())?;
         match ask_vendor(ops, &stored.record, Box::new(audit_entry)).await? {
             Asked::Yes(change) => ops.apply_change(stored, *change).await,
-            Asked::No(why) => Ok(ActionResult::new(format!("Not asked: {why}."), stored)),
+            Asked::No(why) => {
+                Ok(ActionResult::new(format!("The vendor was not asked: {why}."), stored))
+            }
         }
     }
 }
@@ -128,7 +132,9 @@ async fn repeat_call(
     if let Some(control) = ledger.vendor_controls().await?.get(name)
         && let Some(blocker) = explain::vendor_blocker(control, ledger.now())
     {
-        return Ok(Asked::No(format!("only a repeat could tell, and `{name}` {blocker}")));
+        return Ok(Asked::No(format!(
+            "the only way to find out is to repeat the call, and `{name}` {blocker}"
+        )));
     }
     RateLimitWaiter::new(ledger).wait(&client.config).await;
     let repeat = Change {

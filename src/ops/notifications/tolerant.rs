@@ -92,7 +92,9 @@ impl RefusedBy {
         };
         let what = match entries().filter(|entry| entry.position > seen).rfind(matters) {
             Some(entry) => explain::describe_event(&entry.event),
-            None if seen_state.is_none() => "It is not the notification that you saw.".into(),
+            None if seen_state.is_none() => {
+                "Its ID now belongs to a different notification from the one that you saw.".into()
+            }
             None => return Ok(()),
         };
         Err(OpError::Changed(format!("It has changed since you saw it. {what}")))

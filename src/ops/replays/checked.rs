@@ -86,7 +86,7 @@ async fn request_approval(ops: &Ops, parameters: Value, audit_entry: AuditEntry)
     let waiting = ops.ledger.request_approval(&audit_entry, &parameters).await?;
     if waiting.request != parameters || waiting.requested_by != ops.actor() {
         return Err(OpError::NotYet(format!(
-            "`{}` has asked for this already; approve or reject request {}",
+            "`{}` has already asked for this replay; approve or reject request {}",
             waiting.requested_by.0, waiting.number
         )));
     }

@@ -36,7 +36,7 @@ pub(super) async fn look_up_originals(ops: &Ops, record: &Record) -> Result<Opti
         }
         if original.state() == State::Sent {
             return Err(OpError::Refused(format!(
-                "it was not replayed: the vendor has its original, {}",
+                "it was not replayed: it is itself a replay of {}, and the vendor has that message",
                 quoted(id.as_str())
             )));
         }

@@ -33,7 +33,8 @@ pub struct Replay {
     /// Why the notification should be sent again. This note stays in the history
     #[arg(long, value_name = "TEXT")]
     pub note: String,
-    /// Needed for an UNKNOWN notification, which its recipient may already have received
+    /// Accept that the recipient may get the message twice. This is required for an UNKNOWN
+    /// notification
     #[arg(long)]
     #[serde(default)]
     pub accept_duplicate_risk: bool,
@@ -71,20 +72,23 @@ impl ReplayAction for Replay {
         let kind = record.may_replay(ops.ledger.now())?;
         ops.validate_order(&record.tenant, &record.ordering_key, Some(record.seq)).await?;
         let caveat = if ops.config.policies.of(&record.vendor).can_be_asked() {
-            ", unless the vendor has it"
+            ", unless the vendor shows that it was sent"
         } else {
             ", and the vendor cannot be asked first"
         };
         match kind {
             ReplayKind::NewNotification => {
                 let (notification, _) = copy_for_replay(ops, stored).await?;
-                Ok(format!("It would go again as {}{caveat}.", quoted(notification.id.as_str())))
+                Ok(format!(
+                    "It would be sent again as {}{caveat}.",
+                    quoted(notification.id.as_str())
+                ))
             }
             ReplayKind::Resend if self.accept_duplicate_risk => {
                 let vendor = vendor_for_resend(ops, record).await?;
                 Ok(format!(
-                    "It would be sent once more, through `{vendor}`{caveat}. That can be a \
-                     duplicate."
+                    "It would be sent once more, through `{vendor}`{caveat}. The recipient may get \
+                     it twice."
                 ))
             }
             ReplayKind::Resend => Err(OpError::Refused(
@@ -111,8 +115,8 @@ impl ReplayAction for Replay {
                 "it was not replayed: the vendor has the message, so it is now SENT".into(),
             )),
             (State::Pending, _) => Err(OpError::Refused(
-                "it needs no replay: the vendor never got it, so it is PENDING and goes out by \
-                 itself"
+                "it needs no replay: the vendor never got it, so it is now PENDING and didsend \
+                 will send it automatically"
                     .into(),
             )),
             (_, Some(blocker)) if !self.despite_lookup => Err(OpError::NotYet(format!(
@@ -168,7 +172,9 @@ async fn copy_for_replay(
     let route = record.route.clone().unwrap_or_else(|| (&record.vendor).into());
     message.route = Some(route.to_string());
     let mut routing = intake::route(&ops.config, &record.tenant, &message).map_err(|why| {
-        OpError::NotYet(format!("it was not replayed, as today's config refuses it: {why}"))
+        OpError::NotYet(format!(
+            "it was not replayed, because the current config refuses it: {why}"
+        ))
     })?;
     // The vendor may have refused the message because the recipient opted out. The replay therefore
     // stays with that vendor, and cannot reach the recipient through a backup.

@@ -33,31 +33,35 @@ use crate::{
 pub struct CompareStatement {
     /// The vendor's name in the config
     pub vendor: VendorName,
-    /// What the export calls `reference`, `message_id`, `status`, `to` or `time`, as in
-    /// "reference=Client Ref"; can be repeated
+    /// The export's own name for the column `reference`, `message_id`, `status`, `to` or `time`, as
+    /// in "reference=Client Ref". Can be given more than once
     #[arg(long, value_name = "OURS=THEIRS")]
     #[serde(default)]
     pub column: Vec<NameValue>,
-    /// What a status word means: sent, delivered, undelivered, hard_bounce, soft_bounce,
-    /// complaint, opt_out or refused, as in DELIVRD=delivered; can be repeated
+    /// What one of the export's statuses means, as in DELIVRD=delivered. The meanings are sent,
+    /// delivered, undelivered, hard_bounce, soft_bounce, complaint, opt_out and refused. Can be
+    /// given more than once
     #[arg(long, value_name = "WORD=MEANING")]
     #[serde(default)]
     pub status: Vec<NameValue>,
-    /// Declare that the export lists every message that the vendor accepted from this RFC 3339 time
+    /// Declare that the export lists every message that the vendor accepted from this RFC 3339
+    /// time. With --apply, an UNKNOWN notification in that period that is not listed can then
+    /// become FAILED
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     pub complete_from: Option<Time>,
     /// The end of the period for which the export is complete
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     pub complete_until: Option<Time>,
-    /// Record the evidence, without asking
+    /// Record the evidence in the ledger. There is no confirmation prompt
     #[arg(long)]
     #[serde(default)]
     pub apply: bool,
-    /// Resolve as sent, in your own name, each UNKNOWN notification that matches exactly one row, if no other notification matches that row
+    /// Resolve an UNKNOWN notification as sent, in your name, if exactly one row has its recipient
+    /// and time, and that row matches no other notification
     #[arg(long)]
     #[serde(default)]
     pub accept_hints: bool,
-    /// Where the statement came from
+    /// Where the export came from
     #[arg(long, value_name = "TEXT")]
     pub note: Option<String>,
 }
@@ -151,8 +155,8 @@ impl CompareStatement {
             let normalized = ours.trim().to_lowercase().replace([' ', '-'], "_");
             let Some(index) = COLUMNS.iter().position(|column| *column == normalized) else {
                 return Err(OpError::Invalid(format!(
-                    "`{ours}` is no column of ours; write --column reference=NAME, message_id=NAME, \
-                     status=NAME, to=NAME or time=NAME"
+                    "`{ours}` is not a column that didsend reads; write --column reference=NAME, \
+                     message_id=NAME, status=NAME, to=NAME or time=NAME"
                 )));
             };
             names.rename(index, theirs.trim());

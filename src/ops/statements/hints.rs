@@ -96,13 +96,15 @@ impl Comparison<'_> {
             }
         } else if !findings.is_empty() {
             self.summary.notes.push(format!(
-                "Unambiguous hints: {}. If nothing else sends through this account, --accept-hints \
-                 resolves those notifications as sent, in your name.",
+                "UNKNOWN notifications that match exactly one row by recipient and time: {}. If \
+                 nothing else sends through this account, --accept-hints resolves them as sent, in \
+                 your name.",
                 findings.len()
             ));
         }
         if self.summary.discrepancies.get(&DiscrepancyKind::Hint) > Some(&(findings.len() as u64)) {
-            let note = "An ambiguous hint changes nothing. Look at its line, and record what you find with `didsend resolve`.";
+            let note = "didsend changes nothing for an ambiguous hint. Look at that line of the \
+                        export, and record what you find with `didsend resolve`.";
             self.summary.notes.push(note.into());
         }
         Ok(())
@@ -144,15 +146,18 @@ fn describe(Hint { clue, status, is_in_time, .. }: &Hint, is_unambiguous: bool) 
         }
         Clue::Recipient(_) if is_unambiguous => {
             format!(
-                "One message ({status}) went to its recipient at the time of its call, and fits nothing else."
+                "One message ({status}) went to its recipient at the time of its call, and matches \
+                 no other notification."
             )
         }
         Clue::Recipient(_) if *is_in_time => format!(
-            "A message ({status}) went to its recipient at the time of its call, but other messages or notifications fit too."
+            "A message ({status}) went to its recipient at the time of its call, but other \
+             messages or notifications match too."
         ),
         Clue::Recipient(_) => {
             format!(
-                "A message ({status}) without our key went to one of its recipients. Its time was not read."
+                "A message ({status}) without didsend's idempotency key went to one of its \
+                 recipients. The time of that message was not read."
             )
         }
     }

@@ -76,7 +76,7 @@ impl Comparison<'_> {
             self.has_unmatched_messages = true;
             if listed.found {
                 let text = format!(
-                    "This ledger has it with `{}`; is this that vendor's export?",
+                    "The ledger says that its vendor is `{}`; is this that vendor's export?",
                     record.vendor
                 );
                 self.report(discrepancy(DiscrepancyKind::NeverSent, &text))?;
@@ -133,7 +133,10 @@ impl Comparison<'_> {
         if let Some(known_id) = known_ids.first()
             && listed.message_ids.iter().any(|id| !known_ids.contains(id))
         {
-            return Some(format!("The ledger knows it as {known_id}, so this is another message."));
+            return Some(format!(
+                "The ledger has the vendor's message ID {known_id} for it, so this row is another \
+                 message."
+            ));
         }
         let is_accepted_twice_without_id = |mention: &Mention| {
             let status = self.status_words.interpret(&mention.word);
@@ -180,9 +183,10 @@ fn state_mismatch(
 ) -> Option<(DiscrepancyKind, String)> {
     let is_refused = listed.refusal_code.is_some();
     match record.state() {
-        State::Unknown if listed.found => {
-            Some((DiscrepancyKind::WentOut, "It is UNKNOWN, and did go out.".into()))
-        }
+        State::Unknown if listed.found => Some((
+            DiscrepancyKind::WentOut,
+            "It is UNKNOWN, and the export shows that it was sent.".into(),
+        )),
         State::Unknown if is_refused => {
             Some((DiscrepancyKind::Refused, "It is UNKNOWN, and the vendor refused it.".into()))
         }
@@ -192,10 +196,10 @@ fn state_mismatch(
         )),
         State::Sent | State::Sending => None,
         state if listed.found => {
-            let mut text = format!("It is {state}, and went out.");
+            let mut text = format!("It is {state}, but the export shows that it was sent.");
             if let Some(replay) = &record.delivery_state.replayed_as {
                 text += &format!(
-                    " If its replay {} did too, that is a duplicate.",
+                    " If its replay {} was sent too, that is a duplicate.",
                     quoted(replay.as_str())
                 );
             }

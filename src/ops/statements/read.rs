@@ -96,7 +96,8 @@ impl Comparison<'_> {
                     if !has_key && self.add_hint(line, &cells).await? {
                         continue;
                     }
-                    let text = "The vendor has it, and this ledger never sent it there.";
+                    let text = "The vendor has this message, but the ledger has no record of \
+                                sending it to that vendor.";
                     let kind = DiscrepancyKind::NeverSent;
                     self.report(Discrepancy::for_line(kind, line, Some(&cells), text))?;
                 }
@@ -124,7 +125,7 @@ impl Comparison<'_> {
                 |text: &str| Discrepancy::for_line(DiscrepancyKind::Unreadable, number, None, text);
             match cells {
                 Ok(StatementCells { reference: None, message_id: None, status: None, .. }) => {
-                    self.report(unreadable("It has none of the three columns."))?;
+                    self.report(unreadable("The row has no reference, message ID or status."))?;
                 }
                 Ok(StatementCells { status: Some(word), .. })
                     if self.status_words.is_inbound(&word) => {}

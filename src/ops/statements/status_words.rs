@@ -81,8 +81,9 @@ impl StatusWords {
         for NameValue((word, meaning)) in given {
             let Ok(parsed) = meaning.trim().parse() else {
                 return Err(OpError::Invalid(format!(
-                    "`{meaning}` is no meaning; write --status {word}=sent, delivered, undelivered, \
-                     hard_bounce, soft_bounce, complaint, opt_out or refused"
+                    "`{meaning}` is not a meaning that didsend knows; write --status {word}=sent, \
+                     delivered, undelivered, hard_bounce, soft_bounce, complaint, opt_out or \
+                     refused"
                 )));
             };
             overrides.insert(normalize(word), parsed);

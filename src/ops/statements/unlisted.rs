@@ -38,7 +38,7 @@ impl Comparison<'_> {
                     self.report(Discrepancy::for_notification(
                         DiscrepancyKind::Missing,
                         record,
-                        "It is SENT within the period, and is not listed.",
+                        "It was SENT within the period, but the export does not list it.",
                     ))?;
                 }
             }
@@ -51,7 +51,9 @@ impl Comparison<'_> {
     async fn check_unlisted_unknown(&mut self, from: Time, until: Time) -> Result<()> {
         let blocker = self.why_absence_proves_nothing();
         if let Some(why) = blocker {
-            self.summary.notes.push(format!("No absence counts as evidence, since {why}."));
+            self.summary.notes.push(format!(
+                "This export cannot show that a message was not sent, because {why}."
+            ));
         }
         let ops = self.ops;
         let vendor = self.vendor;
@@ -83,7 +85,8 @@ impl Comparison<'_> {
                 self.report(Discrepancy::for_notification(
                     DiscrepancyKind::Absent,
                     &record,
-                    "It is UNKNOWN within the period, and is not listed.",
+                    "It is UNKNOWN, its calls were within the period, and the export does not list \
+                     it.",
                 ))?;
                 if blocker.is_none() {
                     changes.push(Change {
@@ -96,8 +99,9 @@ impl Comparison<'_> {
         }
         if not_covered > 0 {
             self.summary.notes.push(format!(
-                "UNKNOWN, not listed, and with a call outside the period or at another vendor or \
-                 account: {not_covered}. Those need `didsend resolve`."
+                "UNKNOWN notifications that the export neither lists nor covers: {not_covered}. \
+                 Each has a call outside the period, or to another vendor or account. Resolve them \
+                 with `didsend resolve`."
             ));
         }
         Ok(())
@@ -109,11 +113,17 @@ impl Comparison<'_> {
         if self.has_reported(DiscrepancyKind::Unreadable) {
             Some("some rows could not be read")
         } else if self.has_reported(DiscrepancyKind::Missing) {
-            Some("it lacks messages that were sent in the period, and so is not complete")
+            Some("it leaves out messages that were sent in the period, and so is not complete")
         } else if !self.has_our_keys {
-            Some("no row has one of our keys, by which alone a lost reply's message is known")
+            Some(
+                "no row has a `reference` with one of didsend's idempotency keys, which is the \
+                 only way to recognise a message whose reply was lost",
+            )
         } else if self.has_unmatched_messages {
-            Some("it has messages that match nothing at this vendor, and one may be ours")
+            Some(
+                "it has messages that match no notification at this vendor, and any of them may be \
+                 an UNKNOWN one",
+            )
         } else {
             None
         }
@@ -141,7 +151,8 @@ impl Comparison<'_> {
                 left_to_name -= 1;
             }
         }
-        let advice = "To judge what is not listed, give --complete-from and --complete-until.";
+        let advice = "If the export is complete for a period, give --complete-from and \
+                      --complete-until, so that didsend can check what it leaves out.";
         if unlisted > MAX_NAMED {
             self.summary.notes.push(format!(
                 "{unlisted} SENT notifications are not listed, and the newest {MAX_NAMED} are \

@@ -29,7 +29,7 @@ pub struct AddSuppression {
     /// Stop only this mailing list [default: every message]
     #[arg(long, value_name = "NAME")]
     pub list: Option<ListName>,
-    /// Why. The action log keeps this for good, so leave out personal data
+    /// The reason. The log keeps this note permanently, so leave out personal data
     #[arg(long, value_name = "TEXT")]
     pub note: Option<String>,
 }
@@ -41,7 +41,7 @@ pub struct RemoveSuppression {
     /// Remove the entry for this mailing list [default: the entry that stops every message]
     #[arg(long, value_name = "NAME")]
     pub list: Option<ListName>,
-    /// Why. The action log keeps this for good, so leave out personal data
+    /// The reason. The log keeps this note permanently, so leave out personal data
     #[arg(long, value_name = "TEXT")]
     pub note: Option<String>,
 }
@@ -131,7 +131,7 @@ impl Operation for RemoveSuppression {
             let advice = if others.is_empty() {
                 " Give a number with its country code."
             } else {
-                " Name a list's entry with `list`."
+                " To remove the entry for one mailing list, name it with `list`."
             };
             return Err(OpError::NotFound(format!(
                 "that address has no such entry.{others}{advice}"

@@ -34,7 +34,7 @@ pub struct ImportSuppressions {
     /// The reason for each row that gives none [default: manual]
     #[arg(long, value_parser = parse_enum::<SuppressionReason>)]
     pub reason: Option<SuppressionReason>,
-    /// For each row that names no list, stop only this one [default: every message]
+    /// For each row that names no mailing list, stop only this list [default: every message]
     #[arg(long, value_name = "NAME")]
     pub list: Option<ListName>,
     /// The column of addresses, if it is not called address, email, phone or the like

@@ -23,7 +23,7 @@ pub struct Suppressions {
     /// hard_bounce, complaint, opt_out, unsubscribe or manual
     #[arg(long, value_parser = parse_enum::<SuppressionReason>)]
     pub reason: Option<SuppressionReason>,
-    /// Those that stop only this mailing list
+    /// Only the entries for this mailing list
     #[arg(long, value_name = "NAME")]
     pub list: Option<ListName>,
     /// The entry with this number, as in a `recipient.suppressed` event

@@ -133,28 +133,33 @@ fn describe_lost_reply(vendor: &VendorConfig) -> String {
     let on_absent = policy.lookup.as_ref().map(|lookup| lookup.on_absent);
     let main = match (on_absent, policy.identity.key_window()) {
         (Some(_), Some(_)) => {
-            "didsend asks the vendor and, failing that, repeats the call under its key"
+            "didsend asks the vendor, and if that gives no answer, repeats the call with the same \
+             idempotency key"
         }
         (Some(OnAbsent::Retry), None) => {
             "didsend asks the vendor, and calls again only if the message is proved absent"
         }
         (Some(OnAbsent::Hold), None) => {
-            "didsend asks the vendor, and leaves an absent message to a person"
+            "didsend asks the vendor, and if the vendor does not have the message, a person \
+             decides what to do"
         }
-        (None, Some(_)) => "didsend repeats the call under its key, while the key's window is open",
+        (None, Some(_)) => {
+            "didsend repeats the call with the same idempotency key, for as long as the vendor \
+             remembers that key"
+        }
         (None, None) if policy.identity.kind == SMTP.name => {
-            "it stays UNKNOWN and alerts, until a person resolves it or gives `didsend statement` \
-             the server's Postfix log"
+            "the notification stays UNKNOWN and alerts, until a person resolves it or gives \
+             `didsend statement` the server's Postfix log"
         }
-        (None, None) => "it stays UNKNOWN and alerts, until a person resolves it",
+        (None, None) => "the notification stays UNKNOWN and alerts, until a person resolves it",
     };
     let possible_matches = if policy.lists_possible_matches {
-        ", with the vendor's likely matches as hints"
+        ", with similar messages in the vendor's records as hints"
     } else {
         ""
     };
     let callback = if vendor.callback_has_key {
-        "the vendor's callback settles it, if one comes; otherwise "
+        "the vendor's callback shows that the message was sent, if one comes; otherwise "
     } else {
         ""
     };

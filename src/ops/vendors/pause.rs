@@ -22,7 +22,7 @@ use crate::{
 pub struct SetPaused<const PAUSED: bool> {
     /// The vendor's name in the config
     pub vendor: VendorName,
-    /// Why
+    /// The reason, which is kept in the log
     #[arg(long, value_name = "TEXT")]
     pub note: Option<String>,
     /// Refuse if the vendor's pause is no longer at this revision, which [`pause_revision`] gives.

@@ -27,13 +27,13 @@ use crate::{
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
 pub enum Capability {
-    #[strum(to_string = "A send is accepted")]
+    #[strum(to_string = "The vendor accepts a message")]
     Send,
-    #[strum(to_string = "An unknown reference reads as absent")]
+    #[strum(to_string = "The lookup finds nothing for an unused key")]
     Absence,
-    #[strum(to_string = "A repeated key sends nothing more")]
+    #[strum(to_string = "A repeated call sends no second message")]
     Key,
-    #[strum(to_string = "The lookup finds a send")]
+    #[strum(to_string = "The lookup finds the message")]
     Lookup,
     #[strum(to_string = "A callback arrives")]
     Callback,
@@ -102,10 +102,11 @@ impl VendorProbe<'_> {
         }
         let named =
             report.message_id.as_ref().map_or("with no message ID".into(), |id| format!("as {id}"));
-        let mut checks = vec![
-            Capability::Send
-                .is(CheckResult::Holds, format!("{named}, under our key {}", record.key)),
-        ];
+        let mut checks =
+            vec![Capability::Send.is(
+                CheckResult::Holds,
+                format!("{named}, with the idempotency key {}", record.key),
+            )];
         let sent =
             SentMessage { record, began, replied: Instant::now(), message_id: report.message_id };
         if policy.identity.key_window().is_some() {
@@ -127,7 +128,8 @@ impl VendorProbe<'_> {
     async fn check_key(&self, sent: &SentMessage) -> CapabilityCheck {
         let (report, reply) = self.call(&sent.record).await;
         if report.verdict != Verdict::Sent {
-            let why = "; unless a repeat gets the first answer again, it settles nothing";
+            let why = ". An idempotency key can resolve a lost reply only if a repeat gets the \
+                       same answer as the first call";
             return Capability::Key.is(CheckResult::Unclear, describe_call(&report, reply) + why);
         }
         match (&sent.message_id, &report.message_id) {
@@ -143,7 +145,7 @@ impl VendorProbe<'_> {
             ),
             _ => Capability::Key.is(
                 CheckResult::Unclear,
-                "the replies name no message; check that the recipient got only one",
+                "the replies have no message ID; check that the recipient got only one message",
             ),
         }
     }
@@ -167,13 +169,14 @@ impl VendorProbe<'_> {
             Some((_, delay, last_miss)) if last_miss > limit => Capability::Lookup.after(
                 CheckResult::Fails,
                 delay,
-                ", which is longer than `settle_unwitnessed`; raise that",
+                ", which is longer than the config says that the lookup can lag; raise \
+                 `lookup.settle_unwitnessed`",
             ),
             Some((_, delay, _)) => Capability::Lookup.after(CheckResult::Holds, delay, ""),
             None if last_answer == NOT_LISTED && self.max_wait < limit => Capability::Lookup.is(
                 CheckResult::Unclear,
                 format!(
-                    "not within {}; the config allows {}, so try a longer --wait",
+                    "not within {}; the config lets the lookup lag by {}, so try a longer --wait",
                     format_duration(self.max_wait),
                     format_duration(limit)
                 ),
@@ -199,7 +202,8 @@ impl VendorProbe<'_> {
         let Some(ledger) = self.ledger else {
             return Capability::Callback.is(
                 CheckResult::Unclear,
-                "there is no ledger to find it in; run `didsend serve`, and probe again",
+                "there is no ledger to record the callback in; run `didsend serve`, and probe \
+                 again",
             );
         };
         let vendor = &sent.record.vendor;
@@ -216,12 +220,12 @@ impl VendorProbe<'_> {
                 .after(
                     CheckResult::Fails,
                     delay,
-                    ", but without our key; check `callback.reference`",
+                    ", but without the idempotency key; check `callback.reference`",
                 ),
             Some((_, delay, _)) => Capability::Callback.after(
                 CheckResult::Holds,
                 delay,
-                ", but without our key, so it cannot settle a lost reply",
+                ", but without the idempotency key, so it cannot resolve a lost reply",
             ),
             None => Capability::Callback.is(
                 CheckResult::Fails,
@@ -307,7 +311,13 @@ fn now() -> Time {
 
 fn describe_call(report: &CallReport, reply: Option<String>) -> String {
     let status = report.status.map(|status| format!(" (status {status})")).unwrap_or_default();
-    format!("the call {}{status}{}", explain::describe_verdict(report.verdict), quote(reply))
+    format!(
+        "the call {}{status}{}. A probe does not retry, so run it again if the fault may be \
+         temporary. If the vendor is `didsend mock`, start it without --rough, which fails calls \
+         on purpose",
+        explain::describe_verdict(report.verdict),
+        quote(reply)
+    )
 }
 
 fn describe_lookup(result: &LookupResult, reply: Option<String>) -> String {

@@ -81,7 +81,7 @@ impl Probe {
         let message = self.message(vendor)?;
         let policy = &vendor.policy;
         let duplicate_risk = match policy.identity.key_window() {
-            Some(_) => ", and a second if it does not honour its key",
+            Some(_) => ", and a second one if the vendor ignores the idempotency key",
             None => "",
         };
         let mut claims = Vec::new();

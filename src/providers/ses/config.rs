@@ -65,8 +65,8 @@ impl KindSection for SesSection {
         let secret = keys.as_ref().map(|keys| keys.secret_access_key().to_owned());
         let configuration_set = self.configuration_set.map(|name| name.0);
         if self.callback.is_some() && configuration_set.is_none() {
-            let text = "is missing. SES publishes our key only through a configuration set, so \
-                        without one no event may settle a lost reply";
+            let text = "is missing. SES puts didsend's idempotency key in its events only through \
+                        a configuration set, so without one a lost reply may stay UNKNOWN";
             context.warnings.push(Diagnostic::new("configuration_set", text));
         }
         Ok(BuiltVendor {

@@ -82,8 +82,9 @@ pub fn check_callback_url(
     // A private `base_url` means a mock, which can reach a private callback URL.
     if is_private(url) && !is_private(base_url) {
         let text = format!(
-            "Twilio cannot reach `public_url`, because {host} is not on the internet. It may refuse \
-             every message, and no callback can settle a lost reply; use a public host or a tunnel"
+            "Twilio cannot reach `public_url`, because {host} is not on the internet. Twilio may \
+             refuse every message, and no callback can resolve a lost reply; use a public host or \
+             a tunnel"
         );
         warnings.push(Diagnostic::new("kind", text));
     }

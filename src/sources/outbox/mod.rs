@@ -33,6 +33,6 @@ impl SourceConfig for OutboxConfig {
     }
 
     fn describe_copies(&self, name: &SourceName) -> String {
-        format!("The outbox of the source `{name}`, from which a rewind brings it back")
+        format!("The outbox of the source `{name}`. A rewind would bring the data back from there")
     }
 }

@@ -221,14 +221,14 @@ async fn a_resend_that_delivered_twice_is_never_shown_as_simply_sent() {
     assert_eq!((rig.calls_and_deliveries("n"), &sent["duplicate"]), ((2, 2), &json!("possible")));
     let ada = Session::sign_in(&gateway, "ada").await;
     let page = ada.page("/notification?id=n").await;
-    assert!(page.contains("may have been sent twice") && !page.contains("it is settled"));
+    assert!(page.contains("may have been sent twice") && !page.contains("it is finished"));
 
     rig.mock.set_lookup(Lookup::Working);
     ada.submit(ada.confirm("ask", "n", &[])).await;
     ada.submit(ada.confirm("ack", "n", &[])).await;
 
     let page = ada.page("/notification?id=n").await;
-    assert!(page.contains("It was sent more than once") && !page.contains("it is settled"));
+    assert!(page.contains("It was sent more than once") && !page.contains("it is finished"));
     assert_eq!(gateway.fetch_record("n").await["duplicate"], "confirmed");
 }
 

@@ -182,7 +182,7 @@ async fn line_breaks_that_the_browser_normalises_do_not_count_as_a_correction() 
 
     browser.click("Review").await;
 
-    assert_contains(browser.text("main").await, &["cannot be done", "the bytes are the same"]);
+    assert_contains(browser.text("main").await, &["cannot be done", "the message is unchanged"]);
 }
 
 #[tokio::test]

@@ -81,7 +81,10 @@ async fn triage_sorts_by_time_in_doubt_and_pages_through_every_row_once() {
     seen.sort();
     assert_eq!(seen, ids(120));
     assert_eq!(listed_ids(&vic.page("/triage?assigned_to=bob").await), ["n00007"]);
-    assert_contains(vic.page("/triage").await, &["lost its connection", "It needs a person"]);
+    assert_contains(
+        vic.page("/triage").await,
+        &["lost its connection", "A person must resolve it"],
+    );
 }
 
 #[tokio::test]
@@ -180,7 +183,7 @@ async fn pages_say_when_the_vendor_cannot_be_asked_and_show_what_operators_did()
     gateway.cancel("n").await;
     assert_contains(
         vic.page("/notification?id=n").await,
-        &["arrived-after-all", "It is no longer to be sent"],
+        &["arrived-after-all", "It has been stopped"],
     );
 }
 

@@ -78,7 +78,9 @@ pub async fn run(
                 (_, Some(PreviewedItem { field, detail, .. })) => {
                     rows.reject(line, Some(id), field, detail.unwrap_or_default())
                 }
-                (_, None) => anyhow::bail!("the answer is not didsend's; check --url"),
+                (_, None) => anyhow::bail!(
+                    "the answer does not seem to come from a didsend gateway; check --url"
+                ),
             }
         }
     }
@@ -101,7 +103,8 @@ impl Preview {
     fn describe(&self, total: u64) -> String {
         let Tally { accepted, duplicates, rejected, .. } = self.tally;
         let counts = format!(
-            "{}: {accepted} would be sent, {} suppressed, {duplicates} already there, {rejected} refused. Nothing was sent.",
+            "{}: {accepted} would be sent, {} suppressed, {duplicates} already stored, {rejected} \
+             refused. Nothing was sent.",
             plural(total, "row"),
             self.suppressed
         );

@@ -40,11 +40,14 @@ pub async fn send(submitter: &Submitter, rows: RowReader, output: Output) -> any
         warn(&format!("{} holds no notifications", rows.name));
     }
     output.print_text(&format!(
-        "{}: {accepted} accepted, {duplicates} already there, {rejected} refused.",
+        "{}: {accepted} stored, {duplicates} already stored, {rejected} refused.",
         plural(total, "row")
     ))?;
     if rejected > 0 {
-        output.print_text("Correct the refused rows and send the file again: the others will not go twice, as long as their IDs stay the same.")?;
+        output.print_text(
+            "Correct the refused rows and send the file again. The other rows will not be sent \
+             twice, as long as their IDs stay the same.",
+        )?;
     }
     let waited =
         if result.is_ok() { submitter.wait_if_asked(ids_to_wait_for).await? } else { None };
@@ -100,7 +103,9 @@ impl Import<'_> {
             outcomes.iter().rfind(|outcome| is_deferred(outcome))
         {
             if !std::mem::replace(&mut self.has_warned_of_limits, true) {
-                self.rows.warn(&format!("{why}, so the rest goes in as that allows"));
+                self.rows.warn(&format!(
+                    "{why}, so the remaining rows are submitted as fast as that limit allows"
+                ));
             }
             tokio::time::sleep(*retry_after).await;
             let (slots, again): (Vec<_>, Vec<_>) = outcomes

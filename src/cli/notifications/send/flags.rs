@@ -42,7 +42,8 @@ pub struct SingleFlags {
 
 #[derive(clap::Args, Serialize)]
 pub struct SharedFlags {
-    /// One of the gateway's templates. A file's other columns are its variables
+    /// The name of one of the gateway's templates. With --file, the file's extra columns are the
+    /// template's variables
     #[arg(long, value_name = "NAME")]
     template: Option<String>,
     /// The template's language, such as de-AT

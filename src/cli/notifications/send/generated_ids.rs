@@ -27,7 +27,10 @@ pub async fn fill_in_ids(rows: &mut [Row], client: &Client) -> anyhow::Result<bo
     let prefix = first.notification.id.as_str().trim_end_matches(ID_PLACEHOLDER).into();
     let recipients = lacking.iter().map(|row| row.notification.message.to.first().into()).collect();
     let ids = client.run(CampaignIds { prefix, recipients }).await?.ids;
-    anyhow::ensure!(ids.len() == lacking.len(), "the answer is not didsend's; check --url");
+    anyhow::ensure!(
+        ids.len() == lacking.len(),
+        "the answer does not seem to come from a didsend gateway; check --url"
+    );
     for (submission, id) in lacking.into_iter().zip(ids) {
         let mut members: BTreeMap<String, Box<RawValue>> =
             serde_json::from_slice(&submission.json)?;

@@ -41,13 +41,15 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Wait for the outcome, and exit 0 only if everything is SENT. In a file, a suppressed row is fine too
+    /// Wait for the outcome, and exit 0 only if every notification is SENT. With --file, a
+    /// suppressed recipient does not count as a failure
     #[arg(long)]
     wait: bool,
     /// The longest time that --wait waits
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = parse_duration, requires = "wait")]
     timeout: Duration,
-    /// Send nothing. Show the counts, the bad rows, the suppressed, and the first message
+    /// Send nothing. Show the counts, the invalid rows, the suppressed recipients, and the first
+    /// message
     #[arg(long, conflicts_with = "wait")]
     dry_run: bool,
     #[command(flatten, next_help_heading = "A file")]
@@ -67,10 +69,12 @@ struct FileFlags {
     /// A file of notifications, as CSV, .xlsx, JSON or JSON Lines. Use `-` or a pipe for standard input
     #[arg(long)]
     file: Option<PathBuf>,
-    /// Which column has one of our fields, as in to=Email. Can be given more than once
+    /// Read a notification's field from a column with another name, as in to=Email. Can be given
+    /// more than once
     #[arg(long, value_name = "OURS=THEIRS", value_parser = parse_name_value)]
     column: Vec<(String, String)>,
-    /// Put this before each ID. If the file has no IDs, each is made from this and the recipient
+    /// Put this text before each ID. If the file has no IDs, each ID is made from this text and the
+    /// recipient
     #[arg(long, value_name = "TEXT")]
     id_prefix: Option<String>,
     /// The sheet to read, if the workbook has several

@@ -19,7 +19,7 @@ pub async fn send(submitter: &Submitter, json: Vec<u8>, output: Output) -> anyho
         Some(Outcome::Deferred { why, .. }) => {
             bail!("{why}, so this was not stored; send it again later")
         }
-        None => bail!("the submission went unanswered; send it again"),
+        None => bail!("the submission got no answer; send it again with the same ID"),
     };
     output.print_text(text)?;
     let id = submission.notification.id;

@@ -181,7 +181,7 @@ async fn submit_remotely(
         }
     };
     Ok(answer
-        .context("the answer is not didsend's; check --url")?
+        .context("the answer does not seem to come from a didsend gateway; check --url")?
         .results
         .into_iter()
         .map(convert)

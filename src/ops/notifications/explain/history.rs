@@ -38,7 +38,8 @@ pub fn describe_event(event: &HistoryEvent) -> String {
             format!("It came from {}.{repetition}", describe_receipt(receipt))
         }
         HistoryEvent::AckFailed { receipt } => {
-            format!("The ack to {} failed, so it will come again.", describe_receipt(receipt))
+            format!("didsend could not acknowledge the message to {}, so that source will deliver \
+                     it again.", describe_receipt(receipt))
         }
         HistoryEvent::Decided { decision: Decision::Commit, by } => {
             format!("{} committed it.", by.0)
@@ -67,12 +68,13 @@ pub fn describe_event(event: &HistoryEvent) -> String {
             )
         }
         HistoryEvent::Other => {
-            "Something happened that only a later version of didsend can tell.".into()
+            "This entry was written by a later version of didsend. Upgrade to read it.".into()
         }
         HistoryEvent::Moved { to, was_unavailable: true } => {
-            format!("It moved to `{to}`, as its vendor was taking no calls.")
+            format!("It moved to the vendor `{to}`, because its previous vendor was taking no \
+                     calls.")
         }
-        HistoryEvent::Moved { to, .. } => format!("It moved on to `{to}`."),
+        HistoryEvent::Moved { to, .. } => format!("It moved to the vendor `{to}`."),
         HistoryEvent::HeldBack { vendor, kind } => {
             format!(
                 "No call was made, as `{vendor}` is refusing every notification with this {kind}."
@@ -86,10 +88,10 @@ pub fn describe_event(event: &HistoryEvent) -> String {
         HistoryEvent::CallStarted { call, why, identity } => {
             let why = match why {
                 CallReason::First => "",
-                CallReason::Retry => ": no earlier call had any effect",
-                CallReason::Resend => ": a resend, at the accepted risk of a duplicate",
+                CallReason::Retry => ": a retry, because no earlier call sent the message",
+                CallReason::Resend => ": a resend, which may send the message twice",
                 CallReason::Repeat => {
-                    ": the same request under the same key, which cannot send twice"
+                    ": a repeat with the same idempotency key, which cannot send the message twice"
                 }
             };
             let account =
@@ -117,7 +119,7 @@ pub fn describe_event(event: &HistoryEvent) -> String {
             );
             let proof = match verdict {
                 Verdict::Sent => "It was sent.",
-                Verdict::NoEffect(_) => "It had no effect.",
+                Verdict::NoEffect(_) => "It sent nothing.",
                 Verdict::Doubt(_) | Verdict::InFlight => "It may or may not have been sent.",
             };
             let refused = refused_recipients.iter();
@@ -152,8 +154,11 @@ pub fn describe_event(event: &HistoryEvent) -> String {
                 .chain(possible_matches.iter().map(describe_possible_match))
                 .chain(code.iter().map(|code| format!("status {code}")))
                 .chain(error_status.map(|status| format!("HTTP {status}")))
-                .chain(canary_called_at.map(|time| format!("it shows a message of {time}")));
-            let cleared = cleared.iter().map(|call| format!(" Call {call} had no effect."));
+                .chain(
+                    canary_called_at
+                        .map(|time| format!("it does list another message, from {time}")),
+                );
+            let cleared = cleared.iter().map(|call| format!(" So call {call} sent nothing."));
             format!(
                 "{asker} {vendor}: {}{}.{}",
                 describe_conclusion(*conclusion),
@@ -186,9 +191,9 @@ pub fn describe_event(event: &HistoryEvent) -> String {
         HistoryEvent::Noted { by, note } => format!("{} noted {}.", by.0, quoted(note)),
         HistoryEvent::StatementListed { vendor, by, code: Some(code), cleared, .. } => {
             let cleared =
-                cleared.map(|call| format!(" Call {call} had no effect.")).unwrap_or_default();
+                cleared.map(|call| format!(" So call {call} sent nothing.")).unwrap_or_default();
             format!(
-                "{} applied a statement of `{vendor}`, which lists it as refused (status \
+                "{} applied an export from `{vendor}`, which lists it as refused (status \
                  {code}).{cleared}",
                 by.0
             )
@@ -199,7 +204,7 @@ pub fn describe_event(event: &HistoryEvent) -> String {
                 .map(|id| format!("message {id}"))
                 .chain(delivery.map(|outcome| outcome.to_string()));
             format!(
-                "{} applied a statement of `{vendor}`, which lists it{}. It was sent.",
+                "{} applied an export from `{vendor}`, which lists it{}. It was sent.",
                 by.0,
                 parenthesize(details)
             )
@@ -224,20 +229,21 @@ pub fn describe_event(event: &HistoryEvent) -> String {
         }
         HistoryEvent::ReplayOf { original: Original::Archived(correction), authorization } => {
             let how = if correction.sha256 == correction.original_sha256 {
-                "under a changed config"
+                "unchanged but under a new config"
             } else {
                 "corrected"
             };
             format!(
-                "It is archive entry {}, {how}, {}.",
+                "It was submitted from archive entry {}, {how}, {}.",
                 correction.archive_entry,
                 describe_authorization(authorization)
             )
         }
         HistoryEvent::ForgottenCall { call, vendor, window: DataLossWindow { since, until } } => {
             format!(
-                "The ledger was restored. Call {call} stands for any that went to `{vendor}` \
-                 between {since} and {until}."
+                "The ledger was restored from a backup. Call {call} is a placeholder for any call \
+                 to `{vendor}` between {since} and {until}, because the records of that period are \
+                 lost."
             )
         }
         HistoryEvent::ErasureAsked { by } => {
@@ -260,7 +266,7 @@ pub fn describe_event(event: &HistoryEvent) -> String {
             describe_contradiction(*contradiction).into()
         }
         HistoryEvent::Expired => "It expired, so no further call will be made.".into(),
-        HistoryEvent::GaveUp => "Its retry budget is spent.".into(),
+        HistoryEvent::GaveUp => "It has no retries left, or has reached `retry.max_age`.".into(),
         HistoryEvent::Cancelled { by, note } => {
             format!(
                 "{} cancelled it{}.",
@@ -289,7 +295,7 @@ pub fn describe_event(event: &HistoryEvent) -> String {
             format!("{} resolved it as {resolution}{message} ({}).", by.0, quoted(note))
         }
         HistoryEvent::ResolutionWithdrawn { by, note } => {
-            format!("{} withdrew the finding ({}).", by.0, quoted(note))
+            format!("{} withdrew the manual resolution ({}).", by.0, quoted(note))
         }
         HistoryEvent::Acknowledged { until, by, note } => {
             let until = until.map(|until| format!(" until {until}")).unwrap_or_default();
@@ -316,7 +322,7 @@ fn describe_receipt(receipt: &SourceReceipt) -> String {
 fn describe_authorization(authorization: &Authorization) -> String {
     let Authorization { by, approved_by, note } = authorization;
     let approval = approved_by.as_ref().map(|approver| format!(", approved by {}", approver.0));
-    format!("on the word of {}{} ({})", by.0, approval.unwrap_or_default(), quoted(note))
+    format!("at the request of {}{} ({})", by.0, approval.unwrap_or_default(), quoted(note))
 }
 
 fn name_recipient(number: Option<usize>) -> String {

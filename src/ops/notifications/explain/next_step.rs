@@ -33,29 +33,36 @@ pub fn next_step(record: &Record, config: &Config, control: &VendorControl, now:
     };
     let step_text = match step {
         Step::Call => format!("Call {} is due", last_call + 1),
-        Step::Repeat => "A repeat under the same key is due".into(),
-        Step::Resend => "A resend at accepted risk is due".into(),
+        Step::Repeat => "A repeat with the same idempotency key is due".into(),
+        Step::Resend => "A resend, which may be a duplicate, is due".into(),
         Step::Lookup if !is_pending_or_unknown => {
             "It was sent again after a lookup showed nothing. To rule out a duplicate, the vendor \
              will be asked once more"
                 .into()
         }
         Step::Lookup if policy.lists_possible_matches => {
-            "Only a callback or a person can settle it. The vendor will be asked for likely matches"
+            "Only a callback or a person can resolve it. The vendor will be asked for similar \
+             messages"
                 .into()
         }
         Step::Lookup => "The vendor will be asked".into(),
-        Step::CheckBack => "Unless it decides first, the producer will be asked".into(),
+        Step::CheckBack => {
+            "Unless its producer commits it or rolls it back first, the producer will be asked"
+                .into()
+        }
         Step::LapseLease => {
-            format!("Unless its reply is recorded first, call {last_call} falls into doubt")
+            format!(
+                "Unless a reply is recorded first, call {last_call} will count as possibly sent"
+            )
         }
         Step::Expire => "It expires".into(),
-        Step::GiveUp => "It fails, having reached `max_age`,".into(),
+        Step::GiveUp => "It reaches `retry.max_age` and fails".into(),
     };
     if step.work_kind() == WorkKind::Calls
         && let Some(blocker) = vendor_blocker(control, now)
     {
-        let backup = if record.may_change_vendor() { ", or for a backup on its route" } else { "" };
+        let backup =
+            if record.may_change_vendor() { ", or for a backup vendor on its route" } else { "" };
         return format!(
             "{step_text} at {at}, but `{vendor}` {blocker}. It waits for that to end{backup}."
         );
@@ -63,8 +70,8 @@ pub fn next_step(record: &Record, config: &Config, control: &VendorControl, now:
     let late = now.since(at);
     if late >= OVERDUE_AFTER && policy.rate.is_some() {
         format!(
-            "{step_text} at {at}, and waits its turn in the vendor's `rate`. Or is `didsend \
-             serve` not running?"
+            "{step_text} at {at}, and is waiting its turn under the vendor's `rate` limit. If \
+             nothing is being sent, check that `didsend serve` is running."
         )
     } else if late >= OVERDUE_AFTER {
         format!(
@@ -86,15 +93,16 @@ fn advice_when_idle(record: &Record, now: Time) -> String {
             let ack = if is_contradicted { " Then run `didsend ack`." } else { "" };
             let replay_id = quoted(replay_id.as_str());
             format!(
-                "See its replay, {replay_id}: if that went out too, the recipient got two.{ack}"
+                "See its replay, {replay_id}: if that was sent too, the recipient got the message \
+                 twice.{ack}"
             )
         }
         _ if is_contradicted => {
             "Find out what the recipient got, and then run `didsend ack`.".into()
         }
         (State::Prepared, _) => String::from(
-            "Nothing, until its producer decides. Or ask its owner, and then run `didsend commit` \
-             or `didsend rollback`.",
+            "Nothing, until its producer commits it or rolls it back. To decide by hand, ask the \
+             producer's owner, and then run `didsend commit` or `didsend rollback`.",
         ),
         (_, Some(replay_id)) => replaced_by(replay_id),
         _ if record.may_replay(now) == Ok(ReplayKind::NewNotification) => {
@@ -102,13 +110,13 @@ fn advice_when_idle(record: &Record, now: Time) -> String {
         }
         _ => match record.duplicate() {
             Some(Duplicate::Confirmed) => {
-                "Nothing. The recipient was sent it more than once.".into()
+                "Nothing. The message was sent to the recipient more than once.".into()
             }
             Some(Duplicate::Possible) => String::from(
-                "Nothing. It was resent while an earlier call was in doubt, so the recipient may have \
-                 got two. Only the vendor's records can tell.",
+                "Nothing. It was resent while an earlier call was in doubt, so the recipient may \
+                 have got the message twice. Only the vendor's records can tell.",
             ),
-            None => "Nothing: it is settled.".into(),
+            None => "Nothing: it is finished.".into(),
         },
     }
 }
@@ -123,19 +131,22 @@ fn advice_when_stuck(record: &Record, config: &Config, now: Time) -> String {
     }
     if record.is_erased() {
         return String::from(
-            "Its recipient is erased, so the vendor cannot be asked. If the vendor's logs have its \
-             idempotency key, record that with `didsend resolve`.",
+            "Its recipient has been erased, so the vendor cannot be asked. Search the vendor's \
+             logs for its idempotency key, and record what you find with `didsend resolve`.",
         );
     }
     let policy = config.policies.of(&record.vendor);
     let Err(blocker) = record.may_repeat(policy, now) else {
         return String::from(
-            "The gateway will repeat the call when it next starts, or `didsend reconcile` can now.",
+            "The gateway will repeat the call when it next starts. To repeat it now, run `didsend \
+             reconcile`.",
         );
     };
     let why_no_lookup = match policy.lookup {
-        Some(_) => "The vendor's records no longer reach back to it",
-        None if policy.lists_possible_matches => "The vendor's records lack our key",
+        Some(_) => "The vendor does not keep its records that long",
+        None if policy.lists_possible_matches => {
+            "The vendor's records do not include didsend's idempotency key"
+        }
         None => "The vendor has no lookup",
     };
     let may_call_back =
@@ -152,8 +163,8 @@ fn advice_when_stuck(record: &Record, config: &Config, now: Time) -> String {
         "Search the vendor's logs".into()
     };
     format!(
-        "It needs a person{unless}. {why_no_lookup}, and the call cannot be repeated: {blocker}. \
-         {search}, and record what you find with `didsend resolve`."
+        "A person must resolve it{unless}. {why_no_lookup}, and the call cannot be repeated, \
+         because {blocker}. {search}, and record what you find with `didsend resolve`."
     )
 }
 

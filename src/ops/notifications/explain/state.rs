@@ -14,28 +14,31 @@ pub fn why(record: &Record) -> String {
             describe_refused_group(record)
         }
         Reason::Queued => "It is waiting for its first call.".into(),
-        Reason::Scheduled => "It is waiting for its `send_at`.".into(),
+        Reason::Scheduled => "It is scheduled, and is waiting for its `send_at` time.".into(),
         Reason::Accepted => "The vendor accepted it, and said so in its reply.".into(),
         Reason::FoundByLookup => "The vendor's own records show that it accepted it.".into(),
-        Reason::FoundByCallback => "The vendor called back about it, so it accepted it.".into(),
-        Reason::FoundByStatement => "The vendor's statement lists it as accepted.".into(),
+        Reason::FoundByCallback => "The vendor sent a callback about it, which shows that the \
+                                    vendor accepted it.".into(),
+        Reason::FoundByStatement => "The vendor's export shows that the vendor accepted it.".into(),
         Reason::Suppressed => "Its recipient is on the suppression list, so it was not sent. `didsend suppression list --to ADDRESS` says why.".into(),
         Reason::Erased => "Its content had to be erased, and it was not sent.".into(),
-        Reason::ResolvedSent => "A person found that it was sent.".into(),
-        Reason::ResolvedFailed => "A person found that it was not sent.".into(),
+        Reason::ResolvedSent => "A person resolved it by hand as sent.".into(),
+        Reason::ResolvedFailed => "A person resolved it by hand as not sent.".into(),
         Reason::Refused => {
             let code = delivery_state.refusal.as_ref().and_then(|refusal| refusal.code.as_ref());
             format!(
-                "The vendor refused this message for good{}.",
+                "The vendor refused this message permanently{}.",
                 parenthesize(code.map(|code| format!("code {code}")))
             )
         }
-        Reason::AttemptsSpent => "Every attempt is spent, and none had any effect.".into(),
-        Reason::MaxAgeReached => "No call had any effect within `max_age`.".into(),
+        Reason::AttemptsSpent => "It has used all of its `retry.attempts`, and none of them sent \
+                                  the message.".into(),
+        Reason::MaxAgeReached => "No call sent the message within `retry.max_age`.".into(),
         Reason::Cancelled => "It was cancelled, and was not sent.".into(),
         Reason::Expired => "It expired, and was not sent.".into(),
-        Reason::AwaitingDecision => "It is a half message, and waits to be committed.".into(),
-        Reason::Undecided => "It is a half message, and its producer never said what to do.".into(),
+        Reason::AwaitingDecision => "It is a prepared message, waiting to be committed.".into(),
+        Reason::Undecided => "It is a prepared message, and its producer never committed it or \
+                              rolled it back.".into(),
         Reason::RolledBack => "It was rolled back, and was not sent.".into(),
         Reason::NoRecipient => "It cancels its order, and has nothing to send.".into(),
         Reason::SameEffect | Reason::Stale | Reason::OrderCancelled => {
@@ -71,7 +74,7 @@ fn describe_doubt(record: &Record) -> String {
         .map(|call| format!("Call {} {}. ", call.number, describe_verdict(call.verdict)));
     let mut text = calls.collect::<String>() + "It may or may not have been sent.";
     if record.delivery_state.stop_mark.is_some() {
-        text += " It is no longer to be sent, so no further call will be made.";
+        text += " It has been stopped, so no further call will be made.";
     }
     if let Some(conclusion) =
         record.delivery_state.reconciliation.as_ref().and_then(|progress| progress.last_conclusion)

@@ -12,7 +12,8 @@ pub fn vendor_blocker(control: &VendorControl, now: Time) -> Option<String> {
     }
     if let Some(breaker) = &control.open_breaker {
         return Some(format!(
-            "has been failing since {}, so its breaker is open; the next probe is at {}",
+            "has been failing since {}, so its circuit breaker is open; the next trial request is \
+             at {}",
             breaker.since,
             breaker.probe_at.max(now)
         ));

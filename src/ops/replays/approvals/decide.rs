@@ -23,7 +23,7 @@ use crate::{
 
 #[derive(Clone, clap::Args, Serialize, Deserialize, JsonSchema)]
 pub struct Approve {
-    /// Why
+    /// The reason, which is kept in the log
     #[arg(long, value_name = "TEXT")]
     pub note: Option<String>,
 }
@@ -124,7 +124,7 @@ async fn execute_request<R: ReplayAction>(
 
 #[derive(Clone, clap::Args, Serialize, Deserialize, JsonSchema)]
 pub struct Reject {
-    /// Why
+    /// The reason, which is kept in the log
     #[arg(long, value_name = "TEXT")]
     pub note: String,
 }

@@ -54,8 +54,9 @@ impl CallbackSection {
             self.hmac_secret.is_some(),
         ];
         if ways.into_iter().filter(|is_given| *is_given).count() != 1 {
-            let text = "needs one way to tell it from a forgery: `bearer_token`, `username` and \
-                        `password`, `signing_secrets`, or `header` with `token` or `hmac_secret`";
+            let text = "needs exactly one way to authenticate the vendor: `bearer_token`, \
+                        `username` and `password`, `signing_secrets`, or `header` with `token` or \
+                        `hmac_secret`";
             return Err(Diagnostic::new("callback", text));
         }
         let verifier = self.take_verifier().map_err(|error| error.within("callback"))?;
@@ -94,7 +95,8 @@ impl CallbackSection {
             ));
         }
         if self.reference.is_none() && self.message_id.is_none() {
-            let text = "is missing; say where our key is, or give `message_id`, or both";
+            let text = "is missing; give the path of the idempotency key in a callback, or give \
+                        `message_id`, or both";
             return Err(Diagnostic::new("reference", text));
         }
         let paths = [self.status, self.message_id, self.reference, self.to];

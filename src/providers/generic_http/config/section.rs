@@ -149,8 +149,9 @@ fn check_carried_fields(
     if let Some(config_key) = relies_on_key
         && !send.carried.contains(&Field::IdempotencyKey)
     {
-        let text = "relies on a key that the send never carries; put `{{ idempotency_key }}` in \
-                    `send`, where the vendor takes a reference, or set `idempotency.header`";
+        let text = "needs the idempotency key, but `send` never includes it; put `{{ \
+                    idempotency_key }}` in `send`, where the vendor takes a reference, or set \
+                    `idempotency.header`";
         return Err(Diagnostic::new(config_key, text));
     }
     let content = [Field::Body, Field::Subject, Field::Html, Field::VendorTemplate];
@@ -202,8 +203,9 @@ fn key_mismatch(
     places.retain(|(place, template)| has_key(template) && Some(place) != key_header.as_ref());
     if places.is_empty() {
         return Some(
-            "asks by a key that is sent only in `idempotency.header`; if the vendor searches by a \
-             reference, put `{{ idempotency_key }}` there too",
+            "searches by the idempotency key, which is sent only in `idempotency.header`; if the \
+             vendor searches by a reference, put `{{ idempotency_key }}` in that field of `send` \
+             too",
         );
     }
     let asked = lookup.headers.iter().map(|header| &header.value).chain([&lookup.url]);
@@ -215,7 +217,10 @@ fn key_mismatch(
     if agrees {
         return None;
     }
-    Some("asks for the bare key, but `send` puts other text around it; write the same in both")
+    Some(
+        "searches for the idempotency key alone, but `send` puts other text around the key; write \
+         it the same way in both",
+    )
 }
 
 fn has_key(template: &Template) -> bool {

@@ -139,7 +139,8 @@ impl ReplySection {
             _ => pattern.statuses.iter().any(is_success),
         };
         if contradicts_status && pattern.path.is_none() {
-            let text = "says the opposite of its status, so it needs proof from the body; add `path` and `equals`";
+            let text = "gives this HTTP status the opposite of its usual meaning, so it needs \
+                        proof from the reply's body; add `path` and `equals`";
             return Err(Diagnostic::new(key, text));
         }
         let Some(group) = self.group else {
@@ -179,7 +180,7 @@ fn check_groups(send: &SendSpec) -> Result<(), Diagnostic> {
                 "is never sent, because options go in the body; add `json` or `form`"
             }
             Some(GroupBy::Option(name)) if *first_option.get_or_insert(name) != name => {
-                "names a second option; a vendor's groups can go by only one"
+                "names a second option; a vendor's refusals can be grouped by only one option"
             }
             _ => continue,
         };
