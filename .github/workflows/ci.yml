@@ -19,6 +19,6 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup component add clippy rustfmt
-      # .ci/run fetches Mailpit with micromamba.
+      # .ci/run fetches Mailpit and cargo-deny with micromamba.
       - uses: mamba-org/setup-micromamba@v2
       - run: bash .ci/run

@@ -49,7 +49,7 @@ spec:
       # Pods that start at once take turns to migrate.
       initContainers:
         - name: migrate
-          image: registry.example/didsend:0.1.0
+          image: registry.example/didsend:0.2.0
           args: [migrate]
           envFrom: [{ secretRef: { name: didsend } }]
           volumeMounts: [{ name: config, mountPath: /etc/didsend }]
@@ -59,7 +59,7 @@ spec:
             capabilities: { drop: [ALL] }
       containers:
         - name: gateway
-          image: registry.example/didsend:0.1.0
+          image: registry.example/didsend:0.2.0
           args: [serve, --no-migrate, --log-format, json]
           envFrom: [{ secretRef: { name: didsend } }]
           ports:

@@ -1,4 +1,5 @@
-//! The faults that a run can have. None of them breaks the assumptions in `docs/explanations/guarantees.md`.
+//! The faults that a run can have. None of them breaks the assumptions in
+//! `docs/explanations/guarantees.md`.
 
 use std::collections::BTreeMap;
 

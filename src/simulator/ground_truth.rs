@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use crate::model::{Decision, Reason, Time};
+use super::scenario::TENANTS;
+use crate::model::{Decision, Reason, Tenant, Time};
 
 #[derive(Default)]
 pub struct GroundTruth {
@@ -50,6 +51,9 @@ pub struct TrackedMessage {
     pub cancelled: BTreeMap<String, Time>,
 
     pub may_be_stopped: bool,
+    pub may_be_suppressed: bool,
+    /// When an operator was told that the recipient is on the suppression list.
+    pub suppressed_at: Option<Time>,
     pub was_resolved: bool,
     /// The number of operators who are now resolving it as failed.
     pub resolutions_under_way: u32,
@@ -65,7 +69,8 @@ pub struct TrackedMessage {
     pub had_mistyped_sender: bool,
     /// A call with the mistyped sender was in doubt, so a corrected config does not apply to it.
     pub keeps_mistyped_sender: bool,
-    /// It is exempt from the checks, because it met one of the cases that `docs/reference/testing.md` lists.
+    /// It is exempt from the checks, because it met one of the cases that
+    /// `docs/reference/testing.md` lists.
     pub is_excused: bool,
 }
 
@@ -77,4 +82,10 @@ impl GroundTruth {
 
 pub fn recipient(id: &str) -> &str {
     id.split('~').next().unwrap_or_default()
+}
+
+/// The last digit of the recipient decides the tenant, and the first tenant gets most of them.
+pub fn tenant_of(id: &str) -> Tenant {
+    let is_second = recipient(id).ends_with(['1', '4', '7']);
+    TENANTS[usize::from(is_second)].parse().unwrap()
 }

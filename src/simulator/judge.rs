@@ -27,7 +27,12 @@ impl World {
         self.truth.message(id).cancelled.entry(id.into()).or_insert(now);
     }
 
-    pub fn call_was_made(&mut self, SendRequest { id, .. }: &SendRequest) {
+    pub fn was_suppressed(&mut self, id: &str) {
+        let now = self.now();
+        self.truth.message(id).suppressed_at.get_or_insert(now);
+    }
+
+    pub fn call_was_made(&mut self, SendRequest { id, has_key, .. }: &SendRequest) {
         self.count("calls");
         let now = self.now();
         let latest_clock = self.latest_clock();
@@ -40,7 +45,11 @@ impl World {
         // A cancellation also applies to the replays.
         let original = id.split("~replay").next().unwrap_or_default();
         let cancelled = message.cancelled.get(id).or(message.cancelled.get(original));
+        // A repeat is allowed, because it is how didsend finds out what the earlier call did.
+        let may_be_a_repeat = *has_key && message.was_unknown;
+        let is_suppressed = message.suppressed_at.is_some_and(|at| at + LEEWAY < now);
         let violations = [
+            (is_suppressed && !may_be_a_repeat, "after its recipient was suppressed"),
             (cancelled.is_some_and(|at| *at + LEEWAY < now), "after it was cancelled"),
             (message.expires_at.is_some_and(|at| at + LEEWAY < clock), "after it expired"),
             (message.send_at > Some(latest_clock), "before its time"),
@@ -119,6 +128,7 @@ impl World {
             message.accepted.clear();
             message.called_back.clear();
             message.cancelled.retain(|_, at| Some(*at) < since);
+            message.suppressed_at.take_if(|at| Some(*at) >= since);
             message.has_forgotten_replay = message.replayed_at >= since;
             message.is_excused |= message.withdrawn_at >= since;
             message.is_excused |= message.has_forgotten_replay && has_only_a_key;
@@ -161,7 +171,12 @@ impl World {
             Reason::AttemptsSpent => self.scenario.attempts < AMPLE_ATTEMPTS,
             Reason::MaxAgeReached => self.scenario.max_age < FOR_EVER,
             Reason::ResolvedFailed => message.was_resolved,
-            Reason::Cancelled | Reason::Erased => message.may_be_stopped,
+            Reason::Cancelled => message.may_be_stopped,
+            // A sensitive notification that is parked in doubt loses its content.
+            Reason::Erased => {
+                message.may_be_stopped || (self.is_sensitive(message) && message.was_unknown)
+            }
+            Reason::Suppressed => message.may_be_suppressed,
             Reason::Expired => message.expires_at.is_some_and(|at| at <= self.latest_clock()),
             Reason::RolledBack => message.decision == Some(Decision::Rollback),
             Reason::SameEffect => message.has_rival,
@@ -173,6 +188,10 @@ impl World {
             (_, false) => Some(format!("a loss: {said}, for no cause")),
             _ => None,
         }
+    }
+
+    pub fn is_sensitive(&self, message: &TrackedMessage) -> bool {
+        self.scenario.is_sensitive && message.vendor.is_none()
     }
 
     /// Finds a notification that has no outcome yet, but must get one once the faults have stopped.

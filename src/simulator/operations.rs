@@ -3,19 +3,23 @@
 use serde_json::Value;
 
 use super::{
+    ground_truth::tenant_of,
     process::{ask, ops},
     world::world,
 };
 use crate::ops::{
-    OpError, Operation,
+    OpError, Operation, Ops,
     notifications::Notifications,
     resource::{Act, Action},
 };
 
 /// Runs an operation on some gateway. Returns `None` if it may or may not have been done.
 pub async fn run<O: Operation>(parameters: Value) -> Option<Result<O::Output, OpError>> {
+    // Each tenant has its own suppression list, so an operation on an `address` needs a tenant.
+    let tenant = parameters["address"].as_str().map(tenant_of);
     let operation: O = serde_json::from_value(parameters).unwrap();
-    let answer = ask(async |gateway| Box::pin(ops(&gateway).run(operation)).await).await;
+    let answer =
+        ask(async |gateway| Box::pin(Ops { tenant, ..ops(&gateway) }.run(operation)).await).await;
     answer.filter(|answer| !matches!(answer, Err(OpError::Ledger(_))))
 }
 

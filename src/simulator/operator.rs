@@ -18,6 +18,7 @@ use crate::{
         },
         replays::{approvals::CheckedReplay, replay::Replay},
         resource::Show,
+        suppressions::AddSuppression,
         vendors::{Pause, Resume},
     },
 };
@@ -37,7 +38,7 @@ pub async fn act_at_random() {
     }) else {
         return;
     };
-    match world(|world| world.rng.u8(..20)) {
+    match world(|world| world.rng.u8(..22)) {
         0..=2 => cancel(&id).await,
         3..=7 => resolve(&id).await,
         8..=9 => withdraw(&id).await,
@@ -45,6 +46,7 @@ pub async fn act_at_random() {
         15..=16 => drop(act::<Reconcile>(json!({ "id": id })).await),
         17 => drop(act::<Ack>(json!({ "id": id, "for": "1s" })).await),
         18 => erase(&id).await,
+        19..=20 => suppress(&id).await,
         _ => pause_a_vendor().await,
     }
 }
@@ -64,6 +66,18 @@ async fn erase(id: &str) {
         message.to.clone()
     });
     run::<Erase>(json!({ "to": to })).await;
+}
+
+async fn suppress(id: &str) {
+    let to = world(|world| {
+        world.log(format_args!("{id}: someone suppresses its recipient"));
+        let message = world.truth.message(id);
+        message.may_be_suppressed = true;
+        message.to.clone()
+    });
+    if matches!(run::<AddSuppression>(json!({ "address": to })).await, Some(Ok(_))) {
+        world(|world| world.was_suppressed(id));
+    }
 }
 
 /// Resolves the notification according to what the vendor has delivered at this moment.

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     faults::Fault,
-    ground_truth::TrackedMessage,
+    ground_truth::{TrackedMessage, tenant_of},
     operations::act,
     process::ask,
     scenario::{OWN_SENDER, one_of},
@@ -16,7 +16,7 @@ use super::{
 use crate::{
     intake,
     intake::{IntakeItem, IntakeOutcome},
-    model::{Decision, SourceReceipt, Tenant},
+    model::{Decision, SourceReceipt},
     ops::notifications::actions::{Commit, Rollback},
     providers::HttpReply,
 };
@@ -122,7 +122,7 @@ pub async fn submit(json: Value) {
         let receipt = if world(|world| world.rng.bool()) { Some(receipt) } else { None };
         let item = IntakeItem { receipt, ..intake::parse(bytes.as_bytes()).into() };
         let outcome = ask(async |gateway| {
-            intake::submit(&gateway.config(), &gateway.ledger, &Tenant::default(), vec![item])
+            intake::submit(&gateway.config(), &gateway.ledger, &tenant_of(id), vec![item])
                 .await
                 .ok()?
                 .pop()

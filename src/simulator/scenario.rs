@@ -10,6 +10,8 @@ pub const OWN_SENDER: &str = "news";
 /// The sender of a bad config, which every vendor refuses.
 pub const MISTYPED_SENDER: &str = "shpo";
 
+pub const TENANTS: [&str; 2] = ["shop", "ads"];
+
 /// Longer than any run, in milliseconds.
 pub const FOR_EVER: u64 = 86_400_000;
 pub const LONGEST_TIMEOUT: u64 = 1000;
@@ -21,6 +23,8 @@ pub struct Scenario {
     pub gateways: usize,
     pub vendors: Vec<VendorFeatures>,
     pub resends_on_doubt: bool,
+    /// Whether the default route has `sensitive = true`.
+    pub is_sensitive: bool,
     pub attempts: u32,
     pub max_age: u64,
     /// Whether a config change has changed the identity of a vendor.
@@ -74,6 +78,7 @@ impl Scenario {
             gateways: rng.usize(1..=3),
             vendors: names.iter().map(|name| VendorFeatures::draw(name, rng)).collect(),
             resends_on_doubt: rng.u8(..6) == 0,
+            is_sensitive: rng.u8(..5) == 0,
             attempts: one_of(rng, &[1, 3, AMPLE_ATTEMPTS, AMPLE_ATTEMPTS, AMPLE_ATTEMPTS]),
             max_age: one_of(rng, &[5000, FOR_EVER, FOR_EVER, FOR_EVER]),
             identity_changed: false,
@@ -123,20 +128,27 @@ impl Scenario {
             route.reverse();
         }
         let on_doubt = if self.resends_on_doubt { "resend" } else { "wait" };
+        let sensitive = self.is_sensitive;
         let mut config = format!(
             "namespace = 'simulated'
              default_route = 'any'
-             routes.any = {{ vendors = {route:?}, on_doubt = '{on_doubt}' }}
-             reconcile.delays = [{delays}]
-             [tenants.default]
-             signing_secrets = ['whsec_dGhlIHNpbXVsYXRvciBzaWducyB3aXRoIHRoaXM=']
-             [tenants.default.check_back]
-             url = 'http://shop.test/{process}'
-             first_after = '1s'
-             every = '1s'
-             times = 100
-             timeout = '500ms'\n"
+             routes.any = {{ vendors = {route:?}, on_doubt = '{on_doubt}', sensitive = {sensitive} }}
+             reconcile.delays = [{delays}]\n"
         );
+        for (tenant, weight) in TENANTS.iter().zip([3, 1]) {
+            let _ = writeln!(
+                config,
+                "[tenants.{tenant}]
+                 weight = {weight}
+                 signing_secrets = ['whsec_dGhlIHNpbXVsYXRvciBzaWducyB3aXRoIHRoaXM=']
+                 [tenants.{tenant}.check_back]
+                 url = 'http://shop.test/{process}'
+                 first_after = '1s'
+                 every = '1s'
+                 times = 100
+                 timeout = '500ms'"
+            );
+        }
         for features in vendors {
             let _ = writeln!(
                 config,

@@ -43,7 +43,7 @@ fn no_seed_finds_a_duplicate_a_loss_a_false_verdict_or_a_needless_doubt() {
 
     let reasons = "found_by_lookup found_by_callback absent lease_lapsed not_started forgotten \
                    resolved_failed resolved_sent cancelled expired rolled_back same_effect refused \
-                   access_refused corrected_request";
+                   access_refused corrected_request suppressed";
     let expected = Fault::iter().map(<&str>::from).chain(reasons.split_whitespace());
     let missing: Vec<_> = expected.filter(|name| !tally.contains_key(name)).collect();
     assert!(missing.is_empty(), "these seeds never came to {missing:?}");

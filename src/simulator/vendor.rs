@@ -35,7 +35,7 @@ pub struct SendRequest {
     pub to: String,
     from: String,
     reference: String,
-    has_key: bool,
+    pub has_key: bool,
 }
 
 impl Caller {

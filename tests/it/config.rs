@@ -19,7 +19,7 @@ async fn each_mistake_names_the_file_the_key_and_the_fix() {
         ),
         (
             "vendors.acme.timeout = 'soon'",
-            "vendors.acme.timeout: `soon` is no duration; write one as",
+            "vendors.acme.timeout: `soon` is not a duration; write one as",
         ),
         ("vendors.acme.timeout = '0s'", "vendors.acme.timeout: must be at least 1ms"),
         (
@@ -56,11 +56,11 @@ async fn each_mistake_names_the_file_the_key_and_the_fix() {
         ("vendors.acme.send.message_id = 'id'", "vendors.acme.send.message_id: is not a JSONPath"),
         (
             "vendors.acme.send.replies = [{ status = 200, means = 'refused' }]",
-            "vendors.acme.send.replies[0]: says the opposite of its status",
+            "vendors.acme.send.replies[0]: gives this HTTP status the opposite",
         ),
         (
             "vendors.acme.send.json.reference = '{{ id }}'",
-            "vendors.acme.lookup.url: relies on a key that the send never carries; put",
+            "vendors.acme.lookup.url: needs the idempotency key, but",
         ),
         (
             "vendors.acme.lookup.url = 'MOCK/messages/{{ vendor_message_id }}'",
@@ -117,7 +117,7 @@ async fn each_mistake_names_the_file_the_key_and_the_fix() {
         ("relay = { url = 'amqp://h', outbox.url = 'postgres://h' }", "relay.queue: give either"),
         (
             "subscribers.s = { kind = 'webhook', url = 'https://h' }",
-            "subscribers.s.signing_secrets: a webhook needs one",
+            "subscribers.s.signing_secrets: a webhook needs a signing secret",
         ),
         (
             "subscribers.s = { kind = 'webhook', url = 'https://h', events = ['sent'] }",
@@ -135,7 +135,7 @@ async fn each_mistake_names_the_file_the_key_and_the_fix() {
         ),
         (
             "vendors.acme.callback.status = '$.status'",
-            "vendors.acme.callback: needs one way to tell it from a forgery",
+            "vendors.acme.callback: needs exactly one way to authenticate",
         ),
         ("vendors.acme.callback.bearer_token = ''", "vendors.acme.callback.bearer_token: is empty"),
         ("vendors.acme.callback.bearer_token = []", "callback.bearer_token: is an empty list"),
@@ -192,15 +192,15 @@ async fn each_mistake_names_the_file_the_key_and_the_fix() {
             "vendors.v = { kind = 'postmark', server_token = 't', callback.username = 'u' }",
             "vendors.v.callback.password: is missing",
         ),
-        ("vendors.acme.rate = '100'", "vendors.acme.rate: `100` is no rate; write one as"),
-        ("vendors.acme.rate = '0/s'", "vendors.acme.rate: `0/s` is no rate"),
-        ("routes.acme.vendors = ['acme']", "routes.acme: is a vendor's name"),
+        ("vendors.acme.rate = '100'", "vendors.acme.rate: `100` is not a rate; write one as"),
+        ("vendors.acme.rate = '0/s'", "vendors.acme.rate: `0/s` is not a rate"),
+        ("routes.acme.vendors = ['acme']", "routes.acme: is already a vendor's name"),
         ("routes.r.vendors = ['acme', 'fax']", "routes.r.vendors: must list one or more of acme"),
         ("routes.r.vendors = ['acme', 'acme']", "routes.r.vendors: has `acme` twice"),
         ("tenants.default.max_backlog = 0", "tenants.default.max_backlog: must be 1 or more"),
         (
             "default_route = 'other'",
-            "default_route: `other` is no route or vendor; use one of acme",
+            "default_route: `other` is not a route or a vendor; use one of acme",
         ),
         (
             "tenants = { a.api_keys = ['k'], b.api_keys = ['k'] }",
@@ -250,7 +250,10 @@ async fn short_times_are_allowed_with_a_warning() {
 async fn a_lookup_for_another_spelling_of_the_key_causes_a_warning() {
     let mut rig = Rig::new(VendorOffers::Lookup).await;
     rig.set("vendors.acme.send.json.reference = 'ds:{{ idempotency_key }}'");
-    assert_contains(rig.run("config check").await.stderr, &["lookup.url: asks for the bare key"]);
+    assert_contains(
+        rig.run("config check").await.stderr,
+        &["lookup.url: searches for the idempotency key alone"],
+    );
 
     rig.set("vendors.acme.lookup.url = 'MOCK/messages?reference=ds%3A{{ idempotency_key }}'");
     assert!(!rig.run("config check").await.expect_exit(0).stderr.contains("lookup.url"));
@@ -305,10 +308,9 @@ async fn every_config_in_the_docs_is_valid_and_causes_no_warning() {
     );
     let settings = ADAPTERS.iter().flat_map(|adapter| adapter.dialect.settings());
     rig.env.extend(settings.map(|&(name, value)| (name, value.to_owned())));
-    let docs = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/docs")).unwrap();
-    let pages =
-        docs.map(|entry| entry.unwrap().path()).filter(|path| path.extension().unwrap() == "md");
-    let pages = pages.map(|page| std::fs::read_to_string(page).unwrap());
+    // The guides' configs are run by their own tests.
+    let pages = pages_in(&["docs/explanations", "docs/reference"]);
+    let pages = pages.iter().map(|page| std::fs::read_to_string(page).unwrap());
     let text = include_str!("../../README.md").to_owned() + &pages.collect::<String>();
     let blocks = text.split("```toml\n").skip(1).map(|block| block.split("```").next().unwrap());
     let blocks: Vec<_> = blocks.collect();

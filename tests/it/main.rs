@@ -106,7 +106,9 @@ mod upgrade;
 // The config, what ships with the program, and the layout of its source.
 mod config;
 mod demo;
+mod docs;
 mod generated_clients;
+mod guides;
 mod imports;
 mod openapi;
 mod reload;

@@ -1,11 +1,14 @@
-//! A fault run with an outbox, the relay, RabbitMQ, three gateways and PostgreSQL. The vendor has a
-//! lookup and no idempotency key.
+//! A fault run with an outbox, the relay, RabbitMQ, three gateways and PostgreSQL. The SMS vendor
+//! has a lookup and no idempotency key. Mail goes to Postfix, which has neither.
+//!
+//! The tenant `shop` uses the outbox, `billing` uses the API, and `support` uses SMTP.
 
 use fastrand::Rng;
 use sqlx::{Connection, PgConnection};
 
 use super::{
     judge::judge,
+    mail,
     plan::*,
     service::{Service, supervised},
 };
@@ -15,6 +18,8 @@ use crate::rig::*;
 enum Fault {
     KillGateway,
     FreezeGateway,
+    /// Rotates the vendor's token, and has one gateway reload.
+    Reload,
     KillRelay,
     CrashPostgres,
     CrashRabbitMq,
@@ -25,7 +30,7 @@ enum Fault {
 
 impl Fault {
     fn is_of_a_process(self) -> bool {
-        matches!(self, Self::KillGateway | Self::FreezeGateway | Self::KillRelay)
+        matches!(self, Self::KillGateway | Self::FreezeGateway | Self::Reload | Self::KillRelay)
     }
 }
 
@@ -34,9 +39,10 @@ enum Link {
     Database,
     Broker,
     Vendor,
+    Postfix,
 }
 
-const FAULTS: [Fault; 14] = {
+const FAULTS: [Fault; 17] = {
     use Fault::*;
     use Link::*;
     [
@@ -44,6 +50,7 @@ const FAULTS: [Fault; 14] = {
         KillGateway,
         FreezeGateway,
         FreezeGateway,
+        Reload,
         KillRelay,
         CrashPostgres,
         CrashRabbitMq,
@@ -51,17 +58,20 @@ const FAULTS: [Fault; 14] = {
         Cut(Database),
         Cut(Broker),
         Cut(Vendor),
+        Cut(Postfix),
         Stall(Database),
         Stall(Broker),
         Stall(Vendor),
+        Stall(Postfix),
     ]
 };
 
 struct Cluster<'a> {
+    rig: &'a Rig,
     postgres: Server,
     broker: Server,
     /// In the order of [`Link`].
-    proxies: [Proxy; 3],
+    proxies: [Proxy; 4],
     /// The URL of the application's database, which has the outbox.
     shop: String,
     /// The gateways, and then the relay.
@@ -71,10 +81,11 @@ struct Cluster<'a> {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs servers; run scripts/test"]
 async fn nothing_is_lost_repeated_or_misjudged_whatever_crashes_freezes_or_is_cut() {
-    let plan = Plan::with_defaults(1400, FAULTS.len());
-    let (postgres, broker) = tokio::join!(
+    let plan = Plan::with_defaults(1700, FAULTS.len());
+    let (postgres, broker, postfix) = tokio::join!(
         Server::dedicated(ServerKind::Postgres, ""),
-        Server::dedicated(ServerKind::RabbitMq, "")
+        Server::dedicated(ServerKind::RabbitMq, ""),
+        Server::dedicated(ServerKind::Postfix, "")
     );
     let mut rig = Rig::on_server(&postgres, VendorOffers::Lookup).await;
     let ledger = rig.ledger_url();
@@ -83,14 +94,16 @@ async fn nothing_is_lost_repeated_or_misjudged_whatever_crashes_freezes_or_is_cu
         Proxy::in_front_of(&ledger).await,
         Proxy::in_front_of(&broker.url()).await,
         Proxy::in_front_of(&rig.mock.url()).await,
+        Proxy::in_front_of(&postfix.url()).await,
     ];
-    let [database, amqp, vendor] = proxies.each_ref().map(|proxy| &proxy.url);
+    let [database, amqp, vendor, smtp] = proxies.each_ref().map(|proxy| &proxy.url);
     let outbox = url::Url::parse(database).unwrap().join(shop.rsplit('/').next().unwrap()).unwrap();
-    rig.mock.set_faults(VENDOR_FAULTS);
-    rig.set(CONFIG).set(&format!(
+    set_up(&mut rig);
+    rig.trust(&postfix);
+    rig.set(&mail::config(url::Url::parse(smtp).unwrap().port().unwrap())).set(&format!(
         "database = '{database}'
-         relay = {{ outbox.url = '{outbox}', url = '{amqp}', queue = 'orders' }}
-         sources.orders = {{ kind = 'amqp', url = '{amqp}', queue = 'orders' }}
+         relay = {{ outbox.url = '{outbox}', url = '{amqp}', queue = 'orders', tenant = 'shop' }}
+         sources.orders = {{ kind = 'amqp', url = '{amqp}', queue = 'orders', tenant = 'shop' }}
          vendors.acme.send.url = '{vendor}send'
          vendors.acme.lookup.url = '{vendor}messages?reference={{{{ idempotency_key }}}}'"
     ));
@@ -99,7 +112,7 @@ async fn nothing_is_lost_repeated_or_misjudged_whatever_crashes_freezes_or_is_cu
     Database::connect(&shop).await.run(&rig.run("outbox sql").await.expect_exit(0).stdout).await;
     let services =
         ["serve", "serve", "serve", "relay"].map(|command| Service::start(&rig, command));
-    let cluster = Cluster { postgres, broker, proxies, shop, services };
+    let cluster = Cluster { rig: &rig, postgres, broker, proxies, shop, services };
 
     // In each round, the faults of processes run in parallel with the faults of servers and links.
     let mut schedule = plan.schedule(&FAULTS);
@@ -109,7 +122,7 @@ async fn nothing_is_lost_repeated_or_misjudged_whatever_crashes_freezes_or_is_cu
                 round.iter_mut().partition(|scheduled| scheduled.fault.is_of_a_process());
             tokio::join!(cluster.run_with_traffic(of_processes), cluster.run_with_traffic(others));
         }
-        judge(&rig, &plan).await;
+        judge(&rig, &plan, Some(&postfix)).await;
     })
     .await;
 }
@@ -118,17 +131,21 @@ impl Cluster<'_> {
     async fn run_with_traffic(&self, faults: Vec<&mut ScheduledFault<Fault>>) {
         for ScheduledFault { fault, numbers, rng } in faults {
             let mut traffic_rng = rng.fork();
-            let traffic = produce(numbers.clone(), async |notifications| {
-                // A quarter of the traffic goes to the gateways, and the rest into the outbox.
-                let choice = traffic_rng.usize(..12);
-                if choice < 3 {
-                    self.services[choice].submit(notifications).await
-                } else {
-                    self.put_in_outbox(notifications).await
-                }
-            });
+            let (mails, texts): (Vec<_>, Vec<_>) =
+                numbers.clone().partition(|&number| mail::is_mail(number));
+            // The tenant is part of a notification's identity, so it is fixed before the first try.
+            let (by_api, by_outbox): (Vec<_>, Vec<_>) =
+                texts.into_iter().partition(|number| number % 4 == 1);
+            let gateways = &self.services[..3];
             println!("{fault:?}");
-            tokio::join!(traffic, self.inject(*fault, rng));
+            tokio::join!(
+                produce(by_outbox, async |notifications| self.put_in_outbox(notifications).await),
+                produce(by_api, async |notifications| {
+                    gateways[traffic_rng.usize(..3)].submit(API_KEYS[1], notifications).await
+                }),
+                mail::produce(self.rig, gateways, &mails),
+                self.inject(*fault, rng)
+            );
         }
     }
 
@@ -150,6 +167,12 @@ impl Cluster<'_> {
         match fault {
             Fault::KillGateway => gateway.kill_and_restart(),
             Fault::KillRelay => self.services[3].kill_and_restart(),
+            Fault::Reload => {
+                self.rig.write("next-token", format!("token {}", rng.u64(..)));
+                std::fs::rename(self.rig.path("next-token"), self.rig.path("vendor-token"))
+                    .unwrap();
+                gateway.reload().await;
+            }
             Fault::FreezeGateway => {
                 gateway.signal("STOP");
                 sleep_within(rng, 1000..LONGEST_FREEZE_MS).await;

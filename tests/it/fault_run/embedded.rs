@@ -21,7 +21,7 @@ enum Fault {
 async fn nothing_is_lost_repeated_or_misjudged_through_kills_and_a_full_disk() {
     let plan = Plan::with_defaults(600, 6);
     let mut rig = Rig::on_sqlite(VendorOffers::Lookup).await;
-    rig.set(CONFIG).mock.set_faults(VENDOR_FAULTS);
+    set_up(&mut rig);
     let services = [Service::start(&rig, "serve")];
     let [gateway] = &services;
     let limit_file_size = |bytes| {
@@ -33,7 +33,8 @@ async fn nothing_is_lost_repeated_or_misjudged_through_kills_and_a_full_disk() {
         for mut scheduled in plan.schedule(&[Fault::Kill, Fault::FullDisk, Fault::KillOnAFullDisk])
         {
             // A fault would test nothing if the gateway had not started yet.
-            wait_for_some("the gateway listens", async || gateway.submit(&[]).await).await;
+            wait_for_some("the gateway listens", async || gateway.submit(API_KEYS[0], &[]).await)
+                .await;
             println!("{:?}", scheduled.fault);
             let inject = async {
                 sleep_within(&mut scheduled.rng, 100..900).await;
@@ -53,12 +54,12 @@ async fn nothing_is_lost_repeated_or_misjudged_through_kills_and_a_full_disk() {
             };
             tokio::join!(
                 produce(scheduled.numbers, async |notifications| gateway
-                    .submit(notifications)
+                    .submit(API_KEYS[0], notifications)
                     .await),
                 inject
             );
         }
-        judge(&rig, &plan).await;
+        judge(&rig, &plan, None).await;
     })
     .await;
 }

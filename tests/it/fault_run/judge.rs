@@ -1,11 +1,11 @@
-//! Compares the ledger's states with the mock's record at the end of a fault run.
+//! Compares the ledger's states with the mock's record and Postfix's log at the end of a fault run.
 
-use std::collections::HashMap;
-
-use super::plan::Plan;
+use super::{mail, plan::Plan};
 use crate::rig::*;
 
-const OPEN: &str = "notifications WHERE state IN ('PENDING', 'SENDING', 'UNKNOWN')";
+/// Postfix has no lookup, so a mail in doubt does not finish by itself.
+const OPEN: &str = "notifications WHERE state IN ('PENDING', 'SENDING')
+    OR (state = 'UNKNOWN' AND vendor <> 'postfix')";
 
 #[derive(Debug, Default, PartialEq)]
 struct Violations {
@@ -33,23 +33,39 @@ async fn wait_while_progressing(ledger: &mut Database, plan: &Plan) {
 }
 
 /// Fails if any notification was lost, sent twice, given a false state or left unfinished.
-pub async fn judge(rig: &Rig, plan: &Plan) {
+pub async fn judge(rig: &Rig, plan: &Plan, postfix: Option<&Server>) {
     let mut ledger = rig.open_ledger().await;
     wait_while_progressing(&mut ledger, plan).await;
 
+    let mail_in = |state| format!("notifications WHERE vendor = 'postfix' AND state = '{state}'");
+    let mail_in_doubt = ledger.count(&mail_in("UNKNOWN")).await;
+    let mut deliveries = match postfix {
+        Some(postfix) => {
+            mail::settle_from_log(rig, postfix, ledger.count(&mail_in("SENT")).await).await
+        }
+        None => Default::default(),
+    };
+    let mail_delivered = deliveries.len();
     let vendor_record = rig.mock.record();
-    let mut deliveries = HashMap::<_, usize>::new();
     for message in &vendor_record.delivered {
-        *deliveries.entry(message.to.as_str()).or_default() += 1;
+        *deliveries.entry(message.to.clone()).or_default() += 1;
     }
     let rows = ledger
-        .select_texts("SELECT id || ' ' || state || ' ' || idempotency_key FROM notifications")
+        .select_texts(
+            "SELECT id || ' ' || state || ' ' || idempotency_key || ' ' || vendor FROM notifications",
+        )
         .await;
     let mut violations =
         Violations { lost: plan.notifications - rows.len(), ..Violations::default() };
     for row in &rows {
-        let [id, state, key] = row.split(' ').collect::<Vec<_>>()[..] else { panic!("{row}") };
+        let [id, state, key, vendor] = row.split(' ').collect::<Vec<_>>()[..] else {
+            panic!("{row}")
+        };
         let delivery_count = deliveries.get(id).copied().unwrap_or(0);
+        // A log cannot prove that a mail did not arrive, so such a mail rightly waits for a person.
+        if (vendor, state, delivery_count) == ("postfix", "UNKNOWN", 0) {
+            continue;
+        }
         let was_refused = vendor_record.refused.contains(key);
         let is_false =
             (state == "SENT" && delivery_count == 0) || (state == "FAILED" && delivery_count > 0);
@@ -76,6 +92,10 @@ pub async fn judge(rig: &Rig, plan: &Plan) {
         "{} were in doubt at some time.",
         ledger.count("notifications WHERE delivery_state LIKE '%first_doubt%'").await
     );
+    println!(
+        "Postfix delivered {mail_delivered}. Of {mail_in_doubt} mails in doubt, its log left {} UNKNOWN.",
+        ledger.count(&mail_in("UNKNOWN")).await
+    );
     let lapsed = ledger.count(&history_with("\"event\":\"lease_lapsed\"")).await;
     println!("{lapsed} had a call that lost its worker.");
     println!(
@@ -85,6 +105,7 @@ pub async fn judge(rig: &Rig, plan: &Plan) {
     println!("{violations:?}");
     assert_eq!(violations, Violations::default());
     assert!(!vendor_record.replies_lost.is_empty(), "the run was not rough");
+    assert!(postfix.is_none() || mail_delivered > 0, "no mail went out");
     // In a short run, every fault can happen to fall between calls.
     assert!(lapsed > 0 || plan.faults < 50, "no fault met a call in flight");
     rig.run("ledger verify").await.expect_exit(0);

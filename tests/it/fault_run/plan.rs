@@ -11,16 +11,26 @@ use crate::rig::*;
 pub const LONGEST_FREEZE_MS: u64 = 6000;
 pub const LONGEST_STALL_MS: u64 = 2500;
 
-pub const CONFIG: &str = "
+/// The keys of the tenants `shop`, `billing` and `support`.
+pub const API_KEYS: [&str; 3] = [
+    "shop-0123456789abcdef0123456789",
+    "billing-0123456789abcdef0123456789",
+    "support-0123456789abcdef0123456789",
+];
+
+const CONFIG: &str = "
+    tls = { cert_file = 'server.pem', key_file = 'server.key' }
+    default_route = 'acme'
     reconcile.delays = ['300ms', '1s', '2s']
     [vendors.acme]
+    send.headers.Authorization = 'Bearer ${file:vendor-token}'
     timeout = '2s'
     retry = { attempts = 100, delays = ['200ms', '1s'] }
     breaker = { failures = 8, longest_probe = '2s' }
     lookup = { settle = '9s', settle_unwitnessed = '12s' }";
 
 /// The mock's own faults, which come on top of the scheduled ones.
-pub const VENDOR_FAULTS: Faults = Faults {
+const VENDOR_FAULTS: Faults = Faults {
     reply_lost: 0.02,
     request_lost: 0.01,
     timeout: 0.001,
@@ -29,6 +39,16 @@ pub const VENDOR_FAULTS: Faults = Faults {
     lookup_lag: 0.001,
     ..Faults::NONE
 };
+
+/// Gives the rig the config that both runs share, and gives its mock some faults.
+pub fn set_up(rig: &mut Rig) {
+    rig.new_certificate();
+    rig.write("vendor-token", "the first token");
+    rig.set(CONFIG).mock.set_faults(VENDOR_FAULTS);
+    for (tenant, key) in ["shop", "billing", "support"].iter().zip(API_KEYS) {
+        rig.set(&format!("tenants.{tenant}.api_keys = ['{key}']"));
+    }
+}
 
 pub struct Plan {
     pub notifications: usize,
@@ -83,8 +103,12 @@ pub async fn sleep_within(rng: &mut Rng, millis: Range<u64>) {
 
 /// Submits the notifications with these numbers in chunks, over about a second. Each chunk is
 /// submitted again until it is accepted.
-pub async fn produce(numbers: Range<usize>, mut submit: impl AsyncFnMut(&[Value]) -> Option<()>) {
-    let notifications: Vec<_> = numbers.map(|number| notification(&format!("n{number}"))).collect();
+pub async fn produce(
+    numbers: impl IntoIterator<Item = usize>,
+    mut submit: impl AsyncFnMut(&[Value]) -> Option<()>,
+) {
+    let notifications: Vec<_> =
+        numbers.into_iter().map(|number| notification(&format!("n{number}"))).collect();
     for chunk in notifications.chunks(notifications.len().div_ceil(10).clamp(1, 1000)) {
         wait_for_some("the chunk is accepted", async || submit(chunk).await).await;
         tokio::time::sleep(Duration::from_millis(100)).await;

@@ -126,7 +126,7 @@ pub const ADAPTERS: &[Adapter] = &[
         callback_credential: None,
         credential_in_body: None,
         extra_variables: &[],
-        lost_reply_text: Some("callback settles it, if one comes; otherwise it stays UNKNOWN"),
+        lost_reply_text: Some("if one comes; otherwise the notification stays UNKNOWN"),
     },
     Adapter {
         kind: "postmark",
@@ -179,7 +179,7 @@ pub const ADAPTERS: &[Adapter] = &[
         }),
         credential_in_body: None,
         extra_variables: &[],
-        lost_reply_text: Some("repeats the call under its key"),
+        lost_reply_text: Some("repeats the call with the same"),
     },
     Adapter {
         kind: "govuk-notify",
@@ -399,7 +399,7 @@ pub const ADAPTERS: &[Adapter] = &[
         }),
         credential_in_body: None,
         extra_variables: &[],
-        lost_reply_text: Some("repeats the call under its key"),
+        lost_reply_text: Some("repeats the call with the same"),
     },
 ];
 

@@ -7,6 +7,7 @@
 //! - `scenarios`: starting points, such as a gateway with one UNKNOWN notification.
 //! - `builders`, `inspect`, `statement`: making inputs, and reading results.
 //! - `frozen`: the ledgers that earlier releases have made.
+//! - `pages`: the Markdown pages of the project.
 //! - `wait`: waiting for a condition.
 //! - `servers`, `database`, `queue`: real servers, such as PostgreSQL and Postfix, and clients.
 //! - `mail`: an e-mail that uses every feature, and Mailpit to receive it.
@@ -28,6 +29,7 @@ mod inspect;
 mod mail;
 mod network;
 mod operators;
+mod pages;
 mod process;
 mod proxy;
 mod queue;
@@ -61,7 +63,8 @@ pub use self::{
         assert_contains, history_entries, pick, pick_each, recipients_of, state_history, timestamp,
     },
     mail::{LOGO, Mailpit, PDF, assert_is_order_mail, order_mail, python_program},
-    network::{client, dead_address, listen, status_and_json},
+    network::{client, dead_address, free_port, listen, status_and_json},
+    pages::pages_in,
     process::{CommandOutput, Process},
     proxy::{Flow, Proxy, with_latency},
     queue::{Queue, amqp_string, field_table, signed_message},

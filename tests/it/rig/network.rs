@@ -1,6 +1,12 @@
 //! The tests' HTTP client, and loopback sockets.
 
-use std::{net::SocketAddr, sync::LazyLock};
+use std::{
+    net::SocketAddr,
+    sync::{
+        LazyLock,
+        atomic::{AtomicU16, Ordering},
+    },
+};
 
 use reqwest::RequestBuilder;
 use serde_json::Value;
@@ -33,4 +39,12 @@ pub fn dead_address() -> (TcpSocket, SocketAddr) {
 pub fn listen(socket: TcpSocket) -> TcpListener {
     socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
     socket.listen(4096).unwrap()
+}
+
+/// A free port, for a program that must be told its port before it starts. It is below the ports
+/// of `scripts/server` and those that the system hands out, so that no other test takes it.
+pub fn free_port() -> u16 {
+    static NEXT: LazyLock<AtomicU16> = LazyLock::new(|| fastrand::u16(12_000..19_000).into());
+    let mut ports = std::iter::repeat_with(|| NEXT.fetch_add(1, Ordering::Relaxed));
+    ports.find(|&port| std::net::TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
 }

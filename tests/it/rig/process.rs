@@ -69,6 +69,12 @@ impl Process {
             .env_remove("AWS_PROFILE")
             .env("AWS_CONFIG_FILE", "aws-config")
             .env("AWS_SHARED_CREDENTIALS_FILE", "aws-credentials")
+            // A debug build takes longer to read the system's certificates than to run most commands.
+            .env(
+                "SSL_CERT_FILE",
+                concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/rig/unused-ca.pem"),
+            )
+            .env_remove("SSL_CERT_DIR")
             .envs(env.iter().cloned())
             .stdin(fs::File::open(streams.path().join("stdin")).unwrap())
             .stdout(fs::File::create(streams.path().join("stdout")).unwrap())

@@ -13,7 +13,7 @@ use crate::{
 pub async fn send(submitter: &Submitter, json: Vec<u8>, output: Output) -> anyhow::Result<bool> {
     let submission = Submission::parse(json).map_err(|rejection| anyhow::anyhow!("{rejection}"))?;
     let text = match submitter.submit(&[&submission]).await?.pop() {
-        Some(Outcome::New) => "Accepted.",
+        Some(Outcome::New) => "Stored.",
         Some(Outcome::Duplicate) => "This was submitted before, so nothing was added.",
         Some(Outcome::Rejected { detail, .. }) => bail!("{detail}"),
         Some(Outcome::Deferred { why, .. }) => {
