@@ -139,5 +139,5 @@ groups:
         expr: max by (job, instance) (didsend_config_refused) == 1
         labels: { severity: warning }
         annotations:
-          summary: The gateway {{ $labels.instance }} refused its new config, and would not start with it
+          summary: The gateway {{ $labels.instance }} refused its new config, and is still using the old one
           runbook: runbooks/config-refused.md

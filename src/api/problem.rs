@@ -101,10 +101,12 @@ impl From<LedgerError> for Problem {
         if let LedgerError::Refused(_) | LedgerError::Removed = error {
             return Self::new(StatusCode::CONFLICT, error.to_string());
         }
-        Self::new(
-            StatusCode::SERVICE_UNAVAILABLE,
-            format!("{error}; it is safe to repeat this request"),
-        )
+        let detail = match error {
+            // Repeating cannot help until someone has repaired the notification.
+            LedgerError::UnreadableRow { .. } => error.to_string(),
+            _ => format!("{error}; it is safe to repeat this request"),
+        };
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, detail)
     }
 }
 

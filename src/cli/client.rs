@@ -20,7 +20,7 @@ pub const RESPONSE_CUT_OFF: &str =
 
 /// The context of an error after which the same request may succeed.
 #[derive(Debug, thiserror::Error)]
-#[error("the gateway is unavailable")]
+#[error("the request did not succeed")]
 pub struct Unavailable;
 
 pub enum Client {
@@ -100,9 +100,11 @@ impl RemoteClient {
     }
 
     fn explain_send_error(&self, error: reqwest::Error) -> anyhow::Error {
-        if error.is_connect() || error.is_builder() {
+        if error.is_builder() {
+            anyhow!("the token has a character that cannot be sent; check --token or DIDSEND_TOKEN")
+        } else if error.is_connect() {
             anyhow!(error.without_url()).context(Unavailable).context(format!(
-                "{} cannot be reached; check --url and the token, and that the gateway is running",
+                "{} cannot be reached; check --url, and that the gateway is running",
                 self.url.origin().ascii_serialization()
             ))
         } else {

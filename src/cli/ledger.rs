@@ -170,7 +170,7 @@ async fn verify(context: &Context) -> anyhow::Result<ExitCode> {
             _ => format!(
                 "Found {} in {}. Keep a backup of this ledger, and find out whether anything other \
                  than didsend wrote to it.",
-                plural(found, "flaw"),
+                plural(found, "problem"),
                 plural(checked, "notification")
             ),
         },

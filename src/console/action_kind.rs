@@ -36,7 +36,7 @@ impl ActionKind {
             Self::AskVendor => "Ask the vendor",
             Self::ResolveSent => "Resolve as sent",
             Self::ResolveFailed => "Resolve as failed",
-            Self::Withdraw => "Withdraw the finding",
+            Self::Withdraw => "Withdraw the resolution",
             Self::Replay | Self::ReplayEntry => "Replay",
             Self::Ack | Self::AckEntry => "Acknowledge",
             Self::Cancel => "Cancel sending",

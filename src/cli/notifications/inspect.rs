@@ -9,7 +9,7 @@ use crate::{
             show::{self, Describe},
         },
     },
-    model::{NotificationId, Order, State, Tenant, Time, format_duration},
+    model::{NotificationId, Order, State, Step, Tenant, Time, format_duration},
     ops::{NotificationView, notifications::Notifications},
 };
 
@@ -31,14 +31,31 @@ pub async fn show(id: NotificationId, context: &Context) -> anyhow::Result<()> {
     show::run::<Notifications>(id, context).await
 }
 
+fn step_name(step: Step) -> &'static str {
+    match step {
+        Step::Call => "call",
+        Step::Repeat => "repeat",
+        Step::Resend => "resend",
+        Step::Lookup => "lookup",
+        Step::CheckBack => "check-back",
+        Step::LapseLease => "timeout",
+        Step::Expire => "expiry",
+        Step::GiveUp => "giving up",
+    }
+}
+
 impl Tabular for Notifications {
     const HEADER: &str = "ID STATE REASON TO VENDOR CALLS AGE NEXT";
 
     fn row(view: &NotificationView, context: &Context, now: Time) -> Vec<String> {
         let next = match view.next_action.zip(view.next_action_at) {
             _ if view.contradiction.is_some() => "contradicted".into(),
-            Some((step, at)) if at > now => format!("{step} in {}", format_duration(at.since(now))),
-            Some((step, at)) => format!("{step}, due {} ago", format_duration(now.since(at))),
+            Some((step, at)) if at > now => {
+                format!("{} in {}", step_name(step), format_duration(at.since(now)))
+            }
+            Some((step, at)) => {
+                format!("{}, due {} ago", step_name(step), format_duration(now.since(at)))
+            }
             None if view.needs_operator(now) => "needs a person".into(),
             None if view.state == State::Prepared => "needs a decision".into(),
             None if view.replayed_as.is_some() => "replayed".into(),

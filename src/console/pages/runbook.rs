@@ -48,7 +48,22 @@ fn to_html(markdown: &str) -> Markup {
             }
             event => Some(event),
         });
+    let mut events: Vec<_> = events.collect();
+    add_anchors(&mut events);
     let mut html = String::new();
-    pulldown_cmark::html::push_html(&mut html, events);
+    pulldown_cmark::html::push_html(&mut html, events.into_iter());
     PreEscaped(html)
+}
+
+/// Gives each heading the anchor that GitHub gives it, so that a link to a part of a runbook works.
+fn add_anchors(events: &mut [Event]) {
+    for index in 1..events.len() {
+        if let [Event::Start(Tag::Heading { id, .. }), Event::Text(text)] =
+            &mut events[index - 1..=index]
+        {
+            let mut anchor = text.to_lowercase().replace(' ', "-");
+            anchor.retain(|character| character.is_alphanumeric() || character == '-');
+            *id = Some(anchor.into());
+        }
+    }
 }

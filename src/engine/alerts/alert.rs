@@ -268,22 +268,28 @@ fn heading(subject: &str) -> String {
 /// Percent-encodes text from outside. A chat would read an ID such as `<!channel>` or `@here` as
 /// markup.
 pub fn escape_markup(id: &str) -> String {
-    use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-    const MARKUP: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b':');
-    utf8_percent_encode(id, MARKUP).to_string()
+    escape_except(id, |_| false)
 }
 
-/// Like [`escape_markup`], but keeps an address, a number or a phrase readable. An `@` that follows
-/// a letter or a digit is kept, because it mentions nobody.
+/// Like [`escape_markup`], but keeps a number or a phrase readable.
 fn escape_group_name(name: &str) -> String {
+    escape_except(name, |character| character.is_alphanumeric() || " +".contains(character))
+}
+
+/// An `@` or a `~` that follows a letter or a digit is kept, because it starts no markup there. So
+/// an address, or the ID of a replay, can be copied from the alert.
+fn escape_except(original: &str, is_kept: impl Fn(char) -> bool) -> String {
+    use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+    const MARKUP: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b':');
     let mut text = String::new();
-    for character in name.chars() {
-        let is_in_address = character == '@' && text.ends_with(char::is_alphanumeric);
-        if is_in_address || character.is_alphanumeric() || " +".contains(character) {
+    let mut is_within_word = false;
+    for character in original.chars() {
+        if is_kept(character) || (is_within_word && "@~".contains(character)) {
             text.push(character);
         } else {
-            text += &escape_markup(character.encode_utf8(&mut [0; 4]));
+            text.extend(utf8_percent_encode(character.encode_utf8(&mut [0; 4]), MARKUP));
         }
+        is_within_word = character.is_alphanumeric();
     }
     text
 }
@@ -291,6 +297,14 @@ fn escape_group_name(name: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_id_of_a_replay_or_a_mail_can_be_copied_from_an_alert_and_markup_is_still_escaped() {
+        for id in ["order-7~replay-7dc40e4a55a2", "1042.77@shop.example"] {
+            assert_eq!(escape_markup(id), id);
+        }
+        assert_eq!(escape_markup("~a <@b>"), "%7Ea%20%3C%40b%3E");
+    }
 
     #[test]
     fn a_groups_name_stays_readable_and_mentions_nobody_in_a_chat() {

@@ -158,7 +158,7 @@ pub(super) async fn what_next(
     Ok(match ops.ledger.list_approvals(&filter, None, 1).await?.items.pop() {
         None => next,
         Some(request) => format!(
-            "{} has asked for a replay, which waits for approval as request {}. Until then: {next}",
+            "{} has asked for a replay, which waits for approval as request {}. Without that replay: {next}",
             request.requested_by.0, request.number
         ),
     })

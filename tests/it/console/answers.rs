@@ -186,7 +186,10 @@ async fn look_lists_exactly_the_rows_that_each_alert_counts_and_its_runbook_open
     let runbooks = between(&overview, r#"href="/console/runbooks/"#, "\"");
     assert_eq!(runbooks.len(), 4);
     for name in runbooks {
-        assert_contains(vic.page(&format!("/runbooks/{name}")).await, &["<h1>"]);
+        assert_contains(
+            vic.page(&format!("/runbooks/{name}")).await,
+            &["<h1 ", r#"<h2 id="do-not">"#],
+        );
     }
 }
 
