@@ -5,7 +5,7 @@ use std::fs;
 use super::{fixture::Rig, wait::wait_until};
 
 /// Everything that the ledger stores: SQLite's files, or every row of PostgreSQL's tables. Bytes are
-/// there in hexadecimal.
+/// there both as text and in hexadecimal.
 pub async fn stored_text(rig: &Rig) -> String {
     if !rig.ledger_url().starts_with("postgres") {
         let read = |name| fs::read(rig.path(name)).unwrap_or_default();
@@ -21,7 +21,11 @@ pub async fn stored_text(rig: &Rig) -> String {
             .await
             .concat();
     }
-    text
+    // PostgreSQL prints a `bytea` as `\x` and hexadecimal digits.
+    let as_bytes = text.split("\\x").skip(1).filter_map(|rest| {
+        hex::decode(rest.split(|digit: char| !digit.is_ascii_hexdigit()).next()?).ok()
+    });
+    String::from_utf8_lossy(&as_bytes.flatten().collect::<Vec<_>>()).into_owned() + &text
 }
 
 pub async fn wait_until_stored_nowhere(rig: &Rig, secrets: &[String]) {
