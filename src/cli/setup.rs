@@ -6,6 +6,7 @@ use super::{context::Context, output, upgrade};
 use crate::{
     config::Config,
     ledger::{OpenMode, pending_upgrade},
+    model::OnDoubt,
     ops::vendors,
 };
 
@@ -26,7 +27,13 @@ pub fn check_config(context: &Context) -> anyhow::Result<()> {
         warnings.iter().for_each(|warning| output::warn(warning));
         let rows =
             vendors.iter().map(|vendor| [format!("  {}", vendor.name), vendor.lost_reply.clone()]);
-        format!("{path} is valid. When a reply is lost:\n{}", output::table(rows))
+        let mut text = format!("{path} is valid. When a reply is lost:\n{}", output::table(rows));
+        for (name, _) in config.policies.routes.iter().filter(|(_, route)| route.on_doubt == OnDoubt::Resend) {
+            text += &format!(
+                "\nOn the route `{name}`, didsend first sends the message once more, so it may arrive twice."
+            );
+        }
+        text
     })?)
 }
 

@@ -49,11 +49,16 @@ impl Principal {
         if allowed.contains(role) {
             return Ok(());
         }
-        // An operator cannot be given the producer role, so the message names that role only when
-        // no other role is allowed.
+        if allowed == [Role::Producer] {
+            return Err(OpError::Forbidden(format!(
+                "`{}` has the role {role}, and this needs a tenant's API key",
+                actor.0
+            )));
+        }
+        // An operator cannot be given the producer role, so the message does not name it.
         let needed = allowed
             .iter()
-            .filter(|role| **role != Role::Producer || allowed.len() == 1)
+            .filter(|role| **role != Role::Producer)
             .map(Role::to_string)
             .collect::<Vec<_>>()
             .join(" or ");

@@ -323,3 +323,14 @@ async fn every_config_in_the_docs_is_valid_and_causes_no_warning() {
         assert_eq!(rig.run_json("config check").await["warnings"], json!([]), "{block}");
     }
 }
+
+#[tokio::test]
+async fn config_check_names_each_route_that_may_send_a_message_twice() {
+    let mut rig = Rig::on_sqlite(VendorOffers::Lookup).await;
+    rig.set("default_route = 'acme'\nroutes.codes = { vendors = ['acme'], on_doubt = 'resend' }");
+
+    let output = rig.run("config check").await.expect_exit(0).stdout;
+
+    assert_contains(&output, &["On the route `codes`", "may arrive twice"]);
+    assert_eq!(output.matches("On the route").count(), 1);
+}

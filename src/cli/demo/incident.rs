@@ -137,7 +137,8 @@ fn print_sign_in(
             "The console is at {console}. Sign in with one of these tokens:\n\n{}\n\nThe vendor \
              `sms` loses replies, and didsend asks it what it sent. The vendor `legacy` cannot be \
              asked,\nso you must resolve its UNKNOWN notifications. What it really delivered is at \
-             {record}.\n\nCtrl-C stops the demo, and removes its ledger.",
+             {record}.\n\nTo use the commands too, run: export DIDSEND_URL={url} DIDSEND_TOKEN=TOKEN\n\n\
+             Ctrl-C stops the demo, and removes its ledger.",
             table(rows)
         )
     })

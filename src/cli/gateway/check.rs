@@ -28,7 +28,11 @@ fn format_report(report: &CheckReport) -> String {
     let mut lines: Vec<_> = report.alerts.iter().map(|alert| alert.text.clone()).collect();
     lines.extend(report.unchecked.iter().cloned());
     if report.ok {
-        let headline = if report.alerts.is_empty() { "All is well." } else { "Nothing is stuck." };
+        let headline = if report.alerts.is_empty() {
+            "No alert is firing."
+        } else {
+            "The alerts above do not change the exit code unless you pass --all."
+        };
         lines.push(format!("{headline} {}", format_counts(&report.counts.states)));
     }
     lines.join("\n")

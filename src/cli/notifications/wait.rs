@@ -18,8 +18,8 @@ const MIN_POLL_INTERVAL: Duration = Duration::from_millis(100);
 const PAGE_SIZE: usize = 1000;
 /// If everything is still PENDING after this long, probably no gateway is running.
 const IDLE_WARNING_DELAY: Duration = Duration::from_secs(5);
-const IDLE_WARNING: &str = "nothing has been sent yet; check that `didsend serve` is running, or \
-                            see the reason in `didsend list`";
+const IDLE_WARNING: &str = "nothing has been sent yet; check that `didsend serve` is running, and \
+                            run `didsend show ID` to see whether the vendor is refusing the calls";
 
 pub type StateCounts = BTreeMap<State, u64>;
 

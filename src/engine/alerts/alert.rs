@@ -204,7 +204,7 @@ impl Alert {
     }
 
     pub fn resolved(config: &Config, kind: AlertKind, subject: &str, since: Time) -> Self {
-        let text = format!("{}: {} is resolved", heading(subject), <&str>::from(kind));
+        let text = format!("{}: the alert {} is resolved", heading(subject), <&str>::from(kind));
         Self {
             status: AlertStatus::Resolved,
             count: 0,

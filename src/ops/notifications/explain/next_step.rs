@@ -64,7 +64,7 @@ pub fn next_step(record: &Record, config: &Config, control: &VendorControl, now:
         let backup =
             if record.may_change_vendor() { ", or for a backup vendor on its route" } else { "" };
         return format!(
-            "{step_text} at {at}, but `{vendor}` {blocker}. It waits for that to end{backup}."
+            "{step_text} at {at}, but `{vendor}` {blocker}. It waits until the vendor takes calls again{backup}."
         );
     }
     let late = now.since(at);
