@@ -51,6 +51,7 @@ pub struct TrackedMessage {
     pub cancelled: BTreeMap<String, Time>,
 
     pub may_be_stopped: bool,
+    pub may_be_erased: bool,
     pub may_be_suppressed: bool,
     /// When an operator was told that the recipient is on the suppression list.
     pub suppressed_at: Option<Time>,

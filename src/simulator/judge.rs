@@ -237,6 +237,9 @@ impl World {
         let route =
             message.vendor.map_or(&scenario.vendors[..], |index| &scenario.vendors[index..=index]);
         let was_called_back = message.called_back.contains(id) && !message.was_damaged;
-        was_called_back || (!scenario.identity_changed && route.iter().all(will_tell))
+        // An erasure keeps the recipient only while the config has a lookup that needs it.
+        let has_lost_recipient = message.may_be_erased && scenario.lookup_was_left_out;
+        let is_askable = !scenario.identity_changed && !has_lost_recipient;
+        was_called_back || (is_askable && route.iter().all(will_tell))
     }
 }

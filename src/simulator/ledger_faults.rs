@@ -2,12 +2,15 @@
 
 use std::time::Duration;
 
+use serde_json::json;
+
 use super::{
     disk::DatabaseFile,
+    ground_truth::recipient,
     scenario::{FOR_EVER, one_of},
     world::{World, pause, world},
 };
-use crate::model::State;
+use crate::model::{Message, State};
 
 /// The steps of one run add up to far less than the margin for clocks, which is a tenth of an
 /// idempotency key's window.
@@ -83,7 +86,14 @@ pub async fn damage_a_row(file: DatabaseFile) {
 
 pub async fn correct(file: &DatabaseFile, id: &str) {
     let column = world(|world| world.truth.damaged[id]);
-    update(file, id, column, &format!("ltrim({column}, '!')")).await;
+    let mut corrected = format!("ltrim({column}, '!')");
+    if column == "message" {
+        // If the content was removed meanwhile, the damaged message has been replaced by `null`.
+        let to = serde_json::from_value(json!({ "to": recipient(id) }));
+        let remains = json!(Message::without_content(to.unwrap()));
+        corrected = format!("CASE message WHEN 'null' THEN '{remains}' ELSE {corrected} END");
+    }
+    update(file, id, column, &corrected).await;
     world(|world| {
         world.log(format_args!("{id}: its {column} is corrected"));
         world.truth.damaged.remove(id);

@@ -63,6 +63,7 @@ async fn erase(id: &str) {
         world.log(format_args!("{id}: someone erases its recipient"));
         let message = world.truth.message(id);
         message.may_be_stopped = true;
+        message.may_be_erased = true;
         message.to.clone()
     });
     run::<Erase>(json!({ "to": to })).await;

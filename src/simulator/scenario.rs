@@ -29,6 +29,8 @@ pub struct Scenario {
     pub max_age: u64,
     /// Whether a config change has changed the identity of a vendor.
     pub identity_changed: bool,
+    /// Whether a config has ever left out a vendor's lookup.
+    pub lookup_was_left_out: bool,
     timeout: u64,
     concurrency: u32,
     rate: Option<u32>,
@@ -82,6 +84,7 @@ impl Scenario {
             attempts: one_of(rng, &[1, 3, AMPLE_ATTEMPTS, AMPLE_ATTEMPTS, AMPLE_ATTEMPTS]),
             max_age: one_of(rng, &[5000, FOR_EVER, FOR_EVER, FOR_EVER]),
             identity_changed: false,
+            lookup_was_left_out: false,
             timeout: one_of(rng, &[200, 500, LONGEST_TIMEOUT]),
             concurrency: one_of(rng, &[1, 3, 16]),
             rate: one_of(rng, &[None, None, None, Some(20)]),
@@ -109,6 +112,7 @@ impl Scenario {
             _ => {
                 features.omission = Some(omission);
                 self.identity_changed |= omission == Key && features.key_window.is_some();
+                self.lookup_was_left_out |= omission == Lookup;
             }
         }
     }
