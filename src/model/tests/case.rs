@@ -23,6 +23,8 @@ pub struct Case {
     /// The `on_doubt` of the notification's route, if it has one. That route is `acme`, then
     /// `backup`.
     pub on_doubt: OnDoubt,
+    /// Whether that route is sensitive.
+    pub is_sensitive: bool,
     pub now: Time,
     pub history: Vec<HistoryEntry>,
 }
@@ -77,7 +79,14 @@ impl Case {
             ordering_key: OrderingKey::default(),
             delivery_state: DeliveryState::default(),
         };
-        let mut case = Self { record, policy, on_doubt: OnDoubt::Wait, now, history: Vec::new() };
+        let mut case = Self {
+            record,
+            policy,
+            on_doubt: OnDoubt::Wait,
+            is_sensitive: false,
+            now,
+            history: Vec::new(),
+        };
         case.history = case.record.receive(&[], &case.policies(), now).entries;
         case
     }
@@ -96,6 +105,13 @@ impl Case {
         })
     }
 
+    /// Starts again, as if the notification had been submitted with this message's recipients.
+    pub fn addressed_as(self, message: &Message) -> Self {
+        self.submitted_with(|record| {
+            record.delivery_state.recipients = RecipientDelivery::list_for(message);
+        })
+    }
+
     pub fn on_route(mut self, on_doubt: OnDoubt) -> Self {
         self.record.route = Some(name("codes"));
         self.on_doubt = on_doubt;
@@ -108,9 +124,13 @@ impl Case {
         backup.identity.fingerprint.0 += 100;
         let vendors = [(name("acme"), self.policy.clone()), (name("backup"), backup)];
         let mut policies = Policies::new(vendors.into(), CheckBackPolicies::default());
-        let route =
-            Route { on_doubt: self.on_doubt, ..Route::through(vec![name("acme"), name("backup")]) };
+        let route = Route {
+            on_doubt: self.on_doubt,
+            is_sensitive: self.is_sensitive,
+            ..Route::through(vec![name("acme"), name("backup")])
+        };
         policies.routes.insert(name("codes"), route);
+        policies.suppress_on = vec![SuppressionReason::HardBounce, SuppressionReason::OptOut];
         policies
     }
 
@@ -227,6 +247,11 @@ impl Case {
         self.record.delivery_state.next.map(|next| (next.step, next.at.since(self.now)))
     }
 
+    /// The events in the history that `pick` gives a value for.
+    pub fn events<T>(&self, pick: impl Fn(&HistoryEvent) -> Option<T>) -> Vec<T> {
+        self.history.iter().filter_map(|entry| pick(&entry.event)).collect()
+    }
+
     pub fn reason(&self) -> Reason {
         self.record.reason()
     }
@@ -238,6 +263,10 @@ impl Case {
 
 pub fn name<T: std::str::FromStr<Err: std::fmt::Debug>>(text: &str) -> T {
     text.parse().unwrap()
+}
+
+pub fn message(json: serde_json::Value) -> Message {
+    serde_json::from_value(json).unwrap()
 }
 
 pub fn operator() -> Actor {

@@ -1,4 +1,4 @@
-//! The delivery to each recipient of a notification that has several.
+//! The delivery to each recipient: bounces, complaints and opt-outs.
 
 use serde_json::json;
 
@@ -9,10 +9,7 @@ const ADA: &str = "ada@example.com";
 const EVE: &str = "eve@example.com";
 
 fn to_ada_and_eve() -> Case {
-    let message: Message = serde_json::from_value(json!({ "to": ADA, "bcc": [EVE] })).unwrap();
-    Case::with_lookup().submitted_with(|record| {
-        record.delivery_state.recipients = RecipientDelivery::list_for(&message);
-    })
+    Case::with_lookup().addressed_as(&message(json!({ "to": ADA, "bcc": [EVE] })))
 }
 
 fn refusing(to: &str, verdict: Verdict) -> CallReport {
@@ -77,4 +74,111 @@ fn a_later_call_tries_a_refused_recipient_again() {
     case.call(refusing(EVE, THROTTLED)).call(sent_as("m"));
 
     assert_eq!((case.record.delivery(), bounces(&case)), (None, vec![None, None]));
+}
+
+fn call_back(case: &mut Case, delivery: DeliveryReport) -> Vec<(usize, SuppressionReason)> {
+    let callback = Callback::new(None, Some("m".into()), "status".into(), delivery);
+    let causes = case.apply(Input::CalledBack(name("acme"), callback)).to_suppress;
+    causes.iter().map(|cause| (cause.recipient, cause.reason)).collect()
+}
+
+#[test]
+fn a_report_suppresses_its_recipient_once_and_only_for_a_reason_in_the_config() {
+    let mut case = to_ada_and_eve();
+    case.call(sent_as("m"));
+
+    assert_eq!(call_back(&mut case, DeliveryReport::SOFT_BOUNCE.about(EVE)), []);
+    let bounce = DeliveryReport::HARD_BOUNCE.about(EVE);
+    assert_eq!(call_back(&mut case, bounce), [(1, SuppressionReason::HardBounce)]);
+    assert_eq!(call_back(&mut case, bounce), []);
+    assert_eq!(call_back(&mut case, DeliveryReport::COMPLAINT.about(ADA)), []);
+    let opt_out = DeliveryReport::OPT_OUT.about(ADA);
+    assert_eq!(call_back(&mut case, opt_out), [(0, SuppressionReason::OptOut)]);
+    assert_eq!(case.record.bounce(), Some(Bounce::Hard));
+}
+
+#[test]
+fn a_report_about_someone_who_is_not_a_recipient_changes_nothing() {
+    let mut case = to_ada_and_eve();
+    case.call(sent_as("m"));
+
+    assert_eq!(report(&mut case, DeliveryReport::HARD_BOUNCE.about("archive@example.com")), None);
+    assert_eq!(bounces(&case), [None, None]);
+}
+
+#[test]
+fn an_only_recipient_is_stored_only_once_there_is_a_bounce_or_an_objection() {
+    let stored_after = |delivery| {
+        let mut case = Case::with_lookup();
+        report(case.call(sent_as("m")), delivery);
+        (
+            case.record.delivery_state.recipients.len(),
+            case.record.recipient_deliveries()[0].delivery,
+        )
+    };
+
+    assert_eq!(stored_after(DeliveryReport::DELIVERED), (0, Some(DeliveryOutcome::Delivered)));
+    assert_eq!(stored_after(DeliveryReport::COMPLAINT), (1, Some(DeliveryOutcome::Delivered)));
+    assert_eq!(stored_after(DeliveryReport::SOFT_BOUNCE), (1, Some(DeliveryOutcome::Undelivered)));
+}
+
+fn bounce_entries(case: &Case) -> Vec<(Bounce, Option<usize>)> {
+    case.events(|event| match *event {
+        HistoryEvent::Bounced { bounce, recipient } => Some((bounce, recipient)),
+        _ => None,
+    })
+}
+
+fn objection_entries(case: &Case) -> Vec<(Objection, Option<usize>)> {
+    case.events(|event| match *event {
+        HistoryEvent::Objected { objection, recipient } => Some((objection, recipient)),
+        _ => None,
+    })
+}
+
+#[test]
+fn each_bounce_and_objection_is_in_the_history_once_with_its_recipients_number() {
+    let mut case = to_ada_and_eve();
+    case.call(sent_as("m"));
+    let reports = [
+        DeliveryReport::SOFT_BOUNCE.about(EVE),
+        DeliveryReport::HARD_BOUNCE.about(EVE),
+        DeliveryReport::COMPLAINT.about(ADA),
+        DeliveryReport::OPT_OUT.about(EVE),
+    ];
+
+    for delivery in reports.into_iter().flat_map(|delivery| [delivery; 2]) {
+        report(&mut case, delivery);
+    }
+    call_back(&mut case, DeliveryReport::SOFT_BOUNCE.about(ADA));
+
+    assert_eq!(bounce_entries(&case), [(Bounce::Soft, Some(2)), (Bounce::Hard, Some(2))]);
+    assert_eq!(
+        objection_entries(&case),
+        [(Objection::Complaint, Some(1)), (Objection::OptOut, Some(2))]
+    );
+}
+
+#[test]
+fn a_stop_text_opts_out_an_only_recipient_and_none_of_several() {
+    let entries = [Case::with_lookup(), to_ada_and_eve()].map(|mut case| {
+        case.call(sent_as("m")).apply(Input::OptedOut);
+        objection_entries(&case)
+    });
+
+    assert_eq!(entries, [vec![(Objection::OptOut, None)], vec![]]);
+}
+
+#[test]
+fn only_a_status_code_for_a_missing_or_closed_mailbox_is_a_hard_bounce() {
+    assert_eq!(
+        ["5.1.1", "5.2.1", "5.2.2", "4.4.1", "5.7.1"].map(DeliveryReport::of_failure_status),
+        [
+            DeliveryReport::HARD_BOUNCE,
+            DeliveryReport::HARD_BOUNCE,
+            DeliveryReport::SOFT_BOUNCE,
+            DeliveryReport::SOFT_BOUNCE,
+            DeliveryReport::UNDELIVERED
+        ]
+    );
 }

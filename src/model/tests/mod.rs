@@ -2,6 +2,7 @@
 //! `case`. Each file's first comment says what it covers.
 
 mod accessors;
+mod addresses;
 mod case;
 mod claim_planner;
 mod clock_steps;
@@ -11,6 +12,8 @@ mod group_holds;
 mod leases;
 mod operators;
 mod orders;
+mod outside_text;
+mod personal_data;
 mod plans;
 mod prepared;
 mod random_inputs;
@@ -20,9 +23,11 @@ mod replay_cancellation;
 mod replays;
 mod restores;
 mod routes;
+mod statements;
 mod states;
 mod stored_names;
 mod supersession;
+mod suppression;
 mod uploads;
 mod vendor_control;
 mod verify;
