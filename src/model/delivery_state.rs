@@ -224,6 +224,9 @@ pub struct Reconciliation {
     pub lookup_began_at: Option<Time>,
     /// An operator has silenced the notification's alert until this time.
     pub acknowledged_until: Option<Time>,
+    /// When the operator did so. If this is in the future, the clock has stepped back since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub acknowledged_at: Option<Time>,
     /// Since when every lookup has failed or been behind.
     #[serde(rename = "blind_since", default, skip_serializing_if = "Option::is_none")]
     pub lookup_failing_since: Option<Time>,
@@ -240,6 +243,7 @@ impl Reconciliation {
             no_lookup_before: None,
             lookup_began_at: None,
             acknowledged_until: None,
+            acknowledged_at: None,
             lookup_failing_since: None,
             possible_matches: Vec::new(),
         }

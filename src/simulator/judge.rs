@@ -172,9 +172,11 @@ impl World {
             Reason::MaxAgeReached => self.scenario.max_age < FOR_EVER,
             Reason::ResolvedFailed => message.was_resolved,
             Reason::Cancelled => message.may_be_stopped,
-            // A sensitive notification that is parked in doubt loses its content.
+            // A sensitive notification that is parked in doubt loses its content. The doubt may
+            // begin in the same commit in which an operator resolves it.
             Reason::Erased => {
-                message.may_be_stopped || (self.is_sensitive(message) && message.was_unknown)
+                let was_in_doubt = message.was_unknown || message.was_resolved;
+                message.may_be_stopped || (self.is_sensitive(message) && was_in_doubt)
             }
             Reason::Suppressed => message.may_be_suppressed,
             Reason::Expired => message.expires_at.is_some_and(|at| at <= self.latest_clock()),

@@ -85,7 +85,7 @@ pub async fn damage_a_row(file: DatabaseFile) {
 }
 
 pub async fn correct(file: &DatabaseFile, id: &str) {
-    let column = world(|world| world.truth.damaged[id]);
+    let Some(column) = world(|world| world.truth.damaged.get(id).copied()) else { return };
     let mut corrected = format!("ltrim({column}, '!')");
     if column == "message" {
         // If the content was removed meanwhile, the damaged message has been replaced by `null`.

@@ -44,6 +44,18 @@ fn a_doubt_that_is_reopened_after_a_step_back_does_not_wait_for_the_clock_to_cat
 }
 
 #[test]
+fn a_step_back_does_not_keep_an_acknowledged_alert_silent_for_longer() {
+    for measured in [true, false] {
+        let mut case = Case::new(false, false);
+        case.call(TIMED_OUT).wait(HOUR * 2).acknowledge();
+
+        case.step_back(HOUR, measured).step_back(Duration::ZERO, false);
+
+        assert_eq!(case.record.acknowledged_until(), Some(case.now + SETTLE));
+    }
+}
+
+#[test]
 fn a_step_back_does_not_shorten_settle() {
     let mut case = Case::with_lookup();
     case.call(TIMED_OUT).step_back(HOUR, true).wait(TIMEOUT + SETTLE - MILLI);

@@ -55,6 +55,7 @@ impl Transition<'_> {
             reconciliation.no_lookup_before = reconciliation.no_lookup_before.map(shortened);
             reconciliation.acknowledged_until =
                 reconciliation.acknowledged_until.map(|until| until - step);
+            reconciliation.acknowledged_at = reconciliation.acknowledged_at.map(not_after_now);
         }
         if let Some(recheck) = &mut delivery_state.recheck {
             recheck.lookup_began_at = recheck.lookup_began_at.map(not_after_now);
@@ -72,6 +73,7 @@ impl Transition<'_> {
             delivery_state.budget_renewal.map(|renewal| renewal.at),
             reconciliation.map(|reconciliation| reconciliation.last_step_at),
             reconciliation.and_then(|reconciliation| reconciliation.lookup_began_at),
+            reconciliation.and_then(|reconciliation| reconciliation.acknowledged_at),
             delivery_state.recheck.as_ref().and_then(|recheck| recheck.lookup_began_at),
         ];
         calls.flat_map(|call| [Some(call.began), call.reported_at]).chain(others).flatten().max()

@@ -192,6 +192,7 @@ impl Transition<'_> {
         if let Some(reconciliation) = &mut delivery_state.reconciliation {
             until = Some(self.now + period);
             reconciliation.acknowledged_until = until;
+            reconciliation.acknowledged_at = Some(self.now);
         }
         if contradiction.is_none() && until.is_none() && !has_failed {
             return Err(TransitionError::NotAlerting(self.record.state()));
