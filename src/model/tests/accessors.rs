@@ -132,3 +132,14 @@ fn an_assignment_is_recorded_when_it_changes() {
     let assign = Input::Assign { assignee: Some("ada".into()), by: operator(), note: None };
     assert_eq!([assign.clone(), assign].map(|input| case.apply(input).entries.len()), [1, 0]);
 }
+
+#[test]
+fn a_lookup_keeps_ten_message_ids_and_says_when_it_may_have_left_some_out() {
+    let kept = [9, 10, 11].map(|count| {
+        let records: Vec<_> = (0..count).map(|number| accepted(&format!("m{number}"))).collect();
+        let summary = LookupSummary::of(&records);
+        (summary.message_ids.len(), summary.is_full())
+    });
+
+    assert_eq!(kept, [(9, false), (10, true), (10, true)]);
+}

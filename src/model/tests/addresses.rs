@@ -51,3 +51,38 @@ fn a_text_mentions_a_recipient_under_any_certain_spelling() {
 fn an_international_domain_is_the_same_as_its_punycode() {
     assert_eq!(canonical_address("Zoë@Bücher.example"), "zoë@xn--bcher-kva.example");
 }
+
+#[test]
+fn a_number_is_found_between_letters_in_a_path_and_as_a_quoted_token() {
+    let phone = canonical_address("+1 555 0100");
+
+    assert!(mentions_address("tel +1 (555) 0100 ext", &phone));
+    assert!(mentions_address("v2/+1 555 0100/7", &phone));
+    assert!(mentions_address(r#"{"to":"device:A1=="}"#, "device:a1=="));
+}
+
+#[test]
+fn text_with_a_letter_or_a_misplaced_plus_is_not_read_as_a_number() {
+    for text in ["order 1234567", "1234567+8", "+ -"] {
+        assert_eq!(canonical_address(text), text);
+    }
+}
+
+#[test]
+fn ten_digits_that_are_valid_at_home_are_not_read_as_a_foreign_number() {
+    // With a + before them, these digits are a valid number in Norway.
+    assert_eq!(normal_address("4721234567", region("IN")), "+914721234567");
+}
+
+#[test]
+fn a_display_name_is_quoted_only_if_it_needs_to_be() {
+    for text in ["Ada O'Brien-King <ada@example.com>", r#""Lovelace, Ada" <ada@example.com>"#] {
+        assert_eq!(Mailbox::parse(text).unwrap().to_string(), text);
+    }
+}
+
+#[test]
+fn an_ascii_domain_is_sent_as_it_was_written() {
+    let address = Mailbox::parse("ada@Example.COM").unwrap().ascii_domain_address();
+    assert_eq!(address, "ada@Example.COM");
+}

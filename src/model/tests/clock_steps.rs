@@ -149,3 +149,24 @@ fn a_retry_after_is_kept_in_full_however_many_gateways_report_the_step() {
     assert_eq!(case.next(), Some((Step::Call, wait)));
     assert_eq!(control.throttled_until, Some(case.now + wait));
 }
+
+#[test]
+fn a_breakers_probe_in_flight_is_given_up_only_if_the_clock_has_stepped_back() {
+    let Case { policy, now, .. } = Case::with_key();
+    let permit_after = |step, at| {
+        let mut control = VendorControl::default();
+        control.record(
+            HealthSignal::Failed { began: now - SETTLE, count: 8 },
+            &policy,
+            now - SETTLE,
+        );
+        control.start_calls(1, &policy, now);
+        control.correct_for_clock_step(step, &policy, at);
+        control.permit(&policy, at)
+    };
+
+    assert_eq!(permit_after(Duration::ZERO, now), Permit::Deny);
+    assert_eq!(permit_after(Duration::ZERO, now + SECOND), Permit::Deny);
+    assert_eq!(permit_after(Duration::ZERO, now - HOUR), Permit::ProbeByCall);
+    assert_eq!(permit_after(SECOND, now + SECOND), Permit::ProbeByCall);
+}

@@ -1,5 +1,7 @@
 //! A refused group waits and is probed, while other notifications flow.
 
+use std::time::Duration;
+
 use super::case::*;
 use crate::model::{group_hold::GroupHolds, *};
 
@@ -97,4 +99,52 @@ fn a_notification_that_is_held_back_spends_nothing_and_its_history_says_so_once(
 
     assert_eq!((case.history.len(), case.record.known_calls()), (2, 0));
     assert_eq!(case.start().record.delivery_state.group_refusal, None);
+}
+
+#[test]
+fn a_hold_lasts_five_minutes_past_the_return_of_each_notification_that_waits_for_it() {
+    let Case { mut policy, now, .. } = Case::with_key();
+    policy.retry.delays = Some(Delays(vec![WINDOW]));
+    let is_kept_at = |holds: &GroupHolds, at| {
+        let mut holds = holds.clone();
+        holds.forget_unused(at);
+        !holds.is_empty()
+    };
+    let mut holds = GroupHolds::default();
+    let kept_for = WINDOW + SECOND * 300;
+
+    holds.record(&news(), &refusal(now, None), &policy, now);
+    assert_eq!(
+        [MILLI, Duration::ZERO].map(|less| is_kept_at(&holds, now + kept_for - less)),
+        [true, false]
+    );
+
+    holds.wait_until(&news(), Seq(1), &policy, now + MILLI);
+    assert!(is_kept_at(&holds, now + kept_for));
+}
+
+#[test]
+fn a_groups_probe_that_never_reports_is_replaced_when_its_lease_ends() {
+    let Case { policy, now, .. } = Case::with_key();
+    let mut holds = GroupHolds::default();
+    holds.record(&news(), &refusal(now, None), &policy, now);
+    holds.start_probe(&news(), &policy, now);
+
+    let lease_end = now + TIMEOUT + SECOND * 3;
+    let must_wait = [lease_end - MILLI, lease_end]
+        .map(|at| holds.wait_until(&news(), Seq(1), &policy, at).is_some());
+    assert_eq!(must_wait, [true, false]);
+}
+
+#[test]
+fn once_a_step_back_is_noticed_each_group_is_probed_at_once_and_is_forgotten_on_time() {
+    let Case { policy, now, .. } = Case::with_key();
+    let mut holds = GroupHolds::default();
+    holds.record(&news(), &refusal(now, None), &policy, now);
+    let stepped = now - SECOND * 3600;
+
+    holds.probe_now(stepped);
+
+    assert_eq!(holds.wait_until(&news(), Seq(1), &policy, stepped), None);
+    assert_eq!(holds.current(stepped + SECOND * 301).count(), 0);
 }

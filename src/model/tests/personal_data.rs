@@ -150,3 +150,34 @@ fn a_vendors_code_is_suspect_if_it_is_a_sentence_or_shares_a_long_word_with_the_
     let texts = ["bad-4829", "no such number", "21211", "E-123"];
     assert_eq!(texts.map(|text| code.may_be_quoted_in(text)), [true, true, false, false]);
 }
+
+#[test]
+fn an_erased_correction_keeps_no_hash_and_still_shows_whether_the_message_was_changed() {
+    let correction = |original_sha256: &str, sha256: &str| {
+        let (original_sha256, sha256) = (original_sha256.into(), sha256.into());
+        Some(Original::Archived(Correction {
+            archive_entry: 1,
+            original_id: None,
+            original_sha256,
+            sha256,
+        }))
+    };
+    for (sha256, left) in [("a1", ""), ("b2", "corrected")] {
+        let mut record = Case::with_key().record;
+        record.delivery_state.replay_of = correction("a1", sha256);
+
+        record.forget_correction_hashes();
+
+        assert_eq!(record.delivery_state.replay_of, correction("", left));
+    }
+}
+
+#[test]
+fn a_doubt_whose_recipient_was_erased_is_not_looked_up_when_the_config_gains_a_lookup() {
+    let mut case = Case::new(false, false);
+    erase(case.call(TIMED_OUT));
+
+    case.policy = Case::with_lookup().policy;
+
+    assert_eq!((case.wait(SECOND).record.state(), case.next()), (State::Unknown, None));
+}

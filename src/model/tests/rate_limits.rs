@@ -43,3 +43,15 @@ fn a_bucket_gives_a_periods_worth_at_once_and_then_one_for_each_interval() {
         [Ok(()), Ok(()), Ok(()), Err(INTERVAL), Err(MILLI * 4), Ok(()), Err(INTERVAL)]
     );
 }
+
+#[test]
+fn bringing_a_limiter_forward_frees_it_in_that_millisecond_and_no_sooner() {
+    let mut limiter = RateLimiter::default();
+    let now = Case::with_key().now;
+    limiter.delay_until(now + WINDOW);
+
+    limiter.bring_forward(now);
+
+    assert_eq!([now - MILLI, now + MILLI].map(|at| limiter.allowance(INTERVAL, at)), [0, 1]);
+    assert!(limiter.free_at() >= now);
+}

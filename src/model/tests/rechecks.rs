@@ -83,3 +83,32 @@ fn an_erasure_or_another_account_ends_the_search() {
 
     assert_eq!((erased.next(), moved.wait(MILLI).next()), (None, None));
 }
+
+#[test]
+fn a_recheck_that_never_reports_is_made_again_when_its_lease_ends() {
+    let mut case = retried();
+
+    case.wait(SETTLE_WITHOUT_CANARY).apply(Input::Claim(name("acme"), WorkKind::Lookups));
+
+    assert_eq!(case.next(), Some((Step::Lookup, TIMEOUT + SECOND * 3)));
+}
+
+#[test]
+fn the_search_ends_when_the_vendor_no_longer_keeps_the_first_call() {
+    let mut case = retried();
+    let forgotten_at = case.record.created_at + RETENTION;
+
+    let until_then = forgotten_at.since(case.now);
+    assert_eq!(case.wait(until_then - MILLI).next_step(), Some(Step::Lookup));
+    assert_eq!(case.wait(MILLI).next_step(), None);
+}
+
+#[test]
+fn a_retry_that_got_no_reply_is_rechecked_from_its_deadline() {
+    let mut case = Case::with_lookup();
+    case.call(TIMED_OUT).wait(TIMEOUT + SETTLE + SECOND).lookup_absent();
+
+    case.call(TIMED_OUT).lookup(Ok(vec![accepted("m2")]), Canary::NotAsked);
+
+    assert_eq!(case.next(), Some((Step::Lookup, TIMEOUT + SETTLE_WITHOUT_CANARY)));
+}

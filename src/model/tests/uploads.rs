@@ -62,3 +62,28 @@ fn a_quick_refusal_says_nothing_about_the_uplink() {
 
     assert_eq!(how_many_fit(&limiter, MIB), 1);
 }
+
+#[test]
+fn only_messages_over_32_kib_count_as_uploads() {
+    let mut limiter = UploadLimiter::new(TIMEOUT);
+
+    let uploads = limiter.begin(&[32 * 1024, 32 * 1024 + 1]);
+
+    assert_eq!([uploads[0].is_some(), uploads[1].is_some()], [false, true]);
+    // Ten seconds at one megabit a second, less the one upload.
+    assert!(limiter.room().take(1280 * 1024 - (32 * 1024 + 1)));
+    assert!(!limiter.room().take(1280 * 1024 - 32 * 1024));
+}
+
+#[test]
+fn a_timeout_lowers_the_limit_and_a_success_raises_it_by_no_more_than_its_size() {
+    let mut limiter = UploadLimiter::new(TIMEOUT);
+    let mut fitting_after = |verdict, took| {
+        let upload = limiter.begin(&[4 * MIB])[0].unwrap();
+        limiter.end(upload, verdict, took);
+        how_many_fit(&limiter, MIB)
+    };
+
+    assert_eq!(fitting_after(Verdict::Sent, MILLI), 5);
+    assert_eq!(fitting_after(TIMED_OUT, TIMEOUT), 1);
+}
