@@ -143,3 +143,41 @@ fn a_lookup_keeps_ten_message_ids_and_says_when_it_may_have_left_some_out() {
 
     assert_eq!(kept, [(9, false), (10, true), (10, true)]);
 }
+
+#[test]
+fn a_request_is_reused_from_its_first_doubt_on_and_only_for_the_same_account() {
+    let mut case = Case::with_lookup();
+    let is_reused = |case: &Case| {
+        [case.account(), IdentityFingerprint(2)]
+            .map(|account| case.record.must_reuse_request(account))
+    };
+
+    assert_eq!(is_reused(case.call(THROTTLED)), [false, false]);
+    assert_eq!(is_reused(case.call(TIMED_OUT)), [true, false]);
+    case.wait(TIMEOUT + SETTLE + SECOND).lookup_absent();
+    assert_eq!(is_reused(&case), [true, false]);
+}
+
+#[test]
+fn a_stored_request_is_kept_while_an_operator_could_still_reopen_its_doubt() {
+    let mut case = Case::with_key();
+    assert!(!case.record.is_done_with_requests());
+
+    case.call(TIMED_OUT).resolve(ManualResolution::Sent);
+    assert!(!case.record.is_done_with_requests());
+
+    assert!(Case::with_key().call(TIMED_OUT).call(sent_as("m")).record.is_done_with_requests());
+    assert!(Case::with_key().call(REFUSED).record.is_done_with_requests());
+}
+
+#[test]
+fn a_vendor_is_ranked_for_a_resend_by_its_failures_and_last_if_its_breaker_is_open() {
+    let Case { policy, now, .. } = Case::with_key();
+    let scores = [0, 3, 8].map(|count| {
+        let mut control = VendorControl::default();
+        control.record(HealthSignal::Failed { began: now, count }, &policy, now);
+        control.failure_score(&policy, now)
+    });
+
+    assert_eq!(scores, [0, 3, u32::MAX]);
+}

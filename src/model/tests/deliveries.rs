@@ -182,3 +182,34 @@ fn only_a_status_code_for_a_missing_or_closed_mailbox_is_a_hard_bounce() {
         ]
     );
 }
+
+#[test]
+fn a_callback_counts_only_from_a_vendor_that_can_have_had_the_message() {
+    let state_after = |mut case: Case, vendor| {
+        let callback = Callback::new(None, None, "sent".into(), DeliveryReport::PENDING);
+        case.call(TIMED_OUT).apply(Input::CalledBack(name(vendor), callback));
+        case.record.state()
+    };
+    let routed = || Case::with_lookup().on_route(OnDoubt::Wait);
+
+    assert_eq!(state_after(routed(), "backup"), State::Sent);
+    assert_eq!(state_after(routed(), "other"), State::Unknown);
+    assert_eq!(state_after(Case::with_lookup(), "backup"), State::Unknown);
+}
+
+#[test]
+fn a_rejection_is_an_undelivered_message_only_if_it_cannot_be_about_a_refused_call() {
+    let after_rejection = |case: &mut Case| {
+        let callback = Callback::new(None, None, "rejected".into(), DeliveryReport::UNDELIVERED);
+        case.apply(Input::CalledBack(name("acme"), Callback { is_rejection: true, ..callback }));
+        (case.record.state(), case.record.delivery())
+    };
+    let new = Case::with_lookup;
+
+    assert_eq!(after_rejection(new().call(TIMED_OUT)), (State::Unknown, None));
+    assert_eq!(after_rejection(new().call(THROTTLED).call(sent_as("m"))), (State::Sent, None));
+    assert_eq!(
+        after_rejection(new().call(sent_as("m"))),
+        (State::Sent, Some(DeliveryOutcome::Undelivered))
+    );
+}

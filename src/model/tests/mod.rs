@@ -8,6 +8,7 @@ mod claim_planner;
 mod clock_steps;
 mod deliveries;
 mod doubt;
+mod duplicates;
 mod group_holds;
 mod leases;
 mod operators;

@@ -55,3 +55,16 @@ fn bringing_a_limiter_forward_frees_it_in_that_millisecond_and_no_sooner() {
     assert_eq!([now - MILLI, now + MILLI].map(|at| limiter.allowance(INTERVAL, at)), [0, 1]);
     assert!(limiter.free_at() >= now);
 }
+
+#[test]
+fn a_bucket_does_not_wait_out_a_step_back_of_the_clock() {
+    let rate = Rate { count: 1, per: INTERVAL };
+    let now = Case::with_key().now;
+    let taken = [CLOCK_TOLERANCE, CLOCK_TOLERANCE + MILLI, WINDOW].map(|step| {
+        let mut limiter = RateLimiter::default();
+        limiter.take_from_bucket(rate, now).unwrap();
+        limiter.take_from_bucket(rate, now - step).is_ok()
+    });
+
+    assert_eq!(taken, [false, true, true]);
+}

@@ -112,3 +112,13 @@ fn a_retry_that_got_no_reply_is_rechecked_from_its_deadline() {
 
     assert_eq!(case.next(), Some((Step::Lookup, TIMEOUT + SETTLE_WITHOUT_CANARY)));
 }
+
+#[test]
+fn no_recheck_is_due_before_the_retry_has_an_outcome_or_without_a_retry() {
+    let due_at = |case: &Case| case.record.recheck_due_at(&case.policy);
+    let mut case = Case::with_lookup();
+    case.call(TIMED_OUT).wait(TIMEOUT + SETTLE + SECOND).lookup_absent();
+
+    assert_eq!(due_at(case.call(THROTTLED)), None);
+    assert_eq!(due_at(Case::with_lookup().call(sent_as("m"))), None);
+}

@@ -137,3 +137,13 @@ fn a_forgotten_call_can_take_effect_until_timeout_and_settle_after_the_data_loss
         Some(TransitionError::CouldStillTakeEffect { call: 1, until })
     );
 }
+
+#[test]
+fn a_notification_that_arrives_during_a_recovery_is_in_doubt() {
+    let mut case = Case::with_lookup();
+    let window = DataLossWindow { since: case.now - SETTLE, until: case.now };
+
+    case.apply(Input::ArrivedInRecovery(window));
+
+    assert_eq!(case.reason(), Reason::Forgotten);
+}
