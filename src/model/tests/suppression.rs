@@ -57,6 +57,20 @@ fn a_suppressed_copy_is_left_out_until_it_is_taken_off_the_list() {
 }
 
 #[test]
+fn a_suppressed_recipient_in_to_is_left_out_and_the_others_get_the_message() {
+    let to_two = message(json!({ "to": ["ada@example.com", "eve@example.com"] }));
+    let mut case = Case::with_lookup().addressed_as(&to_two);
+
+    check(&mut case, &[LISTED, None]);
+
+    let kept = to_two.without_suppressed(&case.record.delivery_state.recipients);
+    assert_eq!(
+        (case.reason(), kept.to.all()),
+        (Reason::Queued, &["eve@example.com".to_owned()][..])
+    );
+}
+
+#[test]
 fn no_copy_is_sent_if_every_recipient_in_to_is_suppressed() {
     let mut case = Case::with_lookup().addressed_as(&to_three());
 

@@ -60,7 +60,7 @@ fn a_quick_refusal_says_nothing_about_the_uplink() {
 
     limiter.end(upload, THROTTLED, MILLI);
 
-    assert_eq!(how_many_fit(&limiter, MIB), 1);
+    assert_eq!([MIB, 5 * MIB].map(|size| how_many_fit(&limiter, size)), [1, 1]);
 }
 
 #[test]
