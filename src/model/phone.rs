@@ -41,7 +41,10 @@ impl FromStr for Region {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let why = "must be a country's two-letter ISO code, such as \"GB\" or \"US\"";
-        text.trim().to_ascii_uppercase().parse().map(Self).map_err(|_| why)
+        let country: country::Id = text.trim().to_ascii_uppercase().parse().map_err(|_| why)?;
+        // The tables load on first use. Load them with the config, and not inside a transaction.
+        DATABASE.by_id(country.as_ref());
+        Ok(Self(country))
     }
 }
 
