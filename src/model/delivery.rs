@@ -11,7 +11,7 @@ use super::{
     address::normal_address,
     message::Message,
     recipient::RecipientKind,
-    suppression_reason::{Objection, SuppressionReason},
+    suppression_reason::{ComplaintOrOptOut, SuppressionReason},
 };
 
 /// Whether an accepted message reached its recipient. A bounce overrides a delivery, whichever is
@@ -82,7 +82,7 @@ pub struct DeliveryReport {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bounce: Option<Bounce>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub objection: Option<Objection>,
+    pub objection: Option<ComplaintOrOptOut>,
     /// `None` if the vendor does not say whom the report is about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recipient: Option<RecipientHash>,
@@ -99,14 +99,14 @@ impl DeliveryReport {
     pub const SOFT_BOUNCE: Self = Self { bounce: Some(Bounce::Soft), ..Self::UNDELIVERED };
     pub const HARD_BOUNCE: Self = Self { bounce: Some(Bounce::Hard), ..Self::UNDELIVERED };
     /// The recipient got the message, and marked it as spam.
-    pub const COMPLAINT: Self = Self::DELIVERED.with(Objection::Complaint);
+    pub const COMPLAINT: Self = Self::DELIVERED.with(ComplaintOrOptOut::Complaint);
     /// The recipient got the message, and then opted out.
-    pub const OPT_OUT: Self = Self::DELIVERED.with(Objection::OptOut);
+    pub const OPT_OUT: Self = Self::DELIVERED.with(ComplaintOrOptOut::OptOut);
     /// The vendor did not deliver the message, because the recipient had opted out earlier.
-    pub const OPTED_OUT_EARLIER: Self = Self::UNDELIVERED.with(Objection::OptOut);
-    pub const COMPLAINED_EARLIER: Self = Self::UNDELIVERED.with(Objection::Complaint);
+    pub const OPTED_OUT_EARLIER: Self = Self::UNDELIVERED.with(ComplaintOrOptOut::OptOut);
+    pub const COMPLAINED_EARLIER: Self = Self::UNDELIVERED.with(ComplaintOrOptOut::Complaint);
 
-    pub const fn with(self, objection: Objection) -> Self {
+    pub const fn with(self, objection: ComplaintOrOptOut) -> Self {
         Self { objection: Some(objection), ..self }
     }
 
@@ -173,8 +173,8 @@ impl RecipientDelivery {
     pub(super) fn add(&mut self, report: &DeliveryReport) {
         self.delivery = self.delivery.max(report.outcome);
         self.bounce = self.bounce.max(report.bounce);
-        self.complained |= report.objection == Some(Objection::Complaint);
-        self.opted_out |= report.objection == Some(Objection::OptOut);
+        self.complained |= report.objection == Some(ComplaintOrOptOut::Complaint);
+        self.opted_out |= report.objection == Some(ComplaintOrOptOut::OptOut);
     }
 
     /// The reasons to suppress the recipient that the vendor has reported.

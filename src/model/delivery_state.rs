@@ -224,7 +224,7 @@ pub struct Reconciliation {
     pub lookup_began_at: Option<Time>,
     /// An operator has silenced the notification's alert until this time.
     pub acknowledged_until: Option<Time>,
-    /// When the operator did so. If this is in the future, the clock has stepped back since.
+    /// When the alert was silenced. A time in the future shows that the clock has stepped back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub acknowledged_at: Option<Time>,
     /// Since when every lookup has failed or been behind.

@@ -21,7 +21,7 @@ use super::{
     refusal_group::GroupKind,
     restore::DataLossWindow,
     state::Reason,
-    suppression_reason::{Objection, SuppressionReason},
+    suppression_reason::{ComplaintOrOptOut, SuppressionReason},
     time::Time,
 };
 
@@ -153,7 +153,7 @@ pub enum HistoryEvent {
         recipient: Option<usize>,
     },
     Objected {
-        objection: Objection,
+        objection: ComplaintOrOptOut,
         #[serde(skip_serializing_if = "Option::is_none")]
         recipient: Option<usize>,
     },

@@ -161,7 +161,7 @@ pub use subscriber_event::{
     NotificationEventData, Published, SubscriberEvent, Subscription, Topic,
 };
 pub use suppression::SuppressionCause;
-pub use suppression_reason::{Objection, SuppressionReason};
+pub use suppression_reason::{ComplaintOrOptOut, SuppressionReason};
 pub use time::{CLOCK_TOLERANCE, Time, format_duration};
 pub use trace_parent::TraceParent;
 pub use transition::{Applied, CallLease, TransitionError};

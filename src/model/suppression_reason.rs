@@ -35,7 +35,7 @@ pub enum SuppressionReason {
 /// How a recipient has said that they do not want our messages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Objection {
+pub enum ComplaintOrOptOut {
     Complaint,
     OptOut,
 }

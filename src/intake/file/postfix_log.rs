@@ -42,18 +42,18 @@ pub fn is_log(head: &[u8], status_column: &str) -> bool {
     let head = String::from_utf8_lossy(head);
     let column = normalize_name(status_column.split('.').next().unwrap_or_default());
     let lacks_status = !head.is_empty() && !normalize_name(&head).contains(&column);
-    lacks_status || head.lines().any(|line| Line::parse(line).is_some())
+    lacks_status || head.lines().any(|line| LogLine::parse(line).is_some())
 }
 
 /// One line of the log, from any of Postfix's programs.
-struct Line<'a> {
+struct LogLine<'a> {
     /// The host and the instance, since each has queue IDs of its own.
     server: String,
     program: &'a str,
     text: &'a str,
 }
 
-impl<'a> Line<'a> {
+impl<'a> LogLine<'a> {
     /// Only the first `name[pid]: ` or `name: ` counts. A sender can put text that looks like it further on.
     fn parse(line: &'a str) -> Option<Self> {
         let (head, text) = line.split_once(": ")?;
@@ -138,7 +138,7 @@ impl LogReader {
     }
 
     fn read_line(&mut self, number: u64, line: &str) {
-        let Some(Line { server, program, text }) = Line::parse(line) else { return };
+        let Some(LogLine { server, program, text }) = LogLine::parse(line) else { return };
         self.has_read_postfix = true;
         let Some((queue_id, text)) = text.split_once(": ") else { return };
         if queue_id.len() > TEXT_LIMIT || !queue_id.bytes().all(|byte| byte.is_ascii_alphanumeric())

@@ -226,6 +226,24 @@ impl Case {
         self.lookup(Ok(vec![]), Canary::Visible { first_call_began: self.now })
     }
 
+    pub fn call_back(
+        &mut self,
+        vendor: &str,
+        message_id: Option<&str>,
+        delivery: DeliveryReport,
+    ) -> Applied {
+        let callback = Callback::new(None, message_id.map(Into::into), "status".into(), delivery);
+        self.apply(Input::CalledBack(name(vendor), callback))
+    }
+
+    pub fn list_in_statement(&mut self, vendor: &str, record: VendorRecord) -> Applied {
+        self.apply(Input::StatementListed {
+            vendor: name(vendor),
+            records: vec![record],
+            by: operator(),
+        })
+    }
+
     pub fn cancel(&mut self) -> Option<TransitionError> {
         self.apply(Input::Cancel { by: operator(), note: None }).error
     }

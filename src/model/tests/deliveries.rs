@@ -77,8 +77,7 @@ fn a_later_call_tries_a_refused_recipient_again() {
 }
 
 fn call_back(case: &mut Case, delivery: DeliveryReport) -> Vec<(usize, SuppressionReason)> {
-    let callback = Callback::new(None, Some("m".into()), "status".into(), delivery);
-    let causes = case.apply(Input::CalledBack(name("acme"), callback)).to_suppress;
+    let causes = case.call_back("acme", Some("m"), delivery).to_suppress;
     causes.iter().map(|cause| (cause.recipient, cause.reason)).collect()
 }
 
@@ -129,7 +128,7 @@ fn bounce_entries(case: &Case) -> Vec<(Bounce, Option<usize>)> {
     })
 }
 
-fn objection_entries(case: &Case) -> Vec<(Objection, Option<usize>)> {
+fn objection_entries(case: &Case) -> Vec<(ComplaintOrOptOut, Option<usize>)> {
     case.events(|event| match *event {
         HistoryEvent::Objected { objection, recipient } => Some((objection, recipient)),
         _ => None,
@@ -155,7 +154,7 @@ fn each_bounce_and_objection_is_in_the_history_once_with_its_recipients_number()
     assert_eq!(bounce_entries(&case), [(Bounce::Soft, Some(2)), (Bounce::Hard, Some(2))]);
     assert_eq!(
         objection_entries(&case),
-        [(Objection::Complaint, Some(1)), (Objection::OptOut, Some(2))]
+        [(ComplaintOrOptOut::Complaint, Some(1)), (ComplaintOrOptOut::OptOut, Some(2))]
     );
 }
 
@@ -166,7 +165,7 @@ fn a_stop_text_opts_out_an_only_recipient_and_none_of_several() {
         objection_entries(&case)
     });
 
-    assert_eq!(entries, [vec![(Objection::OptOut, None)], vec![]]);
+    assert_eq!(entries, [vec![(ComplaintOrOptOut::OptOut, None)], vec![]]);
 }
 
 #[test]
@@ -186,8 +185,7 @@ fn only_a_status_code_for_a_missing_or_closed_mailbox_is_a_hard_bounce() {
 #[test]
 fn a_callback_counts_only_from_a_vendor_that_can_have_had_the_message() {
     let state_after = |mut case: Case, vendor| {
-        let callback = Callback::new(None, None, "sent".into(), DeliveryReport::PENDING);
-        case.call(TIMED_OUT).apply(Input::CalledBack(name(vendor), callback));
+        case.call(TIMED_OUT).call_back(vendor, None, DeliveryReport::PENDING);
         case.record.state()
     };
     let routed = || Case::with_lookup().on_route(OnDoubt::Wait);

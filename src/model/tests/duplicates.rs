@@ -4,9 +4,7 @@ use super::case::*;
 use crate::model::*;
 
 fn call_back(case: &mut Case, vendor: &str, message_id: Option<&str>) -> Option<Duplicate> {
-    let callback =
-        Callback::new(None, message_id.map(Into::into), "sent".into(), DeliveryReport::PENDING);
-    case.apply(Input::CalledBack(name(vendor), callback));
+    case.call_back(vendor, message_id, DeliveryReport::PENDING);
     case.record.duplicate()
 }
 

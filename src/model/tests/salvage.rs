@@ -9,11 +9,6 @@ fn salvaged(case: &Case) -> Record {
     Record { delivery_state, ..case.record.clone() }
 }
 
-fn list_in_statement(case: &mut Case, record: VendorRecord) {
-    let records = vec![record];
-    case.apply(Input::StatementListed { vendor: name("acme"), records, by: operator() });
-}
-
 #[test]
 fn a_salvaged_notification_is_sent_or_in_doubt_exactly_when_its_history_says_so() {
     let after_a_timeout = |act: fn(&mut Case)| {
@@ -24,9 +19,7 @@ fn a_salvaged_notification_is_sent_or_in_doubt_exactly_when_its_history_says_so(
     };
     let sent = (State::Sent, Some("m".into()));
     let called_back = |case: &mut Case| {
-        let callback =
-            Callback::new(None, Some("m".into()), "sent".into(), DeliveryReport::PENDING);
-        case.apply(Input::CalledBack(name("acme"), callback));
+        case.call_back("acme", Some("m"), DeliveryReport::PENDING);
     };
     let retried = |case: &mut Case| {
         case.lookup_absent();
@@ -44,14 +37,17 @@ fn a_salvaged_notification_is_sent_or_in_doubt_exactly_when_its_history_says_so(
         after_a_timeout(|case| _ = case.lookup(Ok(vec![accepted("m")]), Canary::NotAsked)),
         sent
     );
-    assert_eq!(after_a_timeout(|case| list_in_statement(case, accepted("m"))), sent);
+    assert_eq!(after_a_timeout(|case| _ = case.list_in_statement("acme", accepted("m"))), sent);
     assert_eq!(after_a_timeout(called_back), sent);
     assert_eq!(
         after_a_timeout(|case| _ = case.resolve(ManualResolution::Failed)),
         (State::Failed, None)
     );
     assert_eq!(after_a_timeout(|case| _ = case.lookup_absent()), (State::Pending, None));
-    assert_ne!(after_a_timeout(|case| list_in_statement(case, rejected())).0, State::Unknown);
+    assert_ne!(
+        after_a_timeout(|case| _ = case.list_in_statement("acme", rejected())).0,
+        State::Unknown
+    );
 }
 
 #[test]

@@ -5,9 +5,7 @@ use crate::model::*;
 
 /// Returns how many history entries the statement added.
 fn list(case: &mut Case, vendor: &str, record: VendorRecord) -> usize {
-    let input =
-        Input::StatementListed { vendor: name(vendor), records: vec![record], by: operator() };
-    case.apply(input).entries.len()
+    case.list_in_statement(vendor, record).entries.len()
 }
 
 fn in_doubt() -> Case {

@@ -5,7 +5,7 @@ use crate::model::{
     delivery::{DeliveryOutcome, DeliveryReport, RecipientDelivery},
     history::HistoryEvent,
     suppression::SuppressionCause,
-    suppression_reason::Objection,
+    suppression_reason::ComplaintOrOptOut,
 };
 
 impl Transition<'_> {
@@ -65,13 +65,13 @@ impl Transition<'_> {
             }
             if now.complained && !was.complained {
                 self.add_history(HistoryEvent::Objected {
-                    objection: Objection::Complaint,
+                    objection: ComplaintOrOptOut::Complaint,
                     recipient,
                 });
             }
             if now.opted_out && !was.opted_out {
                 self.add_history(HistoryEvent::Objected {
-                    objection: Objection::OptOut,
+                    objection: ComplaintOrOptOut::OptOut,
                     recipient,
                 });
             }
@@ -82,7 +82,7 @@ impl Transition<'_> {
     pub(super) fn record_opt_out(&mut self) {
         let before = self.record.delivery_state.recipients.clone();
         if before.len() <= 1 {
-            self.add_to_recipient(0, &DeliveryReport::PENDING.with(Objection::OptOut));
+            self.add_to_recipient(0, &DeliveryReport::PENDING.with(ComplaintOrOptOut::OptOut));
             self.record_new_reports(&before);
         }
     }

@@ -5,8 +5,8 @@ use super::phrases::{
     describe_verdict, parenthesize,
 };
 use crate::model::{
-    Authorization, CallReason, CheckBackAnswer, DataLossWindow, Decision, Doubt, HistoryEntry,
-    HistoryEvent, LookupConclusion, Objection, Original, SourceReceipt, Supersession, Verdict,
+    Authorization, CallReason, CheckBackAnswer, ComplaintOrOptOut, DataLossWindow, Decision, Doubt,
+    HistoryEntry, HistoryEvent, LookupConclusion, Original, SourceReceipt, Supersession, Verdict,
     quoted,
 };
 
@@ -277,10 +277,10 @@ pub fn describe_event(event: &HistoryEvent) -> String {
         HistoryEvent::Bounced { bounce, recipient } => {
             format!("The vendor reported a {bounce} bounce for {}.", name_recipient(*recipient))
         }
-        HistoryEvent::Objected { objection: Objection::Complaint, recipient } => {
+        HistoryEvent::Objected { objection: ComplaintOrOptOut::Complaint, recipient } => {
             format!("The vendor reported a spam complaint from {}.", name_recipient(*recipient))
         }
-        HistoryEvent::Objected { objection: Objection::OptOut, recipient } => {
+        HistoryEvent::Objected { objection: ComplaintOrOptOut::OptOut, recipient } => {
             format!("The vendor reported that {} has opted out.", name_recipient(*recipient))
         }
         HistoryEvent::Suppressed { why, recipient } => {

@@ -11,7 +11,7 @@ use crate::{
         config_values::{self, JsonPathValue, OneOrMore, required},
         diagnostic::Diagnostic,
     },
-    model::{DeliveryReport, Objection},
+    model::{ComplaintOrOptOut, DeliveryReport},
     providers::generic_http::{
         body::BodyNode,
         header::Header,
@@ -169,7 +169,7 @@ pub fn record_reader(
             (outcome_words("complaint", complaint, &["complained"])?, DeliveryReport::COMPLAINT),
             (
                 outcome_words("opt_out", opt_out, &["unsubscribed"])?,
-                DeliveryReport::PENDING.with(Objection::OptOut),
+                DeliveryReport::PENDING.with(ComplaintOrOptOut::OptOut),
             ),
             (
                 outcome_words("undelivered", undelivered, &["undelivered", "bounced"])?,
