@@ -97,7 +97,7 @@ pub enum Command {
                       message if the first call never arrived."
     )]
     Reconcile(NotificationAction<Reconcile>),
-    /// Record by hand that a notification was sent or failed, or withdraw such a resolution
+    /// Record by hand that a notification was sent or failed, or undo that
     Resolve(NotificationAction<actions::Resolve>),
     /// Send an UNKNOWN or FAILED notification again, unless the vendor shows that it was sent
     Replay(NotificationAction<CheckedReplay<Replay>>),

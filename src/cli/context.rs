@@ -31,10 +31,9 @@ impl Context {
         let Some(url) = self.url.clone() else {
             return Ok(Client::Local(self.open_local(OpenMode::Existing).await?));
         };
-        let token = self
-            .token
-            .clone()
-            .context("--url needs your token; set DIDSEND_TOKEN, or pass --token")?;
+        let token = self.token.clone().context(
+            "--url or DIDSEND_URL is set, so you need a token; set DIDSEND_TOKEN, or pass --token",
+        )?;
         Ok(Client::Remote(RemoteClient::new(url, Some(token), self.tenant.clone())?))
     }
 
