@@ -23,12 +23,15 @@ impl Gateway {
     }
 
     pub async fn until_count(&self, state: &str, count: usize) -> Result<()> {
-        let mut client = Client::to(self.address).await?;
-        until(&format!("{count} are {state}"), async || {
-            let stats: Value = serde_json::from_slice(&client.get("/v1/stats").await?)?;
-            Ok(stats["states"][state] == count)
-        })
-        .await
+        until(&format!("{count} are {state}"), async || Ok(self.counts([state]).await? == [count]))
+            .await
+    }
+
+    /// How many notifications are in each of these states, at one moment.
+    pub async fn counts<const N: usize>(&self, states: [&str; N]) -> Result<[usize; N]> {
+        let stats = Client::to(self.address).await?.get("/v1/stats").await?;
+        let stats: Value = serde_json::from_slice(&stats)?;
+        Ok(states.map(|state| stats["states"][state].as_u64().unwrap_or(0) as usize))
     }
 
     pub async fn stop(self) -> Result<()> {

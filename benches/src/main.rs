@@ -12,7 +12,9 @@ mod large_mail;
 mod ledger;
 mod listener;
 mod migration;
+mod outage;
 mod peers;
+mod priority;
 mod process;
 mod queue;
 mod report;
@@ -22,6 +24,7 @@ mod round_trips;
 mod sending;
 mod setup;
 mod smtp;
+mod statement;
 mod suppression;
 mod vendor;
 
@@ -93,6 +96,12 @@ enum Benchmark {
     LargeMail,
     /// One tenant's wait behind another's 100,000, and two tenants' shares by weight
     Fairness,
+    /// An urgent notification's wait behind 100,000 others
+    Priority,
+    /// A vendor that is down for a minute, with and without a backup
+    Outage,
+    /// `didsend statement` and `didsend ledger verify`, on 200,000
+    Statement,
     /// Retention beside 2,000 a second, and on a backlog of 200,000
     Retention,
     /// Rotating a token, a key and a certificate, and adding a vendor, under 1,000 a second
@@ -136,6 +145,9 @@ async fn main() -> Result<()> {
             Benchmark::RoundTrips => round_trips::round_trips(&bench).await?,
             Benchmark::LargeMail => large_mail::large_mail(&bench).await?,
             Benchmark::Fairness => fairness::fairness(&bench).await?,
+            Benchmark::Priority => priority::priority(&bench).await?,
+            Benchmark::Outage => outage::outage(&bench).await?,
+            Benchmark::Statement => statement::statement(&bench).await?,
             Benchmark::Retention => retention::retention(&bench).await?,
             Benchmark::Rotation => rotation::rotation(&bench).await?,
             Benchmark::Idle => sending::idle(&bench).await?,

@@ -33,6 +33,7 @@ pub struct Setup {
     pub binary: PathBuf,
     /// Extra TOML for the config. It is placed inside the vendor's table.
     pub settings: String,
+    pub concurrency: usize,
     /// The fields that a call carries, beside its reference.
     pub fields: &'static [&'static str],
     pub has_lookup: bool,
@@ -86,6 +87,7 @@ impl Setup {
             ledger_url: None,
             binary: bench.binary()?,
             settings: String::new(),
+            concurrency: CONCURRENCY,
             fields: &["to", "body"],
             has_lookup: true,
             lookup_retention: "1d".into(),
@@ -165,7 +167,8 @@ impl Setup {
     }
 
     fn config(&self) -> String {
-        let Self { settings, lookup_retention, vendor: Vendor { address: vendor, .. }, .. } = self;
+        let Self { settings, concurrency, lookup_retention, .. } = self;
+        let vendor = self.vendor.address;
         let database = self.ledger_url.clone().unwrap_or_else(|| self.ledger.url());
         if matches!(self.vendor.behaviour, VendorBehaviour::Smtp) {
             return format!(
@@ -199,7 +202,7 @@ impl Setup {
              reconcile.delays = ['1s']
              [vendors.acme]
              kind = 'http'
-             concurrency = {CONCURRENCY}
+             concurrency = {concurrency}
              send = {{ url = 'http://{vendor}/send', json = {body}, message_id = '$.id' }}
              {settings}
              {lookup}"

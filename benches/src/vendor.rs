@@ -1,4 +1,5 @@
-//! A vendor with a lookup and no idempotency key. Every send request delivers a message.
+//! A vendor with a lookup and no idempotency key. Unless it is down, every send request delivers a
+//! message.
 
 use std::{
     collections::HashMap,
@@ -54,6 +55,8 @@ pub struct Record {
     /// Counted only for SMTP.
     pub connections: usize,
     pub first_lookup: Option<Instant>,
+    /// While this is set, it answers 503 and sends nothing.
+    pub is_down: bool,
     rng: fastrand::Rng,
 }
 
@@ -151,6 +154,9 @@ impl Shared {
             return Ok(Response::new(self.lock().look_up(reference)));
         }
         let body = to_bytes(Body::new(request.into_body()), usize::MAX).await?;
+        if self.lock().is_down {
+            return Ok(Response::builder().status(503).body(String::new())?);
+        }
         let message = serde_json::from_slice(&body)?;
         let luck = self.lock().send(message, body.len());
         // Most vendors' IDs are random, and random IDs cost the most to index.
