@@ -75,6 +75,12 @@ fn ten_digits_that_are_valid_at_home_are_not_read_as_a_foreign_number() {
 }
 
 #[test]
+fn eleven_digits_have_a_country_code_unless_they_are_a_national_number_of_china_or_brazil() {
+    let numbers = ["33612345678", "13812345678", "11961234567"];
+    assert_eq!(numbers.map(|number| lacks_country_code(number, None)), [false, true, true]);
+}
+
+#[test]
 fn a_display_name_is_quoted_only_if_it_needs_to_be() {
     for text in ["Ada O'Brien-King <ada@example.com>", r#""Lovelace, Ada" <ada@example.com>"#] {
         assert_eq!(Mailbox::parse(text).unwrap().to_string(), text);

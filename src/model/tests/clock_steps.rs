@@ -170,3 +170,38 @@ fn a_breakers_probe_in_flight_is_given_up_only_if_the_clock_has_stepped_back() {
     assert_eq!(permit_after(Duration::ZERO, now - HOUR), Permit::ProbeByCall);
     assert_eq!(permit_after(SECOND, now + SECOND), Permit::ProbeByCall);
 }
+
+#[test]
+fn a_lookup_rate_holds_while_the_clock_runs_on_and_does_not_wait_out_a_step_back() {
+    let Case { mut policy, now, .. } = Case::with_lookup();
+    policy.lookup.as_mut().unwrap().rate = Some(Rate { count: 1, per: SECOND });
+    let mut control = VendorControl::default();
+    control.reserve_lookups(10, &policy, now);
+
+    assert!(control.reserve_lookups(1, &policy, now) > now + SECOND * 9);
+    assert!(control.reserve_lookups(1, &policy, now - HOUR) <= now - HOUR + SECOND + MILLI);
+}
+
+#[test]
+fn a_step_back_lets_no_request_go_sooner_than_the_rate_allows() {
+    let Case { mut policy, now, .. } = Case::with_lookup();
+    policy.rate = Some(Rate { count: 1, per: SECOND });
+    let mut control = VendorControl::default();
+    control.reserve_lookups(1, &policy, now + HOUR);
+
+    control.correct_for_clock_step(HOUR, &policy, now);
+
+    assert!(control.next_start_at(WorkKind::Calls) >= Some(now + SECOND));
+    assert!(control.next_start_at(WorkKind::Lookups) >= Some(now + SECOND * 2));
+}
+
+#[test]
+fn a_lookup_is_trusted_if_its_start_is_within_the_clocks_tolerance() {
+    let mut case = Case::with_lookup();
+    let now = case.call(TIMED_OUT).wait(TIMEOUT + SETTLE + SECOND).now;
+
+    let canary = Canary::Visible { first_call_began: now };
+    let conclusion = case.lookup_begun(now + CLOCK_TOLERANCE, Ok(vec![]), canary);
+
+    assert_eq!(conclusion, LookupConclusion::Absent);
+}

@@ -148,3 +148,17 @@ fn once_a_step_back_is_noticed_each_group_is_probed_at_once_and_is_forgotten_on_
     assert_eq!(holds.wait_until(&news(), Seq(1), &policy, stepped), None);
     assert_eq!(holds.current(stepped + SECOND * 301).count(), 0);
 }
+
+#[test]
+fn a_notification_that_fails_over_is_held_back_if_the_backup_refuses_its_group() {
+    let mut case = Case::with_key().on_route(OnDoubt::Wait);
+    let until = case.now + SETTLE;
+
+    case.apply(Input::GroupRefused { vendor: name("backup"), kind: GroupKind::Sender, until });
+
+    let held_at = case.events(|event| match event {
+        HistoryEvent::HeldBack { vendor, .. } => Some(vendor.clone()),
+        _ => None,
+    });
+    assert_eq!(held_at, [name("backup")]);
+}

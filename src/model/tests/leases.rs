@@ -39,3 +39,35 @@ fn a_lease_covers_the_wait_for_the_reply_to_smtps_final_dot() {
     assert_eq!(case.start().wait(RETENTION + TIMEOUT).reason(), Reason::InFlight);
     assert_eq!(case.wait(LEASE).reason(), Reason::LeaseLapsed);
 }
+
+#[test]
+fn a_result_that_is_recorded_after_its_lease_ended_raises_no_doubt() {
+    let mut case = Case::with_lookup();
+    case.start();
+    case.now = case.now + LEASE * 2;
+
+    let applied = case.apply(Input::CallEnded { number: 1, report: sent_as("m-1") });
+
+    assert_eq!(applied.entries.len(), 1);
+    assert_eq!(case.reason(), Reason::Accepted);
+}
+
+#[test]
+fn a_call_that_was_set_aside_for_longer_than_its_lease_may_have_missed_its_reply() {
+    let mut case = Case::with_lookup();
+    case.start();
+    case.now = case.now + LEASE * 2;
+
+    case.apply(Input::WasSetAside(Duration::ZERO));
+
+    assert_eq!(case.reason(), Reason::LeaseLapsed);
+    assert!(case.record.delivery_state.may_have_missed_reply);
+}
+
+#[test]
+fn a_lease_lapses_at_its_end_and_no_sooner() {
+    let mut case = Case::with_lookup();
+
+    assert_eq!(case.start().wait(LEASE - MILLI).reason(), Reason::InFlight);
+    assert_eq!(case.wait(MILLI).reason(), Reason::LeaseLapsed);
+}

@@ -181,3 +181,26 @@ fn a_doubt_whose_recipient_was_erased_is_not_looked_up_when_the_config_gains_a_l
 
     assert_eq!((case.wait(SECOND).record.state(), case.next()), (State::Unknown, None));
 }
+
+#[test]
+fn a_resolution_cannot_be_withdrawn_once_the_content_is_gone() {
+    let mut erased = Case::new(false, false);
+    erased.call(TIMED_OUT).resolve(ManualResolution::Sent);
+    erase(&mut erased);
+    let mut code = login_code(false, true);
+    code.call(TIMED_OUT).resolve(ManualResolution::Sent);
+
+    for mut case in [erased, code] {
+        let withdraw = Input::WithdrawResolution { by: operator(), note: "unsure".into() };
+        assert_eq!(case.apply(withdraw).error, Some(TransitionError::Closed));
+    }
+}
+
+#[test]
+fn losing_its_content_does_not_hide_that_a_code_was_cancelled() {
+    let mut case = login_code(false, true);
+
+    case.cancel();
+
+    assert_eq!((case.reason(), kept(&case)), (Reason::Cancelled, (false, true)));
+}

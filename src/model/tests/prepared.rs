@@ -102,3 +102,29 @@ fn a_prepared_message_that_is_rolled_back_gets_no_more_check_backs() {
     case.decide(Decision::Rollback);
     assert_eq!(case.next(), None);
 }
+
+#[test]
+fn a_step_back_of_the_clock_does_not_put_off_a_check_back() {
+    let next_after_step = |case: &mut Case, step| {
+        case.now = case.now - step;
+        case.apply(Input::ClockSteppedBack(step));
+        case.next().unwrap().1
+    };
+    let mut asked = with_check_backs();
+    ask(&mut asked).apply(answered(1, CheckBackAnswer::Unknown));
+
+    assert_eq!(next_after_step(&mut with_check_backs(), WINDOW), SECOND * 2);
+    assert_eq!(next_after_step(&mut asked, Duration::ZERO), EVERY);
+    // The longest wait is the lease of a check-back that is still in flight.
+    assert_eq!(next_after_step(&mut asked, SECOND * 2), SECOND * 8);
+}
+
+#[test]
+fn a_small_step_back_puts_the_first_check_back_no_further_off_than_first_after() {
+    let mut case = with_check_backs();
+    case.now = case.now - SECOND;
+
+    case.apply(Input::ClockSteppedBack(SECOND));
+
+    assert_eq!(case.next(), Some((Step::CheckBack, SECOND * 2)));
+}

@@ -122,3 +122,13 @@ fn no_recheck_is_due_before_the_retry_has_an_outcome_or_without_a_retry() {
     assert_eq!(due_at(case.call(THROTTLED)), None);
     assert_eq!(due_at(Case::with_lookup().call(sent_as("m"))), None);
 }
+
+#[test]
+fn a_lookup_that_began_before_the_recheck_was_due_does_not_replace_it() {
+    let mut case = retried();
+    let owed = case.record.delivery_state.recheck.clone();
+
+    case.lookup(Ok(vec![accepted("m2")]), Canary::NotAsked);
+
+    assert_eq!(case.record.delivery_state.recheck, owed);
+}

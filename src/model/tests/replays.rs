@@ -141,3 +141,22 @@ fn a_refusal_in_another_vendors_statement_clears_nothing() {
     });
     assert_eq!(case.reason(), Reason::Timeout);
 }
+
+#[test]
+fn a_resend_goes_to_the_vendor_that_the_operator_chose() {
+    let mut case = Case::new(false, false).on_route(OnDoubt::Wait);
+
+    case.call(TIMED_OUT).apply(Input::Resend(authorization(), name("backup")));
+
+    assert_eq!(case.record.vendor, name("backup"));
+}
+
+#[test]
+fn a_replay_records_what_it_was_made_from() {
+    let mut case = Case::with_key();
+    let original = Original::Notification(name("n-0"));
+
+    case.apply(Input::ReplayOf(original.clone(), authorization()));
+
+    assert_eq!(case.record.delivery_state.replay_of, Some(original));
+}

@@ -191,3 +191,17 @@ fn lookups_that_have_fallen_behind_catch_up_at_half_of_the_rate() {
     control.reserve_lookups(1, &policy, now);
     assert_eq!(control.allowance(WorkKind::Lookups, &policy, now + MILLI * 60), 3);
 }
+
+#[test]
+fn nothing_is_stored_for_no_work_or_for_work_that_no_rate_limits() {
+    let Case { mut policy, now, .. } = Case::with_lookup();
+    let mut control = VendorControl::default();
+
+    control.reserve_lookups(5, &policy, now);
+    policy.rate = Some(Rate { count: 1, per: SECOND });
+    control.reserve_lookups(0, &policy, now);
+    control.start_calls(0, &policy, now);
+    control.record(HealthSignal::Failed { began: now, count: 0 }, &policy, now);
+
+    assert_eq!(control, VendorControl::default());
+}
