@@ -14,7 +14,7 @@ use super::{
     policy::Policy,
     refusal_group::{GroupKind, RefusalGroup},
     retry::RetryAfter,
-    time::Time,
+    time::{CLOCK_TOLERANCE, Time},
 };
 
 /// Every claim reads the list of holds, so it is kept short. If yet another group is refused, each
@@ -177,6 +177,13 @@ impl GroupHold {
         if self.refusals == 0 || call_began >= self.next_probe_at {
             self.refusals += 1;
             self.probing_until = None;
+        }
+        // Only `refused_at` shows that the clock has stepped back, so correct the hold before that
+        // time is replaced. Otherwise its waits would last until the clock had caught up.
+        let in_the_future = self.refused_at.since(now);
+        if in_the_future > CLOCK_TOLERANCE {
+            self.next_probe_at = self.next_probe_at - in_the_future;
+            self.forget_at = self.forget_at - in_the_future;
         }
         self.refused_at = now;
         let requested = retry_after.map_or(now, |wait| wait.not_before(now));

@@ -162,3 +162,20 @@ fn a_notification_that_fails_over_is_held_back_if_the_backup_refuses_its_group()
     });
     assert_eq!(held_at, [name("backup")]);
 }
+
+#[test]
+fn a_refusal_just_after_a_step_back_of_the_clock_keeps_the_wait_at_its_true_length() {
+    let Case { policy, now, .. } = Case::with_key();
+    let wait_after_step = |step| {
+        let mut holds = GroupHolds::default();
+        let before = now + step;
+        holds.record(&news(), &refusal(before, Some(RetryAfter::Delay(SETTLE))), &policy, before);
+        holds.record(&news(), &refusal(before, None), &policy, now);
+        assert_eq!(holds.current(now + SETTLE * 7).count(), 0);
+        holds.wait_until(&news(), Seq(1), &policy, now).unwrap().since(now)
+    };
+
+    assert_eq!(wait_after_step(RETENTION), SETTLE);
+    // So small a difference may be only another gateway's later write.
+    assert_eq!(wait_after_step(CLOCK_TOLERANCE), SETTLE + CLOCK_TOLERANCE);
+}
