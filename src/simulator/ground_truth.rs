@@ -43,6 +43,8 @@ pub struct TrackedMessage {
     pub gets_no_replies: bool,
 
     // These hold notification IDs: the message's own, its rival's and its replays'.
+    /// One entry for each send request that the network has yet to bring to a vendor.
+    pub on_the_way: Vec<String>,
     pub accepted: Vec<String>,
     pub called: Vec<String>,
     pub deliveries: Vec<String>,

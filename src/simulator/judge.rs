@@ -75,6 +75,16 @@ impl World {
         }
     }
 
+    pub fn request_has_left(&mut self, id: &str) {
+        self.truth.message(id).on_the_way.push(id.into());
+    }
+
+    pub fn request_has_arrived(&mut self, id: &str) {
+        let on_the_way = &mut self.truth.message(id).on_the_way;
+        let place = on_the_way.iter().position(|other| other == id);
+        on_the_way.remove(place.expect("the request has left"));
+    }
+
     pub fn vendor_refused(&mut self, SendRequest { id, .. }: &SendRequest) {
         self.truth.message(id).refused.push(id.clone());
     }
@@ -185,6 +195,12 @@ impl World {
             _ => !matches!(reason.state(), State::Failed | State::Skipped),
         };
         let said = format!("{id} is {} ({reason})", reason.state());
+        // This is wrong even if the vendor goes on to refuse that request, or to know its key.
+        let counts_as_not_sent =
+            !matches!(reason.state(), State::Sending | State::Unknown | State::Sent);
+        if counts_as_not_sent && has(&message.on_the_way) {
+            return Some(format!("a false verdict: {said}, and a request is still on its way"));
+        }
         match (is_true, has_cause) {
             (false, _) => Some(format!("a false verdict: {said}, and the vendor's record differs")),
             (_, false) => Some(format!("a loss: {said}, for no cause")),

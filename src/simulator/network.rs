@@ -100,9 +100,16 @@ async fn carry(
         });
     }
     let (reply_sender, reply_receiver) = oneshot::channel();
+    let send_id = send_limit.filter(|_| delay.is_some()).map(|(id, _)| id);
+    if let Some(id) = &send_id {
+        world(|world| world.request_has_left(id));
+    }
     spawn(async move {
         if let Some(delay) = delay {
             sleep(delay).await;
+            if let Some(id) = &send_id {
+                world(|world| world.request_has_arrived(id));
+            }
             drop(reply_sender.send(world(answer)));
         }
     });
