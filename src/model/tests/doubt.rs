@@ -120,6 +120,24 @@ fn a_record_of_a_refusal_leaves_other_calls_to_absence() {
 }
 
 #[test]
+fn a_refusal_that_may_be_about_an_earlier_call_never_clears_the_last_call_in_doubt() {
+    let mut case = Case::new(true, true);
+    case.call(TIMED_OUT).wait(SETTLE_WITHOUT_CANARY * 5 / 4).call(TIMED_OUT);
+
+    // The first lookup clears only the first call, which is old enough to be absent.
+    for _ in 0..2 {
+        case.lookup(Ok(vec![rejected()]), Canary::NoneExists);
+        assert_eq!(case.record.unresolved_doubts().count(), 1);
+    }
+
+    case.lookup(Ok(vec![rejected(), accepted("m")]), Canary::NotAsked);
+    assert_eq!(
+        (case.reason(), case.record.delivery_state.contradiction),
+        (Reason::FoundByLookup, None)
+    );
+}
+
+#[test]
 fn a_record_of_a_refusal_clears_no_call_if_an_earlier_call_was_refused() {
     for why in [NoEffect::Throttled, NoEffect::AccessRefused, NoEffect::NotProcessed] {
         let mut case = Case::with_lookup();

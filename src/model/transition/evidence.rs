@@ -115,7 +115,11 @@ impl Transition<'_> {
         listed_at: Time,
     ) -> Option<u32> {
         self.record.delivery_state.refusal.get_or_insert(FinalRefusal { code });
-        let number = self.sole_cause_of_refusal(listed_at)?;
+        let cause = self.sole_cause_of_refusal(listed_at);
+        // If several calls can have caused the record, an absence may later clear all but one of
+        // them. The record is still no evidence about that one.
+        self.record.delivery_state.was_ever_refused |= cause.is_none();
+        let number = cause?;
         self.set_verdict(number, Verdict::NoEffect(NoEffect::Refused), self.now);
         Some(number)
     }
