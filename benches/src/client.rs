@@ -34,6 +34,12 @@ impl Client {
         self.ask(Method::GET, path, String::new()).await
     }
 
+    /// How many notifications are in each of these states, at one moment.
+    pub async fn counts<const N: usize>(&mut self, states: [&str; N]) -> Result<[usize; N]> {
+        let stats: serde_json::Value = serde_json::from_slice(&self.get("/v1/stats").await?)?;
+        Ok(states.map(|state| stats["states"][state].as_u64().unwrap_or(0) as usize))
+    }
+
     pub async fn submit(&mut self, notification: String) -> Result<Bytes> {
         self.ask(Method::POST, "/v1/notifications", notification).await
     }

@@ -3,7 +3,6 @@
 use std::net::SocketAddr;
 
 use anyhow::Result;
-use serde_json::Value;
 
 use crate::{client::Client, process::Process, until};
 
@@ -23,15 +22,9 @@ impl Gateway {
     }
 
     pub async fn until_count(&self, state: &str, count: usize) -> Result<()> {
-        until(&format!("{count} are {state}"), async || Ok(self.counts([state]).await? == [count]))
-            .await
-    }
-
-    /// How many notifications are in each of these states, at one moment.
-    pub async fn counts<const N: usize>(&self, states: [&str; N]) -> Result<[usize; N]> {
-        let stats = Client::to(self.address).await?.get("/v1/stats").await?;
-        let stats: Value = serde_json::from_slice(&stats)?;
-        Ok(states.map(|state| stats["states"][state].as_u64().unwrap_or(0) as usize))
+        let mut client = Client::to(self.address).await?;
+        let is_reached = async || Ok(client.counts([state]).await? == [count]);
+        until(&format!("{count} are {state}"), is_reached).await
     }
 
     pub async fn stop(self) -> Result<()> {

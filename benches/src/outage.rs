@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 
 use crate::{
     Bench,
+    client::Client,
     report::Report,
     setup::Setup,
     until,
@@ -18,7 +19,8 @@ const DEFAULT_CONCURRENCY: usize = 64;
 pub async fn outage(bench: &Bench) -> Result<()> {
     let count = bench.rows_or(10_000);
     for (has_backup, title) in [(false, "with no backup"), (true, "with a backup vendor")] {
-        let mut report = Report::new(format!("{count} meet an outage of {OUTAGE:?}, {title}"));
+        let mut report =
+            Report::new(format!("An outage of {OUTAGE:?} with {count} queued, {title}"));
         for _ in 0..bench.runs {
             go_through_outage(bench, count, has_backup, &mut report).await?;
         }
@@ -55,13 +57,14 @@ async fn go_through_outage(
     setup.vendor.record().is_down = false;
     let sent_meanwhile = backup.record().arrivals.len();
     let recovered_at = Instant::now();
+    let mut client = Client::to(gateway.address).await?;
     until("nothing is left to send", async || {
-        let [sent, unknown] = gateway.counts(["SENT", "UNKNOWN"]).await?;
+        let [sent, unknown] = client.counts(["SENT", "UNKNOWN"]).await?;
         Ok(sent + unknown == count)
     })
     .await?;
     let catching_up = recovered_at.elapsed();
-    let [sent, unknown] = gateway.counts(["SENT", "UNKNOWN"]).await?;
+    let [sent, unknown] = client.counts(["SENT", "UNKNOWN"]).await?;
     gateway.stop().await?;
 
     let (first, second) = (setup.vendor.record(), backup.record());

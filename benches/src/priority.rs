@@ -40,6 +40,7 @@ pub async fn priority(bench: &Bench) -> Result<()> {
             waits.push(setup.vendor.millis_to_call(began, &record)?);
         }
         gateway.stop().await?;
+        // They have all arrived, so this only checks that no message came twice.
         setup.vendor.until_arrived(URGENT).await?;
         ensure!(setup.vendor.record().arrivals.len() < count, "the backlog ran out; raise --rows");
         report.add("ms at the median", quantile(waits.clone(), 0.5));

@@ -195,7 +195,8 @@ impl World {
             _ => !matches!(reason.state(), State::Failed | State::Skipped),
         };
         let said = format!("{id} is {} ({reason})", reason.state());
-        // This is wrong even if the vendor goes on to refuse that request, or to know its key.
+        // A request that is on its way can still send the message. So it is too early to say "not
+        // sent", even if the vendor later refuses that request.
         let counts_as_not_sent =
             !matches!(reason.state(), State::Sending | State::Unknown | State::Sent);
         if counts_as_not_sent && has(&message.on_the_way) {

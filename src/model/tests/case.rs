@@ -168,6 +168,13 @@ impl Case {
         self
     }
 
+    /// Steps the clock back. `measured` is false if no gateway was running to see it.
+    pub fn step_back(&mut self, by: Duration, measured: bool) -> &mut Self {
+        self.now = self.now - by;
+        self.apply(Input::ClockSteppedBack(if measured { by } else { Duration::ZERO }));
+        self
+    }
+
     /// Starts the next call: a repeat if the notification is UNKNOWN and no resend is planned, and
     /// otherwise the planned call, once it is due.
     pub fn start(&mut self) -> &mut Self {

@@ -7,15 +7,6 @@ use crate::model::{repeat::RepeatError, *};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
-impl Case {
-    /// `measured` is false if no gateway was running to see it.
-    fn step_back(&mut self, by: Duration, measured: bool) -> &mut Self {
-        self.now = self.now - by;
-        self.apply(Input::ClockSteppedBack(if measured { by } else { Duration::ZERO }));
-        self
-    }
-}
-
 #[test]
 fn after_a_step_back_no_wait_is_longer_than_it_was_meant_to_be() {
     let asks_to_wait =

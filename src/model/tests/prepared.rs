@@ -105,11 +105,7 @@ fn a_prepared_message_that_is_rolled_back_gets_no_more_check_backs() {
 
 #[test]
 fn a_step_back_of_the_clock_does_not_put_off_a_check_back() {
-    let next_after_step = |case: &mut Case, step| {
-        case.now = case.now - step;
-        case.apply(Input::ClockSteppedBack(step));
-        case.next().unwrap().1
-    };
+    let next_after_step = |case: &mut Case, step| case.step_back(step, true).next().unwrap().1;
     let mut asked = with_check_backs();
     ask(&mut asked).apply(answered(1, CheckBackAnswer::Unknown));
 
@@ -122,9 +118,8 @@ fn a_step_back_of_the_clock_does_not_put_off_a_check_back() {
 #[test]
 fn a_small_step_back_puts_the_first_check_back_no_further_off_than_first_after() {
     let mut case = with_check_backs();
-    case.now = case.now - SECOND;
 
-    case.apply(Input::ClockSteppedBack(SECOND));
+    case.step_back(SECOND, true);
 
     assert_eq!(case.next(), Some((Step::CheckBack, SECOND * 2)));
 }

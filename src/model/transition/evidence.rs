@@ -116,8 +116,8 @@ impl Transition<'_> {
     ) -> Option<u32> {
         self.record.delivery_state.refusal.get_or_insert(FinalRefusal { code });
         let cause = self.sole_cause_of_refusal(listed_at);
-        // If several calls can have caused the record, an absence may later clear all but one of
-        // them. The record is still no evidence about that one.
+        // Remember a refusal that could be about any of several calls. If an absence later clears
+        // all but one of them, the refusal still proves nothing about that last call.
         self.record.delivery_state.was_ever_refused |= cause.is_none();
         let number = cause?;
         self.set_verdict(number, Verdict::NoEffect(NoEffect::Refused), self.now);
