@@ -116,15 +116,14 @@ impl GroupHolds {
         now: Time,
     ) -> Option<Time> {
         let hold = self.find(group)?;
+        hold.correct_for_clock_step(now);
         if hold.next_probe_at <= now && hold.probing_until <= Some(now) {
             return None;
         }
         // The retry schedule's jitter spreads a large group out. Otherwise the whole group would be
         // due at one moment, and delay other notifications.
         let delay = policy.retry.delay(hold.refusals, seq.0.cast_unsigned());
-        // The clock may have stepped back, and the hold not been corrected yet.
-        let next_probe_at = hold.next_probe_at - hold.refused_at.since(now);
-        let until = next_probe_at.max(now + delay.max(policy.breaker.first_probe));
+        let until = hold.next_probe_at.max(now + delay.max(policy.breaker.first_probe));
         hold.forget_at = hold.forget_at.max(until + KEPT_UNUSED);
         Some(until)
     }
@@ -139,10 +138,7 @@ impl GroupHolds {
     /// clock may have stepped back.
     pub fn probe_now(&mut self, now: Time) {
         for hold in &mut self.0 {
-            let in_the_future = hold.refused_at.since(now);
-            hold.forget_at = hold.forget_at - in_the_future;
-            hold.since = hold.since.min(now);
-            hold.refused_at = hold.refused_at.min(now);
+            hold.correct_for_clock_step(now);
             hold.next_probe_at = hold.next_probe_at.min(now);
             hold.probing_until = None;
         }
@@ -167,6 +163,18 @@ impl GroupHold {
         }
     }
 
+    /// If the latest refusal is in the future, the clock has stepped back. Without this correction,
+    /// the hold would last until the clock had caught up.
+    fn correct_for_clock_step(&mut self, now: Time) {
+        let in_the_future = self.refused_at.since(now);
+        if in_the_future > CLOCK_TOLERANCE {
+            self.since = self.since.min(now);
+            self.refused_at = now;
+            self.next_probe_at = self.next_probe_at - in_the_future;
+            self.forget_at = self.forget_at - in_the_future;
+        }
+    }
+
     fn back_off(
         &mut self,
         call_began: Time,
@@ -178,13 +186,7 @@ impl GroupHold {
             self.refusals += 1;
             self.probing_until = None;
         }
-        // Only `refused_at` shows that the clock has stepped back, so correct the hold before that
-        // time is replaced. Otherwise its waits would last until the clock had caught up.
-        let in_the_future = self.refused_at.since(now);
-        if in_the_future > CLOCK_TOLERANCE {
-            self.next_probe_at = self.next_probe_at - in_the_future;
-            self.forget_at = self.forget_at - in_the_future;
-        }
+        self.correct_for_clock_step(now);
         self.refused_at = now;
         let requested = retry_after.map_or(now, |wait| wait.not_before(now));
         let backoff = now + policy.breaker.wait_after(self.refusals - 1);
