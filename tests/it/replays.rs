@@ -345,7 +345,8 @@ async fn approving_all_sends_what_can_go_and_drops_what_no_longer_can() {
     let mut rig = Rig::new(VendorOffers::Nothing).await;
     let gateway =
         rig.add_operators().serve_with_failed(["unwanted", "wanted"].map(notification)).await;
-    gateway.run_as("ada", "replay --all --note x --yes").await.expect_exit(0);
+    let asked = gateway.run_as("ada", "replay --all --note x --yes").await.expect_exit(0);
+    assert_contains(asked.stdout, &["0 done, 2 waiting for approval, 0 refused"]);
     gateway.cancel("unwanted").await;
 
     let stdout = gateway.run_as("bob", "approval approve --all --yes").await.expect_exit(1).stdout;

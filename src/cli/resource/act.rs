@@ -117,6 +117,7 @@ async fn run_plan<R: Resource, A: Action<R>>(
     let targets: Vec<_> = plan.allowed.into_iter().map(|item| item.target).collect();
     let mut items = Vec::new();
     let mut refused = 0;
+    let mut awaiting_approval = 0;
     let mut states = BTreeMap::new();
     for chunk in targets.chunks(TARGETS_PER_REQUEST) {
         let bulk = Bulk::<R, A> { items: chunk.into(), action: action.clone() };
@@ -124,6 +125,8 @@ async fn run_plan<R: Resource, A: Action<R>>(
             output.print_text(&result_line(&item, context))?;
             if !item.ok {
                 refused += 1;
+            } else if item.approval.is_some() {
+                awaiting_approval += 1;
             }
             if let Some(state) = &item.state {
                 *states.entry(state.clone()).or_default() += 1;
@@ -136,7 +139,7 @@ async fn run_plan<R: Resource, A: Action<R>>(
     let done = targets.len() as u64 - refused;
     let skipped = plan.skipped.len() as u64;
     items.extend(plan.skipped);
-    let totals = Totals { done, refused, skipped, states: &states };
+    let totals = Totals { done, awaiting_approval, refused, skipped, states: &states };
     let report = json!({
         "done": done, "refused": refused, "skipped": skipped, "states": states, "items": items,
     });
@@ -178,7 +181,7 @@ fn print_cancel_report<R: Resource>(
         context.output.print_text(&format!("{unlisted} more are not listed."))?;
     }
     context.output.print(report, || {
-        let totals = Totals { done, refused, skipped, states }.format::<R>();
+        let totals = Totals { done, awaiting_approval: 0, refused, skipped, states }.format::<R>();
         if items.is_empty() { totals } else { format!("{totals}\n{}", report.summary()) }
     })?;
     Ok(success_if(refused == 0))

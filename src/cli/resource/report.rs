@@ -9,6 +9,8 @@ use crate::{
 
 pub struct Totals<'a> {
     pub done: u64,
+    /// How many of `done` only made a request, which a second operator must approve.
+    pub awaiting_approval: u64,
     /// The action was tried, and was refused.
     pub refused: u64,
     /// The action does not apply, so it was not tried.
@@ -19,11 +21,16 @@ pub struct Totals<'a> {
 
 impl Totals<'_> {
     pub fn format<R: Resource>(&self) -> String {
-        let Self { done, refused, skipped, states } = self;
+        let Self { done, awaiting_approval, refused, skipped, states } = self;
         if done + refused + skipped == 0 {
             return format!("No {} matches.", R::NOUN);
         }
-        let counts = format!("{done} done, {refused} refused, {skipped} skipped.");
+        let waiting = match awaiting_approval {
+            0 => String::new(),
+            count => format!(" {count} waiting for approval,"),
+        };
+        let done = done - awaiting_approval;
+        let counts = format!("{done} done,{waiting} {refused} refused, {skipped} skipped.");
         let now: Vec<_> = states.iter().map(|(state, count)| format!("{count} {state}")).collect();
         if now.is_empty() { counts } else { format!("{counts} Now: {}.", now.join(", ")) }
     }

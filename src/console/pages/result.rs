@@ -113,7 +113,7 @@ pub fn result_row(
     refused_label: &str,
     details: Markup,
 ) -> Markup {
-    let ItemResult { target, state, reason, ok, result } = row;
+    let ItemResult { target, state, reason, ok, result, .. } = row;
     html! {
         li {
             p.what {

@@ -176,8 +176,9 @@ async fn perform_item<R: Resource, A: Action<R>>(
         let Target { id, revision, .. } = target.clone();
         async move {
             let stored = R::find(&ops, &id).await?;
-            let performed = action.perform(&ops, stored, revision).await?;
-            Ok(ItemResult::for_resource(R::info(&performed.resource), Ok(performed.result)))
+            let ActionResult { result, approval, resource, .. } =
+                action.perform(&ops, stored, revision).await?;
+            Ok(ItemResult { approval, ..ItemResult::for_resource(R::info(&resource), Ok(result)) })
         }
     };
     match run_to_completion(task).await {

@@ -105,6 +105,9 @@ pub struct ItemResult<Id> {
     pub ok: bool,
     /// What was done, or why it was refused, in words.
     pub result: String,
+    /// The number of the request for approval, if the action waits for a second operator.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval: Option<i64>,
 }
 
 impl<Id> ItemResult<Id> {
@@ -127,6 +130,7 @@ impl<Id> ItemResult<Id> {
             reason: None,
             ok: result.is_ok(),
             result: result.unwrap_or_else(|error| error.to_string()),
+            approval: None,
         }
     }
 
@@ -134,8 +138,9 @@ impl<Id> ItemResult<Id> {
     where
         Id: Display,
     {
-        let Self { target, state, reason, ok, result } = self;
-        ItemResult { target: target.with_id(target.id.to_string()), state, reason, ok, result }
+        let Self { target, state, reason, ok, result, approval } = self;
+        let target = target.with_id(target.id.to_string());
+        ItemResult { target, state, reason, ok, result, approval }
     }
 }
 
