@@ -12,7 +12,10 @@ use tempfile::TempDir;
 
 use super::wait::wait_for_some;
 
-const PROGRAM: &str = env!("CARGO_BIN_EXE_didsend");
+/// The binary that cargo built for these tests, unless `DIDSEND_TEST_BINARY` names another.
+fn program() -> String {
+    std::env::var("DIDSEND_TEST_BINARY").unwrap_or_else(|_| env!("CARGO_BIN_EXE_didsend").into())
+}
 
 /// The process is killed when this is dropped.
 pub struct Process {
@@ -30,7 +33,7 @@ pub struct CommandOutput {
 
 impl Process {
     pub fn spawn(folder: &Path, args: &[&str], env: &[(&str, String)], stdin: &[u8]) -> Self {
-        Self::start(Command::new(PROGRAM), folder, args, env, stdin)
+        Self::start(Command::new(program()), folder, args, env, stdin)
     }
 
     /// Runs the process under the shell's `ulimit` with these arguments, such as `-n 120`.
@@ -41,7 +44,7 @@ impl Process {
         env: &[(&str, String)],
     ) -> Self {
         let mut shell = Command::new("sh");
-        shell.args(["-c", &format!(r#"ulimit {ulimit} && exec "$0" "$@""#), PROGRAM]);
+        shell.args(["-c", &format!(r#"ulimit {ulimit} && exec "$0" "$@""#), &program()]);
         Self::start(shell, folder, args, env, b"")
     }
 
