@@ -18,7 +18,7 @@ use super::{
     },
     error::{LedgerError, Result},
     notification_table::NotificationTable,
-    queues::queue_of,
+    queues::{SET_ASIDE, queue_of},
     store::{SqlRow, SqlValue, row},
 };
 use crate::model::{
@@ -40,12 +40,24 @@ pub struct RowExtras {
     /// About how many bytes the notification takes in memory.
     pub size: usize,
     pub history: HistoryColumn,
+    /// Present while the notification is set aside. Writing its row does not put it back.
+    pub set_aside_at: Option<Time>,
+}
+
+impl RowExtras {
+    /// The table that the row belongs in, once `record` is written to it.
+    pub fn table_for(&self, record: &Record) -> NotificationTable {
+        match self.set_aside_at {
+            Some(_) => NotificationTable::Open,
+            None => NotificationTable::of(record),
+        }
+    }
 }
 
 /// The columns that [`SqlRow::extras`] reads. They must follow [`RECORD`].
-pub const EXTRAS: &str = "n.size, n.history";
+pub const EXTRAS: &str = "n.size, n.history, n.queue, n.due_at";
 /// The index of the first column after [`RECORD`] and [`EXTRAS`].
-pub const AFTER_EXTRAS: usize = RECORD_WIDTH + 2;
+pub const AFTER_EXTRAS: usize = RECORD_WIDTH + 4;
 
 impl SqlRow {
     /// Reads a row that starts with [`RECORD`].
@@ -86,10 +98,13 @@ impl SqlRow {
 
     /// Reads the [`EXTRAS`] of a row of `table`.
     pub(super) fn extras(&self, table: NotificationTable) -> RowExtras {
+        let queue = self.get::<Option<i64>>(RECORD_WIDTH + 2).unwrap_or_default();
+        let is_set_aside = queue == Some(SET_ASIDE.into());
         RowExtras {
             table: Some(table),
             size: self.count(RECORD_WIDTH).unwrap_or_default(),
             history: HistoryColumn(self.lossy_text(RECORD_WIDTH + 1).unwrap_or_default()),
+            set_aside_at: if is_set_aside { self.time(RECORD_WIDTH + 3).ok() } else { None },
         }
     }
 
@@ -194,22 +209,28 @@ pub fn fixed_columns(record: &Record, size: usize) -> [(&'static str, SqlValue<'
     }
 }
 
-/// Every column that can change, except the history.
-pub fn mutable_columns(record: &Record) -> [(&'static str, SqlValue<'_>); 19] {
-    let next = record.delivery_state.next;
-    let canary = record.as_canary();
+/// Every column that can change, except the history. A notification that is set aside is left out
+/// of every index that would give it work, or make it a canary.
+pub fn mutable_columns(
+    record: &Record,
+    set_aside_at: Option<Time>,
+) -> [(&'static str, SqlValue<'_>); 19] {
+    let is_at_work = set_aside_at.is_none();
+    let next = record.delivery_state.next.filter(|_| is_at_work);
+    let canary = record.as_canary().filter(|_| is_at_work);
     let reason = record.reason();
     let awaits_call = next.is_some_and(|next| next.step.work_kind() == WorkKind::Calls);
     let is_movable = awaits_call && record.may_change_vendor();
+    let may_expire = awaits_call || (is_at_work && record.needs_expiry_timer());
     row! {
         vendor: &record.vendor,
         state: <&str>::from(reason.state()),
         reason: <&str>::from(reason),
-        queue: next.map(|next| queue_of(next.step, record.priority)),
-        due_at: next.map(|next| next.at),
+        queue: if is_at_work { next.map(|next| queue_of(next.step, record.priority)) } else { Some(SET_ASIDE) },
+        due_at: set_aside_at.or(next.map(|next| next.at)),
         // The route on which a waiting notification may change vendor.
         movable_on: if is_movable { record.route.as_ref() } else { None },
-        expiring_at: if awaits_call || record.needs_expiry_timer() { record.expires_at } else { None },
+        expiring_at: if may_expire { record.expires_at } else { None },
         vendor_message_id: record.vendor_message_id(),
         message_id_hash: record.vendor_message_id().map(message_id_hash),
         retrying_since: record.retrying_since(),

@@ -28,8 +28,14 @@ pub enum Input {
     /// and that nobody measured by how much.
     ClockSteppedBack(Duration),
     /// The stored notification was set aside because it was unreadable. Meanwhile it has missed any
-    /// reply or callback, and a step back of the clock by this much.
-    WasSetAside(Duration),
+    /// reply or callback, and these two events. They are one input, so that no timer runs between
+    /// them.
+    WasSetAside {
+        /// How far the clock stepped back. Zero has the same meaning as in `ClockSteppedBack`.
+        clock_step: Duration,
+        /// Present if the ledger was restored from a backup, and is still recovering.
+        data_loss_window: Option<DataLossWindow>,
+    },
     /// The notification was set aside as unreadable, and has now been given every input that it
     /// missed.
     PutBack,

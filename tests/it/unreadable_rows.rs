@@ -162,6 +162,29 @@ async fn a_row_that_is_corrected_is_requeued_and_sent_once() {
 }
 
 #[tokio::test]
+async fn a_row_that_was_unreadable_at_a_restore_is_not_sent_again_even_if_it_is_changed_first() {
+    let mut rig = Rig::on_sqlite(VendorOffers::Nothing).await;
+    rig.use_short_timeout().run("send --id bad --to bad --body Hello").await.expect_exit(0);
+    rig.run("ledger backup backup.db").await.expect_exit(0);
+    let gateway = rig.serve().await;
+    gateway.wait_for("bad", "SENT").await;
+    gateway.stop().await;
+    rig.put_backup_in_place();
+    let mut ledger = rig.open_ledger().await;
+    ledger.update_notifications("delivery_state = '!' || delivery_state").await;
+    rig.run("ledger restored").await.expect_exit(0);
+    ledger.update_notifications("delivery_state = substr(delivery_state, 2)").await;
+
+    rig.run("note bad --note corrected").await.expect_exit(0);
+
+    assert_eq!(ledger.count("open_notifications WHERE queue = 7").await, 1);
+    let gateway = rig.serve().await;
+    ledger.wait_for_count("open_notifications WHERE queue = 7", 0).await;
+    assert_eq!(gateway.wait_until_idle("bad").await["reason"], "forgotten");
+    assert_eq!(rig.recipients(), ["bad"]);
+}
+
+#[tokio::test]
 async fn a_reply_that_comes_while_its_row_is_unreadable_is_recorded_once_the_row_is_readable() {
     let mut rig = Rig::new(VendorOffers::Nothing).await;
     let webhook = AlertWebhook::attach(&mut rig).await;

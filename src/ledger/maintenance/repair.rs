@@ -106,7 +106,7 @@ impl Ledger {
         // The row is written anew, because a column that never changes may be the damaged one.
         transaction.delete(table.name(), seq_rows(&[seq])).await?;
         let record = Arc::new(record);
-        let extras = RowExtras { table: None, ..extras };
+        let extras = RowExtras { table: None, set_aside_at: None, ..extras };
         writes.rows.push(RowWrite { record: record.clone(), extras, new_entries });
         transaction.write_all(&mut writes).await?;
         transaction.commit().await?;

@@ -163,7 +163,7 @@ impl Ledger {
 
 fn derived_columns_match(row: &SqlRow, record: &Record) -> Result<bool> {
     let mut agrees = true;
-    for (name, value) in mutable_columns(record) {
+    for (name, value) in mutable_columns(record, None) {
         let Some(index) = DERIVED.iter().position(|derived| *derived == name) else { continue };
         let column = FIRST_DERIVED + index;
         agrees &= match value {

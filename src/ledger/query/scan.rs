@@ -43,8 +43,25 @@ impl Store {
         filter: &NotificationFilter,
         after: Seq,
     ) -> Result<Vec<ScannedNotification>> {
+        self.scan_from(filter, Cursor::After(after.0)).await
+    }
+
+    /// Like [`Self::scan`], but newest first, so that it never comes to what arrives meanwhile.
+    pub async fn scan_backwards(
+        &self,
+        filter: &NotificationFilter,
+        before: Seq,
+    ) -> Result<Vec<ScannedNotification>> {
+        self.scan_from(filter, Cursor::Before(before.0)).await
+    }
+
+    async fn scan_from(
+        &self,
+        filter: &NotificationFilter,
+        cursor: Cursor,
+    ) -> Result<Vec<ScannedNotification>> {
         let columns = format!("{RECORD}, n.size");
-        let found = self.search(filter, &columns, Cursor::After(after.0), ROWS_AT_ONCE).await?;
+        let found = self.search(filter, &columns, cursor, ROWS_AT_ONCE).await?;
         found.iter().map(ScannedNotification::read).collect()
     }
 }

@@ -48,7 +48,7 @@ pub fn row_statements(writes: &[RowWrite]) -> Vec<Sql<'_>> {
         let mut to_delete = Vec::new();
         for (write, history) in writes.iter().zip(&mut histories) {
             let was_here = write.extras.table == Some(table);
-            match (was_here, NotificationTable::of(&write.record) == table) {
+            match (was_here, write.extras.table_for(&write.record) == table) {
                 (false, true) => to_insert.push((write, std::mem::take(history))),
                 // An update is given only the new lines, which it appends to the stored ones.
                 (true, true) => {
@@ -71,7 +71,7 @@ fn whole_rows(writes: Vec<(&RowWrite, String)>) -> RowSet<'_> {
         let history = ("history", SqlValue::from(history));
         fixed_columns(record, extras.size)
             .into_iter()
-            .chain(mutable_columns(record))
+            .chain(mutable_columns(record, extras.set_aside_at))
             .chain([history])
     });
     rows.collect()
@@ -79,11 +79,12 @@ fn whole_rows(writes: Vec<(&RowWrite, String)>) -> RowSet<'_> {
 
 fn updates(table: NotificationTable, writes: Vec<(&RowWrite, String)>) -> Vec<Sql<'_>> {
     let Some((first, _)) = writes.first() else { return Vec::new() };
-    let changes = (3..).zip(mutable_columns(&first.record));
+    let changes = (3..).zip(mutable_columns(&first.record, None));
     let changes: String = changes.map(|(at, (name, _))| format!(", {name} = ${at}")).collect();
     let update = format!("@update {} AS n SET history = n.history || $2{changes}", table.name());
-    let rows = writes.into_iter().map(|(RowWrite { record, .. }, new_lines)| {
-        row! { seq: record.seq, new_lines: new_lines }.into_iter().chain(mutable_columns(record))
+    let rows = writes.into_iter().map(|(RowWrite { record, extras, .. }, new_lines)| {
+        let columns = mutable_columns(record, extras.set_aside_at);
+        row! { seq: record.seq, new_lines: new_lines }.into_iter().chain(columns)
     });
     rows.collect::<RowSet>().statements(&update)
 }

@@ -21,8 +21,10 @@ impl Ledger {
             Ok(None) | Err(LedgerError::Unreadable(_)) => return Ok(None),
             Err(error) => return Err(error),
         };
-        let mut missed = vec![Input::WasSetAside(self.last_clock_step().await?.size_for(seq))];
-        missed.extend(self.mode().await?.ensure_writable()?.map(Input::LedgerRestored));
+        let mut missed = vec![Input::WasSetAside {
+            clock_step: self.last_clock_step().await?.size_for(seq),
+            data_loss_window: self.mode().await?.ensure_writable()?,
+        }];
         missed.extend(self.missed_cancellation(&record).await?);
         missed.push(Input::PutBack);
         let changes = missed.into_iter().map(|input| Change::new(seq, input)).collect();

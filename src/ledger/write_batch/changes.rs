@@ -102,9 +102,6 @@ impl<'a> UnitOfWork<'a> {
         }
 
         let applied = self.apply(seq, input, reply)?;
-        if matches!(input, Input::PutBack) {
-            self.to_reindex.insert(seq);
-        }
 
         if let Some(cancel) = replay_snapshot.cancellation_for_descendants(self.record(seq)?) {
             for descendant in descendants {

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
+    time::Duration,
 };
 
 use tokio::time::Instant;
@@ -28,6 +29,9 @@ use crate::{
         supersession::OrderMembers,
     },
 };
+
+const NOT_PUT_BACK: &str = "the notification was set aside as unreadable, and no gateway has put it \
+                            back yet; see runbooks/unreadable-row.md";
 
 /// The working set of one write batch. The other files in this folder add its steps as methods.
 pub(super) struct UnitOfWork<'a> {
@@ -143,6 +147,32 @@ impl<'a> UnitOfWork<'a> {
 
     /// Applies an input to one record through the model, and queues what that adds to the history.
     pub fn apply(&mut self, seq: Seq, input: &Input, reply: Option<&'a str>) -> Result<Applied> {
+        let extras = &mut self.records.get_mut(&seq).ok_or_else(|| missing(seq))?.extras;
+        match input {
+            _ if extras.set_aside_at.is_none() => {}
+            Input::WasSetAside { .. } => {}
+            Input::PutBack => {
+                extras.set_aside_at = None;
+                self.to_reindex.insert(seq);
+            }
+            // No worker claims a notification that is set aside, and no operator may call for it.
+            Input::RepeatNow(_) => return Err(LedgerError::Refused(NOT_PUT_BACK.into())),
+            // Every input runs the timers, which must not decide on out-of-date facts.
+            _ => {
+                let data_loss_window = self.data_loss_window;
+                let missed = Input::WasSetAside { clock_step: Duration::ZERO, data_loss_window };
+                self.apply_to_record(seq, &missed, None)?;
+            }
+        }
+        self.apply_to_record(seq, input, reply)
+    }
+
+    fn apply_to_record(
+        &mut self,
+        seq: Seq,
+        input: &Input,
+        reply: Option<&'a str>,
+    ) -> Result<Applied> {
         let loaded = self.records.get_mut(&seq).ok_or_else(|| missing(seq))?;
         let record = Arc::make_mut(&mut loaded.current);
         let published = record.published();

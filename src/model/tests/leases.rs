@@ -58,7 +58,7 @@ fn a_call_that_was_set_aside_for_longer_than_its_lease_may_have_missed_its_reply
     case.start();
     case.now = case.now + LEASE * 2;
 
-    case.apply(Input::WasSetAside(Duration::ZERO));
+    case.apply(Input::WasSetAside { clock_step: Duration::ZERO, data_loss_window: None });
 
     assert_eq!(case.reason(), Reason::LeaseLapsed);
     assert!(case.record.delivery_state.may_have_missed_reply);

@@ -1,5 +1,7 @@
 //! Forgotten calls after a restore, and erasure.
 
+use std::time::Duration;
+
 use super::case::*;
 use crate::model::{repeat::RepeatError, *};
 
@@ -78,6 +80,18 @@ fn retention_spares_what_is_open_or_contradicted() {
     case.apply(Input::Acknowledge { period: SECOND, by: operator(), note: "seen".into() });
     case.apply(Input::RetentionCutoff(case.now));
     assert!(case.record.is_erased());
+}
+
+#[test]
+fn a_notification_that_expired_while_it_was_set_aside_may_still_have_gone_out_before_a_restore() {
+    let mut case = Case::with_lookup();
+    let window = DataLossWindow { since: case.now, until: case.now + SETTLE };
+    case.record.expires_at = Some(window.until);
+    case.now = window.until + SECOND;
+
+    case.apply(Input::WasSetAside { clock_step: Duration::ZERO, data_loss_window: Some(window) });
+
+    assert_eq!(case.reason(), Reason::Forgotten);
 }
 
 #[test]

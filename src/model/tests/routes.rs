@@ -170,9 +170,10 @@ fn a_route_resends_no_call_whose_reply_may_have_come_while_the_notification_was_
     for (was_in_flight, next) in [(true, Step::Lookup), (false, Step::Resend)] {
         let mut case = Case::with_lookup().on_route(OnDoubt::Resend);
         if was_in_flight {
-            case.start().apply(Input::WasSetAside(Duration::ZERO));
+            case.start()
+                .apply(Input::WasSetAside { clock_step: Duration::ZERO, data_loss_window: None });
         } else {
-            case.apply(Input::WasSetAside(Duration::ZERO));
+            case.apply(Input::WasSetAside { clock_step: Duration::ZERO, data_loss_window: None });
             case.start();
         }
 

@@ -56,7 +56,7 @@ fn goes_before_timers(input: &Input) -> bool {
         // The notification may have gone out in the data-loss window, before it expired.
         Input::LedgerRestored(_) => true,
         // These correct the times that the timers read.
-        Input::ClockSteppedBack(_) | Input::WasSetAside(_) => true,
+        Input::ClockSteppedBack(_) | Input::WasSetAside { .. } => true,
         _ => false,
     }
 }
@@ -75,11 +75,14 @@ impl Transition<'_> {
         match input {
             Input::TimePassed | Input::PutBack => {}
             Input::ClockSteppedBack(step) => self.correct_for_clock_step(*step),
-            Input::WasSetAside(step) => {
+            Input::WasSetAside { clock_step, data_loss_window } => {
                 if self.record.call_in_flight().is_some() {
                     self.record.delivery_state.may_have_missed_reply = true;
                 }
-                self.correct_for_clock_step(*step);
+                self.correct_for_clock_step(*clock_step);
+                if let Some(window) = data_loss_window {
+                    self.add_forgotten_calls(*window);
+                }
             }
             Input::GroupRefused { vendor, kind, until } => self.hold_back(vendor, *kind, *until),
             Input::SuppressionChecked(listed) => self.leave_out_suppressed(listed),

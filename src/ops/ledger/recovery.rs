@@ -14,13 +14,12 @@ use super::recovery_waits::describe_routes;
 use crate::{
     config::parse_duration,
     ledger::{AuditEntry, Ledger, LedgerMode, NotificationFilter, ResourceKind},
-    model::{DataLossWindow, Input, RouteName, State, Time},
+    model::{DataLossWindow, Input, RouteName, Seq, State, Time},
     ops::{
         context::Ops,
         error::{OpError, Result},
         operation::{EndpointSpec, Operation},
         principal::{OPERATORS, STAFF},
-        resource::MAX_PAGE_SIZE,
     },
 };
 
@@ -171,19 +170,22 @@ fn parse_since(text: &str, now: Time) -> Result<Time> {
 async fn put_in_doubt(ledger: &Ledger, state: State, window: DataLossWindow) -> Result<u64> {
     let filter = NotificationFilter { state: Some(state), ..NotificationFilter::default() };
     let mut count = 0;
-    let mut cursor = Some(i64::MAX);
-    while cursor.is_some() {
-        let page = ledger.list_notifications(&filter, cursor, MAX_PAGE_SIZE).await?;
+    let mut before = Seq(i64::MAX);
+    loop {
+        let page = ledger.scan_backwards(&filter, before).await?;
+        let Some(oldest) = page.last() else { return Ok(count) };
+        before = oldest.seq;
+        // Applying the input to an unreadable row sets that row aside. It is then put in doubt when
+        // it is put back.
         let seqs: Vec<_> = page
-            .items
             .iter()
-            .filter(|stored| stored.record.may_have_been_sent_in(window))
-            .map(|stored| stored.record.seq)
+            .filter(|row| {
+                row.record.as_ref().is_none_or(|record| record.may_have_been_sent_in(window))
+            })
+            .map(|row| row.seq)
             .collect();
         count += ledger.apply_to_all(&seqs, &Input::LedgerRestored(window)).await?.len() as u64;
-        cursor = page.next;
     }
-    Ok(count)
 }
 
 /// The parameters of `didsend ledger recovered`.
