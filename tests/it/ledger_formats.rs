@@ -79,29 +79,23 @@ async fn freeze() {
     gateway.wait_for_source("up").await;
     queue.publish([notification("sent"), notification("sent"), json!("junk")]).await;
     gateway
-        .submit_batch(
-            ["unknown", "found", "resolved", "erased"].map(notification).into_iter().chain([
-                order("first", json!({ "id": "1", "version": 2 })),
-                order("stale", json!({ "id": "1", "version": 1 })),
-                json!({ "id": "bare", "order": { "id": "2", "cancelled": true } }),
-                notification_with(
-                    "prepared",
-                    json!({ "prepare": true, "labels": { "team": "é 😀" } }),
-                ),
-                notification_with(
-                    "scheduled",
-                    json!({ "send_at": "2100-01-01T00:00:00Z", "priority": "low" }),
-                ),
-                notification_with("expired", json!({ "expires_at": "2001-01-01T00:00:00Z" })),
-            ]),
-        )
+        .submit_batch(["found", "resolved", "erased"].map(notification).into_iter().chain([
+            order("first", json!({ "id": "1", "version": 2 })),
+            order("stale", json!({ "id": "1", "version": 1 })),
+            json!({ "id": "bare", "order": { "id": "2", "cancelled": true } }),
+            notification_with("prepared", json!({ "prepare": true, "labels": { "team": "é 😀" } })),
+            notification_with(
+                "scheduled",
+                json!({ "send_at": "2100-01-01T00:00:00Z", "priority": "low" }),
+            ),
+            notification_with("expired", json!({ "expires_at": "2001-01-01T00:00:00Z" })),
+        ]))
         .await;
-    gateway.wait_for_count("UNKNOWN", 3).await;
+    gateway.wait_for_count("UNKNOWN", 2).await;
     rig.wait_for_archived(1).await;
     for command in [
         "reconcile found",
         "resolve resolved --as sent --note checked",
-        "assign unknown --assignee ada",
         "replay failed --note fixed",
         "replay replayed --note fixed",
         "approval approve 2 --token bob-0123456789abcdef0123456789",
@@ -109,7 +103,11 @@ async fn freeze() {
         rig.run(command).await.expect_exit(0);
     }
     gateway.wait_for_count("SENT", 6).await;
+    // This comes last. A later message would be its canary, and no later mock could show that one.
+    gateway.accept(notification("unknown")).await;
+    gateway.wait_for("unknown", "UNKNOWN").await;
     for command in [
+        "assign unknown --assignee ada",
         "erase --to erased --yes",
         "vendor pause acme --note frozen",
         "send --id queued --to queued --body Hello",
