@@ -105,7 +105,9 @@ pub async fn run(command: Command, context: &Context) -> anyhow::Result<ExitCode
                 let routes: String =
                     routes.map(|(route, text)| format!("\n  {route}: {text}")).collect();
                 let doubted = match recovery.doubted {
-                    0 => "The backup holds no notification that was waiting to be sent.".into(),
+                    0 if recovery.unreadable == 0 => {
+                        "The backup holds no notification that was waiting to be sent.".into()
+                    }
                     count => {
                         format!(
                             "didsend now treats {} as possibly sent.",
@@ -113,7 +115,17 @@ pub async fn run(command: Command, context: &Context) -> anyhow::Result<ExitCode
                         )
                     }
                 };
-                format!("{doubted} {}\n\nUntil then, on each route:{routes}", recovery.status.text)
+                let unreadable = match recovery.unreadable {
+                    0 => String::new(),
+                    count => format!(
+                        " It could not read {}; see runbooks/unreadable-row.md.",
+                        plural(count, "other notification")
+                    ),
+                };
+                format!(
+                    "{doubted}{unreadable} {}\n\nUntil then, on each route:{routes}",
+                    recovery.status.text
+                )
             })?;
         }
         Command::Recovered(end) => {

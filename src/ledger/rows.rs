@@ -98,14 +98,18 @@ impl SqlRow {
 
     /// Reads the [`EXTRAS`] of a row of `table`.
     pub(super) fn extras(&self, table: NotificationTable) -> RowExtras {
-        let queue = self.get::<Option<i64>>(RECORD_WIDTH + 2).unwrap_or_default();
-        let is_set_aside = queue == Some(SET_ASIDE.into());
         RowExtras {
             table: Some(table),
             size: self.count(RECORD_WIDTH).unwrap_or_default(),
             history: HistoryColumn(self.lossy_text(RECORD_WIDTH + 1).unwrap_or_default()),
-            set_aside_at: if is_set_aside { self.time(RECORD_WIDTH + 3).ok() } else { None },
+            set_aside_at: self.set_aside_at(RECORD_WIDTH + 2),
         }
+    }
+
+    /// When the row was set aside, if it is. `column` has its `queue`, and the next has its `due_at`.
+    pub(super) fn set_aside_at(&self, column: usize) -> Option<Time> {
+        let is_set_aside = self.get::<i64>(column).is_ok_and(|queue| queue == i64::from(SET_ASIDE));
+        is_set_aside.then(|| self.time(column + 1).unwrap_or(Time::from_millis(0)))
     }
 
     /// Reads text, or `?` if the column is damaged. Use it to name a row in an error or a log.
@@ -215,18 +219,18 @@ pub fn mutable_columns(
     record: &Record,
     set_aside_at: Option<Time>,
 ) -> [(&'static str, SqlValue<'_>); 19] {
-    let is_at_work = set_aside_at.is_none();
-    let next = record.delivery_state.next.filter(|_| is_at_work);
-    let canary = record.as_canary().filter(|_| is_at_work);
+    let is_set_aside = set_aside_at.is_some();
+    let next = record.delivery_state.next.filter(|_| !is_set_aside);
+    let canary = record.as_canary().filter(|_| !is_set_aside);
     let reason = record.reason();
     let awaits_call = next.is_some_and(|next| next.step.work_kind() == WorkKind::Calls);
     let is_movable = awaits_call && record.may_change_vendor();
-    let may_expire = awaits_call || (is_at_work && record.needs_expiry_timer());
+    let may_expire = awaits_call || (!is_set_aside && record.needs_expiry_timer());
     row! {
         vendor: &record.vendor,
         state: <&str>::from(reason.state()),
         reason: <&str>::from(reason),
-        queue: if is_at_work { next.map(|next| queue_of(next.step, record.priority)) } else { Some(SET_ASIDE) },
+        queue: if is_set_aside { Some(SET_ASIDE) } else { next.map(|next| queue_of(next.step, record.priority)) },
         due_at: set_aside_at.or(next.map(|next| next.at)),
         // The route on which a waiting notification may change vendor.
         movable_on: if is_movable { record.route.as_ref() } else { None },

@@ -27,9 +27,9 @@ pub enum Input {
     /// The ledger's clock has stepped back by this much. Zero means that it may have stepped back,
     /// and that nobody measured by how much.
     ClockSteppedBack(Duration),
-    /// The stored notification was set aside because it was unreadable. Meanwhile it has missed any
-    /// reply or callback, and these two events. They are one input, so that no timer runs between
-    /// them.
+    /// The stored notification was set aside because it was unreadable. Meanwhile it may have
+    /// missed a reply, a callback, a clock step or a restore. They are one input, so that no timer
+    /// runs between them.
     WasSetAside {
         /// How far the clock stepped back. Zero has the same meaning as in `ClockSteppedBack`.
         clock_step: Duration,

@@ -161,8 +161,12 @@ async fn a_row_that_is_corrected_is_requeued_and_sent_once() {
     rig.run("ledger verify").await.expect_exit(0);
 }
 
-#[tokio::test]
-async fn a_row_that_was_unreadable_at_a_restore_is_not_sent_again_even_if_it_is_changed_first() {
+const DAMAGE: &str = "delivery_state = '!' || delivery_state";
+const UNDO_DAMAGE: &str = "delivery_state = substr(delivery_state, 2)";
+
+/// Sends `bad`, and restores a backup in which it is still PENDING and has this change to its row.
+/// Also returns what `ledger restored` printed.
+async fn restored_with(change: &str) -> (Rig, Database, String) {
     let mut rig = Rig::on_sqlite(VendorOffers::Nothing).await;
     rig.use_short_timeout().run("send --id bad --to bad --body Hello").await.expect_exit(0);
     rig.run("ledger backup backup.db").await.expect_exit(0);
@@ -171,17 +175,59 @@ async fn a_row_that_was_unreadable_at_a_restore_is_not_sent_again_even_if_it_is_
     gateway.stop().await;
     rig.put_backup_in_place();
     let mut ledger = rig.open_ledger().await;
-    ledger.update_notifications("delivery_state = '!' || delivery_state").await;
-    rig.run("ledger restored").await.expect_exit(0);
-    ledger.update_notifications("delivery_state = substr(delivery_state, 2)").await;
+    ledger.update_notifications(change).await;
+    let printed = rig.run("ledger restored").await.expect_exit(0).stdout;
+    (rig, ledger, printed)
+}
 
-    rig.run("note bad --note corrected").await.expect_exit(0);
-
-    assert_eq!(ledger.count("open_notifications WHERE queue = 7").await, 1);
+async fn assert_stays_in_doubt(rig: &Rig, ledger: &mut Database) {
     let gateway = rig.serve().await;
     ledger.wait_for_count("open_notifications WHERE queue = 7", 0).await;
     assert_eq!(gateway.wait_until_idle("bad").await["reason"], "forgotten");
     assert_eq!(rig.recipients(), ["bad"]);
+}
+
+#[tokio::test]
+async fn a_row_that_was_unreadable_at_a_restore_is_not_sent_again_even_if_it_is_changed_first() {
+    let (rig, mut ledger, printed) = restored_with(DAMAGE).await;
+    assert_contains(printed, &["could not read 1"]);
+    ledger.update_notifications(UNDO_DAMAGE).await;
+
+    rig.run("note bad --note corrected").await.expect_exit(0);
+
+    assert_eq!(ledger.count("open_notifications WHERE queue = 7").await, 1);
+    rig.run("ledger verify").await.expect_exit(0);
+    assert_stays_in_doubt(&rig, &mut ledger).await;
+}
+
+#[tokio::test]
+async fn a_recovery_ends_only_once_its_unreadable_rows_are_in_doubt() {
+    let (rig, mut ledger, _) = restored_with(DAMAGE).await;
+    let refused = rig.run("ledger recovered --note done").await.expect_exit(1);
+    assert_contains(refused.stderr, &["unreadable-row.md"]);
+    ledger.update_notifications(UNDO_DAMAGE).await;
+
+    rig.run("ledger recovered --note done").await.expect_exit(0);
+
+    assert_stays_in_doubt(&rig, &mut ledger).await;
+}
+
+#[tokio::test]
+async fn a_restore_finds_a_row_whose_indexed_state_is_damaged() {
+    let (rig, mut ledger, _) = restored_with("state = 'PENDINX'").await;
+
+    assert_stays_in_doubt(&rig, &mut ledger).await;
+}
+
+#[tokio::test]
+async fn a_repair_during_a_recovery_never_says_that_the_message_was_not_sent() {
+    for damage in [DAMAGE, "id = CAST(x'62ff64' AS TEXT)"] {
+        let (rig, ..) = restored_with(damage).await;
+
+        assert_eq!(rig.run_json("ledger repair bad --note disk").await["state"], "UNKNOWN");
+
+        rig.run("ledger recovered --note done").await.expect_exit(0);
+    }
 }
 
 #[tokio::test]

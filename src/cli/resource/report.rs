@@ -9,7 +9,7 @@ use crate::{
 
 pub struct Totals<'a> {
     pub done: u64,
-    /// How many of `done` only made a request, which a second operator must approve.
+    /// How many of `done` still need a second operator's approval.
     pub awaiting_approval: u64,
     /// The action was tried, and was refused.
     pub refused: u64,

@@ -60,7 +60,7 @@ impl Ledger {
             result => result.map(|_| true)?,
         };
         let mut transaction = self.begin().await?;
-        transaction.mode().await?.ensure_writable()?;
+        let data_loss_window = transaction.mode().await?.ensure_writable()?;
         let columns = format!("{RECORD}, {EXTRAS}, n.state");
         let locked = transaction.lock_rows(&[seq].into(), &columns).await?;
         let found = locked.iter().find_map(|(table, rows)| Some((*table, rows.first()?)));
@@ -89,7 +89,9 @@ impl Ledger {
         // The cancellation is refused only if the notification is SENT, which needs no stopping.
         let cancel = Input::Cancel { by: audit_entry.by.clone(), note: audit_entry.note.clone() };
         let mut new_entries = Vec::new();
-        for input in [cancel, note] {
+        // During a recovery, the history may lack a call that sent the message.
+        let restored = data_loss_window.map(Input::LedgerRestored);
+        for input in restored.into_iter().chain([cancel, note]) {
             new_entries
                 .extend(record.apply(&input, &self.context().policies, transaction.now).entries);
         }

@@ -163,7 +163,7 @@ impl Ledger {
 
 fn derived_columns_match(row: &SqlRow, record: &Record) -> Result<bool> {
     let mut agrees = true;
-    for (name, value) in mutable_columns(record, None) {
+    for (name, value) in mutable_columns(record, row.set_aside_at(QUEUE)) {
         let Some(index) = DERIVED.iter().position(|derived| *derived == name) else { continue };
         let column = FIRST_DERIVED + index;
         agrees &= match value {

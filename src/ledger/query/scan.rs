@@ -1,11 +1,11 @@
-//! Goes through the notifications that match a filter, oldest first, however many there are.
+//! Goes through notifications a few at a time, including those that cannot be read.
 
 use super::{filter::NotificationFilter, search::Cursor};
 use crate::{
     ledger::{
         error::Result,
         rows::{RECORD, RECORD_WIDTH},
-        store::{SqlRow, Store},
+        store::{Sql, SqlRow, Store},
     },
     model::{Record, Seq},
 };
@@ -28,8 +28,8 @@ impl ScannedNotification {
     pub(in crate::ledger) fn read(row: &SqlRow) -> Result<Self> {
         Ok(Self {
             seq: row.seq()?,
-            tenant: row.get(1)?,
-            id: row.get(2)?,
+            tenant: row.text(1),
+            id: row.text(2),
             size: row.count(RECORD_WIDTH).unwrap_or(0),
             record: row.record().ok(),
         })
@@ -43,25 +43,19 @@ impl Store {
         filter: &NotificationFilter,
         after: Seq,
     ) -> Result<Vec<ScannedNotification>> {
-        self.scan_from(filter, Cursor::After(after.0)).await
-    }
-
-    /// Like [`Self::scan`], but newest first, so that it never comes to what arrives meanwhile.
-    pub async fn scan_backwards(
-        &self,
-        filter: &NotificationFilter,
-        before: Seq,
-    ) -> Result<Vec<ScannedNotification>> {
-        self.scan_from(filter, Cursor::Before(before.0)).await
-    }
-
-    async fn scan_from(
-        &self,
-        filter: &NotificationFilter,
-        cursor: Cursor,
-    ) -> Result<Vec<ScannedNotification>> {
         let columns = format!("{RECORD}, n.size");
-        let found = self.search(filter, &columns, cursor, ROWS_AT_ONCE).await?;
+        let found = self.search(filter, &columns, Cursor::After(after.0), ROWS_AT_ONCE).await?;
+        found.iter().map(ScannedNotification::read).collect()
+    }
+
+    /// The next few rows of the work queue that are numbered below `before`, newest first. It relies
+    /// on no other column, because any of them may be damaged.
+    pub async fn scan_open(&self, before: Seq) -> Result<Vec<ScannedNotification>> {
+        let sql = Sql::new(format!(
+            "SELECT {RECORD}, n.size FROM open_notifications AS n WHERE n.seq < $1
+             ORDER BY n.seq DESC"
+        ));
+        let found = self.fetch_all(sql.bind(before).limit(ROWS_AT_ONCE)).await?;
         found.iter().map(ScannedNotification::read).collect()
     }
 }

@@ -122,7 +122,7 @@ impl WriteBatch {
         unit.writes.shared_states.extend(shared_state_updates(&unit.intake_limits.rate_limiters));
         let mut writes = unit.into_writes();
         transaction.write_all(&mut writes).await?;
-        // This comes last, because the write would otherwise return the row to its queue.
+        // Set rows aside after `write_all`, which would overwrite their queue.
         for (change, result) in changes.iter().zip(work.iter().flat_map(|work| &work.changed)) {
             if let (Some(error), Some(result)) = (&change.content_error, result)
                 && !result.record.is_erased()

@@ -155,9 +155,9 @@ impl<'a> UnitOfWork<'a> {
                 extras.set_aside_at = None;
                 self.to_reindex.insert(seq);
             }
-            // No worker claims a notification that is set aside, and no operator may call for it.
+            // No worker claims a notification that is set aside, and an operator may not either.
             Input::RepeatNow(_) => return Err(LedgerError::Refused(NOT_PUT_BACK.into())),
-            // Every input runs the timers, which must not decide on out-of-date facts.
+            // Apply a missed restore first, or a timer could expire a message that was already sent.
             _ => {
                 let data_loss_window = self.data_loss_window;
                 let missed = Input::WasSetAside { clock_step: Duration::ZERO, data_loss_window };

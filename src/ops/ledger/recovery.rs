@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 use super::recovery_waits::describe_routes;
 use crate::{
     config::parse_duration,
-    ledger::{AuditEntry, Ledger, LedgerMode, NotificationFilter, ResourceKind},
-    model::{DataLossWindow, Input, RouteName, Seq, State, Time},
+    ledger::{AuditEntry, Ledger, LedgerMode, ResourceKind},
+    model::{DataLossWindow, Input, RouteName, Seq, Time},
     ops::{
         context::Ops,
         error::{OpError, Result},
@@ -87,6 +87,9 @@ pub struct StartRecovery {
 pub struct RecoveryReport {
     /// How many open notifications were put in doubt.
     pub doubted: u64,
+    /// How many could not be read. Each is put in doubt when it is put back or repaired.
+    #[serde(default)]
+    pub unreadable: u64,
     /// For each route, what happens to its new messages during the recovery, in words.
     #[serde(default)]
     pub new_messages: BTreeMap<RouteName, String>,
@@ -117,16 +120,11 @@ impl Operation for StartRecovery {
         // No call is made while the ledger is in this mode.
         let marking = LedgerMode::Marking(window);
         ledger.change_mode(&mode, &marking, Some(&audit_entry)).await?;
-        let mut doubted = 0;
-        // The order matters. A notification that changes state meanwhile cannot move from a state
-        // that is yet to be scanned into one that has been scanned, so none is missed.
-        for state in [State::Sending, State::Unknown, State::Prepared, State::Pending] {
-            doubted += put_in_doubt(ledger, state, window).await?;
-        }
+        let (doubted, unreadable) = put_in_doubt(ledger, window).await?;
         let recovering = LedgerMode::Recovering(window);
         ledger.change_mode(&marking, &recovering, None).await?;
         let new_messages = describe_routes(&ops.config.policies, window);
-        Ok(RecoveryReport { doubted, new_messages, status: recovering.into() })
+        Ok(RecoveryReport { doubted, unreadable, new_messages, status: recovering.into() })
     }
 }
 
@@ -166,17 +164,17 @@ fn parse_since(text: &str, now: Time) -> Result<Time> {
     }
 }
 
-/// Puts in doubt each notification in `state` that may have been sent in `window`, and counts them.
-async fn put_in_doubt(ledger: &Ledger, state: State, window: DataLossWindow) -> Result<u64> {
-    let filter = NotificationFilter { state: Some(state), ..NotificationFilter::default() };
-    let mut count = 0;
+/// Puts in doubt each notification that may have been sent in `window`. Returns how many those are,
+/// and how many could not be read.
+async fn put_in_doubt(ledger: &Ledger, window: DataLossWindow) -> Result<(u64, u64)> {
+    let (mut doubted, mut unreadable) = (0, 0);
     let mut before = Seq(i64::MAX);
     loop {
-        let page = ledger.scan_backwards(&filter, before).await?;
-        let Some(oldest) = page.last() else { return Ok(count) };
+        let page = ledger.scan_open(before).await?;
+        let Some(oldest) = page.last() else { return Ok((doubted, unreadable)) };
         before = oldest.seq;
         // Applying the input to an unreadable row sets that row aside. It is then put in doubt when
-        // it is put back.
+        // it is put back or repaired.
         let seqs: Vec<_> = page
             .iter()
             .filter(|row| {
@@ -184,8 +182,28 @@ async fn put_in_doubt(ledger: &Ledger, state: State, window: DataLossWindow) -> 
             })
             .map(|row| row.seq)
             .collect();
-        count += ledger.apply_to_all(&seqs, &Input::LedgerRestored(window)).await?.len() as u64;
+        let changed = ledger.apply_to_all(&seqs, &Input::LedgerRestored(window)).await?.len();
+        doubted += changed as u64;
+        unreadable += (seqs.len() - changed) as u64;
     }
+}
+
+/// A notification that is put back after the recovery would not be put in doubt, and could be sent
+/// twice. So each must be put back first.
+async fn put_all_back(ledger: &Ledger) -> Result<()> {
+    let mut after = Seq(0);
+    while let Some(seq) = ledger.rows_set_aside(after, 1).await?.pop() {
+        if ledger.put_back(seq).await?.is_none() {
+            return Err(OpError::Refused(
+                "the recovery cannot end while a notification is unreadable, because that one \
+                 could later be sent twice; `didsend ledger verify` names it, and \
+                 runbooks/unreadable-row.md says what to do"
+                    .into(),
+            ));
+        }
+        after = seq;
+    }
+    Ok(())
 }
 
 /// The parameters of `didsend ledger recovered`.
@@ -217,6 +235,7 @@ impl Operation for EndRecovery {
                 LedgerStatus::from(mode).text
             )));
         }
+        put_all_back(&ops.ledger).await?;
         ops.ledger.change_mode(&mode, &LedgerMode::Live, Some(&audit_entry)).await?;
         Ok(LedgerMode::Live.into())
     }
