@@ -126,7 +126,7 @@ impl Store {
         };
         let ((), output) = futures_util::future::join(renewing, working).await;
         // If this fails, the lease runs out instead.
-        drop(self.remove_send_block(&name).await);
+        drop(self.remove_send_blocks(&[name]).await);
         Ok(output)
     }
 
@@ -137,10 +137,12 @@ impl Store {
     }
 
     /// This counts as an erasure, because a block can name a recipient or a label.
-    async fn remove_send_block(&self, name: &str) -> Result<()> {
+    async fn remove_send_blocks(&self, names: &[String]) -> Result<()> {
         let mut transaction = self.begin().await?;
-        let delete = Sql::new("DELETE FROM gates WHERE kind = $1 AND name = $2");
-        transaction.execute(delete.bind(KIND).bind(name)).await?;
+        for name in names {
+            let delete = Sql::new("DELETE FROM gates WHERE kind = $1 AND name = $2");
+            transaction.execute(delete.bind(KIND).bind(name)).await?;
+        }
         transaction.record_erasure().await?;
         transaction.commit().await
     }
@@ -148,12 +150,14 @@ impl Store {
     /// Removes the blocks that dead processes have left, because they can hold personal data.
     pub async fn remove_expired_send_blocks(&self) -> Result<()> {
         let select = Sql::new("SELECT gate, name, @now FROM gates WHERE kind = $1").bind(KIND);
+        let mut expired = Vec::new();
         for row in self.fetch_all(select).await? {
             if SendBlock::read_if_active(&row, row.time(2)?).is_none() {
-                self.remove_send_block(&row.get::<String>(1)?).await?;
+                expired.push(row.get(1)?);
             }
         }
-        Ok(())
+        // The names are random. With a commit for each, their order would change a simulated run.
+        if expired.is_empty() { Ok(()) } else { self.remove_send_blocks(&expired).await }
     }
 }
 
