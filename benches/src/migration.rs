@@ -131,8 +131,9 @@ async fn show(setup: &Setup, number: usize) -> Result<Value> {
     Ok(record)
 }
 
+/// Leaves out apostrophes, because releases differ in which IDs they guard from a spreadsheet.
 fn digest(line: &str) -> u64 {
     let mut hasher = DefaultHasher::new();
-    hasher.write(line.as_bytes());
+    hasher.write(line.replace('\'', "").as_bytes());
     hasher.finish()
 }
