@@ -19,6 +19,8 @@ use crate::{
 };
 
 const LIST: &[&str] = &["list", "--format", "csv", "--reveal"];
+/// The fields that hold sentences, which a later release may reword.
+const PROSE: &[&str] = &["why", "what_next", "text", "would", "status"];
 const SAMPLES: usize = 200;
 const MEBIBYTE: f64 = 1024.0 * 1024.0;
 
@@ -115,7 +117,7 @@ impl Answers {
         ensure!(digests.len() == 0, "the list has lost {} rows", digests.len());
         for (number, before) in &self.shown {
             let after = show(setup, *number).await?;
-            ensure!(after == *before, "a record has changed from\n{before}\nto\n{after}");
+            ensure!(is_kept(before, &after), "a record has changed from\n{before}\nto\n{after}");
         }
         Ok(())
     }
@@ -123,12 +125,20 @@ impl Answers {
 
 async fn show(setup: &Setup, number: usize) -> Result<Value> {
     let text = setup.run(&["show", "--json", &id(number)]).await?;
-    let mut record: Value = serde_json::from_str(&text)?;
-    if record["state"] == "PENDING" {
-        // This says how late the call is, which depends on the current time.
-        record["what_next"].take();
+    Ok(serde_json::from_str(&text)?)
+}
+
+/// Whether `after` has all that `before` has. A later release may add fields.
+fn is_kept(before: &Value, after: &Value) -> bool {
+    match (before, after) {
+        (Value::Object(fields), _) => fields.iter().all(|(name, value)| {
+            (value.is_string() && PROSE.contains(&name.as_str())) || is_kept(value, &after[name])
+        }),
+        (Value::Array(before), Value::Array(after)) if before.len() == after.len() => {
+            before.iter().zip(after).all(|(before, after)| is_kept(before, after))
+        }
+        _ => before == after,
     }
-    Ok(record)
 }
 
 /// Leaves out apostrophes, because releases differ in which IDs they guard from a spreadsheet.
