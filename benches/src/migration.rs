@@ -141,7 +141,8 @@ fn is_kept(before: &Value, after: &Value) -> bool {
     }
 }
 
-/// Leaves out apostrophes, because releases differ in which IDs they guard from a spreadsheet.
+/// Ignores apostrophes. The CSV puts one before an ID that looks like a number, and releases differ
+/// in which IDs those are.
 fn digest(line: &str) -> u64 {
     let mut hasher = DefaultHasher::new();
     hasher.write(line.replace('\'', "").as_bytes());

@@ -106,7 +106,7 @@ impl SqlRow {
         }
     }
 
-    /// When the row was set aside, if it is. `column` has its `queue`, and the next has its `due_at`.
+    /// Reads `queue` at `column`, and `due_at` after it. `None` unless the row is set aside.
     pub(super) fn set_aside_at(&self, column: usize) -> Option<Time> {
         let is_set_aside = self.get::<i64>(column).is_ok_and(|queue| queue == i64::from(SET_ASIDE));
         is_set_aside.then(|| self.time(column + 1).unwrap_or(Time::from_millis(0)))

@@ -103,7 +103,8 @@ async fn freeze() {
         rig.run(command).await.expect_exit(0);
     }
     gateway.wait_for_count("SENT", 6).await;
-    // This comes last. A later message would be its canary, and no later mock could show that one.
+    // Send this last. A later message would become its canary, and the mock of the test that opens
+    // this ledger has no record of that message.
     gateway.accept(notification("unknown")).await;
     gateway.wait_for("unknown", "UNKNOWN").await;
     for command in [

@@ -156,7 +156,7 @@ impl Store {
                 expired.push(row.get(1)?);
             }
         }
-        // The names are random. With a commit for each, their order would change a simulated run.
+        // Use one commit, so that the order of the random names cannot change a simulated run.
         if expired.is_empty() { Ok(()) } else { self.remove_send_blocks(&expired).await }
     }
 }

@@ -1,6 +1,6 @@
 //! Sets aside a notification that cannot be read, so that it holds up no other.
 //!
-//! Its row moves to a queue that no worker claims from, and its stored state is left as it is.
+//! Its row moves to a queue that no worker claims from. The move does not alter its stored state.
 //! `Ledger::put_back` returns it to work as soon as it can be read again. Any other change to it
 //! leaves it set aside, because it has yet to be given the inputs that it missed.
 

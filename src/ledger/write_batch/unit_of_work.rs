@@ -155,7 +155,7 @@ impl<'a> UnitOfWork<'a> {
                 extras.set_aside_at = None;
                 self.to_reindex.insert(seq);
             }
-            // No worker claims a notification that is set aside, and an operator may not either.
+            // A repeat calls the vendor, which must wait until the notification is put back.
             Input::RepeatNow(_) => return Err(LedgerError::Refused(NOT_PUT_BACK.into())),
             // Apply a missed restore first, or a timer could expire a message that was already sent.
             _ => {
